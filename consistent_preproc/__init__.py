@@ -1,0 +1,93 @@
+"""One spec, the same bytes in training and on the device. Sizes are always (height, width)."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from . import spec
+from .bounds import limits
+from .errors import (
+    BundleError,
+    Caveat,
+    Error,
+    InputError,
+    LimitError,
+    MismatchError,
+    SpecError,
+    UnavailableError,
+    UnsupportedError,
+    WriteError,
+)
+from .functions import decode, resize
+from .geometry import Geometry
+from .loading import load
+from .pipeline import Pipeline
+from .presets import preset
+from .spec import KERNELS, Spec
+from .version import __version__
+
+if TYPE_CHECKING:
+    from .checks.golden import verify
+    from .checks.parity import check_parity
+    from .checks.report import Report
+    from .exporting.export import export
+    from .exporting.golden import make_golden
+    from .importers import from_huggingface, from_mmengine, from_timm, from_torchvision
+
+# Loaded on first use, so that a data loader's worker pays only for the pipeline.
+_LAZY = {
+    "Report": "checks.report",
+    "check_parity": "checks.parity",
+    "export": "exporting.export",
+    "from_huggingface": "importers",
+    "from_mmengine": "importers",
+    "from_timm": "importers",
+    "from_torchvision": "importers",
+    "make_golden": "exporting.golden",
+    "verify": "checks.golden",
+}
+
+__all__ = [
+    "KERNELS",
+    "BundleError",
+    "Caveat",
+    "Error",
+    "Geometry",
+    "InputError",
+    "LimitError",
+    "MismatchError",
+    "Pipeline",
+    "Report",
+    "Spec",
+    "SpecError",
+    "UnavailableError",
+    "UnsupportedError",
+    "WriteError",
+    "__version__",
+    "check_parity",
+    "decode",
+    "export",
+    "from_huggingface",
+    "from_mmengine",
+    "from_timm",
+    "from_torchvision",
+    "limits",
+    "load",
+    "make_golden",
+    "preset",
+    "resize",
+    "spec",
+    "verify",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

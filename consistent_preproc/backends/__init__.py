@@ -1,0 +1,27 @@
+"""Backends by name. Each is imported only when it is asked for."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Mapping
+
+from ..errors import InputError, choice
+from ..spec import Spec
+from .base import Backend
+
+_CLASSES = {"reference": "ReferenceBackend"}
+BACKENDS = tuple(_CLASSES)
+
+
+def default_backend() -> str:
+    return "reference"
+
+
+def make_backend(name: str | None, spec: Spec, options: Mapping[str, str]) -> Backend:
+    name = default_backend() if name is None else choice("backend", name, BACKENDS)
+    backend_class = getattr(importlib.import_module(f"{__name__}.{name}"), _CLASSES[name])
+    for option in options:
+        if option not in backend_class.options:
+            raise InputError(f"the {name} backend has no option {option!r}; choose the backend that has it")
+    backend: Backend = backend_class(spec, **options)
+    return backend

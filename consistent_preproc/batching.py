@@ -1,0 +1,76 @@
+"""Many images into one array, on several threads."""
+
+from __future__ import annotations
+
+import os
+import threading
+from typing import Any, Callable, Sequence
+
+import numpy as np
+
+from .errors import Error, InputError
+from .spec import Output
+
+
+def thread_count(threads: int | None, jobs: int) -> int:
+    if threads is None:
+        threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    elif isinstance(threads, bool) or not isinstance(threads, (int, np.integer)) or threads < 1:
+        raise InputError(f"threads must be a whole number from 1, not {threads!r}")
+    return min(int(threads), jobs)
+
+
+def run_jobs(job: Callable[[int], None], indices: range, threads: int, noun: str) -> None:
+    """Calls `job` for each index. Of several failures the first by index is raised, however threads ran.
+
+    The threads last for this call only, so a fork never inherits a pool without its workers.
+    """
+    waiting = iter(indices)
+    failures: dict[int, BaseException] = {}
+
+    def work() -> None:
+        for index in waiting:
+            try:
+                job(index)
+            except BaseException as error:
+                failures[index] = error
+            if failures:
+                return
+
+    helpers = [threading.Thread(target=work) for _ in range(min(threads, len(indices)) - 1)]
+    for helper in helpers:
+        helper.start()
+    work()
+    for helper in helpers:
+        helper.join()
+    if failures:
+        index = min(failures)
+        error = failures[index]
+        if isinstance(error, Error):
+            raise type(error)(f"{noun} {index}: {error}") from error
+        raise error
+
+
+def output_array(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
+    """A new array, or `out` once it is known to fit."""
+    if out is None:
+        return np.empty(shape, dtype)
+    if not isinstance(out, np.ndarray):
+        raise InputError(f"out must be a NumPy array, not {type(out).__name__}; for a CPU tensor pass .numpy()")
+    if out.shape != shape or out.dtype != dtype:
+        raise InputError(f"out must be {dtype} of shape {shape}, not {out.dtype} of shape {out.shape}")
+    if not (out.flags.c_contiguous and out.flags.writeable and out.flags.aligned):
+        raise InputError("out must be writable, aligned and C-contiguous")
+    return out
+
+
+def stack_padded(tensors: Sequence[np.ndarray], output: Output, out: Any) -> np.ndarray:
+    """Stacks tensors of unequal size, with zeros below and to the right of each."""
+    if output.layout == "hwc_as_chw":
+        raise InputError("pad=True needs the layout chw or hwc")
+    shape = tuple(map(max, zip(*(tensor.shape for tensor in tensors))))
+    stacked = output_array(out, (len(tensors), *shape), tensors[0].dtype)
+    stacked[...] = 0
+    for slot, tensor in zip(stacked, tensors):
+        slot[tuple(map(slice, tensor.shape))] = tensor
+    return stacked

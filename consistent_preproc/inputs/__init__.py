@@ -1,0 +1,37 @@
+"""Files, PIL images, arrays and camera frames, all brought to one form: a Frame."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..spec import Decode
+from .arrays import FORMATS, frame_from_array
+from .frames import Frame
+
+__all__ = ["FORMATS", "Frame", "is_array", "to_frame"]
+
+
+def is_array(image: object) -> bool:
+    """Arrays, CPU tensors and tuples of planes, as against files and PIL images."""
+    return isinstance(image, (np.ndarray, tuple, list)) or hasattr(image, "__array__")
+
+
+def to_frame(
+    image: Any, policy: Decode, format: str | None = None, matrix: str | None = None, range: str | None = None
+) -> Frame:
+    if is_array(image):
+        return frame_from_array(image, policy, format, matrix, range)
+    from . import decoding  # Pillow is loaded only when there is something to decode
+
+    if not (isinstance(image, (str, os.PathLike, bytes, bytearray, memoryview)) or decoding.is_pil(image)):
+        raise InputError(f"expected a path, bytes, a PIL image or a uint8 array, not {type(image).__name__}")
+    if matrix or range or format not in (None, "rgb"):
+        raise InputError(
+            "format=, matrix= and range= describe arrays, but a file or PIL image knows its own; leave them out, "
+            "or shape raw bytes with np.frombuffer first. For a model that takes BGR, set output.channels"
+        )
+    return decoding.decode_frame(image, policy)

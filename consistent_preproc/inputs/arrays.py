@@ -1,0 +1,132 @@
+"""Checks that an array is what its `format` says. Nothing is guessed."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError, choice, first_line
+from ..plan.color import YUV_MATRICES, YUV_RANGES, yuv_rule
+from ..spec import Decode
+from .frames import Frame, composite
+
+PACKED = {"rgb": 3, "bgr": 3, "rgba": 4, "bgra": 4, "gray": 1}
+YUV_FORMATS = ("nv12", "i420", "yuyv", "uyvy")
+FORMATS = (*PACKED, *YUV_FORMATS)
+
+
+def frame_from_array(
+    image: Any, policy: Decode, format: str | None, matrix: str | None, yuv_range: str | None
+) -> Frame:
+    is_planes = isinstance(image, (tuple, list))
+    if format is None:
+        format = _obvious_format(None if is_planes else as_bytes(image))
+    elif not isinstance(format, str) or format not in PACKED:
+        format = choice("format", format, FORMATS)
+    if format in PACKED:
+        if matrix or yuv_range:
+            raise InputError(f"matrix= and range= apply to YUV formats, not to {format}")
+        if is_planes:
+            raise InputError(f"a {format} image is one array, not a {type(image).__name__}; for many, use batch()")
+        return _packed(as_bytes(image), format, policy)
+    arrays = [as_bytes(plane) for plane in (image if is_planes else [image])]
+    planes = _interleaved(arrays, format) if format in ("yuyv", "uyvy") else _subsampled(arrays, format)
+    rule = yuv_rule(
+        choice("matrix", matrix or "bt601", YUV_MATRICES), choice("range", yuv_range or "limited", YUV_RANGES)
+    )
+    return Frame(format, planes, planes[0].shape[:2], rule)
+
+
+def as_bytes(image: Any) -> np.ndarray:
+    """A non-empty uint8 array."""
+    try:
+        array = np.asarray(image)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"can't read this {type(image).__name__} as an array: {first_line(error)}") from error
+    if array.dtype != np.uint8:
+        mend = {
+            "f": "a float array may be scaled or normalised already, so pass the original 8-bit pixels",
+            "u": "reduce deeper samples to 8 bits first, for instance with (array >> 8).astype('uint8')",
+        }.get(array.dtype.kind, "convert it with astype('uint8') if its values are 0 to 255")
+        raise InputError(f"pixels must be uint8, not {array.dtype}; {mend}")
+    if array.size == 0:
+        raise InputError(f"the array is empty: its shape is {array.shape}")
+    return array
+
+
+def shape_error(array: np.ndarray, wanted: str) -> InputError:
+    hint = ""
+    if array.ndim == 3 and array.shape[0] in (1, 3, 4) and array.shape[2] > 4:
+        hint = "; it looks channels-first, so transpose it with (1, 2, 0)"
+    elif array.ndim == 4:
+        hint = "; for a stack of images, use batch()"
+    return InputError(f"expected {wanted}, not shape {array.shape}{hint}")
+
+
+def _obvious_format(array: np.ndarray | None) -> str:
+    if array is not None and array.ndim == 3 and array.shape[2] == 1:
+        return "gray"
+    if array is not None and array.ndim != 2 and not (array.ndim == 3 and array.shape[2] <= 4):
+        raise shape_error(array, "an H x W x C image")
+    # A 2-D array is not obviously gray: that is also how NV12 comes.
+    raise InputError(
+        "an array must name its format: format='bgr' for OpenCV's frames, format='rgb' for Pillow's, "
+        f"or one of {', '.join(FORMATS[2:])}"
+    )
+
+
+def _packed(array: np.ndarray, format: str, policy: Decode) -> Frame:
+    channels = PACKED[format]
+    if array.ndim == 2 and channels == 1:
+        array = array[..., None]
+    if array.ndim != 3 or array.shape[2] != channels:
+        raise shape_error(array, f"H x W x {channels} for format {format!r}")
+    if channels == 4 and policy.alpha == "composite":
+        format = format[:3]
+        array = composite(array, policy.background if format == "rgb" else policy.background[::-1])
+    return Frame(format, (array,), array.shape[:2])
+
+
+def _interleaved(arrays: list[np.ndarray], format: str) -> tuple[np.ndarray, ...]:
+    wanted = f"one H x W x 2 or H x 2W array with an even W for format {format!r}"
+    if len(arrays) != 1:
+        raise InputError(f"expected {wanted}, not {len(arrays)} planes")
+    pixels = _as_pairs(arrays[0])
+    if pixels.ndim != 3 or pixels.shape[2] != 2 or pixels.shape[1] % 2:
+        raise shape_error(arrays[0], wanted)
+    return (pixels,)
+
+
+def _subsampled(arrays: list[np.ndarray], format: str) -> tuple[np.ndarray, ...]:
+    if len(arrays) == 1:
+        arrays = _split(arrays[0], format)
+    names = ("Y", "UV") if format == "nv12" else ("Y", "U", "V")
+    if len(arrays) != len(names):
+        raise InputError(f"format {format!r} has the planes {', '.join(names)}, but {len(arrays)} were given")
+    luma, *chroma = arrays
+    if luma.ndim != 2 or luma.shape[0] % 2 or luma.shape[1] % 2:
+        raise shape_error(luma, f"a 2-D Y plane with even sides for format {format!r}")
+    half = luma.shape[0] // 2, luma.shape[1] // 2
+    wanted = (*half, 2) if format == "nv12" else half
+    planes = [_as_pairs(plane) if format == "nv12" else plane for plane in chroma]
+    for name, given, plane in zip(names[1:], chroma, planes):
+        if plane.shape != wanted:
+            width = luma.shape[1] if format == "nv12" else half[1]
+            raise shape_error(given, f"a {half[0]} x {width} {name} plane (slice off any row padding)")
+    return (luma, *planes)
+
+
+def _split(array: np.ndarray, format: str) -> list[np.ndarray]:
+    """The planes of OpenCV's (3H/2, W) array."""
+    stacked = array[..., 0] if array.ndim == 3 and array.shape[2] == 1 else array
+    if stacked.ndim != 2 or stacked.shape[0] % 3 or stacked.shape[1] % 2:
+        raise shape_error(array, f"a (3H/2, W) array with even H and W, or a tuple of planes, for format {format!r}")
+    height, width = stacked.shape[0] // 3 * 2, stacked.shape[1]
+    if format == "nv12":
+        return [stacked[:height], stacked[height:]]
+    return [stacked[:height], *stacked[height:].reshape(2, height // 2, width // 2)]
+
+
+def _as_pairs(plane: np.ndarray) -> np.ndarray:
+    return plane.reshape(plane.shape[0], -1, 2) if plane.ndim == 2 and plane.shape[1] % 2 == 0 else plane

@@ -1,0 +1,84 @@
+"""Source pixels as they lie in memory, and what they mean in RGB."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple, Sequence
+
+import numpy as np
+
+from ..errors import InputError
+from ..plan.color import YUV_BITS, YuvRule
+from ..plan.stages import Size
+
+_RGB_ORDER = {"rgb": slice(0, 3), "rgba": slice(0, 3), "bgr": slice(2, None, -1), "bgra": slice(2, None, -1)}
+
+
+class Frame(NamedTuple):
+    """A window on uint8 planes. Where the window reaches beyond them, it shows black.
+
+    Packed formats have one H x W x C plane. nv12 has Y and an H/2 x W/2 x 2 UV plane; i420 has Y, U and V.
+    """
+
+    format: str
+    planes: tuple[np.ndarray, ...]
+    size: Size
+    yuv: YuvRule | None = None
+    origin: Size = (0, 0)
+
+    @classmethod
+    def of_pixels(cls, pixels: np.ndarray) -> Frame:
+        """A gray, RGB or RGBA image of shape H x W x C."""
+        return cls({1: "gray", 3: "rgb", 4: "rgba"}[pixels.shape[2]], (pixels,), pixels.shape[:2])
+
+    def crop(self, box: Sequence[float], name: str = "the box") -> Frame:
+        """As Pillow crops: each xyxy edge is rounded half to even."""
+        if not all(map(math.isfinite, box)) or max(map(abs, box)) > 2**24:
+            raise InputError(f"{name} {list(box)} has an edge that is not a usable number")
+        left, top, right, bottom = (round(edge) for edge in box)
+        if right <= left or bottom <= top:
+            raise InputError(f"{name} {list(box)} is empty once rounded to pixels; boxes are x1, y1, x2, y2")
+        return self._replace(size=(bottom - top, right - left), origin=(self.origin[0] + top, self.origin[1] + left))
+
+    def rgb(self) -> np.ndarray:
+        """H x W x 3, as a view where that is possible."""
+        (top, left), (height, width) = self.origin, self.size
+        rows = range(max(top, 0), min(top + height, self.planes[0].shape[0]))
+        columns = range(max(left, 0), min(left + width, self.planes[0].shape[1]))
+        if (len(rows), len(columns)) == self.size:
+            return self._convert(rows, columns)
+        canvas = np.zeros((height, width, 3), np.uint8)
+        if rows and columns:
+            inside = np.s_[rows.start - top : rows.stop - top, columns.start - left : columns.stop - left]
+            canvas[inside] = self._convert(rows, columns)
+        return canvas
+
+    def _convert(self, rows: range, columns: range) -> np.ndarray:
+        first = self.planes[0][rows.start : rows.stop, columns.start : columns.stop]
+        if self.format == "gray":
+            return np.broadcast_to(first, (len(rows), len(columns), 3))
+        if self.yuv is None:
+            return first[..., _RGB_ORDER[self.format]]
+        y, x = np.arange(rows.start, rows.stop), np.arange(columns.start, columns.stop)
+        if self.format in ("yuyv", "uyvy"):
+            luma = int(self.format == "uyvy")
+            chroma = self.planes[0][rows.start : rows.stop, :, 1 - luma]
+            return _yuv_to_rgb(first[..., luma], chroma[:, x // 2 * 2], chroma[:, x // 2 * 2 + 1], self.yuv)
+        u, v = self.planes[1].transpose(2, 0, 1) if self.format == "nv12" else self.planes[1:]
+        return _yuv_to_rgb(first, u[y // 2][:, x // 2], v[y // 2][:, x // 2], self.yuv)
+
+
+def _yuv_to_rgb(y: np.ndarray, u: np.ndarray, v: np.ndarray, rule: YuvRule) -> np.ndarray:
+    luma = np.maximum(y.astype(np.int32) - rule.black, 0) * rule.luma + 2 ** (YUV_BITS - 1)
+    u, v = u.astype(np.int32) - 128, v.astype(np.int32) - 128
+    rgb = np.empty((*y.shape, 3), np.uint8)
+    for channel, chroma in enumerate((rule.red_v * v, rule.green_u * u + rule.green_v * v, rule.blue_u * u)):
+        rgb[..., channel] = np.clip((luma + chroma) >> YUV_BITS, 0, 255)
+    return rgb
+
+
+def composite(pixels: np.ndarray, background: Sequence[int]) -> np.ndarray:
+    """Three colour channels and alpha over a plain colour, rounded to nearest as Pillow's paste does."""
+    alpha = pixels[..., 3:].astype(np.uint16)
+    blended = pixels[..., :3] * alpha + np.array(background, np.uint16) * (255 - alpha)
+    return np.asarray((blended + 127) // 255, np.uint8)

@@ -1,0 +1,223 @@
+"""A spec made callable."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import os
+from typing import TYPE_CHECKING, Any, Callable, Iterable
+
+import numpy as np
+
+from .backends import make_backend
+from .batching import output_array, run_jobs, stack_padded, thread_count
+from .errors import InputError
+from .files import PathLike, write_bytes
+from .geometry import Geometry, as_coordinates
+from .inputs import Frame, is_array, to_frame
+from .plan import Size, make_plan
+from .plan.extent import fixed_size
+from .spec import Spec
+from .spec.storage import parse_spec, spec_text
+from .spec.wording import describe
+
+if TYPE_CHECKING:
+    from .torch_transform import TorchTransform
+
+_CACHED_PLANS = 64
+
+
+class Pipeline:
+    """Turns images into one model's input tensors. Immutable, picklable and safe to share between threads.
+
+    An image is a path, a file's bytes, a PIL image, or a uint8 array whose `format` is named: rgb, bgr, rgba,
+    bgra, gray, nv12, i420, yuyv or uyvy. YUV takes `matrix` (bt601, the default, or bt709) and `range`
+    (limited, the default, or full).
+    """
+
+    def __init__(self, spec: Spec, *, backend: str | None = None, **backend_options: str) -> None:
+        if not isinstance(spec, Spec):
+            raise InputError(f"Pipeline takes a Spec, not {type(spec).__name__}; for a file use load()")
+        self._spec = spec
+        self._request = backend, backend_options
+        self._backend = make_backend(backend, spec, backend_options)
+        self._plan = functools.lru_cache(_CACHED_PLANS)(functools.partial(make_plan, spec))
+
+    @property
+    def spec(self) -> Spec:
+        return self._spec
+
+    @property
+    def fingerprint(self) -> str:
+        return self._spec.fingerprint
+
+    @property
+    def backend(self) -> str:
+        return self._backend.name
+
+    @property
+    def backend_description(self) -> str:
+        """The backend with its instruction set, device or provider."""
+        return self._backend.description
+
+    @property
+    def output_shape(self) -> tuple[int, int, int] | None:
+        """The tensor's shape, or None if it depends on the image."""
+        size = fixed_size(self._spec)
+        return self._spec.output.shape(size) if size else None
+
+    def with_backend(self, backend: str | None, **options: str) -> Pipeline:
+        """The same pipeline on another backend. One that can't run here is an error, never a fallback."""
+        return Pipeline(self._spec, backend=backend, **options)
+
+    def with_spec(self, spec: Spec) -> Pipeline:
+        """Another spec on the same backend."""
+        backend, options = self._request
+        return Pipeline(spec, backend=backend, **options)
+
+    def save(self, path: PathLike) -> None:
+        write_bytes(path, spec_text(self._spec).encode())
+
+    def __call__(
+        self,
+        image: Any,
+        *,
+        format: str | None = None,
+        matrix: str | None = None,
+        range: str | None = None,
+        out: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """One image's tensor, with no batch axis."""
+        return self.run_frame(to_frame(image, self._spec.decode, format, matrix, range), out)
+
+    def run_frame(self, frame: Frame, out: np.ndarray | None = None) -> np.ndarray:
+        """The tensor of an input that has been decoded and checked already."""
+        plan = self._plan(frame.size)
+        tensor = output_array(out, plan.shape, plan.table.dtype)
+        if out is not None and any(np.may_share_memory(out, plane) for plane in frame.planes):
+            raise InputError("out overlaps the image that is being read")
+        self._backend.run(frame, plan, tensor)
+        return tensor
+
+    def batch(
+        self,
+        images: Iterable[Any],
+        *,
+        format: str | None = None,
+        matrix: str | None = None,
+        range: str | None = None,
+        out: np.ndarray | None = None,
+        threads: int | None = None,
+        pad: bool = False,
+    ) -> np.ndarray:
+        """The images' tensors, stacked. `threads` defaults to the cores that this process may use.
+
+        Tensors of unequal size are an error unless `pad` is set, which adds zeros below and to the right.
+        """
+        if isinstance(images, (str, bytes, os.PathLike)) or not isinstance(images, Iterable):
+            raise InputError("batch takes a list of images; for one image, call the pipeline itself")
+        items = list(images)
+        has_arrays = any(map(is_array, items))
+
+        def frame_at(index: int) -> Frame:
+            if has_arrays and not is_array(items[index]):
+                return to_frame(items[index], self._spec.decode)
+            return to_frame(items[index], self._spec.decode, format, matrix, range)
+
+        return self._stack(frame_at, len(items), "image", out, threads, pad)
+
+    def crops(
+        self,
+        frame: Any,
+        boxes: Any,
+        *,
+        format: str | None = None,
+        matrix: str | None = None,
+        range: str | None = None,
+        out: np.ndarray | None = None,
+        threads: int | None = None,
+        pad: bool = False,
+    ) -> np.ndarray:
+        """One tensor per xyxy box, each equal to this pipeline on Pillow's crop of that box.
+
+        Edges are rounded half to even, and what lies outside the frame is black.
+        """
+        whole = to_frame(frame, self._spec.decode, format, matrix, range)
+        edges = as_coordinates(boxes, 4, "boxes")
+        if edges.ndim != 2:
+            raise InputError(f"boxes must have shape (N, 4), not {edges.shape}")
+        windows = [whole.crop(box, f"box {index}") for index, box in enumerate(edges.tolist())]
+        return self._stack(windows.__getitem__, len(windows), "box", out, threads, pad)
+
+    def geometry(self, source_size: Size) -> Geometry:
+        """Maps boxes, points and masks for a source of this (height, width)."""
+        return Geometry(self._plan(as_size(source_size, "source_size")))
+
+    def to_torch(self) -> TorchTransform:
+        """This pipeline as a transform for a torch data set: picklable, and returning tensors."""
+        from .torch_transform import TorchTransform
+
+        return TorchTransform(self)
+
+    def _stack(
+        self, frame_at: Callable[[int], Frame], count: int, noun: str, out: Any, threads: int | None, pad: bool
+    ) -> np.ndarray:
+        threads = thread_count(threads, count)
+        dtype, shape = np.dtype(self._spec.output.dtype), self.output_shape
+        if shape or not count:
+            stacked = output_array(out, (count, *(shape or self._spec.output.shape((0, 0)))), dtype)
+
+            def fill_slot(index: int) -> None:
+                self.run_frame(frame_at(index), stacked[index])
+
+            run_jobs(fill_slot, range(count), threads, noun)
+            return stacked
+        tensors: dict[int, np.ndarray] = {}
+
+        def keep(index: int) -> None:
+            tensors[index] = self.run_frame(frame_at(index))
+
+        run_jobs(keep, range(count), threads, noun)
+        ordered = [tensors[index] for index in range(count)]
+        for index, tensor in enumerate(ordered):
+            if tensor.shape != ordered[0].shape and not pad:
+                raise InputError(
+                    f"{noun} {index} gives shape {tensor.shape} but {noun} 0 gives {ordered[0].shape}; "
+                    "pass pad=True to pad them with zeros, or run them one by one"
+                )
+        if pad:
+            return stack_padded(ordered, self._spec.output, out)
+        return np.stack(ordered, out=output_array(out, (count, *ordered[0].shape), dtype))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        backend, options = self._request
+        return _unpickle, (spec_text(self._spec), backend, options)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Pipeline) and other.fingerprint == self.fingerprint
+
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
+
+    def __repr__(self) -> str:
+        return f"<Pipeline {self.fingerprint[:12]}: {describe(self._spec)}; backend {self.backend}>"
+
+
+def _unpickle(text: str, backend: str | None, options: dict[str, str]) -> Pipeline:
+    return Pipeline(parse_spec(text, "a pickled pipeline"), backend=backend, **options)
+
+
+def as_size(size: Any, what: str) -> Size:
+    try:
+        height, width = map(operator.index, size)
+    except (TypeError, ValueError):
+        raise InputError(f"{what} must be (height, width) in whole pixels, not {size!r:.60}") from None
+    if min(height, width) < 1:
+        raise InputError(f"{what} must be at least 1x1, not {height}x{width}")
+    return height, width
+
+
+def as_pipeline(value: object, what: str) -> Pipeline:
+    if not isinstance(value, Pipeline):
+        raise InputError(f"{what} must be a Pipeline, not {type(value).__name__}; see preset(), load() and from_*()")
+    return value

@@ -1,0 +1,153 @@
+"""Each framework's usual recipe. A preset never looks at what is installed."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any, Callable, Sequence, Union
+
+from .errors import InputError, choice, suggest
+from .pipeline import Pipeline
+from .spec import (
+    CenterCrop,
+    Decode,
+    Detectron2ShortSide,
+    Fit,
+    Normalize,
+    Output,
+    PadToMultiple,
+    PadToSize,
+    Resize,
+    ShortSide,
+    Spec,
+)
+
+Side = Union[int, Sequence[int]]
+Values = Sequence[float]
+
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_BYTE_MEAN, _BYTE_STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
+_YOLO_GRAY = 114
+
+
+def preset(name: str, *, pillow: str | None = None, exif: str | None = None, **options: Any) -> Pipeline:
+    """The pipeline of a named recipe; docs/frameworks.md lists each with its options.
+
+    `pillow` is the version that the model was trained with, if that was 12.2 or later.
+    `exif` overrides the policy of the framework's own loader.
+    """
+    build = PRESETS[choice("preset", name, PRESETS)]
+    known = [*inspect.signature(build).parameters, "pillow", "exif"]
+    for option in options:
+        if option not in known:
+            raise InputError(f"preset {name!r} has no option {option!r}; {suggest(option, known)}")
+    spec = build(**options).for_pillow(pillow)
+    return Pipeline(spec.replace(decode=Decode(exif=exif or spec.decode.exif, note=f"preset {name}")))
+
+
+def _pair(size: Side) -> Any:
+    return (size, size) if not isinstance(size, (tuple, list)) else size
+
+
+def _torchvision_imagenet(
+    size: Side = 224,
+    resize: int | None = None,
+    interpolation: str = "bilinear",
+    mean: Values = IMAGENET_MEAN,
+    std: Values = IMAGENET_STD,
+) -> Spec:
+    crop = CenterCrop(size=_pair(size))
+    return Spec(
+        steps=[Resize(kernel=f"pillow.{interpolation}", to=_short_side_for(crop, resize)), crop],
+        normalize=Normalize(formula="divide_then_standardize", mean=mean, std=std),
+    )
+
+
+def _short_side_for(crop: CenterCrop, resize: int | None) -> ShortSide:
+    """256 for a crop of 224, and in that proportion for others."""
+    return ShortSide(length=max(crop.size) * 256 // 224 if resize is None else resize)
+
+
+def _yolov5(size: Side = 640, stride: int = 32, auto: bool = False, scaleup: bool = True) -> Spec:
+    return _ultralytics(size, stride, auto, scaleup)
+
+
+def _ultralytics(
+    size: Side = 640, stride: int = 32, auto: bool = False, scaleup: bool = True, center: bool = True
+) -> Spec:
+    if not isinstance(auto, bool) or not isinstance(center, bool):
+        raise InputError(f"auto and center must be true or false, not {auto!r} and {center!r}")
+    position = "center" if center else "top_left"
+    return Spec(
+        decode=Decode(exif="apply"),
+        steps=[
+            Resize(kernel="opencv.linear", to=Fit(size=_pair(size), enlarge=scaleup)),
+            PadToSize(size=_pair(size), position=position, stride=stride if auto else None, fill=_YOLO_GRAY),
+        ],
+        normalize=Normalize(formula="divide_then_standardize"),
+    )
+
+
+def _yolov5_val(size: int = 640, batch_shape: Side | None = None) -> Spec:
+    box = (size, size)
+    load = Resize(kernel="opencv.area", enlarge_kernel="opencv.linear", to=Fit(size=box, rounding="ceil"))
+    # The loader's ceil can overshoot by one pixel, which the letterbox then resizes away.
+    letterbox = _ultralytics(size if batch_shape is None else batch_shape, scaleup=False)
+    return letterbox.replace(steps=[load, *letterbox.steps])
+
+
+def _mmdet(
+    scale: Sequence[int] = (1333, 800), pad_size_divisor: int = 32, mean: Values = _BYTE_MEAN, std: Values = _BYTE_STD
+) -> Spec:
+    rule = Fit(size=scale, rounding="round_half_up", either_orientation=True)
+    return Spec(
+        decode=Decode(exif="apply"),
+        steps=[
+            Resize(kernel="opencv.linear", to=rule.replace(size=sorted(rule.size))),
+            PadToMultiple(multiple=pad_size_divisor, tensor_fill=0),
+        ],
+        normalize=Normalize(formula="standardize_bytes", mean=mean, std=std),
+    )
+
+
+def _mmpretrain(
+    size: Side = 224,
+    resize: int | None = None,
+    kernel: str = "opencv.linear",
+    mean: Values = _BYTE_MEAN,
+    std: Values = _BYTE_STD,
+) -> Spec:
+    crop = CenterCrop(size=_pair(size), if_smaller="keep")
+    return Spec(
+        decode=Decode(exif="apply"),
+        steps=[Resize(kernel=kernel, to=_short_side_for(crop, resize)), crop],
+        normalize=Normalize(formula="standardize_bytes", mean=mean, std=std),
+    )
+
+
+def _detectron2(
+    size: int = 800,
+    max_size: int = 1333,
+    size_divisibility: int = 0,
+    channels: str = "bgr",
+    mean: Values = _BYTE_MEAN[::-1],
+    std: Values = (1.0,),
+) -> Spec:
+    resize = Resize(kernel="pillow.bilinear", to=Detectron2ShortSide(length=size, max_long_side=max_size))
+    padding = [PadToMultiple(multiple=size_divisibility, tensor_fill=0)] if size_divisibility else []
+    return Spec(
+        decode=Decode(exif="apply"),
+        steps=[resize, *padding],
+        normalize=Normalize(formula="standardize_bytes", mean=mean, std=std),
+        output=Output(channels=channels),
+    )
+
+
+PRESETS: dict[str, Callable[..., Spec]] = {
+    "torchvision-imagenet": _torchvision_imagenet,
+    "yolov5": _yolov5,
+    "ultralytics": _ultralytics,
+    "yolov5-val": _yolov5_val,
+    "mmdet": _mmdet,
+    "mmpretrain": _mmpretrain,
+    "detectron2": _detectron2,
+}

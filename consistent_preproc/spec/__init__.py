@@ -1,0 +1,32 @@
+"""The spec and its parts. `cp.Spec` takes these classes or plain dicts."""
+
+from .kernels import KERNELS
+from .model import Spec
+from .sections import Decode, Normalize, Output
+from .sizes import Cover, Detectron2ShortSide, DetrShortSide, Exact, Fit, ShortSide, SizeRule
+from .steps import CenterCrop, Crop, Grayscale, Pad, PadToMultiple, PadToSize, Resize, Step
+from .storage import json_schema
+
+__all__ = [
+    "KERNELS",
+    "CenterCrop",
+    "Cover",
+    "Crop",
+    "Decode",
+    "Detectron2ShortSide",
+    "DetrShortSide",
+    "Exact",
+    "Fit",
+    "Grayscale",
+    "Normalize",
+    "Output",
+    "Pad",
+    "PadToMultiple",
+    "PadToSize",
+    "Resize",
+    "ShortSide",
+    "SizeRule",
+    "Spec",
+    "Step",
+    "json_schema",
+]

@@ -1,0 +1,72 @@
+"""Specs as JSON text."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .. import jsontext
+from ..errors import LimitError, SpecError
+from ..files import PathLike, decode_text, read_bytes
+from .base import TAG_KEYS
+from .model import FORMAT, Spec
+
+
+def read_spec(path: PathLike) -> Spec:
+    return parse_spec(decode_text(read_bytes(path, "spec_bytes"), path), path)
+
+
+def parse_spec(text: str, source: PathLike) -> Spec:
+    data = _lower_case(jsontext.parse(text, source))
+    try:
+        if not isinstance(data, dict):
+            raise SpecError(f"a spec is a JSON object with the keys {', '.join(Spec.model_fields)}")
+        _check_format(data)
+        spec = Spec(**data)
+        # A lost section must not quietly turn into "no normalisation".
+        for key in Spec.model_fields:
+            if key not in data:
+                raise SpecError("this key is required; add it", [key])
+    except SpecError as error:
+        raise SpecError(error.problem, error.field, str(source)) from None
+    except LimitError as error:
+        raise LimitError(f"{source}: {error}") from None
+    return spec
+
+
+def spec_text(spec: Spec) -> str:
+    return jsontext.dump(_tidy(spec.model_dump(exclude_none=True)))
+
+
+def json_schema() -> dict[str, Any]:
+    """The JSON Schema of a spec as `save` writes it, for editors and for readers in other languages."""
+    schema = Spec.model_json_schema()
+    schema["required"] = list(Spec.model_fields)
+    for part in schema["$defs"].values():
+        part["required"] = [key for key in TAG_KEYS if key in part["properties"]] + part.get("required", [])
+    return schema
+
+
+def _check_format(data: dict[str, Any]) -> None:
+    number = data.get("format", FORMAT)
+    if isinstance(number, bool) or number not in (FORMAT, str(FORMAT)):
+        is_newer = isinstance(number, (int, float)) and number > FORMAT
+        mend = "upgrade consistent-preproc" if is_newer else f"write {FORMAT}"
+        raise SpecError(f"this release reads format {FORMAT}, not {number!r:.40}; {mend}", ["format"])
+    if "format" in data:
+        data["format"] = FORMAT
+
+
+def _lower_case(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key.lower(): item if key.lower() == "note" else _lower_case(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_lower_case(item) for item in value]
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _tidy(value: Any) -> Any:
+    """Tags first, notes last, and without the switch that few specs need."""
+    if isinstance(value, dict):
+        keys = sorted(value, key=lambda key: (key == "note", key not in TAG_KEYS, key.endswith("fill")))
+        return {key: _tidy(value[key]) for key in keys if key != "allow_unusual_scale" or value[key]}
+    return [_tidy(item) for item in value] if isinstance(value, tuple) else value
