@@ -1,0 +1,133 @@
+"""The manifest's fields, and the checksums that tie a bundle together."""
+
+import hashlib
+import re
+from pathlib import Path
+from typing import Dict, Iterator, Literal, Optional, Tuple
+
+import numpy as np
+from pydantic import AfterValidator, Field, model_validator
+from typing_extensions import Annotated
+
+from ..errors import SpecError
+from ..spec.base import Length, Model, Real, Size
+
+FORMAT = 1
+MANIFEST, SEAL, SPEC, TABLE, ATTRIBUTES = "manifest.json", "manifest.sha256", "spec.json", "table.npy", ".gitattributes"
+_TEXT_FILES = (MANIFEST, SEAL, SPEC, ATTRIBUTES)
+
+
+def inside_path(path: str) -> str:
+    """A relative path that stays inside its folder on every system."""
+    if any(part in ("", ".", "..") for part in path.split("/")) or re.search(r"[\\:\x00-\x1f\ud800-\udfff]", path):
+        raise ValueError(f"the path {path!r} could reach outside the bundle")
+    return path
+
+
+InsidePath = Annotated[str, AfterValidator(inside_path)]
+Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+NotNegative = Annotated[Real, Field(ge=0)]
+Task = Literal["classifier", "segmenter", "detector", "yolov5", "ultralytics", "values"]
+
+
+class RawLayout(Model):
+    """A camera frame's bytes: rows `pitch` apart, and for nv12 the UV rows right after the Y rows."""
+
+    format: Literal["bgr", "nv12"]
+    size: Size
+    pitch: Length
+    matrix: Optional[Literal["bt601", "bt709"]] = None
+    range: Optional[Literal["limited", "full"]] = None
+
+
+class Case(Model):
+    """An image file, or with `raw` a camera frame, and with `box` a crop of either."""
+
+    name: Annotated[str, Field(pattern="^[a-z0-9][a-z0-9._-]*$", max_length=200)]
+    input: InsidePath
+    origin: str
+    raw: Optional[RawLayout] = None
+    box: Optional[Tuple[Real, Real, Real, Real]] = None
+    decoded_size: Size
+    decoded_sha256: Digest
+    decoded: Optional[InsidePath] = None
+    pixels_sha256: Digest
+    pixels: InsidePath
+    tensor_shape: Tuple[Length, Length, Length]
+    tensor_sha256: Digest
+    outputs: Dict[str, InsidePath] = Field(default_factory=dict)
+
+    @property
+    def is_file(self) -> bool:
+        return self.raw is None and self.box is None
+
+
+class Tolerance(Model):
+    """A value may be off by absolute + relative * |expected| + of_peak * max|expected|."""
+
+    absolute: NotNegative = 1e-3
+    relative: NotNegative = 1e-3
+    of_peak: NotNegative = 0.0
+    changed_predictions: Annotated[Real, Field(ge=0, le=1)] = 0.0
+
+
+class ModelRecord(Model):
+    file: InsidePath
+    outputs: Annotated[Tuple[str, ...], Field(min_length=1)]
+    task: Task
+    tolerance: Tolerance
+    recorded_by: str
+    joined: Optional[InsidePath] = None
+
+
+class Manifest(Model):
+    format: Literal[1]
+    fingerprint: Digest
+    environment: Dict[str, str]
+    model: Optional[ModelRecord] = None
+    cases: Annotated[Tuple[Case, ...], Field(min_length=1)]
+    files: Dict[InsidePath, Digest]
+
+    def _used_files(self) -> Iterator[Optional[str]]:
+        yield from (SPEC, TABLE, ATTRIBUTES)
+        if self.model:
+            yield from (self.model.file, self.model.joined)
+        for case in self.cases:
+            yield from (case.input, case.decoded, case.pixels, *case.outputs.values())
+
+    @model_validator(mode="after")
+    def _whole(self) -> "Manifest":
+        for path in self._used_files():
+            if path is not None and path not in self.files:
+                raise SpecError(f"{path} is used but has no checksum", ["files"])
+        if len({case.name for case in self.cases}) != len(self.cases):
+            raise SpecError("two cases have the same name", ["cases"])
+        for index, case in enumerate(self.cases):
+            if set(case.outputs) != set(self.model.outputs if self.model else ()):
+                raise SpecError("these are not the model's outputs", ["cases", index, "outputs"])
+        return self
+
+
+def array_digest(array: np.ndarray) -> str:
+    """SHA-256 of the values in row-major order, little-endian."""
+    return hashlib.sha256(np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data).hexdigest()
+
+
+def text_digest(content: bytes) -> str:
+    """CRLF counts as LF, so that a checkout on Windows is no damage."""
+    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()
+
+
+def seal_of(manifest: bytes) -> bytes:
+    """The line that `sha256sum manifest.json` prints."""
+    return f"{text_digest(manifest)}  {MANIFEST}\n".encode()
+
+
+def file_digest(folder: Path, name: str) -> str:
+    digest = hashlib.sha256()
+    with (folder / name).open("rb") as stream:
+        if name in _TEXT_FILES:
+            return text_digest(stream.read(2**26))
+        while chunk := stream.read(2**20):
+            digest.update(chunk)
+    return digest.hexdigest()

@@ -1,0 +1,1 @@
+"""Checks return data, which `views` renders."""

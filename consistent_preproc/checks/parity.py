@@ -1,0 +1,175 @@
+"""An ONNX model against the outputs recorded in a bundle."""
+
+from __future__ import annotations
+
+import functools
+from typing import Sequence
+
+import numpy as np
+
+from ..bundle import Bundle, Case, ModelRecord, Tolerance
+from ..bundle.manifest import Task
+from ..environment import changes, describe_environment
+from ..errors import BundleError, InputError, UnavailableError, choice
+from ..files import PathLike, as_path
+from ..models.onnxfile import PIXELS_KEY, read_model_info
+from ..models.runtimes import Outputs, Session, open_session
+from .candidates import cases_as
+from .engines import read_outputs
+from .outputs import TOLERANCES, OutputTally
+from .predictions import TASKS
+from .report import Check, Report
+
+_BATCH = 4
+
+
+def check_parity(
+    bundle: PathLike,
+    *,
+    model: PathLike | None = None,
+    runtime: str = "onnxruntime",
+    provider: str | None = None,
+    precision: str | None = None,
+    max_changed: float | None = None,
+    task: str | None = None,
+    top_k: int = 1,
+    outputs_from: PathLike | None = None,
+) -> Report:
+    """Runs the bundle's model, or `model`, on the recorded tensors and compares every output.
+
+    `precision` (fp32, tf32, fp16 or int8) takes the place of the recorded tolerance, and `max_changed` of its
+    share of predictions that may change. `outputs_from` is a folder that another engine wrote its outputs to.
+    """
+    opened = Bundle(bundle)
+    parity = Parity(opened, precision=precision, max_changed=max_changed, task=task, top_k=top_k)
+    if outputs_from is not None:
+        if model or provider:
+            raise InputError("outputs that were written already can't go with a model or a provider")
+        checks, engine = [parity.of_written_outputs(outputs_from)], f"outputs in {outputs_from}"
+    else:
+        checks, engine = parity.of_models(model, runtime, provider, batches=True)
+    environment = changes(opened.manifest.environment, describe_environment())
+    return Report(str(bundle), opened.manifest.fingerprint, engine, [files_check(opened), *checks], environment)
+
+
+def files_check(bundle: Bundle) -> Check:
+    """A Bundle exists only once its checksums have held."""
+    count = len(bundle.manifest.files)
+    return Check("files", "passed", f"{count} checksums match", count)
+
+
+class Parity:
+    """The rules by which one bundle's outputs are compared."""
+
+    def __init__(
+        self,
+        bundle: Bundle,
+        *,
+        precision: str | None = None,
+        max_changed: float | None = None,
+        task: str | None = None,
+        top_k: int = 1,
+    ) -> None:
+        if bundle.manifest.model is None:
+            raise UnavailableError(
+                f"{bundle.folder}: has no recorded model outputs to compare with; "
+                "record them with export() or make-golden --model"
+            )
+        if not isinstance(top_k, int) or top_k < 1:
+            raise InputError(f"top_k must be a whole number from 1, not {top_k!r}")
+        self._bundle, self._top_k = bundle, top_k
+        self.record: ModelRecord = bundle.manifest.model
+        self._task: Task = choice("task", task, TASKS) if task else self.record.task
+        self.tolerance: Tolerance = self.record.tolerance
+        if precision:
+            self.tolerance = TOLERANCES[choice("precision", precision, TOLERANCES)]
+        if max_changed is not None:
+            self.tolerance = self.tolerance.replace(changed_predictions=max_changed)
+        self.session: Session | None = None
+
+    def tally(self, name: str) -> OutputTally:
+        return OutputTally(name, self._task, self.tolerance, self._top_k)
+
+    def add(self, tally: OutputTally, case: Case, actual: Outputs) -> None:
+        tally.add(case.name, self._bundle.outputs(case), actual, functools.partial(self._bundle.pixels, case))
+
+    def of_models(
+        self, model: PathLike | None, runtime: str, provider: str | None, *, batches: bool
+    ) -> tuple[list[Check], str]:
+        """The checks of `model`, or else of the bundle's own files, and what ran them."""
+        own = [self._bundle.folder / name for name in (self.record.file, self.record.joined) if name]
+        checks, engine = [], runtime
+        for path in own if model is None else [model]:
+            info = read_model_info(path)
+            if (info.spec or self._bundle.spec).fingerprint != self._bundle.manifest.fingerprint:
+                raise BundleError(
+                    f"{path}: was exported for another spec than {self._bundle.folder} holds; check both paths"
+                )
+            is_joined = PIXELS_KEY in info.metadata
+            try:
+                session = open_session(path, runtime, provider)
+                checks += [self._of_joined(session)] if is_joined else self._of_plain(session, batches)
+                engine = session.description
+            except UnavailableError as error:
+                checks.append(Check("joined" if is_joined else "model", "unavailable", str(error)))
+        return checks, engine
+
+    def of_written_outputs(self, folder: PathLike) -> Check:
+        tally = self.tally("model")
+        for case in self._bundle.cases:
+            actual = read_outputs(as_path(folder), case.name, self._bundle.outputs(case))
+            if actual is None:
+                tally.missed(case.name, f"no {case.name}.json, or no {case.name}.OUTPUT.npy or .raw for every output")
+            else:
+                self.add(tally, case, actual)
+        return tally.result()
+
+    def _of_plain(self, session: Session, batches: bool) -> list[Check]:
+        tally, batched = self.tally("model"), self.tally("batch")
+        takes_batches = not session.input.shape or session.input.shape[0] is None
+        waiting: list[tuple[str, np.ndarray, Outputs]] = []
+        for case in self._bundle.cases:
+            tensor = self._bundle.tensor(case)
+            actual = session.run(tensor[None])
+            self.add(tally, case, actual)
+            if batches and takes_batches and case.tensor_shape == self._bundle.cases[0].tensor_shape:
+                waiting.append((case.name, tensor, actual))
+                if len(waiting) == _BATCH:
+                    _compare_batch(session, waiting, batched)
+                    waiting.clear()
+        self.session = session
+        if not batches:
+            return [tally.result()]
+        if not takes_batches:
+            return [tally.result(), Check("batch", "skipped", "the model takes only a batch of one")]
+        if len(waiting) == 1:
+            name, tensor, _ = waiting[0]
+            mirrored = tensor[:, ::-1]
+            waiting.append((f"{name}, mirrored", mirrored, session.run(mirrored[None])))
+        if waiting:
+            _compare_batch(session, waiting, batched)
+        return [tally.result(), batched.result()]
+
+    def _of_joined(self, session: Session) -> Check:
+        """A file that takes pixels is given every case that has its format and size."""
+        tally, fitting = self.tally("joined"), 0
+        for case, pixels in cases_as(self._bundle, *session.info.metadata[PIXELS_KEY].split()[:3]):
+            if pixels is None:
+                tally.missed(case.name, "its file decodes differently here")
+            elif session.input.accepts((1, *pixels.shape)):
+                fitting += 1
+                self.add(tally, case, session.run(pixels[None].astype(session.input.dtype)))
+        if not fitting:
+            mend = "record a bundle with an image of that size"
+            return Check("joined", "unavailable", f"no case fits the model's input, {session.input}; {mend}")
+        return tally.result()
+
+
+def _compare_batch(session: Session, singles: Sequence[tuple[str, np.ndarray, Outputs]], tally: OutputTally) -> None:
+    try:
+        together = session.run(np.stack([tensor for _, tensor, _ in singles]))
+    except UnavailableError as error:
+        tally.failed(singles[0][0], f"it runs alone but not in a batch of {len(singles)}: {error}")
+        return
+    for row, (name, _, alone) in enumerate(singles):
+        tally.add(name, alone, {output: np.atleast_1d(values)[row : row + 1] for output, values in together.items()})

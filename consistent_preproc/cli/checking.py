@@ -1,0 +1,132 @@
+"""Commands that check a machine or a model against a bundle."""
+
+import importlib.util
+from pathlib import Path
+from typing import Any, List, Optional
+
+import typer
+
+from ..backends import BACKENDS
+from ..bundle import shipped_bundles
+from ..checks import engines, golden, parity
+from ..checks.predictions import TASKS
+from ..checks.report import Report, worst_exit_status
+from ..errors import InputError
+from ..models.runtimes import RUNTIMES
+from ..spec.wording import by
+from ..views.terminal import say, show_many, show_report
+from .common import JSON_OPTION, MATRIX_OPTION, RANGE_OPTION, finish, replacing_stale_results, write_json
+
+_PROVIDER_OPTION = typer.Option(
+    None, metavar="NAME", help="Such as cuda or TensorrtExecutionProvider. The default is cpu."
+)
+_PRECISION_OPTION = typer.Option(
+    None, metavar="fp32|tf32|fp16|int8", help="In place of the model's recorded tolerance."
+)
+
+
+def verify_golden(
+    bundle: Optional[Path] = typer.Argument(None, metavar="[BUNDLE]", help="The default is the shipped bundles."),
+    backend: Optional[str] = typer.Option(None, metavar="|".join(BACKENDS), help="Which of ours to check."),
+    candidate: Optional[str] = typer.Option(None, metavar="MODULE:FUNCTION", help="Check your own function instead."),
+    tensors: Optional[Path] = typer.Option(None, metavar="DIR", help="Check CASE.npy or CASE.raw files instead."),
+    candidate_format: Optional[str] = typer.Option(
+        None, metavar="FORMAT", help="Use arrays, not files: bgr, nv12, ..."
+    ),
+    matrix: Optional[str] = MATRIX_OPTION,
+    yuv_range: Optional[str] = RANGE_OPTION,
+    model: Optional[Path] = typer.Option(None, metavar="M.onnx", help="Check this model in place of the bundle's."),
+    no_model: bool = typer.Option(False, "--no-model", help="Leave the model out."),
+    provider: Optional[str] = _PROVIDER_OPTION,
+    device: Optional[str] = typer.Option(None, metavar="NAME", help="For --backend torch, such as cuda."),
+    precision: Optional[str] = _PRECISION_OPTION,
+    json_file: Optional[Path] = JSON_OPTION,
+) -> None:
+    """Check that this machine, or your own code, gives a bundle's recorded bytes.
+
+    \b
+    Example:
+      verify-golden bundle --candidate deploy:preprocess
+    """
+    options: Any = {"backend": backend, "provider": provider, "device": device, "precision": precision}
+    with replacing_stale_results(json_file):
+        if model and no_model:
+            raise InputError("--model and --no-model contradict each other")
+        if bundle is None:
+            if candidate or tensors or model or candidate_format or matrix or yuv_range:
+                raise InputError("name the bundle that was recorded for your code or model")
+            reports = _verify_shipped(no_model, options)
+        else:
+            options.update(candidate=candidate, tensors=tensors, candidate_format=candidate_format)
+            reports = [golden.verify(bundle, model=model or not no_model, matrix=matrix, range=yuv_range, **options)]
+    status = worst_exit_status(report.exit_status for report in reports)
+    if bundle is None:
+        show_many(reports)
+        write_json(json_file, {"ok": status == 0, "exit_status": status, "bundles": reports})
+    else:
+        show_report(reports[0])
+        write_json(json_file, reports[0])
+    finish(status)
+
+
+def _verify_shipped(no_model: bool, options: Any) -> List[Report]:
+    # Nobody asked for a model here, so a missing runtime is said and is no failure.
+    try:
+        importlib.import_module("onnxruntime")
+        lacks_runtime = False
+    except ImportError:
+        lacks_runtime = not options["provider"]
+    reports = []
+    for folder in shipped_bundles():
+        has_use_for_provider = str(options["backend"]).lower() == "onnx" or (folder / "model.onnx").is_file()
+        own_options = options if has_use_for_provider else {**options, "provider": None}
+        report = golden.verify(folder, model=not (no_model or lacks_runtime), **own_options)
+        report.bundle = folder.name
+        if lacks_runtime and not no_model and (folder / "model.onnx").is_file():
+            report.check("model").summary = "not checked, because onnxruntime is not installed"
+        reports.append(report)
+    return reports
+
+
+def check_parity(
+    bundle: Path = typer.Argument(..., metavar="BUNDLE", help="A bundle with recorded model outputs."),
+    model: Optional[Path] = typer.Option(None, metavar="M.onnx", help="In place of the bundle's own model."),
+    runtime: str = typer.Option("onnxruntime", metavar="|".join(RUNTIMES), help="What runs the model."),
+    provider: Optional[str] = _PROVIDER_OPTION,
+    precision: Optional[str] = _PRECISION_OPTION,
+    max_changed: Optional[float] = typer.Option(None, metavar="SHARE", help="Predictions that may change, 0 to 1."),
+    task: Optional[str] = typer.Option(None, metavar="NAME", help=f"In place of the recorded one: {', '.join(TASKS)}."),
+    top_k: int = typer.Option(1, metavar="K", help="A classifier's best K classes must stay the same."),
+    write_inputs: Optional[Path] = typer.Option(None, metavar="DIR", help="Only write raw inputs for another engine."),
+    outputs: Optional[Path] = typer.Option(None, metavar="DIR", help="Check the outputs that another engine wrote."),
+    json_file: Optional[Path] = JSON_OPTION,
+) -> None:
+    """Check an ONNX model against the outputs recorded from torch.
+
+    \b
+    Example:
+      consistent-preproc check-parity bundle --precision fp16 --top-k 3
+    """
+    if write_inputs is not None:
+        if model or provider or outputs or json_file:
+            raise InputError("--write-inputs checks nothing; run your engine on the files, then use --outputs")
+        shapes = engines.write_inputs(bundle, write_inputs)
+        for case, shape in shapes.items():
+            say(f"{write_inputs / case}.input.raw: {by(shape)}")
+        say("Nothing was checked yet. Run your engine on each file, then give its results to --outputs.")
+        return
+    with replacing_stale_results(json_file):
+        report = parity.check_parity(
+            bundle,
+            model=model,
+            runtime=runtime,
+            provider=provider,
+            precision=precision,
+            max_changed=max_changed,
+            task=task,
+            top_k=top_k,
+            outputs_from=outputs,
+        )
+    show_report(report)
+    write_json(json_file, report)
+    finish(report.exit_status)

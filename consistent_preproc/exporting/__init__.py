@@ -1,0 +1,1 @@
+"""What leaves the training machine: bundles, ONNX files and the C kit. Each is checked before it is kept."""

@@ -1,0 +1,143 @@
+"""A torch model as ONNX needs it: a private copy in eval mode, whose outputs are a flat list of named tensors."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import warnings
+from pathlib import Path
+from typing import Any, Iterator, Mapping, Sequence
+
+import numpy as np
+import torch
+
+from ..errors import InputError, UnsupportedError, first_line, suggest
+from ..models.onnxfile import read_model_info
+
+INPUT = "input"
+OLDEST_OPSET, _NEWEST_TRACED_OPSET, _OLDEST_DYNAMO_OPSET = 13, 20, 18
+
+
+class FlatModel(torch.nn.Module):
+    """Outputs are named by their path: "logits", "aux.0", and "output" for a lone tensor."""
+
+    def __init__(self, model: Any, sample: np.ndarray, outputs: Sequence[str] | None) -> None:
+        super().__init__()
+        if not isinstance(model, torch.nn.Module):
+            raise InputError(f"export takes a torch.nn.Module, not {type(model).__name__}; for ONNX use make_golden")
+        self.model = _private_copy(model)
+        self.eval()
+        found = dict(_flatten(self._call_model(sample)))
+        self.names = _chosen(list(found), outputs)
+        for name in self.names:
+            if found[name].shape[:1] != (len(sample),):
+                raise UnsupportedError(
+                    f"the output {name!r} has shape {tuple(found[name].shape)} for a batch of {len(sample)}, "
+                    "so it has no batch axis; choose others with outputs="
+                )
+
+    def forward(self, batch: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        found = dict(_flatten(self.model(batch)))
+        return tuple(found[name] for name in self.names)
+
+    def run(self, batch: np.ndarray) -> dict[str, np.ndarray]:
+        found = dict(_flatten(self._call_model(batch)))
+        return {name: found[name].numpy().copy() for name in self.names}
+
+    def _call_model(self, batch: np.ndarray) -> Any:
+        try:
+            with torch.no_grad(), torch.autocast("cpu", enabled=False):
+                return self.model(torch.tensor(batch))
+        except Exception as error:
+            raise InputError(
+                f"the model fails on the spec's {batch.dtype} batch of shape {batch.shape}: {first_line(error)}"
+            ) from error
+
+
+def _private_copy(model: torch.nn.Module) -> torch.nn.Module:
+    while isinstance(model, (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel)) or hasattr(
+        model, "_orig_mod"
+    ):
+        model = getattr(model, "_orig_mod", None) or model.module  # type: ignore[assignment]
+    # deepcopy refuses tensors that still hang on a graph, as weight_norm and cached activations leave them.
+    attached = [value for part in model.modules() for value in vars(part).values() if isinstance(value, torch.Tensor)]
+    try:
+        return copy.deepcopy(model, {id(tensor): tensor.detach().cpu().clone() for tensor in attached}).cpu()
+    except Exception as error:
+        raise UnsupportedError(
+            f"the model can't be copied, which export does to leave it alone: {first_line(error)}"
+        ) from error
+
+
+def _flatten(value: Any, path: str = "") -> Iterator[tuple[str, torch.Tensor]]:
+    if isinstance(value, torch.Tensor):
+        yield path or "output", value
+        return
+    children: Mapping[Any, Any] = {}
+    if isinstance(value, Mapping):
+        children = value
+    elif hasattr(value, "_asdict"):
+        children = value._asdict()
+    elif isinstance(value, (tuple, list)):
+        children, path = dict(enumerate(value)), path or "output"
+    elif dataclasses.is_dataclass(value):
+        children = vars(value)
+    for key, child in children.items():
+        yield from _flatten(child, f"{path}.{key}" if path else str(key))
+
+
+def _chosen(names: list[str], wanted: Sequence[str] | None) -> list[str]:
+    if not names:
+        raise UnsupportedError("the model returns no tensor, alone or in a tuple, list, dict or dataclass")
+    chosen: list[str] = []
+    for path in [wanted] if isinstance(wanted, str) else wanted or names:
+        below = [name for name in names if f"{name}.".startswith((f"{path}.", f"output.{path}."))]
+        if not below:
+            raise InputError(f"the model has no output {path!r}; {suggest(path, names)}")
+        chosen += below
+    return list(dict.fromkeys(chosen))
+
+
+def write_onnx(
+    model: FlatModel, sample: np.ndarray, free_axes: Mapping[int, str], path: Path, opset: int | None
+) -> str:
+    """Writes the lowest opset that works, or `opset`. Returns which of torch's exporters wrote it."""
+    if opset is not None and (not isinstance(opset, int) or opset < 7):
+        raise InputError(f"opset must be a whole number from 7, not {opset!r}")
+    attempts = (
+        [(False, number) for number in range(OLDEST_OPSET, _NEWEST_TRACED_OPSET + 1)]
+        if opset is None
+        else [(False, opset)]
+    )
+    attempts.append((True, opset or _OLDEST_DYNAMO_OPSET))
+    failures: dict[bool, str] = {}
+    is_hopeless = False
+    for dynamo, number in attempts:
+        if not dynamo and (is_hopeless or number > _NEWEST_TRACED_OPSET):
+            continue
+        try:
+            _export(model, torch.tensor(sample), free_axes, path, number, dynamo)
+        except Exception as error:
+            failures[dynamo] = first_line(error)
+            is_hopeless = not isinstance(error, torch.onnx.OnnxExporterError)  # a later opset mends only operators
+            continue
+        # Asked for an old opset, the dynamo exporter writes a newer one and returns normally.
+        written = read_model_info(path).opset
+        if opset in (None, written):
+            return "dynamo" if dynamo else "TorchScript"
+        failures[dynamo] = f"it wrote opset {written} instead"
+    reasons = "; ".join(f"{'dynamo' if dynamo else 'TorchScript'}: {why}" for dynamo, why in failures.items())
+    raise UnsupportedError(f"the model can't be exported at {f'opset {opset}' if opset else 'any opset'} ({reasons})")
+
+
+def _export(
+    model: FlatModel, sample: torch.Tensor, free_axes: Mapping[int, str], path: Path, opset: int, dynamo: bool
+) -> None:
+    options: dict[str, Any] = {"input_names": [INPUT], "output_names": model.names, "opset_version": opset}
+    if dynamo:
+        options.update(dynamic_shapes=(dict(free_axes),), verbose=False)
+    else:
+        options["dynamic_axes"] = {INPUT: dict(free_axes), **{name: {0: free_axes[0]} for name in model.names}}
+    with warnings.catch_warnings(), torch.autocast("cpu", enabled=False):
+        warnings.simplefilter("ignore")  # the tracer's guesses at what may go wrong; the parity check finds out
+        torch.onnx.export(model, (sample,), str(path), dynamo=dynamo, **options)

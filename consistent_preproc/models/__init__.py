@@ -1,0 +1,1 @@
+"""ONNX models: reading their files, and running them."""

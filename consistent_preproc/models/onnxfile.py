@@ -1,0 +1,165 @@
+"""What an ONNX file declares, read straight from its protobuf: a device has a runtime but not the onnx package."""
+
+from __future__ import annotations
+
+import mmap
+import posixpath
+from dataclasses import dataclass, field
+from typing import Any, Iterator, NamedTuple
+
+from ..errors import InputError, first_line
+from ..files import PathLike, as_path
+from ..spec import Spec
+from ..spec.storage import parse_spec
+
+SPEC_KEY = "consistent_preproc.spec"
+PIXELS_KEY = "consistent_preproc.input_format"  # present when the file does the preprocessing itself
+
+_DTYPES = {1: "float32", 2: "uint8", 3: "int8", 6: "int32", 7: "int64", 9: "bool", 10: "float16", 11: "float64"}
+# For each message of onnx.proto, the fields through which a tensor or a node can be reached.
+_CHILDREN = {
+    "model": {7: "graph", 20: "training", 25: "function"},
+    "training": {1: "graph", 2: "graph"},
+    "function": {7: "node", 11: "attribute"},
+    "graph": {1: "node", 5: "tensor", 15: "sparse"},
+    "node": {5: "attribute"},
+    "attribute": {5: "tensor", 6: "graph", 10: "tensor", 11: "graph", 22: "sparse", 23: "sparse"},
+    "sparse": {1: "tensor", 2: "tensor"},
+    "tensor": {},
+}
+
+
+class Port(NamedTuple):
+    """An input or output. A dimension that may vary is None."""
+
+    name: str
+    dtype: str
+    shape: tuple[int | None, ...] | None
+
+    def accepts(self, shape: tuple[int, ...]) -> bool:
+        if self.shape is None:
+            return True
+        return len(shape) == len(self.shape) and all(own in (None, given) for own, given in zip(self.shape, shape))
+
+    def __str__(self) -> str:
+        return f"{self.dtype} {'x'.join('?' if side is None else str(side) for side in self.shape or ())}"
+
+
+@dataclass
+class ModelInfo:
+    name: str
+    ir_version: int = 0
+    opset: int = 0
+    metadata: dict[str, str] = field(default_factory=dict)
+    inputs: list[Port] = field(default_factory=list)
+    outputs: list[Port] = field(default_factory=list)
+    operators: set[str] = field(default_factory=set)
+    side_files: set[str] = field(default_factory=set)
+
+    @property
+    def spec(self) -> Spec | None:
+        text = self.metadata.get(SPEC_KEY)
+        return None if text is None else parse_spec(text, f"{self.name}: the spec in its metadata")
+
+    @property
+    def input(self) -> Port:
+        if len(self.inputs) != 1:
+            names = ", ".join(port.name for port in self.inputs) or "none"
+            raise InputError(f"{self.name}: has the inputs {names}; export it with the image as its only input")
+        return self.inputs[0]
+
+
+def read_model_info(model: PathLike | bytes) -> ModelInfo:
+    if isinstance(model, bytes):
+        return _parse(model, "the ONNX model")
+    try:
+        with as_path(model).open("rb") as stream:
+            if not stream.read(1):
+                raise InputError(f"{model}: is empty; export the model again")
+            with mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
+                return _parse(content, str(model))
+    except OSError as error:
+        raise InputError(f"{model}: can't be read ({first_line(error)}); check the path") from error
+
+
+def _parse(content: Any, name: str) -> ModelInfo:
+    info = ModelInfo(name)
+    try:
+        model = _Message(content, 0, len(content))
+        (graph,) = model.messages(7)
+        info.ir_version = model.number(1) or 0
+        info.opset = max(entry.number(2) or 0 for entry in model.messages(8) if entry.text(1) in ("", "ai.onnx"))
+        info.metadata = {entry.text(1): entry.text(2) for entry in model.messages(14)}
+        weights = {tensor.text(8) for tensor in graph.messages(5)}
+        info.inputs = [port for port in map(_port, graph.messages(11)) if port.name not in weights]
+        info.outputs = list(map(_port, graph.messages(12)))
+        _collect(model, "model", info)
+    except (IndexError, ValueError, RecursionError):
+        raise InputError(f"{name}: is not an ONNX model, or is cut short; check the file") from None
+    return info
+
+
+def _collect(message: _Message, kind: str, info: ModelInfo) -> None:
+    if kind == "node":
+        domain = message.text(7)
+        info.operators.add(message.text(4) if domain in ("", "ai.onnx") else f"{domain}.{message.text(4)}")
+    elif kind == "tensor":
+        locations = [entry.text(2) for entry in message.messages(13) if entry.text(1) == "location"]
+        info.side_files.update(map(posixpath.normpath, locations))
+    for number, child_kind in _CHILDREN[kind].items():
+        for child in message.messages(number):
+            _collect(child, child_kind, info)
+
+
+def _port(value: _Message) -> Port:
+    tensors = [tensor for kind in value.messages(2) for tensor in kind.messages(1)]
+    if not tensors:
+        return Port(value.text(1), "not a tensor", None)
+    shapes = [tuple(side.number(1) or None for side in shape.messages(1)) for shape in tensors[0].messages(2)]
+    # Some exporters write -1 for a dimension that may vary.
+    shape = tuple(side if side and side < 2**63 else None for side in shapes[0]) if shapes else None
+    return Port(value.text(1), _DTYPES.get(tensors[0].number(1) or 0, "another type"), shape)
+
+
+class _Message:
+    """One protobuf message. Large fields are only located, never copied."""
+
+    def __init__(self, content: Any, start: int, end: int) -> None:
+        self._content = content
+        self._numbers: dict[int, int] = {}
+        self._spans: dict[int, list[tuple[int, int]]] = {}
+        position = start
+        while position < end:
+            key, position = self._varint(position)
+            number, wire_type = divmod(key, 8)
+            if wire_type == 0:
+                self._numbers[number], position = self._varint(position)
+            elif wire_type == 2:
+                length, position = self._varint(position)
+                self._spans.setdefault(number, []).append((position, position + length))
+                position += length
+            elif wire_type in (1, 5):
+                position += 8 if wire_type == 1 else 4
+            else:
+                raise ValueError("unknown wire type")
+        if position != end:
+            raise ValueError("a field runs past its message")
+
+    def number(self, number: int) -> int | None:
+        return self._numbers.get(number)
+
+    def text(self, number: int) -> str:
+        start, end = self._spans.get(number, [(0, 0)])[-1]
+        return bytes(self._content[start:end]).decode("utf-8", "replace")
+
+    def messages(self, number: int) -> Iterator[_Message]:
+        return (_Message(self._content, *span) for span in self._spans.get(number, []))
+
+    def _varint(self, position: int) -> tuple[int, int]:
+        value = 0
+        for index in range(10):
+            byte = self._content[position + index]
+            value |= (byte & 0x7F) << 7 * index
+            if byte < 0x80:
+                return value, position + index + 1
+        raise ValueError("a number without an end")

@@ -1,0 +1,156 @@
+"""ONNX models on onnxruntime, OpenVINO or OpenCV's dnn. A runtime that isn't the one asked for is an error."""
+
+from __future__ import annotations
+
+import abc
+import collections
+import json
+import os
+import tempfile
+from pathlib import Path
+from typing import Any, Dict
+
+import numpy as np
+
+from ..errors import Error, InputError, UnavailableError, choice, first_line
+from ..extras import require
+from ..files import PathLike
+from .onnxfile import read_model_info
+
+Outputs = Dict[str, np.ndarray]
+_CPU = "CPUExecutionProvider"
+
+
+class Session(abc.ABC):
+    """A model with one input, loaded on a runtime. `description` says what runs it, and with which settings."""
+
+    description: str
+
+    def __init__(self, model: PathLike | bytes, provider: str | None) -> None:
+        self.info = read_model_info(model)
+        self.input = self.info.input
+        self.output_names = [port.name for port in self.info.outputs]
+        try:
+            self._load(model if isinstance(model, bytes) else os.fspath(model), provider)
+        except Error:
+            raise
+        except Exception as error:  # each runtime has error types of its own
+            raise UnavailableError(
+                f"{self.info.name} (opset {self.info.opset}, IR {self.info.ir_version}) does not load on "
+                f"{self.description}: {first_line(error)}"
+            ) from error
+
+    def run(self, batch: np.ndarray) -> Outputs:
+        if not self.input.accepts(batch.shape) or batch.dtype.name != self.input.dtype:
+            given = "x".join(map(str, batch.shape))
+            raise InputError(f"{self.info.name} takes {self.input}, but the spec gives {batch.dtype} {given}")
+        try:
+            return dict(zip(self.output_names, map(np.array, self._run(np.ascontiguousarray(batch)))))
+        except Error:
+            raise
+        except Exception as error:
+            raise UnavailableError(f"{self.info.name} failed on {self.description}: {first_line(error)}") from error
+
+    @abc.abstractmethod
+    def _load(self, model: str | bytes, provider: str | None) -> None: ...
+
+    @abc.abstractmethod
+    def _run(self, batch: np.ndarray) -> list[Any]: ...
+
+
+class _OnnxRuntime(Session):
+    def _load(self, model: str | bytes, provider: str | None) -> None:
+        self.description = "onnxruntime"
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        runtime = require("onnxruntime", "running an ONNX model")
+        self._provider = _available_provider(provider or "cpu", runtime.get_available_providers())
+        self.description = f"onnxruntime {runtime.__version__}, {self._provider}"
+        options = runtime.SessionOptions()
+        options.log_severity_level = 4  # failures reach us as exceptions
+        self._profile_folder = None
+        if self._provider != _CPU:
+            # Only a profile shows where nodes really ran.
+            self._profile_folder = tempfile.TemporaryDirectory()
+            options.enable_profiling = True
+            options.profile_file_prefix = os.path.join(self._profile_folder.name, "profile")
+        self._session = runtime.InferenceSession(model, options, providers=[self._provider])
+        self._session.disable_fallback()
+        if self._provider not in self._session.get_providers():
+            raise UnavailableError(
+                f"{self._provider} is installed but did not start, so onnxruntime fell back to the CPU; "
+                "check that its CUDA, cuDNN and TensorRT libraries are on the library path"
+            )
+        self.description += precision_settings(self._provider, self._session.get_provider_options()[self._provider])
+        self._ran_elsewhere = False
+
+    def _run(self, batch: np.ndarray) -> list[Any]:
+        outputs = list(self._session.run(self.output_names, {self.input.name: batch}))
+        folder, self._profile_folder = self._profile_folder, None
+        if folder:
+            with folder:
+                events = json.loads(Path(self._session.end_profiling()).read_bytes())
+            nodes = collections.Counter(event["args"].get("provider") for event in events if event["cat"] == "Node")
+            self._ran_elsewhere = not nodes[self._provider]
+            if nodes[_CPU]:
+                self.description += f", {nodes[_CPU]} of {nodes[_CPU] + nodes[self._provider]} nodes on the CPU"
+        if self._ran_elsewhere:
+            raise UnavailableError(f"{self._provider} took none of the nodes, so onnxruntime fell back to the CPU")
+        return outputs
+
+
+def _available_provider(wanted: str, available: list[str]) -> str:
+    for name in available:
+        if wanted.lower() in (name.lower(), name.lower().replace("executionprovider", "")):
+            return name
+    raise UnavailableError(f"this onnxruntime has no provider {wanted!r}; it has {', '.join(available)}")
+
+
+def precision_settings(provider: str, options: dict[str, str]) -> str:
+    """Whether the provider may cut float32 arithmetic short."""
+    if provider == _CPU:
+        return " (TF32 off, FP16 off)"
+    if provider not in ("CUDAExecutionProvider", "TensorrtExecutionProvider"):
+        return " (TF32 and FP16 settings unknown)"
+    tf32 = options.get("use_tf32", "1") != "0" and os.environ.get("NVIDIA_TF32_OVERRIDE") != "0"
+    fp16 = provider.startswith("Tensorrt") and bool(
+        {options.get("trt_fp16_enable"), os.environ.get("ORT_TENSORRT_FP16_ENABLE")} & {"1", "True", "true"}
+    )
+    return f" (TF32 {'on' if tf32 else 'off'}, FP16 {'on' if fp16 else 'off'})"
+
+
+class _OpenVino(Session):
+    def _load(self, model: str | bytes, provider: str | None) -> None:
+        self.description = "OpenVINO"
+        openvino = require("openvino", "--runtime openvino")
+        core, device = openvino.Core(), (provider or "CPU").upper()
+        if device not in core.available_devices:
+            raise UnavailableError(f"OpenVINO has no device {device}; it has {', '.join(core.available_devices)}")
+        self.description = f"OpenVINO {openvino.__version__.partition('-')[0]}, {device}"
+        # Its default on recent CPUs is bfloat16.
+        self._compiled = core.compile_model(core.read_model(model), device, {"INFERENCE_PRECISION_HINT": "f32"})
+        self.description += f" ({self._compiled.get_property('INFERENCE_PRECISION_HINT').get_type_name()})"
+
+    def _run(self, batch: np.ndarray) -> list[Any]:
+        return list(self._compiled.create_infer_request().infer([batch]).to_tuple())
+
+
+class _OpenCvDnn(Session):
+    def _load(self, model: str | bytes, provider: str | None) -> None:
+        self.description = "OpenCV dnn"
+        cv2 = require("cv2", "--runtime opencv")
+        if (provider or "cpu").lower() != "cpu":
+            raise UnavailableError(f"OpenCV's dnn is run on the CPU only, not on {provider!r}")
+        self.description = f"OpenCV {cv2.__version__} dnn, CPU (FP16 off)"
+        self._net = cv2.dnn.readNetFromONNX(np.frombuffer(model, np.uint8) if isinstance(model, bytes) else model)
+
+    def _run(self, batch: np.ndarray) -> list[Any]:
+        self._net.setInput(batch)
+        return list(self._net.forward(self.output_names))
+
+
+_SESSIONS: dict[str, type[Session]] = {"onnxruntime": _OnnxRuntime, "openvino": _OpenVino, "opencv": _OpenCvDnn}
+RUNTIMES = tuple(_SESSIONS)
+
+
+def open_session(model: PathLike | bytes, runtime: str = "onnxruntime", provider: str | None = None) -> Session:
+    return _SESSIONS[choice("runtime", runtime, RUNTIMES)](model, provider)
