@@ -1,0 +1,64 @@
+import os
+import shutil
+import sys
+
+import pytest
+from PIL import Image
+from support import GOLDEN, image
+
+import consistent_preproc as cp
+from consistent_preproc.cli import main
+
+os.environ.update(YOLO_OFFLINE="true", ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests already run one process per core
+sys.modules["openvino_telemetry"] = None  # OpenVINO then uses its silent stand-in
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch, tmp_path):
+    """Runs a command in this process, in an empty folder. Checks its exit status and returns what it printed."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def run(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["consistent-preproc", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main()
+        printed = "".join(capsys.readouterr())
+        assert (stop.value.code or 0) == status, printed
+        assert "Traceback" not in printed
+        return printed
+
+    return run
+
+
+@pytest.fixture
+def pre():
+    return cp.preset("torchvision-imagenet", size=32)
+
+
+@pytest.fixture
+def bundle(tmp_path):
+    """A copy of the shipped bundle with a model, whose spec is `pre`'s."""
+    return shutil.copytree(GOLDEN / "tiny-classifier", tmp_path / "bundle")
+
+
+@pytest.fixture
+def photos(tmp_path):
+    folder = tmp_path / "photos"
+    folder.mkdir()
+    Image.fromarray(image(60, 80)).save(folder / "cat.jpg")
+    Image.fromarray(image(90, 50)).save(folder / "dog.png")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def real_photos(tmp_path_factory):
+    """Photos that scikit-image's wheel ships, all CC0 or in the public domain."""
+    import skimage.data
+
+    folder = tmp_path_factory.mktemp("real-photos")
+    for name in ("chelsea.png", "coffee.png", "rocket.jpg", "astronaut.png"):
+        shutil.copy(os.path.join(skimage.data.data_dir, name), folder)
+    return folder

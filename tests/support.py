@@ -1,0 +1,175 @@
+"""Seeded inputs and exact comparisons, shared by all tests."""
+
+import os
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import consistent_preproc as cp
+from consistent_preproc.probes import noise
+from consistent_preproc.spec.sections import Formula
+
+ROOT = Path(__file__).resolve().parents[1]
+GOLDEN = ROOT / "golden"
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+def image(height, width, channels=3, seed=0):
+    return noise((height, width, channels), f"{height} {width} {seed}")
+
+
+def assert_identical(actual, expected, context=""):
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), context
+    differing = np.count_nonzero(np.frombuffer(actual.tobytes(), "u1") != np.frombuffer(expected.tobytes(), "u1"))
+    assert differing == 0, f"{differing} of {actual.nbytes} bytes differ {context}"
+
+
+def source_sizes(count, seed=0, smallest=1):
+    """Ordinary, tall, wide, tiny and square, in turn."""
+    rng = random.Random(seed)
+    kinds = [((20, 200), (20, 200)), ((100, 300), (8, 60)), ((8, 60), (100, 300)), ((smallest, 12), (smallest, 12))]
+    sizes = [tuple(rng.randint(*span) for span in kinds[index % 4]) for index in range(count)]
+    return [(size[0], size[0]) if index % 25 == 0 else size for index, size in enumerate(sizes)]
+
+
+def size_pairs(count, seed=0):
+    """Up, down and mixed; one axis unchanged; one pixel; whole ratios; needles; and a few photos."""
+    rng = random.Random(seed)
+
+    def any_size(top=90):
+        return rng.randint(1, top), rng.randint(1, top)
+
+    for index in range(count):
+        source, target = any_size(), any_size()
+        kind = index % 10
+        if kind == 4:
+            target = rng.choice([(source[0], target[1]), (target[0], source[1])])
+        elif kind == 5:
+            source, target = rng.choice([(any_size(3), target), (source, any_size(3))])
+        elif kind == 6:
+            target = any_size(20)
+            source = target[0] * rng.choice([1, 2, 2, 3, 5, 49]), target[1] * rng.choice([1, 2, 2, 3, 4])
+        elif kind == 7:
+            source = any_size(30)
+            target = source[0] * rng.choice([2, 3]), source[1] * rng.choice([2, 4])
+        elif kind == 8:
+            width = rng.randint(2, 6)
+            source, target = (100 * width + rng.randint(-1, 40), width), any_size(12)
+        elif index % 100 == 9:
+            source, target = rng.choice([(375, 500), (500, 333), (480, 640)]), rng.choice([(224, 224), (256, 341)])
+        yield source, target
+
+
+def random_spec(rng, kernels=cp.KERNELS, most_steps=4):
+    """Any steps in any order, with every option of each."""
+
+    def size():
+        return [rng.randint(1, 70), rng.randint(1, 70)]
+
+    def fill():
+        return rng.choice([0, 114, [rng.randrange(256) for _ in range(3)]])
+
+    def rule():
+        rounding = rng.choice(["floor", "round_half_even", "round_half_up", "ceil"])
+        by_side = {"length": rng.randint(1, 40), "max_long_side": rng.choice([None, rng.randint(41, 90)])}
+        by_ratio = {
+            "size": size(),
+            "rounding": rounding,
+            "ratio": rng.choice(["target_over_source", "source_over_target"]),
+            "enlarge": rng.random() < 0.7,
+            "either_orientation": rng.random() < 0.3,
+        }
+        return rng.choice(
+            [
+                {"rule": "exact", "size": size()},
+                {"rule": "short_side", "rounding": rounding, **by_side},
+                {"rule": "detr_short_side", **by_side},
+                {"rule": "detectron2_short_side", **by_side},
+                {"rule": "fit", "clamp": rng.random() < 0.5, **by_ratio},
+                {"rule": "cover", **by_ratio},
+            ]
+        )
+
+    def resize():
+        enlarge_kernel = rng.choice([None, None, None, rng.choice(kernels)])
+        return {"op": "resize", "kernel": rng.choice(kernels), "to": rule(), "enlarge_kernel": enlarge_kernel}
+
+    def other():
+        position = rng.choice(["center", "top_left"])
+        offset = rng.choice(["round_half_even", "floor", "ceil"])
+        if_smaller = rng.choice(["pad_odd_after", "pad_odd_before", "pad_after", "keep"])
+        margins = {side: rng.randint(-1, 5) for side in ("top", "bottom", "left", "right")}
+        gray = rng.choice(["pillow", "opencv", "torchvision_tensor", "torchvision_v2_tensor"])
+        return rng.choice(
+            [
+                {"op": "center_crop", "size": size(), "offset": offset, "if_smaller": if_smaller, "fill": fill()},
+                {"op": "crop", "size": size(), "top": rng.randint(-2, 1), "left": rng.randint(-2, 1), "fill": fill()},
+                {"op": "pad", **margins, "fill": fill()},
+                {
+                    "op": "pad_to_size",
+                    "size": size(),
+                    "position": position,
+                    "stride": rng.choice([None, 8]),
+                    "fill": fill(),
+                },
+                {"op": "pad_to_multiple", "multiple": rng.randint(1, 16), "position": position, "fill": fill()},
+                {"op": "grayscale", "formula": gray},
+            ]
+        )
+
+    steps = [resize() if rng.random() < 0.45 else other() for _ in range(rng.randint(0, most_steps))]
+    dtype, channels = rng.choice(["float32", "float32", "float16", "uint8"]), rng.choice(["rgb", "rgb", "bgr", "gray"])
+    if channels == "gray":
+        steps.append({"op": "grayscale", "formula": "pillow"})
+    normalize = {"formula": "none" if dtype == "uint8" else rng.choice(Formula.__args__)}
+    if normalize["formula"] != "none":
+        scale, count = 255 if "bytes" in normalize["formula"] else 1, 1 if channels == "gray" else 3
+        normalize.update({key: [rng.uniform(0.2, 0.6) * scale for _ in range(count)] for key in ("mean", "std")})
+    if dtype != "uint8" and rng.random() < 0.2:
+        steps.append({"op": "pad_to_multiple", "multiple": 8, "tensor_fill": rng.choice([0, -1.3])})
+    output = {"channels": channels, "layout": rng.choice(["chw", "chw", "hwc", "hwc_as_chw"]), "dtype": dtype}
+    return cp.Spec(steps=steps, normalize=normalize, output=output)
+
+
+def random_cases(count, seed, **options):
+    """Random specs, each with a source size that it can take and the reference backend's pipeline."""
+    rng = random.Random(seed)
+    while count:
+        pipeline = cp.Pipeline(random_spec(rng, **options), backend="reference")
+        size = rng.choice(source_sizes(4, rng.random()))
+        try:
+            if max(pipeline.geometry(size).model_size) > 600:
+                continue
+        except cp.InputError:
+            continue
+        count -= 1
+        yield pipeline, size, rng
+
+
+def run(*command, cwd=ROOT, status=0, env=None, timeout=900):
+    """A real process. Returns all that it printed."""
+    done = subprocess.run(
+        [str(part) for part in command],
+        cwd=cwd,
+        env={**os.environ, **(env or {})},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
+        timeout=timeout,
+    )
+    assert done.returncode == status, done.stdout[-6000:]
+    return done.stdout
+
+
+def python(*arguments, **options):
+    return run(sys.executable, *arguments, **options)
+
+
+def environment(name):
+    """The bin folder of one of the virtual environments that scripts/environment builds."""
+    return Path(run(ROOT / "scripts" / "environment", name).splitlines()[-1]) / "bin"

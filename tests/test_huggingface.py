@@ -1,0 +1,61 @@
+"""from_huggingface against transformers' processors, on both of their backends."""
+
+import pytest
+import transformers
+from PIL import Image
+from support import assert_identical, image, source_sizes
+
+import consistent_preproc as cp
+
+PROCESSORS = [
+    ("ViT", {"size": {"height": 30, "width": 41}}),
+    ("ViT", {"size": {"height": 30, "width": 41}, "do_normalize": False, "resample": 0}),
+    ("ViT", {"size": {"height": 30, "width": 41}, "do_normalize": False, "do_rescale": False}),
+    ("CLIP", {"size": {"shortest_edge": 32}, "crop_size": {"height": 32, "width": 32}}),
+    ("Bit", {"size": {"shortest_edge": 30}, "crop_size": {"height": 35, "width": 33}}),
+    ("ConvNext", {"size": {"shortest_edge": 32}, "crop_pct": 0.875}),
+    ("ConvNext", {"size": {"shortest_edge": 384}}),
+    ("Detr", {"size": {"shortest_edge": 80, "longest_edge": 133}}),
+    ("Detr", {"size": {"max_height": 80, "max_width": 90}, "pad_size": {"height": 96, "width": 96}}),
+    ("Siglip", {"size": {"height": 24, "width": 24}}),
+]
+
+
+def assert_equals_processor(pipeline, processor, sizes):
+    for size in sizes:
+        picture = Image.fromarray(image(*size))
+        assert_identical(pipeline(picture), processor(picture, return_tensors="pt")["pixel_values"][0], size)
+
+
+@pytest.mark.parametrize("backend", ["", "Pil"])
+@pytest.mark.parametrize(("family", "options"), PROCESSORS)
+def test_processors(family, options, backend):
+    processor = getattr(transformers, f"{family}ImageProcessor{backend}")(**options)
+    assert_equals_processor(cp.from_huggingface(processor), processor, source_sizes(300))
+
+
+def test_a_folder_takes_either_backend(tmp_path, cli):
+    transformers.CLIPImageProcessor().save_pretrained(tmp_path / "clip")
+    assert cp.from_huggingface(tmp_path / "clip").spec.steps[0].kernel == "torch.bicubic"
+    cli("init", "--from-huggingface", "clip", "--set", "backend=pil", "--pillow", "11", "-o", "clip.json")
+    assert cp.load("clip.json").spec.steps[0].kernel == "pillow.bicubic"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("backend", ["torchvision", "pil"])
+@pytest.mark.parametrize(
+    "name", ["google/vit-base-patch16-224", "facebook/dinov2-small", "microsoft/resnet-50", "facebook/detr-resnet-50"]
+)
+def test_hub_names(name, backend):
+    processor = transformers.AutoImageProcessor.from_pretrained(name, backend=backend)
+    pipeline = cp.from_huggingface(name, backend=backend)
+    assert_equals_processor(pipeline, processor, [(375, 500), (194, 500), (640, 427), (31, 17)])
+
+
+def test_refusals(tmp_path):
+    with pytest.raises(cp.UnsupportedError, match="MobileViTImageProcessor"):
+        cp.from_huggingface(transformers.MobileViTImageProcessor())
+    with pytest.raises(cp.UnsupportedError, match="rescale_factor"):
+        cp.from_huggingface(transformers.ViTImageProcessor(rescale_factor=1 / 256))
+    with pytest.raises(cp.InputError, match="no image processor"):
+        cp.from_huggingface(tmp_path)
