@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from .checks.golden import verify
     from .checks.parity import check_parity
     from .checks.report import Report
+    from .exporting.ckit import export_c
     from .exporting.export import export
     from .exporting.golden import make_golden
     from .importers import from_huggingface, from_mmengine, from_timm, from_torchvision
@@ -40,6 +41,7 @@ _LAZY = {
     "Report": "checks.report",
     "check_parity": "checks.parity",
     "export": "exporting.export",
+    "export_c": "exporting.ckit",
     "from_huggingface": "importers",
     "from_mmengine": "importers",
     "from_timm": "importers",
@@ -68,6 +70,7 @@ __all__ = [
     "check_parity",
     "decode",
     "export",
+    "export_c",
     "from_huggingface",
     "from_mmengine",
     "from_timm",

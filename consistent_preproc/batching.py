@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import _thread
+import itertools
 import os
-import threading
+import queue
 from typing import Any, Callable, Sequence
 
 import numpy as np
@@ -20,29 +22,30 @@ def thread_count(threads: int | None, jobs: int) -> int:
     return min(int(threads), jobs)
 
 
-def run_jobs(job: Callable[[int], None], indices: range, threads: int, noun: str) -> None:
+def run_jobs(job: Callable[[int], None], count: int, threads: int, noun: str) -> None:
     """Calls `job` for each index. Of several failures the first by index is raised, however threads ran.
 
     The threads last for this call only, so a fork never inherits a pool without its workers.
     """
-    waiting = iter(indices)
+    # A stretch each, and then what is left of the others'. Taking turns would have them fault the same new pages.
+    stretches = [iter(range(count * k // threads, count * (k + 1) // threads)) for k in range(threads)]
     failures: dict[int, BaseException] = {}
+    finished: queue.SimpleQueue[None] = queue.SimpleQueue()
 
-    def work() -> None:
-        for index in waiting:
+    def work(own: int) -> None:
+        for index in itertools.chain(*stretches[own:], *stretches[:own]):
             try:
-                job(index)
+                if not failures or index < min(failures.copy()):
+                    job(index)
             except BaseException as error:
                 failures[index] = error
-            if failures:
-                return
+        finished.put(None)
 
-    helpers = [threading.Thread(target=work) for _ in range(min(threads, len(indices)) - 1)]
-    for helper in helpers:
-        helper.start()
-    work()
-    for helper in helpers:
-        helper.join()
+    for helper in range(1, threads):
+        _thread.start_new_thread(work, (helper,))  # Thread.start() would wait for it, as long as three images take
+    work(0)
+    for _ in stretches:
+        finished.get()
     if failures:
         index = min(failures)
         error = failures[index]

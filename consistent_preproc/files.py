@@ -10,7 +10,7 @@ import shutil
 import sys
 import uuid
 from pathlib import Path
-from typing import Iterator, Union
+from typing import Callable, Iterator, Union
 
 from .bounds import limits
 from .errors import InputError, WriteError, first_line
@@ -93,8 +93,10 @@ def new_folder(path: PathLike) -> Iterator[Path]:
             os.replace(scratch, target)
 
 
-def check_replaceable(path: PathLike, *, overwrite: bool, marker: str, what: str) -> None:
-    """Refuse to replace a folder unasked, or at all unless the file `marker` shows that it is ours."""
+def check_replaceable(
+    path: PathLike, *, overwrite: bool, marker: str, what: str, is_ours: Callable[[str], bool]
+) -> None:
+    """Refuse to replace a folder unasked, or at all unless it has the file `marker` and nothing of the user's."""
     folder = as_path(path)
     with _reporting(folder):
         if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
@@ -103,6 +105,9 @@ def check_replaceable(path: PathLike, *, overwrite: bool, marker: str, what: str
             raise InputError(f"{folder} exists and is not {what}; choose a new or empty folder")
         if not overwrite:
             raise InputError(f"{folder} already holds {what}; replace it with --overwrite (overwrite=True)")
+        for file in sorted(folder.rglob("*")):
+            if not (file.is_dir() or file.name == ".DS_Store" or is_ours(file.relative_to(folder).as_posix())):
+                raise InputError(f"{file}: is no part of {what}, and overwriting would delete it; move it out")
 
 
 @contextlib.contextmanager

@@ -170,14 +170,14 @@ class Pipeline:
             def fill_slot(index: int) -> None:
                 self.run_frame(frame_at(index), stacked[index])
 
-            run_jobs(fill_slot, range(count), threads, noun)
+            run_jobs(fill_slot, count, threads, noun)
             return stacked
         tensors: dict[int, np.ndarray] = {}
 
         def keep(index: int) -> None:
             tensors[index] = self.run_frame(frame_at(index))
 
-        run_jobs(keep, range(count), threads, noun)
+        run_jobs(keep, count, threads, noun)
         ordered = [tensors[index] for index in range(count)]
         for index, tensor in enumerate(ordered):
             if tensor.shape != ordered[0].shape and not pad:

@@ -22,7 +22,7 @@ IMAGENET = GOLDEN / "torchvision-imagenet"
 
 def test_the_shipped_bundles_pass_and_are_small(cli):
     printed = cli("verify-golden", "--json", "result.json")
-    assert "0 of 25 top-1 predictions changed" in printed
+    assert "0 of 26 top-1 predictions changed" in printed
     assert printed.count("\n") < 24
     with open("result.json") as result:
         assert len(json.load(result)["bundles"]) == len(cp.KERNELS) + 3

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-import importlib
+import functools
+import importlib.util
 from typing import Mapping
 
 from ..errors import InputError, choice
 from ..spec import Spec
 from .base import Backend
 
-_CLASSES = {"reference": "ReferenceBackend"}
+_CLASSES = {"native": "NativeBackend", "reference": "ReferenceBackend"}
 BACKENDS = tuple(_CLASSES)
 
 
+@functools.lru_cache(maxsize=None)
 def default_backend() -> str:
-    return "reference"
+    """Native wherever it was built. One that is there but does not load is an error, not a reason to slow down."""
+    return "native" if importlib.util.find_spec("consistent_preproc._native") else "reference"
 
 
 def make_backend(name: str | None, spec: Spec, options: Mapping[str, str]) -> Backend:

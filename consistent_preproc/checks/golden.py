@@ -32,6 +32,7 @@ def verify(
     model: PathLike | bool = True,
     provider: str | None = None,
     device: str | None = None,
+    isa: str | None = None,
     precision: str | None = None,
 ) -> Report:
     """Checks a bundle. A mismatch is data in the report; bad input and a damaged bundle raise.
@@ -48,11 +49,11 @@ def verify(
     function = None if candidate is None else load_candidate(candidate)
     opened = Bundle(bundle)
     runs_model = model is not False and opened.manifest.model is not None
-    options = {"device": device} if device else {}
+    options = {name: value for name, value in (("device", device), ("isa", isa)) if value}
     if provider and (str(backend).lower() == "onnx" or not runs_model):
-        if is_theirs:
-            raise InputError("a provider was given, but no ONNX model is being run")
         options["provider"] = provider
+    if options and is_theirs:
+        raise InputError(f"{' and '.join(options)} would have no effect on a candidate or a folder of tensors")
 
     model_checks, parity, notes = _check_model(opened, model, provider, precision)
     whole = _WholePipeline(opened, parity)

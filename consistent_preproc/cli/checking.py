@@ -39,6 +39,7 @@ def verify_golden(
     no_model: bool = typer.Option(False, "--no-model", help="Leave the model out."),
     provider: Optional[str] = _PROVIDER_OPTION,
     device: Optional[str] = typer.Option(None, metavar="NAME", help="For --backend torch, such as cuda."),
+    isa: Optional[str] = typer.Option(None, metavar="scalar|avx2|neon", help="For --backend native."),
     precision: Optional[str] = _PRECISION_OPTION,
     json_file: Optional[Path] = JSON_OPTION,
 ) -> None:
@@ -48,7 +49,7 @@ def verify_golden(
     Example:
       verify-golden bundle --candidate deploy:preprocess
     """
-    options: Any = {"backend": backend, "provider": provider, "device": device, "precision": precision}
+    options: Any = {"backend": backend, "provider": provider, "device": device, "isa": isa, "precision": precision}
     with replacing_stale_results(json_file):
         if model and no_model:
             raise InputError("--model and --no-model contradict each other")

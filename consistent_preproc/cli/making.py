@@ -205,3 +205,23 @@ def make_golden(
         (str(bundle), "bold"),
         f": spec {pipeline.fingerprint[:12]}, {probes} probes and {len(cases) - probes} of your images",
     )
+
+
+def export_c(
+    bundle: Path = typer.Argument(..., metavar="BUNDLE", help="The bundle whose spec and cases go into the kit."),
+    folder: Path = typer.Argument(..., metavar="DIR", help="The folder to write."),
+    overwrite: bool = OVERWRITE_OPTION,
+) -> None:
+    """Write the C kit: a CMake project for devices without Python, with its own verify_golden.
+
+    \b
+    Example:
+      consistent-preproc export-c bundle kit
+    """
+    from ..exporting.ckit import export_c as write_kit
+
+    write_kit(bundle, folder, overwrite=overwrite)
+    say(
+        (str(folder), "bold"),
+        f": cmake -S {folder} -B {folder}/build && cmake --build {folder}/build && {folder}/build/verify_golden",
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import os
 import shutil
@@ -58,27 +59,20 @@ def make_golden(
 @contextlib.contextmanager
 def new_bundle(folder: PathLike, images: Images, overwrite: bool) -> Iterator[tuple[Path, list[ImageFile]]]:
     """A scratch folder that becomes the bundle if all goes well, and the images to record in it."""
-    check_replaceable(folder, overwrite=overwrite, marker=SEAL, what="a bundle")
-    if (as_path(folder) / SEAL).is_file():
-        _refuse_to_lose_files(as_path(folder))
+
+    @functools.lru_cache(maxsize=1)
+    def old_manifest() -> bytes:
+        path = as_path(folder) / MANIFEST
+        return read_bytes(path) if path.is_file() else b""
+
+    def is_ours(name: str) -> bool:
+        # Searched as text, so that a bundle can be replaced even when its manifest is damaged.
+        return name in _RESERVED or json.dumps(name).encode() in old_manifest()
+
+    check_replaceable(folder, overwrite=overwrite, marker=SEAL, what="a bundle", is_ours=is_ours)
     found = [] if images is None else find_images(images)
     with new_folder(folder) as scratch:
         yield scratch, found
-
-
-def _refuse_to_lose_files(bundle: Path) -> None:
-    """Overwriting replaces the whole folder, which must then hold nothing but the old bundle."""
-    # Searched as text, so that a bundle can be replaced even when its manifest is damaged.
-    listed = read_bytes(bundle / MANIFEST) if (bundle / MANIFEST).is_file() else b""
-    for path in sorted(bundle.rglob("*")):
-        name = path.relative_to(bundle).as_posix()
-        if (
-            path.is_file()
-            and path.name != ".DS_Store"
-            and name not in _RESERVED
-            and json.dumps(name).encode() not in listed
-        ):
-            raise InputError(f"{path}: is no part of the old bundle, and overwriting would delete it; move it out")
 
 
 class ModelRecording:

@@ -1,0 +1,102 @@
+/* Image preprocessing with the same bytes as in training. C99, with no dependency but libm.
+ *
+ * No function allocates, or keeps state between calls. Threads may share a spec and an image, and each needs
+ * a workspace of its own. Compile with -ffp-contract=off: a fused multiply-add changes the bytes.
+ */
+#ifndef CONSISTENT_PREPROC_H
+#define CONSISTENT_PREPROC_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "cp_spec.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum {
+    CP_OK,
+    CP_ERROR_NULL,
+    CP_ERROR_SPEC,
+    CP_ERROR_IMAGE,
+    CP_ERROR_BOX,
+    CP_ERROR_NOTHING_LEFT,
+    CP_ERROR_TOO_LARGE,
+    CP_ERROR_TENSOR_SIZE,
+    CP_ERROR_WORKSPACE_SIZE,
+    CP_ERROR_ISA
+} cp_status;
+
+/* One sentence on what went wrong. */
+const char *cp_status_message(cp_status status);
+
+typedef enum {
+    CP_FORMAT_RGB,
+    CP_FORMAT_BGR,
+    CP_FORMAT_RGBA, /* the fourth byte is ignored, so this is RGBx too */
+    CP_FORMAT_BGRA,
+    CP_FORMAT_GRAY,
+    CP_FORMAT_NV12, /* planes Y and UV */
+    CP_FORMAT_I420, /* planes Y, U and V */
+    CP_FORMAT_YUYV,
+    CP_FORMAT_UYVY
+} cp_format;
+
+typedef enum { CP_YUV_BT601_LIMITED, CP_YUV_BT601_FULL, CP_YUV_BT709_LIMITED, CP_YUV_BT709_FULL } cp_yuv;
+
+typedef struct {
+    cp_format format;
+    cp_size size;
+    const uint8_t *planes[3];
+    ptrdiff_t strides[3]; /* bytes from one row to the next; may be negative */
+    cp_yuv yuv;           /* for the YUV formats */
+} cp_image;
+
+/* Pixel edges: the first pixel spans 0 to 1. */
+typedef struct {
+    double x1, y1, x2, y2;
+} cp_box;
+
+typedef enum { CP_ISA_BEST, CP_ISA_SCALAR, CP_ISA_AVX2, CP_ISA_NEON } cp_isa;
+
+/* The name of the instruction set that `isa` selects on this CPU, or NULL if it can't run here. */
+const char *cp_isa_name(cp_isa isa);
+
+typedef struct {
+    void *memory; /* of any alignment; its content means nothing between calls */
+    size_t bytes;
+    cp_isa isa; /* every instruction set gives the same bytes */
+} cp_workspace;
+
+typedef struct {
+    cp_size size; /* of the tensor */
+    size_t tensor_bytes;
+    size_t workspace_bytes;
+} cp_needs;
+
+/* What one image, or one crop, of this size needs. */
+cp_status cp_measure(const cp_spec *spec, cp_size source, cp_needs *needs);
+
+/* The most that any image or crop up to this size needs. It tries every size, so call it once, at start-up. */
+cp_status cp_measure_up_to(const cp_spec *spec, cp_size largest, cp_needs *needs);
+
+/* Writes the image's tensor. `tensor_bytes` is the room at `tensor`. On an error nothing is written. */
+cp_status cp_preprocess(const cp_spec *spec, const cp_image *image, const cp_workspace *workspace, void *tensor,
+                        size_t tensor_bytes);
+
+/* The same for a crop, as Pillow takes it: edges are rounded half to even, and outside the image is black. */
+cp_status cp_preprocess_crop(const cp_spec *spec, const cp_image *image, cp_box box, const cp_workspace *workspace,
+                             void *tensor, size_t tensor_bytes);
+
+/* The size of that crop. */
+cp_status cp_crop_size(cp_box box, cp_size *size);
+
+/* Moves boxes from the tensor's coordinates to the source's, in place. `clip` keeps them inside the source. */
+cp_status cp_boxes_to_source(const cp_spec *spec, cp_size source, cp_box *boxes, size_t count, int clip);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

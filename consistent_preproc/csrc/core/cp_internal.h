@@ -1,0 +1,181 @@
+/* What the core's files share. Arrays of two are indexed by axis: 0 is vertical. */
+#ifndef CP_INTERNAL_H
+#define CP_INTERNAL_H
+
+#include "consistent_preproc.h"
+
+#ifdef __FAST_MATH__
+#error "-ffast-math changes the bytes"
+#endif
+
+#if defined(__x86_64__) && defined(__GNUC__)
+#define CP_HAS_AVX2 1
+#elif defined(__aarch64__) && defined(__GNUC__)
+#define CP_HAS_NEON 1
+#endif
+
+#define CP_STRIP 32     /* rows that are transposed together, so that a SIMD lane is a row */
+#define CP_LIMB_BITS 11 /* a 22-bit weight is two limbs that fit 16-bit multiplies */
+#define CP_YUV_BITS 20
+
+static inline int32_t cp_min(int32_t a, int32_t b) { return a < b ? a : b; }
+static inline int32_t cp_max(int32_t a, int32_t b) { return a > b ? a : b; }
+static inline int32_t cp_clamp(int32_t value, int32_t low, int32_t high) { return cp_min(cp_max(value, low), high); }
+
+/* value >> bits as a byte. A negative value is never shifted, which C leaves to the compiler. */
+static inline uint8_t cp_to_byte(int32_t value, int bits) { return (uint8_t)cp_min(cp_max(value, 0) >> bits, 255); }
+
+/* Hands out a workspace. With no memory it only counts, so measuring and running can't disagree. */
+typedef struct {
+    uint8_t *memory;
+    uint64_t used;
+} cp_arena;
+
+static inline void *cp_take(cp_arena *arena, uint64_t bytes) {
+    void *start = arena->memory ? arena->memory + arena->used : NULL;
+    arena->used += (bytes + 63) / 64 * 64;
+    return start;
+}
+
+/* geometry.c: mirrors the Python planner */
+
+/* `source` pixels from `skip` on become `target`, of which `kept` from `first` on are computed.
+ * They are placed `before` pixels into an output of length `output`. */
+typedef struct {
+    int32_t skip, source, target, first, kept, before, output;
+} cp_axis;
+
+/* As many steps as one trip over the pixels can do: cut, gray, resize, cut, pad. */
+typedef struct {
+    cp_axis axis[2];
+    int32_t gray;
+    cp_kernel kernel;
+    const cp_step *padding;
+    int is_last;
+} cp_pass;
+
+cp_status cp_check_spec(const cp_spec *spec);
+/* Takes steps from `*next_step` on, and turns `*size` from the pass's input size into its output size. */
+cp_status cp_next_pass(const cp_spec *spec, int32_t *next_step, cp_size *size, cp_pass *pass);
+
+/* taps.c: mirrors the Python kernels */
+
+typedef enum {
+    CP_PICK,
+    CP_ROUND_EACH_PASS,
+    CP_ROUND_ONCE,
+    CP_TRUNCATE_ROWS,
+    CP_BLOCK_MEAN,
+    CP_FLOAT_SUM
+} cp_arithmetic;
+
+/* Output i reads count[i] pixels from first[i] on. Only OpenCV's taps reach beyond an edge, and are moved onto it. */
+typedef struct {
+    int32_t outputs, width; /* weights are `width` apart, and zero beyond each count */
+    int32_t start, end;     /* the source pixels that are read */
+    int bits;
+    int32_t *first, *count;
+    int16_t *low, *high; /* weight = low + high * 2^CP_LIMB_BITS; `high` is NULL where `low` holds it all */
+    float *real;         /* in their place for CP_FLOAT_SUM */
+} cp_taps;
+
+typedef struct {
+    cp_arithmetic arithmetic;
+    int vertical_first;
+    cp_taps down, across;
+} cp_filter;
+
+void cp_plan_filter(const cp_pass *pass, cp_arena *arena, cp_filter *filter);
+
+/* scalar.c, avx2.c and neon.c: the inner loops. None reads or writes beyond the lengths that it is given. */
+
+typedef struct {
+    int32_t bytes, channels, offset[3]; /* of a pixel: its size, 1 or 3, and where R, G and B are */
+} cp_pixel;
+
+typedef struct {
+    int32_t black, luma, red_v, green_u, green_v, blue_u;
+} cp_yuv_rule;
+
+typedef struct {
+    const char *name;
+    /* columns[b * CP_STRIP + r] = rows[r][skip + b], and back */
+    void (*to_columns)(const uint8_t *const *rows, size_t skip, size_t bytes, uint8_t *columns);
+    void (*to_rows)(const uint8_t *columns, size_t bytes, uint8_t *rows, size_t stride);
+    /* Outputs `from` up to `to`, from columns that begin at pixel first[from], into one plane per channel. */
+    void (*sum_columns)(const uint8_t *columns, const cp_pixel *pixel, const cp_taps *taps, int32_t from, int32_t to,
+                        uint8_t *planes);
+    /* Output row `y`, from one row per tap. */
+    void (*sum_rows)(const uint8_t *const *rows, size_t bytes, const cp_taps *taps, int32_t y, uint8_t *out);
+    /* OpenCV's linear kernel: outputs from `from` on, of a row that begins at taps->start, and then two such rows. */
+    void (*linear_across)(const uint8_t *row, const cp_pixel *pixel, const cp_taps *taps, int32_t from,
+                          int16_t *planes);
+    void (*linear_down)(const int16_t *upper, const int16_t *lower, const int16_t *weights, size_t count, uint8_t *out);
+    /* An even number of pixels, to four bytes each. */
+    void (*nv12_to_rgbx)(const uint8_t *y, const uint8_t *uv, size_t count, const cp_yuv_rule *rule, uint8_t *out);
+} cp_loops;
+
+extern const cp_loops cp_scalar_loops, cp_avx2_loops, cp_neon_loops;
+
+/* Where the block that covers byte `next` starts, so that it ends inside `bytes`. */
+static inline size_t cp_block_start(size_t next, size_t block, size_t bytes) {
+    return next + block <= bytes ? next : bytes - block;
+}
+
+static inline void cp_yuv_to_rgb(int32_t y, int32_t u, int32_t v, const cp_yuv_rule *rule, uint8_t *rgb) {
+    const int32_t luma = cp_max(y - rule->black, 0) * rule->luma + (1 << (CP_YUV_BITS - 1));
+    rgb[0] = cp_to_byte(luma + rule->red_v * (v - 128), CP_YUV_BITS);
+    rgb[1] = cp_to_byte(luma + rule->green_u * (u - 128) + rule->green_v * (v - 128), CP_YUV_BITS);
+    rgb[2] = cp_to_byte(luma + rule->blue_u * (u - 128), CP_YUV_BITS);
+}
+
+/* source.c: a pass's input, row by row */
+
+typedef struct {
+    const cp_image *image;
+    const cp_loops *loops;
+    int32_t top, left; /* where the pass's first pixel lies in the image, or outside it */
+    int32_t gray;
+    int in_place; /* rows need no conversion, and so no buffer */
+    cp_pixel pixel;
+} cp_source;
+
+#define CP_CONVERTED_BYTES 4 /* the most that a pixel takes in a row's buffer */
+
+cp_status cp_check_image(const cp_image *image);
+void cp_open_source(cp_source *source, const cp_image *image, int32_t top, int32_t left, const cp_pass *pass,
+                    const cp_loops *loops);
+/* Pixels `start` up to `end` of a row, laid out as source->pixel says: in the image itself, or in `buffer`. */
+const uint8_t *cp_read_row(const cp_source *source, int32_t y, int32_t start, int32_t end, uint8_t *buffer);
+
+/* sink.c: a pass's output, through the table and into the layout */
+
+typedef struct {
+    const cp_spec *form; /* its steps don't matter here */
+    const cp_pass *pass;
+    uint8_t *tensor;
+} cp_sink;
+
+/* A row of kept pixels, with its padding. Channel c of pixel x is row[x * pixel->bytes + pixel->offset[c]]. */
+void cp_write_row(const cp_sink *sink, int32_t y, const uint8_t *row, const cp_pixel *pixel);
+void cp_write_padding_rows(const cp_sink *sink);
+
+/* two_pass.c and row_by_row.c: with an arena that has no memory, these only measure, and use no source or sink. */
+
+void cp_resize_in_two_passes(const cp_pass *pass, const cp_filter *filter, const cp_source *source, const cp_sink *sink,
+                             cp_arena *arena);
+void cp_resize_row_by_row(const cp_pass *pass, const cp_filter *filter, const cp_source *source, const cp_sink *sink,
+                          cp_arena *arena);
+
+/* One plane of `width` bytes per channel. */
+static inline cp_pixel cp_planes(int32_t channels, int32_t width) {
+    const int32_t step = channels == 3 ? width : 0;
+    const cp_pixel pixel = {1, channels, {0, step, 2 * step}};
+    return pixel;
+}
+
+/* preprocess.c: cp_preprocess on a window of the image, which may reach beyond it */
+cp_status cp_preprocess_window(const cp_spec *spec, const cp_image *image, int32_t top, int32_t left, cp_size size,
+                               const cp_workspace *workspace, void *tensor, size_t tensor_bytes);
+
+#endif

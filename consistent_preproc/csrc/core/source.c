@@ -1,0 +1,124 @@
+/* Rows of RGB or gray pixels from any format. Only the pixels that are asked for are converted. */
+#include <string.h>
+
+#include "cp_internal.h"
+
+/* As plan/color.py computes them. The first are OpenCV's. */
+static const cp_yuv_rule YUV_RULES[] = {
+    [CP_YUV_BT601_LIMITED] = {16, 1220542, 1673527, -409993, -852492, 2116026},
+    [CP_YUV_BT601_FULL] = {0, 1048576, 1470104, -360853, -748826, 1858077},
+    [CP_YUV_BT709_LIMITED] = {16, 1220945, 1879825, -223607, -558796, 2215014},
+    [CP_YUV_BT709_FULL] = {0, 1048576, 1651297, -196424, -490864, 1945738},
+};
+
+static const cp_pixel PACKED[] = {
+    [CP_FORMAT_RGB] = {3, 3, {0, 1, 2}},  [CP_FORMAT_BGR] = {3, 3, {2, 1, 0}},  [CP_FORMAT_RGBA] = {4, 3, {0, 1, 2}},
+    [CP_FORMAT_BGRA] = {4, 3, {2, 1, 0}}, [CP_FORMAT_GRAY] = {1, 1, {0, 0, 0}},
+};
+
+static int is_packed(cp_format format) { return format <= CP_FORMAT_GRAY; }
+
+/* The layout of a row before any conversion to gray. */
+static const cp_pixel *color_pixel(cp_format format) { return &PACKED[is_packed(format) ? format : CP_FORMAT_RGBA]; }
+
+cp_status cp_check_image(const cp_image *image) {
+    if (!image) return CP_ERROR_NULL;
+    const cp_format format = image->format;
+    const int32_t height = image->size.height, width = image->size.width;
+    if ((unsigned)format > CP_FORMAT_UYVY || height < 1 || width < 1) return CP_ERROR_IMAGE;
+    if (height > CP_LARGEST_SIDE || width > CP_LARGEST_SIDE) return CP_ERROR_TOO_LARGE;
+    const int planes = format == CP_FORMAT_NV12 ? 2 : format == CP_FORMAT_I420 ? 3 : 1;
+    if (!is_packed(format) && ((unsigned)image->yuv > CP_YUV_BT709_FULL || width % 2 || (planes > 1 && height % 2)))
+        return CP_ERROR_IMAGE;
+    for (int p = 0; p < planes; p++) {
+        const ptrdiff_t row = is_packed(format)  ? width * PACKED[format].bytes
+                              : planes == 1      ? width * 2
+                              : planes == 3 && p ? width / 2
+                                                 : width;
+        if (!image->planes[p]) return CP_ERROR_NULL;
+        if (image->strides[p] < row && image->strides[p] > -row) return CP_ERROR_IMAGE;
+    }
+    return CP_OK;
+}
+
+void cp_open_source(cp_source *source, const cp_image *image, int32_t top, int32_t left, const cp_pass *pass,
+                    const cp_loops *loops) {
+    top += pass->axis[0].skip;
+    left += pass->axis[1].skip;
+    const int is_inside = top >= 0 && top + pass->axis[0].source <= image->size.height && left >= 0 &&
+                          left + pass->axis[1].source <= image->size.width;
+    const cp_pixel pixel = pass->gray ? PACKED[CP_FORMAT_GRAY] : *color_pixel(image->format);
+    *source =
+        (cp_source){image, loops, top, left, pass->gray, is_inside && is_packed(image->format) && !pass->gray, pixel};
+}
+
+static const uint8_t *row_of(const cp_image *image, int plane, int32_t y) {
+    return image->planes[plane] + y * image->strides[plane];
+}
+
+static void convert_yuv(const cp_source *source, int32_t y, int32_t start, int32_t end, uint8_t *out) {
+    const cp_image *image = source->image;
+    const cp_yuv_rule *rule = &YUV_RULES[image->yuv];
+    const uint8_t *luma = row_of(image, 0, y), *u, *v;
+    int32_t luma_step = 1, chroma_step = 1;
+    if (image->format == CP_FORMAT_I420) {
+        u = row_of(image, 1, y / 2);
+        v = row_of(image, 2, y / 2);
+    } else if (image->format == CP_FORMAT_NV12) {
+        u = row_of(image, 1, y / 2);
+        v = u + 1;
+        chroma_step = 2;
+    } else {
+        u = luma + (image->format == CP_FORMAT_YUYV);
+        v = u + 2;
+        luma += image->format == CP_FORMAT_UYVY;
+        luma_step = 2;
+        chroma_step = 4;
+    }
+    for (int32_t x = start; x < end;) {
+        uint8_t *rgbx = out + (size_t)(x - start) * 4;
+        const int32_t paired = image->format == CP_FORMAT_NV12 && x % 2 == 0 ? (end - x) / 2 * 2 : 0;
+        if (paired)
+            source->loops->nv12_to_rgbx(luma + x, u + x, (size_t)paired, rule, rgbx);
+        else
+            cp_yuv_to_rgb(luma[x * luma_step], u[x / 2 * chroma_step], v[x / 2 * chroma_step], rule, rgbx);
+        x += cp_max(paired, 1);
+    }
+}
+
+static uint8_t gray_of(int32_t formula, int32_t red, int32_t green, int32_t blue) {
+    if (formula == CP_FORMULA_PILLOW) return (uint8_t)((19595 * red + 38470 * green + 7471 * blue + 32768) >> 16);
+    if (formula == CP_FORMULA_OPENCV) return (uint8_t)((9798 * red + 19235 * green + 3735 * blue + 16384) >> 15);
+    float total = 0.2989f * (float)red;
+    if (formula == CP_FORMULA_TORCHVISION_TENSOR)
+        return (uint8_t)(total + 0.587f * (float)green + 0.114f * (float)blue);
+    /* v2 uses fused multiply-adds, whose products are exact, as these are in double. */
+    total = (float)(total + (double)0.587f * green);
+    return (uint8_t)(float)(total + (double)0.114f * blue);
+}
+
+const uint8_t *cp_read_row(const cp_source *source, int32_t y, int32_t start, int32_t end, uint8_t *buffer) {
+    const cp_image *image = source->image;
+    const cp_pixel pixel = *color_pixel(image->format);
+    const size_t bytes = (size_t)pixel.bytes, count = (size_t)(end - start);
+    y += source->top;
+    start += source->left;
+    end += source->left;
+    if (source->in_place) return row_of(image, 0, y) + (size_t)start * bytes;
+
+    const int32_t from = cp_max(start, 0), to = cp_min(end, image->size.width);
+    const int is_black = y < 0 || y >= image->size.height || from >= to;
+    if (is_black || from > start || to < end) memset(buffer, 0, count * bytes);
+    if (is_black) return buffer;
+    uint8_t *inside = buffer + (size_t)(from - start) * bytes;
+    if (is_packed(image->format))
+        memcpy(inside, row_of(image, 0, y) + (size_t)from * bytes, (size_t)(to - from) * bytes);
+    else
+        convert_yuv(source, y, from, to, inside);
+    const int32_t formula = source->gray;
+    for (size_t x = 0; formula && x < count; x++) {
+        const uint8_t *color = buffer + x * bytes;
+        buffer[x] = gray_of(formula, color[pixel.offset[0]], color[pixel.offset[1]], color[pixel.offset[2]]);
+    }
+    return buffer;
+}

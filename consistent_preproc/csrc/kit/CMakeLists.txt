@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.10)
+project(consistent_preproc C CXX)
+
+if(NOT CMAKE_BUILD_TYPE AND CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_C_STANDARD 99)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_CXX_STANDARD 11)
+
+file(GLOB core_sources core/*.c)
+add_library(consistent_preproc STATIC ${core_sources} preproc_spec.c)
+target_include_directories(consistent_preproc PUBLIC core .)
+set_target_properties(consistent_preproc PROPERTIES POSITION_INDEPENDENT_CODE ON)
+if(NOT MSVC)
+  # GCC fuses multiply-adds by default on AArch64, which changes the bytes.
+  target_compile_options(consistent_preproc PRIVATE -ffp-contract=off)
+  target_link_libraries(consistent_preproc PUBLIC m)
+endif()
+
+add_executable(verify_golden verify_golden.c)
+target_compile_definitions(verify_golden PRIVATE KIT_CASES="${PROJECT_SOURCE_DIR}/cases")
+add_executable(example example.cpp)
+foreach(program verify_golden example)
+  target_link_libraries(${program} PRIVATE consistent_preproc)
+  set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "$<1:${PROJECT_BINARY_DIR}>")
+endforeach()
+
+enable_testing()
+add_test(NAME verify_golden COMMAND verify_golden)

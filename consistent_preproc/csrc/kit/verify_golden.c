@@ -1,0 +1,139 @@
+/* Checks this build on this CPU against the recorded cases. Exits with 0, 1 on a mismatch, or 3 on a damaged case. */
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "preproc_spec.h"
+
+typedef struct {
+    const char *name;
+    size_t bytes;
+    uint32_t crc32;
+} golden_file;
+
+typedef struct {
+    const char *name;
+    golden_file pixels, tensor;
+    cp_format format;
+    cp_yuv yuv;
+    cp_size size;
+    ptrdiff_t pitch;
+    int is_crop;
+    cp_box crop;
+    cp_box in_model, in_source; /* one box, before and after it is mapped back */
+} golden_case;
+
+#include "golden_cases.h"
+
+#ifndef KIT_CASES
+#define KIT_CASES "cases"
+#endif
+
+enum { PASSED = 0, MISMATCH = 1, BAD_USAGE = 2, DAMAGED = 3, COULD_NOT_RUN = 4 };
+enum { CASE_COUNT = sizeof golden_cases / sizeof golden_cases[0], PATH_BYTES = 4096 };
+
+static void *allocate(size_t bytes) {
+    void *memory = malloc(bytes);
+    if (memory) return memory;
+    fprintf(stderr, "error: out of memory\n");
+    exit(COULD_NOT_RUN);
+}
+
+static uint32_t crc32_of(const uint8_t *bytes, size_t count) {
+    uint32_t table[256], crc = 0xFFFFFFFFu;
+    for (uint32_t i = 0; i < 256; i++) {
+        table[i] = i;
+        for (int bit = 0; bit < 8; bit++) table[i] = table[i] >> 1 ^ (table[i] & 1 ? 0xEDB88320u : 0);
+    }
+    for (size_t i = 0; i < count; i++) crc = crc >> 8 ^ table[(crc ^ bytes[i]) & 0xFF];
+    return ~crc;
+}
+
+static FILE *open_in(const char *folder, const char *name) {
+    char path[PATH_BYTES];
+    return snprintf(path, sizeof path, "%s/%s", folder, name) < PATH_BYTES ? fopen(path, "rb") : NULL;
+}
+
+static uint8_t *read_file(const char *folder, const golden_file *file) {
+    uint8_t *content = allocate(file->bytes);
+    FILE *stream = open_in(folder, file->name);
+    if (!stream || fread(content, 1, file->bytes, stream) != file->bytes || fgetc(stream) != EOF ||
+        crc32_of(content, file->bytes) != file->crc32) {
+        fprintf(stderr, "error: %s/%s is %s; copy the kit again\n", folder, file->name, stream ? "damaged" : "missing");
+        exit(DAMAGED);
+    }
+    fclose(stream);
+    return content;
+}
+
+static int maps_back(const golden_case *c, cp_size source) {
+    cp_box box = c->in_model;
+    if (cp_boxes_to_source(&preproc_spec, source, &box, 1, 0) != CP_OK) return 0;
+    const cp_box *want = &c->in_source;
+    return fabs(box.x1 - want->x1) + fabs(box.y1 - want->y1) + fabs(box.x2 - want->x2) + fabs(box.y2 - want->y2) < 1e-6;
+}
+
+/* Returns whether the case gives the recorded bytes, and says how it fails if not. */
+static int passes(const golden_case *c, cp_isa isa, const uint8_t *pixels, const uint8_t *expected) {
+    const uint8_t *chroma = c->format == CP_FORMAT_NV12 ? pixels + c->pitch * c->size.height : NULL;
+    const cp_image image = {c->format, c->size, {pixels, chroma, NULL}, {c->pitch, c->pitch, 0}, c->yuv};
+    cp_size source = c->size;
+    cp_needs needs;
+    cp_status status = c->is_crop ? cp_crop_size(c->crop, &source) : CP_OK;
+    if (status == CP_OK) status = cp_measure(&preproc_spec, source, &needs);
+    if (status != CP_OK || needs.tensor_bytes != c->tensor.bytes || !maps_back(c, source)) {
+        printf("  %s: %s\n", c->name, status ? cp_status_message(status) : "the geometry differs");
+        return 0;
+    }
+    const cp_workspace workspace = {allocate(needs.workspace_bytes), needs.workspace_bytes, isa};
+    uint8_t *tensor = allocate(needs.tensor_bytes);
+    for (size_t i = 0; i < needs.tensor_bytes; i++) tensor[i] = (uint8_t)~expected[i]; /* so that a gap can't pass */
+    status = c->is_crop ? cp_preprocess_crop(&preproc_spec, &image, c->crop, &workspace, tensor, needs.tensor_bytes)
+                        : cp_preprocess(&preproc_spec, &image, &workspace, tensor, needs.tensor_bytes);
+    const size_t size = sizeof(preproc_element), count = needs.tensor_bytes / size;
+    size_t differing = 0;
+    for (size_t i = 0; i < count; i++) differing += memcmp(tensor + i * size, expected + i * size, size) != 0;
+    if (status != CP_OK)
+        printf("  %s on %s: %s\n", c->name, cp_isa_name(isa), cp_status_message(status));
+    else if (differing)
+        printf("  %s on %s: %zu of %zu values differ\n", c->name, cp_isa_name(isa), differing, count);
+    free(tensor);
+    free(workspace.memory);
+    return status == CP_OK && !differing;
+}
+
+/* The folder "cases" beside the program if there is one, as on a device that it was copied to. */
+static const char *default_folder(const char *program, char *beside) {
+    const char *slash = strrchr(program, '/');
+    snprintf(beside, PATH_BYTES, "%.*scases", slash ? (int)(slash - program + 1) : 0, program);
+    FILE *stream = open_in(beside, golden_cases[0].pixels.name);
+    if (stream) fclose(stream);
+    return stream ? beside : KIT_CASES;
+}
+
+int main(int argc, char **argv) {
+    if (argc > 2 || (argc == 2 && argv[1][0] == '-')) {
+        fprintf(stderr, "usage: verify_golden [FOLDER OF CASES]\n");
+        return BAD_USAGE;
+    }
+    char beside[PATH_BYTES];
+    const char *folder = argc == 2 ? argv[1] : default_folder(argv[0], beside);
+    int passed[CP_ISA_NEON + 1] = {0}, result = PASSED;
+    printf("spec %.12s, cases in %s\n", PREPROC_FINGERPRINT, folder);
+    for (int i = 0; i < CASE_COUNT; i++) {
+        uint8_t *pixels = read_file(folder, &golden_cases[i].pixels),
+                *tensor = read_file(folder, &golden_cases[i].tensor);
+        for (cp_isa isa = CP_ISA_SCALAR; isa <= CP_ISA_NEON; isa++)
+            if (cp_isa_name(isa)) passed[isa] += passes(&golden_cases[i], isa, pixels, tensor);
+        free(pixels);
+        free(tensor);
+    }
+    for (cp_isa isa = CP_ISA_SCALAR; isa <= CP_ISA_NEON; isa++) {
+        if (!cp_isa_name(isa)) continue;
+        printf("%-7s %d of %d cases identical\n", cp_isa_name(isa), passed[isa], CASE_COUNT);
+        if (passed[isa] < CASE_COUNT) result = MISMATCH;
+    }
+    puts(result == PASSED ? "PASSED" : "MISMATCH: check that the core was compiled with -ffp-contract=off");
+    return result;
+}

@@ -1,0 +1,272 @@
+"""Ours beside each peer: one run, interleaved, one thread each. Start it through scripts/benchmark."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+import multiprocessing
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any, Callable, Iterator, NamedTuple
+
+import cv2
+import numpy as np
+import PIL
+import skimage.data
+import torch
+from PIL import Image
+from torchvision import transforms as v1
+from torchvision.transforms import v2
+
+import consistent_preproc as cp
+from consistent_preproc.difference import distance
+from consistent_preproc.environment import describe_environment
+from consistent_preproc.presets import IMAGENET_MEAN as MEAN
+from consistent_preproc.presets import IMAGENET_STD as STD
+
+ROUNDS, SECONDS_PER_TURN = 25, 0.03
+PIL_PEER, V2_PEER, OPENCV_PEER = "torchvision on PIL", "torchvision v2 uint8", "OpenCV"
+
+torch.set_num_threads(1)
+cv2.setNumThreads(1)
+ON_PIL = v1.Compose([v1.Resize(256), v1.CenterCrop(224), v1.ToTensor(), v1.Normalize(MEAN, STD)])
+ON_UINT8 = v2.Compose(
+    [v2.Resize(256), v2.CenterCrop(224), v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD, inplace=True)]
+)
+IMAGENET = cp.preset("torchvision-imagenet", pillow=PIL.__version__)
+
+
+class Contender:
+    """A function, called on each of its inputs in turn. They are prepared in its own native form, untimed."""
+
+    def __init__(self, function: Callable[[Any], Any], *inputs: Any, turn: float = SECONDS_PER_TURN) -> None:
+        self._turn = turn
+        self._function, self._first, self._inputs = function, inputs[0], itertools.cycle(inputs)
+
+    def result(self) -> np.ndarray:
+        return np.asarray(self._function(self._first))
+
+    def seconds_per_call(self) -> float:
+        start, calls = time.perf_counter(), 0
+        while (elapsed := time.perf_counter() - start) < self._turn:
+            self._function(next(self._inputs))
+            calls += 1
+        return elapsed / calls
+
+
+class PillowSimd:
+    """torchvision on Pillow-SIMD. It takes Pillow's name, so it runs in a process of its own, on request."""
+
+    def __init__(self, source: np.ndarray | Path) -> None:
+        context = multiprocessing.get_context("spawn")
+        self._pipe, far_end = context.Pipe()
+        sys.path.insert(0, os.environ["PILLOW_SIMD"])  # a spawned process inherits the path
+        context.Process(target=self._serve, args=(far_end, source), daemon=True).start()
+        sys.path.pop(0)
+
+    @staticmethod
+    def _serve(pipe: Any, source: np.ndarray | Path) -> None:
+        assert "post" in PIL.__version__, "this is not Pillow-SIMD"
+        contender = (
+            Contender(open_on_pil, source) if isinstance(source, Path) else Contender(ON_PIL, Image.fromarray(source))
+        )
+        with contextlib.suppress(EOFError):  # the row is done
+            while True:
+                pipe.send(getattr(contender, pipe.recv())())
+
+    def _ask(self, method: str) -> Any:
+        self._pipe.send(method)
+        return self._pipe.recv()
+
+    result = functools.partialmethod(_ask, "result")
+    seconds_per_call = functools.partialmethod(_ask, "seconds_per_call")
+
+
+class Row(NamedTuple):
+    ours: Contender
+    peers: dict[str, Any]  # the first gives the training tensor
+    targets: dict[str, float]  # the least that peer's time / ours may be
+    spec: cp.Spec | None = IMAGENET.spec  # None where the results are random, and so not compared
+
+
+def photo(height: int, width: int) -> np.ndarray:
+    return np.array(Image.fromarray(skimage.data.coffee()).resize((width, height), Image.LANCZOS))
+
+
+def open_on_pil(path: Path) -> torch.Tensor:
+    with Image.open(path) as picture:
+        return ON_PIL(picture.convert("RGB"))
+
+
+def imagenet_on_opencv(rgb: np.ndarray) -> np.ndarray:
+    height, width = (side * 256 // min(rgb.shape[:2]) for side in rgb.shape[:2])
+    top, left = round((height - 224) / 2), round((width - 224) / 2)
+    crop = cv2.resize(rgb, (width, height))[top : top + 224, left : left + 224]
+    return cv2.dnn.blobFromImageWithParams(crop, blob_parameters())[0]
+
+
+@functools.lru_cache(maxsize=1)
+def blob_parameters() -> Any:
+    parameters = cv2.dnn.Image2BlobParams()
+    parameters.scalefactor, parameters.mean = [1 / (255 * std) for std in STD], [255 * mean for mean in MEAN]
+    return parameters
+
+
+def array_row(images: list[np.ndarray], targets: dict[str, float], pipeline: cp.Pipeline = IMAGENET) -> Row:
+    peers: dict[str, Any] = {
+        PIL_PEER: Contender(ON_PIL, *map(Image.fromarray, images)),
+        # Channels-last, which is v2's fast path.
+        V2_PEER: Contender(ON_UINT8, *(torch.from_numpy(pixels).permute(2, 0, 1) for pixels in images)),
+        OPENCV_PEER: Contender(imagenet_on_opencv, *images),
+    }
+    if len(images) == 1 and pipeline is IMAGENET:
+        peers["torchvision on Pillow-SIMD"] = PillowSimd(images[0])
+    return Row(Contender(functools.partial(pipeline, format="rgb"), *images), peers, targets)
+
+
+def changing_sizes_row() -> Row:
+    # Three times as many sizes as a pipeline keeps plans for, so that every call plans.
+    large = photo(390, 510)
+    return array_row([large[: 368 + i, : 493 + j].copy() for i in range(14) for j in range(14)], {PIL_PEER: 4})
+
+
+def jpeg_row(folder: Path) -> Row:
+    path = folder / "photo.jpg"
+    Image.fromarray(photo(375, 500)).save(path, quality=90)
+    peers = {
+        PIL_PEER: Contender(open_on_pil, path),
+        OPENCV_PEER: Contender(lambda name: imagenet_on_opencv(cv2.imread(name, cv2.IMREAD_COLOR_RGB)), str(path)),
+        "torchvision on Pillow-SIMD": PillowSimd(path),
+    }
+    return Row(Contender(IMAGENET, path), peers, {PIL_PEER: 1.5})
+
+
+def yolo_row(height: int, width: int, format: str = "bgr") -> Row:
+    small, boxed = np.empty((360, 640, 3), np.uint8), np.empty((640, 640, 3), np.uint8)
+    converted = np.empty((height, width, 3), np.uint8)
+
+    def letterbox(frame: np.ndarray) -> np.ndarray:
+        bgr = frame if format == "bgr" else cv2.cvtColor(frame, cv2.COLOR_YUV2BGR_NV12, converted)
+        cv2.resize(bgr, (640, 360), small)
+        return cv2.copyMakeBorder(small, 140, 140, 0, 0, cv2.BORDER_CONSTANT, boxed, (114, 114, 114))
+
+    def as_trained(frame: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(np.ascontiguousarray(letterbox(frame)[..., ::-1].transpose(2, 0, 1))).float() / 255
+
+    frame = photo(height, width) if format == "bgr" else photo(height * 3 // 2, width)[..., 0].copy()
+    peers = {
+        "YOLOv5's own steps": Contender(as_trained, frame),
+        OPENCV_PEER: Contender(lambda frame: cv2.dnn.blobFromImage(letterbox(frame), 1 / 255, swapRB=True)[0], frame),
+    }
+    yolo = cp.preset("yolov5")
+    return Row(
+        Contender(functools.partial(yolo, format=format), frame),
+        peers,
+        {OPENCV_PEER: 1.2} if format == "bgr" else {},
+        yolo.spec,
+    )
+
+
+def batch_row() -> Row:
+    images = [photo(375, 500) for _ in range(64)]
+    # Long turns: a virtual machine's scheduler takes a while to wake a second core.
+    one, two = (Contender(functools.partial(IMAGENET.batch, format="rgb", threads=n), images, turn=0.5) for n in (1, 2))
+    return Row(two, {"one thread": one}, {"one thread": 1.7})
+
+
+def rows(folder: Path) -> dict[str, Callable[[], Row]]:
+    return {
+        "imagenet, 375x500 array": lambda: array_row([photo(375, 500)], {PIL_PEER: 5, V2_PEER: 2}),
+        "imagenet, 1080x1920 array": lambda: array_row([photo(1080, 1920)], {PIL_PEER: 8, V2_PEER: 2}),
+        "imagenet, a new size every call": changing_sizes_row,
+        "imagenet, 375x500 JPEG file": lambda: jpeg_row(folder),
+        "yolov5, 1080x1920 BGR": lambda: yolo_row(1080, 1920),
+        "yolov5, 720x1280 BGR": lambda: yolo_row(720, 1280),
+        "yolov5, 1080x1920 NV12": lambda: yolo_row(1080, 1920, "nv12"),
+        "batch of 64, two threads": batch_row,
+        "reference backend, 375x500": lambda: array_row(
+            [photo(375, 500)], {PIL_PEER: 1 / 5}, IMAGENET.with_backend("reference")
+        ),
+    }
+
+
+def measure(name: str, row: Row) -> Iterator[tuple[str, bool]]:
+    contenders = {"ours": row.ours, **row.peers}
+    results = {who: contender.result() for who, contender in contenders.items()}
+    times: dict[str, list[float]] = {who: [] for who in contenders}
+    for _ in range(ROUNDS):
+        for who, contender in contenders.items():
+            times[who].append(contender.seconds_per_call())
+    trained = results[next(iter(row.peers))]
+    for who, seconds in times.items():
+        ratio = statistics.median(theirs / ours for theirs, ours in zip(seconds, times["ours"]))
+        is_met = ratio >= row.targets.get(who, 0)
+        target = f"{row.targets[who]:.2g}x{'' if is_met else ' MISSED'}" if who in row.targets else ""
+        gap = distance(trained, results[who], row.spec) if row.spec else "random"
+        speed = "" if who == "ours" else f"{ratio:.2f}x"
+        cells = [name if who == "ours" else "", who, f"{1000 * statistics.median(seconds):.2f}", speed, target, gap]
+        yield f"| {' | '.join(map(str, cells))} |", is_met
+
+
+def in_new_process(code: str) -> float:
+    return float(subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout)
+
+
+def import_seconds() -> float:
+    code = "import numpy, time; t = time.perf_counter(); import consistent_preproc; print(time.perf_counter() - t)"
+    return statistics.median(in_new_process(code) for _ in range(7))
+
+
+def extra_megabytes(warm_up: str, work: str) -> float:
+    """How far `work` raises the peak of resident memory. Linux only."""
+    return in_new_process(f"""
+import numpy as np, consistent_preproc as cp
+pre = cp.preset("torchvision-imagenet")
+def changing(first, last, image=np.ones((700, 700, 3), np.uint8)):
+    for i in range(first, last): pre(image[: 100 + i % 599, : 100 + i % 587], format="rgb")
+def peak(): return next(int(line.split()[1]) for line in open("/proc/self/status") if "VmHWM" in line) / 1000
+{warm_up}
+before = peak()
+{work}
+print(peak() - before)""")
+
+
+def resources() -> Iterator[tuple[str, bool]]:
+    large = "image = np.ones((6000, 8000, 3), np.uint8)", "pre(image, format='rgb')"
+    for what, value, limit in (
+        ("Seconds that the import adds to NumPy's", import_seconds(), 0.2),
+        ("MB beyond the input, for a 144 MB image", extra_megabytes(*large), 144 + 8),
+        (
+            "MB gained over 100,000 calls with changing sizes",
+            extra_megabytes("changing(0, 2000)", "changing(0, 100000)"),
+            1,
+        ),
+    ):
+        yield f"| {what} | {value:.2f} | under {limit}{'' if value < limit else ' MISSED'} |", value < limit
+
+
+def main(words: list[str]) -> int:
+    print(f"{describe_environment()}, {IMAGENET.backend_description}\n")
+    print("| Work | Who | ms | Their time / ours | Target | Against the training tensor |\n|---|---|--:|--:|--:|---|")
+    missed = 0
+    with tempfile.TemporaryDirectory() as folder:
+        for name, make_row in rows(Path(folder)).items():
+            for line, is_met in measure(name, make_row()) if not words or any(word in name for word in words) else ():
+                print(line, flush=True)
+                missed += not is_met
+    if not words or "resources" in words:
+        print("\n| Resource | Measured | Target |\n|---|--:|---|")
+        for line, is_met in resources():
+            print(line, flush=True)
+            missed += not is_met
+    return int(missed > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

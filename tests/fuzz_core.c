@@ -1,0 +1,143 @@
+/* Throws wild specs, images, boxes and buffers at the C entry points. Build it with the sanitizers.
+ *
+ *   fuzz_core ROUNDS SEED
+ *
+ * Every buffer ends exactly where the call may use it. A call must give an error, or the same bytes on each
+ * instruction set whatever the workspace and the tensor held before.
+ */
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "consistent_preproc.h"
+
+#define REQUIRE(condition) \
+    if (!(condition)) return fprintf(stderr, "round %ld: %s\n", round, #condition), 1
+
+static uint64_t state;
+
+static int32_t below(int32_t bound) {
+    state = state * 6364136223846793005u + 1442695040888963407u;
+    return (int32_t)((state >> 33) % (uint64_t)bound);
+}
+
+/* Mostly from `low` up to `high`, and now and then a value at the edge of some type or limit. */
+static int32_t mostly(int32_t low, int32_t high) {
+    static const int32_t edges[] = {
+        0, -1, 255, 256, 4099, CP_LARGEST_SIDE, CP_LARGEST_SIDE + 1, -CP_LARGEST_SIDE, INT32_MAX, INT32_MIN};
+    return below(150) ? low + below(high - low) : edges[below(10)];
+}
+
+static double any_edge(int32_t base) {
+    const double odd[] = {NAN, INFINITY, -INFINITY, 1e300, CP_LARGEST_SIDE, -CP_LARGEST_SIDE};
+    return below(40) ? base + below(100) / 2.0 : odd[below(6)];
+}
+
+static cp_kernel any_kernel(int32_t lowest) {
+    const int32_t filter = mostly(lowest, CP_FILTER_COUNT);
+    return (cp_kernel){filter, mostly(0, CP_REVISION_COUNT)};
+}
+
+static cp_step any_step(void) {
+    cp_step s;
+    int32_t *fields = (int32_t *)&s;
+    for (size_t i = 0; i < sizeof s / sizeof(int32_t); i++) fields[i] = mostly(0, 4);
+    s.op = below(2) ? CP_OP_RESIZE : mostly(0, CP_OP_COUNT);
+    s.size.height = mostly(1, 70);
+    s.size.width = mostly(1, 70);
+    s.kernel = any_kernel(1);
+    s.enlarge_kernel = any_kernel(0);
+    s.rule = mostly(0, CP_RULE_COUNT);
+    s.length = mostly(1, 50);
+    s.max_long_side = mostly(0, 90);
+    s.top = mostly(-3, 5);
+    s.multiple = mostly(1, 9);
+    s.formula = mostly(1, CP_FORMULA_COUNT);
+    s.tensor_fill = !below(20);
+    return s;
+}
+
+static uint8_t *filled(size_t bytes) {
+    uint8_t *memory = malloc(bytes ? bytes : 1);
+    for (size_t i = 0; i < bytes; i++) memory[i] = i < 8191 ? (uint8_t)below(256) : memory[i - 8191];
+    return memory;
+}
+
+static cp_image any_image(uint8_t *owned[3]) {
+    static const int bytes[] = {3, 3, 4, 4, 1, 1, 1, 2, 2};
+    cp_image image = {0};
+    image.format = (cp_format)mostly(0, 9);
+    image.yuv = (cp_yuv)mostly(0, 4);
+    image.size.height = below(8) ? 2 * below(40) + 2 : mostly(1, 9);
+    image.size.width = below(8) ? 2 * below(40) + 2 : mostly(1, 9);
+    const int32_t height = image.size.height, width = image.size.width;
+    if ((unsigned)image.format > 8 || height < 1 || width < 1 || height > 5000 || width > 5000) return image;
+    for (int p = 0; p < (image.format == CP_FORMAT_NV12 ? 2 : image.format == CP_FORMAT_I420 ? 3 : 1); p++) {
+        const ptrdiff_t rows = p ? (height + 1) / 2 : height;
+        const ptrdiff_t row = width * bytes[image.format] / (p && image.format == CP_FORMAT_I420 ? 2 : 1);
+        const ptrdiff_t pitch = row + (below(50) ? below(5) : -1), last = (rows - 1) * (pitch < 0 ? 0 : pitch);
+        const int is_flipped = !below(5);
+        owned[p] = filled((size_t)(last + row));
+        image.planes[p] = owned[p] + (is_flipped ? last : 0);
+        image.strides[p] = is_flipped ? -pitch : pitch;
+    }
+    return image;
+}
+
+int main(int argc, char **argv) {
+    const long rounds = argc > 1 ? atol(argv[1]) : 1000;
+    long accepted = 0;
+    state = argc > 2 ? (uint64_t)atol(argv[2]) : 1;
+    for (long round = 0; round < rounds; round++) {
+        cp_step steps[4];
+        for (int i = 0; i < 4; i++) steps[i] = any_step();
+        cp_spec spec = {.steps = steps, .step_count = below(5)};
+        spec.channels = below(3) ? 3 : mostly(1, 2);
+        spec.element_bytes = below(2) ? 4 : mostly(1, 3);
+        spec.planar = below(2);
+        for (int c = 0; c < 3; c++) spec.source_channel[c] = mostly(0, 3);
+        const size_t element = (size_t)spec.element_bytes % 5;
+        uint8_t *owned[5] = {NULL, NULL, NULL, filled((size_t)spec.channels % 4 * 256 * element), filled(element)};
+        spec.table = owned[3];
+        spec.tensor_fill = owned[4];
+        const cp_image image = any_image(owned);
+        cp_box box;
+        box.x1 = any_edge(-20), box.y1 = any_edge(-20), box.x2 = any_edge(20), box.y2 = any_edge(20);
+
+        const int is_crop = below(2);
+        cp_size size = image.size;
+        cp_needs needs = {size, 16, 16};
+        cp_status measured = is_crop ? cp_crop_size(box, &size) : CP_OK;
+        if (measured == CP_OK) measured = cp_measure(&spec, size, &needs);
+        cp_box mapped = box;
+        REQUIRE(measured != CP_OK || cp_boxes_to_source(&spec, size, &mapped, 1, below(2)) == CP_OK);
+        /* What would take too long gets buffers that are too small, which must be refused. */
+        const int is_huge =
+            needs.workspace_bytes > 3000000 || needs.tensor_bytes > 3000000 || (double)size.height * size.width > 1e7;
+        const int is_short = is_huge || !below(20);
+        if (is_short) needs.tensor_bytes = is_huge ? 0 : needs.tensor_bytes - 1;
+        if (is_huge) needs.workspace_bytes = 1;
+
+        uint8_t *tensors[2];
+        cp_status statuses[2];
+        for (int i = 0; i < 2; i++) {
+            uint8_t *memory = filled(needs.workspace_bytes + 1);
+            const cp_workspace workspace = {memory + 1, needs.workspace_bytes, i ? CP_ISA_BEST : CP_ISA_SCALAR};
+            tensors[i] = filled(needs.tensor_bytes);
+            statuses[i] = is_crop ? cp_preprocess_crop(&spec, &image, box, &workspace, tensors[i], needs.tensor_bytes)
+                                  : cp_preprocess(&spec, &image, &workspace, tensors[i], needs.tensor_bytes);
+            free(memory);
+        }
+        REQUIRE(statuses[0] == statuses[1] && strcmp(cp_status_message(statuses[0]), "unknown status"));
+        REQUIRE(statuses[0] != CP_OK || (measured == CP_OK && !is_short));
+        REQUIRE(statuses[0] != CP_OK || !memcmp(tensors[0], tensors[1], needs.tensor_bytes));
+        REQUIRE(cp_preprocess(&spec, NULL, NULL, NULL, 0) == CP_ERROR_NULL &&
+                cp_measure(NULL, size, &needs) == CP_ERROR_NULL);
+        accepted += statuses[0] == CP_OK;
+        for (int i = 0; i < 5; i++) free(owned[i]);
+        for (int i = 0; i < 2; i++) free(tensors[i]);
+    }
+    printf("%ld of %ld accepted on %s\n", accepted, rounds, cp_isa_name(CP_ISA_BEST));
+    return 0;
+}

@@ -1,0 +1,88 @@
+"""export-c: the kit builds without a warning, and passes its own check on x86-64 and emulated aarch64."""
+
+import random
+import re
+
+import pytest
+from support import GOLDEN, ROOT, random_spec, run
+
+import consistent_preproc as cp
+from consistent_preproc.bundle import Bundle
+
+STRICT = "-Wall -Wextra -Werror -pedantic"
+CORE = ROOT / "consistent_preproc/csrc/core"
+QEMU = ["qemu-aarch64-static", "-L", "/usr/aarch64-linux-gnu", "-cpu"]
+
+
+def build(kit, *options):
+    run("cmake", "-S", kit, "-B", kit / "build", f"-DCMAKE_C_FLAGS={STRICT}", f"-DCMAKE_CXX_FLAGS={STRICT}", *options)
+    run("cmake", "--build", kit / "build")
+    return kit / "build"
+
+
+def test_the_kit_on_this_machine(cli, bundle, tmp_path):
+    cli("export-c", bundle, "kit")
+    assert "--overwrite" in cli("export-c", bundle, "kit", status=2)
+    programs, count = build(tmp_path / "kit"), len(Bundle(bundle).cases)
+    printed = run(programs / "verify_golden", cwd="/")
+    assert f"scalar  {count} of {count}" in printed and f"avx2    {count} of {count}" in printed
+    assert run(programs / "example").count("on avx2: box (") == 3
+    undefined = run("nm", "--undefined-only", programs / "libconsistent_preproc.a")
+    assert "memset" in undefined and "alloc" not in undefined
+
+    source = tmp_path / "kit/preproc_spec.c"
+    source.write_text(
+        source.read_text().replace("CP_ROUNDING_ROUND_HALF_EVEN", "CP_ROUNDING_FLOOR").replace("{0, 1, 2}", "{2, 1, 0}")
+    )
+    printed = run(build(tmp_path / "kit") / "verify_golden", status=1)
+    assert "values differ" in printed and "the geometry differs" in printed
+    case = tmp_path / "kit/cases/wide.tensor"
+    case.write_bytes(case.read_bytes()[::-1])
+    assert "wide.tensor is damaged" in run(programs / "verify_golden", status=3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["torchvision-imagenet", "yolov5"])
+def test_the_kit_on_emulated_aarch64(name, tmp_path):
+    cross = [
+        f"-DCMAKE_{language}_COMPILER=aarch64-linux-gnu-{tool}" for language, tool in (("C", "gcc"), ("CXX", "g++"))
+    ]
+    programs = build(cp.export_c(GOLDEN / name, tmp_path / "kit"), "-DCMAKE_SYSTEM_NAME=Linux", *cross)
+    for core in ("cortex-a57", "cortex-a76"):
+        assert re.search(r"neon +(\d+) of \1 cases identical\nPASSED", run(*QEMU, core, programs / "verify_golden"))
+    assert "on neon" in run(*QEMU, "cortex-a57", programs / "example")
+
+
+@pytest.mark.slow
+def test_any_spec_becomes_the_right_constants(tmp_path):
+    run("gcc", "-std=c99", "-O1", "-ffp-contract=off", "-c", *CORE.glob("*.c"), cwd=tmp_path)
+    rng = random.Random(5)
+    for index in range(25):
+        bundle = cp.make_golden(cp.Pipeline(random_spec(rng)), tmp_path / f"bundle-{index}")
+        kit = cp.export_c(bundle, tmp_path / f"kit-{index}")
+        sources = ["verify_golden.c", "preproc_spec.c", *tmp_path.glob("*.o")]
+        run("gcc", "-std=c99", *STRICT.split(), "-Icore", *sources, "-lm", "-o", "verify_golden", cwd=kit)
+        assert "PASSED" in run("./verify_golden", cwd=kit)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("compiler", "emulator", "rounds", "isa"),
+    [("gcc", [], 20_000, "avx2"), ("aarch64-linux-gnu-gcc", [*QEMU, "cortex-a57"], 1500, "neon")],
+)
+def test_fuzzing_the_entry_points_under_sanitizers(compiler, emulator, rounds, isa, tmp_path):
+    flags = (
+        "-std=c99 -O1 -g -ffp-contract=off -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
+    )
+    run(
+        compiler,
+        *flags.split(),
+        f"-I{CORE}",
+        ROOT / "tests/fuzz_core.c",
+        *CORE.glob("*.c"),
+        "-lm",
+        "-o",
+        tmp_path / "fuzz",
+    )
+    printed = run(*emulator, tmp_path / "fuzz", rounds, 1, env={"ASAN_OPTIONS": "detect_leaks=0"})
+    assert int(printed.split()[0]) > rounds // 3 and printed.split()[-1] == isa
