@@ -67,13 +67,21 @@ def output_array(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.n
     return out
 
 
-def stack_padded(tensors: Sequence[np.ndarray], output: Output, out: Any) -> np.ndarray:
-    """Stacks tensors of unequal size, with zeros below and to the right of each."""
-    if output.layout == "hwc_as_chw":
-        raise InputError("pad=True needs the layout chw or hwc")
-    shape = tuple(map(max, zip(*(tensor.shape for tensor in tensors))))
-    stacked = output_array(out, (len(tensors), *shape), tensors[0].dtype)
-    stacked[...] = 0
+def common_shape(shapes: Sequence[tuple[int, ...]], output: Output, pad: bool, noun: str) -> tuple[int, ...]:
+    """The shape that holds them all. They may differ only if `pad` is set."""
+    for index, shape in enumerate(shapes):
+        if shape != shapes[0] and not (pad and output.layout != "hwc_as_chw"):
+            raise InputError(
+                f"{noun} {index} gives shape {shape} but {noun} 0 gives {shapes[0]}; "
+                "pass pad=True to pad chw or hwc tensors with zeros, or run them one by one"
+            )
+    return tuple(map(max, zip(*shapes)))
+
+
+def stack_padded(tensors: Sequence[np.ndarray], stacked: np.ndarray) -> np.ndarray:
+    """Copies tensors into their slots, with zeros below and to the right of the smaller ones."""
     for slot, tensor in zip(stacked, tensors):
+        if tensor.shape != slot.shape:
+            slot[...] = 0
         slot[tuple(map(slice, tensor.shape))] = tensor
     return stacked

@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Any, Callable, Iterable
 import numpy as np
 
 from .backends import make_backend
-from .batching import output_array, run_jobs, stack_padded, thread_count
+from .backends.base import DeviceRequest
+from .batching import common_shape, output_array, run_jobs, stack_padded, thread_count
 from .errors import InputError
+from .extras import require
 from .files import PathLike, write_bytes
 from .geometry import Geometry, as_coordinates
 from .inputs import Frame, is_array, to_frame
@@ -22,6 +24,8 @@ from .spec.storage import parse_spec, spec_text
 from .spec.wording import describe
 
 if TYPE_CHECKING:
+    import onnx
+
     from .torch_transform import TorchTransform
 
 _CACHED_PLANS = 64
@@ -32,7 +36,7 @@ class Pipeline:
 
     An image is a path, a file's bytes, a PIL image, or a uint8 array whose `format` is named: rgb, bgr, rgba,
     bgra, gray, nv12, i420, yuyv or uyvy. YUV takes `matrix` (bt601, the default, or bt709) and `range`
-    (limited, the default, or full).
+    (limited, the default, or full). Results are NumPy arrays; the torch backend answers torch tensors in kind.
     """
 
     def __init__(self, spec: Spec, *, backend: str | None = None, **backend_options: str) -> None:
@@ -85,9 +89,12 @@ class Pipeline:
         format: str | None = None,
         matrix: str | None = None,
         range: str | None = None,
-        out: np.ndarray | None = None,
-    ) -> np.ndarray:
+        out: Any = None,
+    ) -> Any:
         """One image's tensor, with no batch axis."""
+        if self._backend.keeps_on_device(image):
+            request = DeviceRequest(self._plan, format, matrix, range, None if out is None else out[None])
+            return self._backend.run_on_device([image[None]], request)[0]
         return self.run_frame(to_frame(image, self._spec.decode, format, matrix, range), out)
 
     def run_frame(self, frame: Frame, out: np.ndarray | None = None) -> np.ndarray:
@@ -106,17 +113,22 @@ class Pipeline:
         format: str | None = None,
         matrix: str | None = None,
         range: str | None = None,
-        out: np.ndarray | None = None,
+        out: Any = None,
         threads: int | None = None,
         pad: bool = False,
-    ) -> np.ndarray:
+    ) -> Any:
         """The images' tensors, stacked. `threads` defaults to the cores that this process may use.
 
         Tensors of unequal size are an error unless `pad` is set, which adds zeros below and to the right.
         """
         if isinstance(images, (str, bytes, os.PathLike)) or not isinstance(images, Iterable):
             raise InputError("batch takes a list of images; for one image, call the pipeline itself")
+        request = DeviceRequest(self._plan, format, matrix, range, out, pad)
+        if self._backend.keeps_on_device(images):
+            return self._backend.run_on_device([images], request)
         items = list(images)
+        if items and all(map(self._backend.keeps_on_device, items)):
+            return self._backend.run_on_device([item[None] for item in items], request)
         has_arrays = any(map(is_array, items))
 
         def frame_at(index: int) -> Frame:
@@ -134,19 +146,19 @@ class Pipeline:
         format: str | None = None,
         matrix: str | None = None,
         range: str | None = None,
-        out: np.ndarray | None = None,
+        out: Any = None,
         threads: int | None = None,
         pad: bool = False,
-    ) -> np.ndarray:
+    ) -> Any:
         """One tensor per xyxy box, each equal to this pipeline on Pillow's crop of that box.
 
         Edges are rounded half to even, and what lies outside the frame is black.
         """
-        whole = to_frame(frame, self._spec.decode, format, matrix, range)
         edges = as_coordinates(boxes, 4, "boxes")
-        if edges.ndim != 2:
-            raise InputError(f"boxes must have shape (N, 4), not {edges.shape}")
-        windows = [whole.crop(box, f"box {index}") for index, box in enumerate(edges.tolist())]
+        if self._backend.keeps_on_device(frame):
+            request = DeviceRequest(self._plan, format, matrix, range, out, pad, edges, self._slot_shape())
+            return self._backend.run_on_device([frame[None]], request)
+        windows = to_frame(frame, self._spec.decode, format, matrix, range).crops(edges)
         return self._stack(windows.__getitem__, len(windows), "box", out, threads, pad)
 
     def geometry(self, source_size: Size) -> Geometry:
@@ -159,13 +171,39 @@ class Pipeline:
 
         return TorchTransform(self)
 
+    def to_onnx(
+        self,
+        input_size: Size | None = None,
+        *,
+        format: str = "rgb",
+        matrix: str | None = None,
+        range: str | None = None,
+        input_dtype: str = "uint8",
+        model: PathLike | None = None,
+    ) -> onnx.ModelProto:
+        """The pipeline as an exact ONNX graph, from N x H x W x 3 pixels (N x 3H/2 x W for nv12) to N tensors.
+
+        With `input_size` it keeps to what TensorRT 8.5 documents. Without, it takes any size, on onnxruntime.
+        `model` is an ONNX file to join it to. The graph is run on probe images before it is returned.
+        """
+        require("onnx", "to_onnx()")
+        from .exporting.graphs import checked_graph
+        from .graph import PixelInput
+
+        size = None if input_size is None else as_size(input_size, "input_size")
+        return checked_graph(self._spec, PixelInput(size, format, matrix, range, input_dtype), model)
+
+    def _slot_shape(self) -> tuple[int, int, int]:
+        """The shape of a stack's slots, when no image says otherwise."""
+        return self.output_shape or self._spec.output.shape((0, 0))
+
     def _stack(
         self, frame_at: Callable[[int], Frame], count: int, noun: str, out: Any, threads: int | None, pad: bool
     ) -> np.ndarray:
         threads = thread_count(threads, count)
-        dtype, shape = np.dtype(self._spec.output.dtype), self.output_shape
-        if shape or not count:
-            stacked = output_array(out, (count, *(shape or self._spec.output.shape((0, 0)))), dtype)
+        dtype = np.dtype(self._spec.output.dtype)
+        if self.output_shape or not count:
+            stacked = output_array(out, (count, *self._slot_shape()), dtype)
 
             def fill_slot(index: int) -> None:
                 self.run_frame(frame_at(index), stacked[index])
@@ -179,15 +217,8 @@ class Pipeline:
 
         run_jobs(keep, count, threads, noun)
         ordered = [tensors[index] for index in range(count)]
-        for index, tensor in enumerate(ordered):
-            if tensor.shape != ordered[0].shape and not pad:
-                raise InputError(
-                    f"{noun} {index} gives shape {tensor.shape} but {noun} 0 gives {ordered[0].shape}; "
-                    "pass pad=True to pad them with zeros, or run them one by one"
-                )
-        if pad:
-            return stack_padded(ordered, self._spec.output, out)
-        return np.stack(ordered, out=output_array(out, (count, *ordered[0].shape), dtype))
+        common = common_shape([tensor.shape for tensor in ordered], self._spec.output, pad, noun)
+        return stack_padded(ordered, output_array(out, (count, *common), dtype))
 
     def __reduce__(self) -> tuple[Any, ...]:
         backend, options = self._request

@@ -113,6 +113,12 @@ def jpeg_probes(spec: Spec) -> Iterator[Probe]:
         yield Probe("exif-rotated", pixels, "4:2:0", orientation=6)
 
 
+def sized_probes(size: Size) -> Iterator[Probe]:
+    """For a graph that takes only this size."""
+    yield Probe("input-size-detail", tiled_noise(size, "input-size"))
+    yield Probe("input-size-extremes", (patchwork(size, "input-size") > 127).astype(np.uint8) * 255)
+
+
 def plan_if_possible(spec: Spec, size: Size) -> Plan | None:
     """None where a step would cut everything away, or pass a limit."""
     try:

@@ -22,7 +22,7 @@ class TorchTransform:
     def __call__(self, image: Any, **options: Any) -> torch.Tensor:
         import torch
 
-        return torch.from_numpy(self.pipeline(image, **options))
+        return torch.as_tensor(self.pipeline(image, **options))
 
     def __repr__(self) -> str:
         return f"TorchTransform({self.pipeline!r})"

@@ -17,6 +17,9 @@ from typing import Any, Callable, Iterator, NamedTuple
 
 import cv2
 import numpy as np
+import onnx
+import onnx.parser
+import onnxruntime
 import PIL
 import skimage.data
 import torch
@@ -180,6 +183,43 @@ def batch_row() -> Row:
     return Row(two, {"one thread": one}, {"one thread": 1.7})
 
 
+def with_onnx_resize(height: int, width: int) -> onnx.ModelProto:
+    """The same pipeline as it is usually put into a graph."""
+    size = [side * 256 // min(height, width) for side in (height, width)]
+    top, left = (round((side - 224) / 2) for side in size)
+    return onnx.parser.parse_model(f"""
+        <ir_version: 8, opset_import: ["" : 18]>
+        resize (uint8[1, {height}, {width}, 3] image) => (float[1, 3, 224, 224] tensor) <
+            int64[4] size = {{1, 3, {size[0]}, {size[1]}}}, int64[2] axes = {{2, 3}},
+            int64[2] start = {{{top}, {left}}}, int64[2] stop = {{{top + 224}, {left + 224}}},
+            float[3, 1, 1] mean = {{{", ".join(str(255 * mean) for mean in MEAN)}}},
+            float[3, 1, 1] std = {{{", ".join(str(255 * std) for std in STD)}}}
+        > {{
+            planes = Transpose<perm = [0, 3, 1, 2]>(image)
+            resized = Resize<mode = "linear", antialias = 1>(planes, , , size)
+            cropped = Slice(resized, start, stop, axes)
+            levels = Cast<to = 1>(cropped)
+            centered = Sub(levels, mean)
+            tensor = Div(centered, std)
+        }}""")
+
+
+def onnx_row(height: int, width: int) -> Row:
+    options, pixels = onnxruntime.SessionOptions(), photo(height, width)
+    options.intra_op_num_threads = 1
+
+    def running(model: onnx.ModelProto) -> Contender:
+        session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+        return Contender(lambda batch: session.run(None, {"image": batch})[0][0], pixels[None], turn=0.1)
+
+    peers = {
+        PIL_PEER: Contender(ON_PIL, Image.fromarray(pixels)),
+        "ONNX's antialiased Resize": running(with_onnx_resize(height, width)),
+        "our graph for any size": running(IMAGENET.to_onnx()),
+    }
+    return Row(running(IMAGENET.to_onnx((height, width))), peers, {"ONNX's antialiased Resize": 1 / 2})
+
+
 def rows(folder: Path) -> dict[str, Callable[[], Row]]:
     return {
         "imagenet, 375x500 array": lambda: array_row([photo(375, 500)], {PIL_PEER: 5, V2_PEER: 2}),
@@ -190,6 +230,8 @@ def rows(folder: Path) -> dict[str, Callable[[], Row]]:
         "yolov5, 720x1280 BGR": lambda: yolo_row(720, 1280),
         "yolov5, 1080x1920 NV12": lambda: yolo_row(1080, 1920, "nv12"),
         "batch of 64, two threads": batch_row,
+        "ONNX graph, 480x640": lambda: onnx_row(480, 640),
+        "ONNX graph, 1080x1920": lambda: onnx_row(1080, 1920),
         "reference backend, 375x500": lambda: array_row(
             [photo(375, 500)], {PIL_PEER: 1 / 5}, IMAGENET.with_backend("reference")
         ),

@@ -10,7 +10,7 @@ from ..errors import InputError, choice
 from ..spec import Spec
 from .base import Backend
 
-_CLASSES = {"native": "NativeBackend", "reference": "ReferenceBackend"}
+_CLASSES = {"native": "NativeBackend", "reference": "ReferenceBackend", "torch": "TorchBackend", "onnx": "OnnxBackend"}
 BACKENDS = tuple(_CLASSES)
 
 

@@ -3,13 +3,26 @@
 from __future__ import annotations
 
 import abc
-from typing import ClassVar
+from typing import Any, Callable, ClassVar, NamedTuple, Sequence
 
 import numpy as np
 
 from ..inputs import Frame
-from ..plan import Plan
+from ..plan import Plan, Size
 from ..spec import Spec
+
+
+class DeviceRequest(NamedTuple):
+    """The rest of a call whose images are tensors that stay on their device."""
+
+    plan_for: Callable[[Size], Plan]
+    format: str | None
+    matrix: str | None
+    range: str | None
+    out: Any = None
+    pad: bool = False
+    boxes: np.ndarray | None = None
+    empty_shape: tuple[int, ...] = ()
 
 
 class Backend(abc.ABC):
@@ -29,6 +42,14 @@ class Backend(abc.ABC):
     @abc.abstractmethod
     def run(self, frame: Frame, plan: Plan, out: np.ndarray) -> None:
         """Fills `out`, which is C-contiguous and has the plan's shape and dtype."""
+
+    def keeps_on_device(self, images: object) -> bool:
+        """Whether this is a tensor that the backend takes, and answers, in its own kind."""
+        return False
+
+    def run_on_device(self, batches: Sequence[Any], request: DeviceRequest) -> Any:
+        """One stack of the results of such tensors, each of which has a batch axis."""
+        raise NotImplementedError
 
     def resize(self, pixels: np.ndarray, plan: Plan) -> np.ndarray:
         """For a spec that only resizes to uint8 HWC: the result for 1, 3 or 4 independent channels."""

@@ -19,9 +19,9 @@ from ..files import read_bytes
 from ..inputs import Frame
 from ..inputs.decoding import decode_frame, reader_for
 from ..inputs.folders import ImageFile
-from ..plan import make_plan
+from ..plan import Size, make_plan
 from ..plan.tables import lookup_table
-from ..probes import Probe, jpeg_probes, lossless_probes, plan_if_possible, scaled_size
+from ..probes import Probe, jpeg_probes, lossless_probes, plan_if_possible, scaled_size, sized_probes
 from ..spec import Spec
 from ..spec.storage import spec_text
 from ..tensorfiles import npy_bytes
@@ -67,6 +67,15 @@ class Recorder:
     def add_probes(self, probes: Iterable[Probe]) -> None:
         for probe in probes:
             self._add_file(probe.name, probe.encoded(), "probe", probe.file_name)
+
+    def add_probes_of_size(self, size: Size, format: str) -> None:
+        """Cases for a graph that takes only this size and format."""
+        if format != "nv12":
+            self.add_probes(sized_probes(size))
+            return
+        _, layout, content = next(frame for frame in generated_frames(size) if frame[1].format == format)
+        path = self._write("inputs/input-size-nv12.raw", content)
+        self._add("input-size-nv12", path, raw_frame(content, layout), "probe", raw=layout)
 
     def add_images(self, images: Iterable[ImageFile]) -> None:
         for image in images:

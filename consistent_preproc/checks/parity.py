@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import functools
-from typing import Sequence
+from pathlib import Path
+from typing import Any, Iterator, Sequence
 
 import numpy as np
 
 from ..bundle import Bundle, Case, ModelRecord, Tolerance
 from ..bundle.manifest import Task
 from ..environment import changes, describe_environment
-from ..errors import BundleError, InputError, UnavailableError, choice
+from ..errors import BundleError, Error, InputError, UnavailableError, choice
 from ..files import PathLike, as_path
 from ..models.onnxfile import PIXELS_KEY, read_model_info
 from ..models.runtimes import Outputs, Session, open_session
+from ..models.tensorrt import jetpack_5_notes
 from .candidates import cases_as
 from .engines import read_outputs
+from .layers import Run, between_runs
 from .outputs import TOLERANCES, OutputTally
 from .predictions import TASKS
-from .report import Check, Report
+from .report import Check, Difference, Report
 
 _BATCH = 4
 
@@ -34,11 +37,13 @@ def check_parity(
     task: str | None = None,
     top_k: int = 1,
     outputs_from: PathLike | None = None,
+    trace: bool = True,
 ) -> Report:
     """Runs the bundle's model, or `model`, on the recorded tensors and compares every output.
 
     `precision` (fp32, tf32, fp16 or int8) takes the place of the recorded tolerance, and `max_changed` of its
     share of predictions that may change. `outputs_from` is a folder that another engine wrote its outputs to.
+    On a failure, `trace` looks for the first node that parts from the bundle's model on onnxruntime's CPU.
     """
     opened = Bundle(bundle)
     parity = Parity(opened, precision=precision, max_changed=max_changed, task=task, top_k=top_k)
@@ -49,7 +54,28 @@ def check_parity(
     else:
         checks, engine = parity.of_models(model, runtime, provider, batches=True)
     environment = changes(opened.manifest.environment, describe_environment())
-    return Report(str(bundle), opened.manifest.fingerprint, engine, [files_check(opened), *checks], environment)
+    report = Report(str(bundle), opened.manifest.fingerprint, engine, [files_check(opened), *checks], environment)
+    report.notes = list(dict.fromkeys(parity.notes))
+    if trace and parity.failed_run:
+        _trace(report, parity, *parity.failed_run)
+    return report
+
+
+def _trace(report: Report, parity: Parity, recorded: Run, failed: Run) -> None:
+    if Path(recorded.model).samefile(failed.model) and failed.runtime == recorded.runtime and not failed.provider:
+        report.notes.append("No layer is named: the bundle's own model on the CPU has nothing to be traced against.")
+        return
+    try:
+        found = between_runs(recorded, failed, parity.tolerance)
+    except Error as error:
+        report.notes.append(f"No layer is named: {error}")
+        return
+    if found is None:
+        report.notes.append("No layer is named: the tensors that both graphs have by name agree, once each is exposed.")
+        return
+    report.first_layer = found.layer
+    mend = "Check that layer's weights and precision. If the model is meant to be fp16 or int8, pass --precision."
+    report.differences.append(Difference("model", found.message, mend))
 
 
 def files_check(bundle: Bundle) -> Check:
@@ -86,6 +112,8 @@ class Parity:
         if max_changed is not None:
             self.tolerance = self.tolerance.replace(changed_predictions=max_changed)
         self.session: Session | None = None
+        self.notes: list[str] = []
+        self.failed_run: tuple[Run, Run] | None = None  # the worst case, as it was recorded and as it failed
 
     def tally(self, name: str) -> OutputTally:
         return OutputTally(name, self._task, self.tolerance, self._top_k)
@@ -106,9 +134,14 @@ class Parity:
                     f"{path}: was exported for another spec than {self._bundle.folder} holds; check both paths"
                 )
             is_joined = PIXELS_KEY in info.metadata
+            self.notes += jetpack_5_notes(info)
             try:
                 session = open_session(path, runtime, provider)
-                checks += [self._of_joined(session)] if is_joined else self._of_plain(session, batches)
+                results = [self._of_joined(session)] if is_joined else self._of_plain(session, batches)
+                if results[0].status == "failed" and not self.failed_run:
+                    recorded, batch = self._inputs_of(results[0].findings[0].case, session)
+                    self.failed_run = Run(own[0], recorded), Run(path, batch, runtime, provider)
+                checks += results
                 engine = session.description
             except UnavailableError as error:
                 checks.append(Check("joined" if is_joined else "model", "unavailable", str(error)))
@@ -123,6 +156,17 @@ class Parity:
             else:
                 self.add(tally, case, actual)
         return tally.result()
+
+    def _inputs_of(self, name: str, session: Session) -> tuple[np.ndarray, np.ndarray]:
+        """A case's recorded tensor, and what this session took for it."""
+        tensor = self._bundle.tensor(next(case for case in self._bundle.cases if case.name == name))[None]
+        if PIXELS_KEY not in session.info.metadata:
+            return tensor, tensor
+        pixels = next(pixels for case, pixels in self._cases_for(session) if case.name == name)
+        return tensor, pixels[None].astype(session.input.dtype)
+
+    def _cases_for(self, joined: Session) -> Iterator[tuple[Case, Any]]:
+        return cases_as(self._bundle, *joined.info.metadata[PIXELS_KEY].split(" ")[:3])
 
     def _of_plain(self, session: Session, batches: bool) -> list[Check]:
         tally, batched = self.tally("model"), self.tally("batch")
@@ -153,7 +197,7 @@ class Parity:
     def _of_joined(self, session: Session) -> Check:
         """A file that takes pixels is given every case that has its format and size."""
         tally, fitting = self.tally("joined"), 0
-        for case, pixels in cases_as(self._bundle, *session.info.metadata[PIXELS_KEY].split()[:3]):
+        for case, pixels in self._cases_for(session):
             if pixels is None:
                 tally.missed(case.name, "its file decodes differently here")
             elif session.input.accepts((1, *pixels.shape)):

@@ -70,6 +70,7 @@ class Report:
     environment_changes: dict[str, tuple[str, str]] = field(default_factory=dict)
     differences: list[Difference] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    first_layer: str | None = None  # of a model that diverges
 
     @property
     def exit_status(self) -> int:
@@ -152,7 +153,7 @@ class Tally:
             status, summary = "failed", f"{len(findings)} of {total} {self._noun} differ"
             summary += f", and {missed}" if self._missed else ""
         elif self._missed or not total:
-            status, summary = "unavailable", missed if total else f"the bundle has no {self._noun} to compare"
+            status, summary = "unavailable", missed if total else f"no {self._noun} to compare"
         else:
             status, summary = "passed", f"{total} {self._noun} identical"
         return Check(self._name, status, summary, self._compared, findings + self._missed)

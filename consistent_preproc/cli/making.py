@@ -14,12 +14,14 @@ from ..extras import require
 from ..files import decode_text, read_bytes, write_bytes
 from ..inputs.folders import ImageFile, find_images
 from ..loading import load
+from ..models.onnxfile import read_model_info
+from ..models.tensorrt import jetpack_5_notes
 from ..pipeline import Pipeline
 from ..presets import PRESETS, preset
 from ..spec.wording import by, describe
 from ..tensorfiles import npy_bytes
 from ..views.terminal import say
-from .common import OVERWRITE_OPTION, SPEC_ARGUMENT, finish, parse_size, show_error
+from .common import MATRIX_OPTION, OVERWRITE_OPTION, RANGE_OPTION, SPEC_ARGUMENT, finish, parse_size, show_error
 
 
 def init(
@@ -225,3 +227,37 @@ def export_c(
         (str(folder), "bold"),
         f": cmake -S {folder} -B {folder}/build && cmake --build {folder}/build && {folder}/build/verify_golden",
     )
+
+
+def export_onnx(
+    spec: Path = SPEC_ARGUMENT,
+    output: Path = typer.Option(..., "--output", "-o", metavar="OUT.onnx", help="The file to write."),
+    input_size: Optional[str] = typer.Option(None, metavar="HxW", help="Needed for TensorRT. The default is any size."),
+    model: Optional[Path] = typer.Option(None, metavar="M.onnx", help="A model to join the graph to."),
+    format: str = typer.Option(
+        "rgb", "--format", "--input-format", metavar="rgb|bgr|nv12", help="What the graph takes."
+    ),
+    matrix: Optional[str] = MATRIX_OPTION,
+    yuv_range: Optional[str] = RANGE_OPTION,
+    input_dtype: str = typer.Option("uint8", metavar="uint8|float32", help="TensorRT 8.2 needs float32."),
+) -> None:
+    """Write the preprocessing as an ONNX graph, alone or in front of a model. It is run on probes first.
+
+    \b
+    Example:
+      consistent-preproc export-onnx bundle -o camera.onnx --input-size 480x640 --model bundle/model.onnx
+    """
+    for source in filter(None, (spec, model)):
+        if output.exists() and source.exists() and output.samefile(source):
+            raise InputError(f"{output} is an input of this command; choose another name for the output")
+    size = None if input_size is None else parse_size(input_size, "--input-size")
+    graph = load(spec).to_onnx(
+        size, format=format, matrix=matrix, range=yuv_range, input_dtype=input_dtype, model=model
+    )
+    from ..exporting.graphs import CHECKED_KEY, serialized
+
+    write_bytes(output, serialized(graph))
+    info = read_model_info(output)
+    say((str(output), "bold"), f": takes {format} as {info.input}, opset {info.opset}; {info.metadata[CHECKED_KEY]}")
+    for note in jetpack_5_notes(info) if size else ["For any size it needs float64, so onnxruntime and not TensorRT."]:
+        say(f"  {note}")

@@ -5,23 +5,29 @@ from __future__ import annotations
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Sequence
+from typing import TYPE_CHECKING, Any, Sequence
 
 import numpy as np
 
+from ..bundle import Bundle
 from ..bundle.recording import Recorder
+from ..checks.layers import Run, against_modules
 from ..checks.parity import check_parity
 from ..checks.report import Report
-from ..errors import Caveat, MismatchError, UnavailableError
+from ..errors import Caveat, InputError, MismatchError, UnavailableError
 from ..extras import require
 from ..files import PathLike, as_path
 from ..models.onnxfile import SPEC_KEY, read_model_info
-from ..pipeline import Pipeline, as_pipeline
+from ..pipeline import Pipeline, as_pipeline, as_size
+from ..plan import Size
 from ..probes import lossless_probes
 from ..spec.storage import spec_text
 from .golden import MODEL, Images, ModelRecording, new_bundle
 
-_JETPACK_5_OPSET, _JETPACK_5_IR = 17, 8
+if TYPE_CHECKING:
+    from .torch_model import FlatModel
+
+JOINED = "joined.onnx"
 
 
 @dataclass(frozen=True)
@@ -53,18 +59,28 @@ def export(
     outputs: Sequence[str] | None = None,
     task: str | None = None,
     precision: str = "fp32",
+    join: bool = False,
+    input_size: Size | None = None,
+    input_format: str = "rgb",
     overwrite: bool = False,
 ) -> Export:
     """Writes a bundle with model.onnx and torch's outputs on the probes and `images`. `model` is left as it was.
 
     `outputs` chooses among nested outputs by path, such as "logits" or "aux.0". `task` says how predictions are
     compared, where the outputs' names and shapes don't. If ONNX and torch disagree, nothing is written.
+    `join` adds joined.onnx, which takes pixels in `input_format` (rgb, bgr or nv12), of `input_size` or any size.
     """
     spec = as_pipeline(pipeline, "the second argument of export").spec
     torch = require("torch", "export")
     onnx = require("onnx", "export")
     require("onnxruntime", "export, which checks what it writes,")
+    from ..graph import PixelInput
+    from .graphs import checked_graph, serialized
     from .torch_model import FlatModel, write_onnx
+
+    pixels = PixelInput(None if input_size is None else as_size(input_size, "input_size"), input_format).checked()
+    if not join and pixels != PixelInput(None):
+        raise InputError("input_size and input_format describe the joined model; pass join=True as well")
 
     with new_bundle(folder, images, overwrite) as (scratch, found), torch.random.fork_rng(devices=[]):
         tensor = pipeline(next(lossless_probes(spec)).pixels, format="rgb")
@@ -76,6 +92,8 @@ def export(
             free_axes.update(enumerate(("height", "width"), 1 if spec.output.layout == "hwc" else 2))
         recorder = Recorder(scratch, spec, recording)
         recorder.add_all_probes()
+        if pixels.size:
+            recorder.add_probes_of_size(pixels.size, pixels.format)
         recorder.add_images(found)
 
         exporter = write_onnx(flat, sample, free_axes, scratch / MODEL, opset)
@@ -83,25 +101,30 @@ def export(
         graph.metadata_props.add(key=SPEC_KEY, value=spec_text(spec))
         (scratch / MODEL).write_bytes(graph.SerializeToString())
         info = read_model_info(scratch / MODEL)
-        recorder.finish(recording.record())
+        if join:
+            (scratch / JOINED).write_bytes(serialized(checked_graph(spec, pixels, scratch / MODEL)))
+        recorder.finish(recording.record(JOINED if join else None))
 
-        parity = check_parity(scratch)
+        parity = check_parity(scratch, trace=False)
         parity.bundle = str(folder)
-        _require_parity(parity, str(scratch))
-    notes = []
-    if info.opset > _JETPACK_5_OPSET or info.ir_version > _JETPACK_5_IR:
-        notes.append(
-            f"JetPack 5 won't load this model: it has opset {info.opset} and IR version {info.ir_version}, "
-            f"and JetPack 5 takes up to opset {_JETPACK_5_OPSET} and IR version {_JETPACK_5_IR}"
-        )
-        warnings.warn(notes[0], Caveat, stacklevel=2)
-    return Export(as_path(folder), info.opset, info.ir_version, exporter, parity, (*notes, *parity.notes))
+        _require_parity(parity, scratch, flat)
+    for note in parity.notes:
+        warnings.warn(note, Caveat, stacklevel=2)
+    return Export(as_path(folder), info.opset, info.ir_version, exporter, parity, tuple(parity.notes))
 
 
-def _require_parity(parity: Report, scratch: str) -> None:
+def _require_parity(parity: Report, scratch: Path, model: FlatModel) -> None:
+    from .torch_model import module_samples
+
     for check in parity.checks:
-        if check.status in ("failed", "unavailable"):
-            worst = "".join(f"; on {finding.case}, {finding.message}" for finding in check.findings[:1])
-            message = f"{parity.bundle} was not written: {check.name} check: {check.summary}{worst}"
-            error = MismatchError if check.status == "failed" else UnavailableError
-            raise error(message.replace(scratch, parity.bundle))
+        if check.status not in ("failed", "unavailable"):
+            continue
+        clues = [f"on {finding.case}, {finding.message}" for finding in check.findings[:1]]
+        if (check.name, check.status) == ("model", "failed"):
+            bundle = Bundle(scratch)
+            batch = bundle.tensor(next(case for case in bundle.cases if case.name == check.findings[0].case))[None]
+            found = against_modules(module_samples(model, batch), Run(scratch / MODEL, batch))
+            clues.append(found.message if found else "no single module diverges")
+        message = "; ".join([f"{parity.bundle} was not written: {check.name} check: {check.summary}", *clues])
+        error = MismatchError if check.status == "failed" else UnavailableError
+        raise error(message.replace(str(scratch), parity.bundle))

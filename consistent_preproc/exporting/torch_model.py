@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import dataclasses
+import functools
 import warnings
 from pathlib import Path
 from typing import Any, Iterator, Mapping, Sequence
@@ -11,6 +13,7 @@ from typing import Any, Iterator, Mapping, Sequence
 import numpy as np
 import torch
 
+from ..checks.layers import Sample
 from ..errors import InputError, UnsupportedError, first_line, suggest
 from ..models.onnxfile import read_model_info
 
@@ -141,3 +144,27 @@ def _export(
     with warnings.catch_warnings(), torch.autocast("cpu", enabled=False):
         warnings.simplefilter("ignore")  # the tracer's guesses at what may go wrong; the parity check finds out
         torch.onnx.export(model, (sample,), str(path), dynamo=dynamo, **options)
+
+
+def module_samples(model: FlatModel, batch: np.ndarray) -> list[Sample]:
+    """What each module takes and gives, in the order of execution."""
+    samples: list[Sample] = []
+    latest: list[torch.Tensor] = []
+
+    def record(name: str, side: str, module: torch.nn.Module, *results: Any) -> None:
+        for _, tensor in _flatten(results[-1]):
+            # An exporter folds batch normalisation into the layer before, whose own output then exists nowhere.
+            if side == "input" and latest and tensor is latest[0]:
+                if isinstance(module, torch.nn.modules.batchnorm._BatchNorm):
+                    samples.pop()
+            elif tensor.is_floating_point() and not (latest and tensor is latest[0] and any(module.children())):
+                samples.append(Sample.of(side, name or "the model itself", tensor.detach().float().numpy()))
+                latest[:] = [tensor]
+
+    with contextlib.ExitStack() as hooks:
+        for name, module in model.model.named_modules():
+            if not isinstance(module, torch.jit.ScriptModule):
+                hooks.enter_context(module.register_forward_pre_hook(functools.partial(record, name, "input")))
+                hooks.enter_context(module.register_forward_hook(functools.partial(record, name, "output")))
+        model.run(batch)
+    return samples

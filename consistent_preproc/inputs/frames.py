@@ -40,6 +40,11 @@ class Frame(NamedTuple):
             raise InputError(f"{name} {list(box)} is empty once rounded to pixels; boxes are x1, y1, x2, y2")
         return self._replace(size=(bottom - top, right - left), origin=(self.origin[0] + top, self.origin[1] + left))
 
+    def crops(self, boxes: np.ndarray) -> list[Frame]:
+        if boxes.ndim != 2:
+            raise InputError(f"boxes must have shape (N, 4), not {boxes.shape}")
+        return [self.crop(box, f"box {index}") for index, box in enumerate(boxes.tolist())]
+
     def rgb(self) -> np.ndarray:
         """H x W x 3, as a view where that is possible."""
         (top, left), (height, width) = self.origin, self.size

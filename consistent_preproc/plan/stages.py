@@ -95,6 +95,10 @@ class Border:
     right: int
     fill: tuple[int, int, int] = (0, 0, 0)
 
+    @property
+    def margins(self) -> tuple[int, int, int, int]:
+        return self.top, self.bottom, self.left, self.right
+
 
 @dataclass(frozen=True)
 class Gray:

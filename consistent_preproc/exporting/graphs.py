@@ -1,0 +1,107 @@
+"""export-onnx: a preprocessing graph, alone or joined to a model, that has been run on probe images."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any, Iterator
+
+import numpy as np
+import onnx
+
+from ..checks.outputs import TOLERANCES, excess
+from ..difference import distance
+from ..errors import Caveat, MismatchError, UnavailableError, UnsupportedError, first_line
+from ..extras import require
+from ..files import PathLike
+from ..graph import PixelInput, build_model
+from ..graph.joining import join
+from ..models.runtimes import open_session
+from ..pipeline import Pipeline
+from ..plan import Arithmetic, Resample, make_plan
+from ..probes import lossless_probes, plan_if_possible, sized_probes
+from ..spec import Spec
+from ..spec.wording import by
+
+CHECKED_KEY = "consistent_preproc.checked"
+
+
+def checked_graph(spec: Spec, pixels: PixelInput, model: PathLike | None = None) -> onnx.ModelProto:
+    pixels = pixels.checked()
+    alone, whole = (build_model(spec, pixels), None) if model is None else join(spec, pixels, model)
+    reference = Pipeline(spec, backend="reference")
+    run, engine = _runner(alone)
+    count = 0
+    for frame in _frames(spec, pixels):
+        expected = reference(frame, format=pixels.format, matrix=pixels.matrix, range=pixels.range)
+        batch = frame[None].astype(pixels.dtype)
+        if gap := distance(expected, run(batch)[0], spec):
+            raise MismatchError(f"the graph is not exact on {engine}: on a {by(frame.shape)} probe {gap}")
+        if whole is not None and model is not None and not count:
+            _check_joined(whole, batch, model, expected[None])
+        count += 1
+    if not count:
+        raise UnsupportedError("the spec's steps leave nothing of any probe image, so the graph can't be checked")
+    result = alone if whole is None else whole
+    result.metadata_props.add(key=CHECKED_KEY, value=f"identical on {count} probe images, on {engine}")
+    for caveat in _caveats(spec, pixels):
+        warnings.warn(caveat, Caveat, stacklevel=3)
+    return result
+
+
+def serialized(model: onnx.ModelProto) -> bytes:
+    try:
+        return bytes(model.SerializeToString())
+    except Exception as error:  # protobuf's limit, under an error type that varies
+        raise UnsupportedError(
+            f"the joined model is over 2 GB ({first_line(error)}); keep the two files apart"
+        ) from error
+
+
+def _runner(model: onnx.ModelProto) -> tuple[Any, str]:
+    content, name = serialized(model), model.graph.input[0].name
+    try:
+        require("onnxruntime", "")
+    except UnavailableError:
+        from onnx.reference import ReferenceEvaluator
+
+        def evaluate(batch: np.ndarray) -> Any:
+            with np.errstate(all="ignore"):  # in values that a Where discards
+                return ReferenceEvaluator(model).run(None, {name: batch})[0]  # type: ignore[index]
+
+        warnings.warn(
+            "onnxruntime is not installed, so the graph is checked on onnx's reference evaluator", Caveat, stacklevel=4
+        )
+        return evaluate, f"the reference evaluator of onnx {onnx.__version__}"
+    session = open_session(content)
+    return lambda batch: session.run(batch)[session.output_names[0]], session.description
+
+
+def _frames(spec: Spec, pixels: PixelInput) -> Iterator[np.ndarray]:
+    for probe in sized_probes(pixels.size) if pixels.size else lossless_probes(spec):
+        if pixels.format != "nv12":
+            yield probe.pixels
+            continue
+        height, width = (side // 2 * 2 for side in probe.pixels.shape[:2])
+        if height and width and plan_if_possible(spec, (height, width)):
+            yield np.concatenate([probe.pixels[:height, :width, 0], probe.pixels[:height:2, :width, 1]])
+
+
+def _check_joined(joined: onnx.ModelProto, pixels: np.ndarray, model: PathLike, tensor: np.ndarray) -> None:
+    plain = open_session(model)
+    repeats = (plain.input.shape or (1,))[0] or 1
+    expected = plain.run(tensor.repeat(repeats, axis=0))
+    actual = open_session(serialized(joined)).run(pixels.repeat(repeats, axis=0))
+    for name, values in expected.items():
+        if actual[name].shape != values.shape or excess(values, actual[name], TOLERANCES["fp32"])[1] > 1:
+            raise MismatchError(f"joined to the preprocessing, {model} gives another {name!r} than it does alone")
+
+
+def _caveats(spec: Spec, pixels: PixelInput) -> Iterator[str]:
+    stages = make_plan(spec, pixels.size).stages if pixels.size else ()
+    if any(isinstance(stage, Resample) and stage.filter.arithmetic is Arithmetic.FLOAT_SUM for stage in stages):
+        yield (
+            "opencv.area at this size rounds in float32, so it is exact only on a runtime that keeps the order of "
+            "additions; TensorRT does not promise that, so check it with verify-golden --backend onnx --provider"
+        )
+    if spec.output.dtype == "uint8" and pixels.size:
+        yield "the graph ends in a Cast to uint8, which TensorRT 8.5's operator table does not list"

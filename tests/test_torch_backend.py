@@ -1,0 +1,86 @@
+"""The torch backend: batches that stay on their device, with the reference's bytes."""
+
+import itertools
+
+import pytest
+import torch
+from support import assert_identical, image, random_cases, size_pairs
+
+import consistent_preproc as cp
+
+CUDA = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device"))
+on_each_device = pytest.mark.parametrize("device", ["cpu", CUDA])
+SHAPES = {
+    **{name: lambda h, w, name=name: (h, w, len(name)) for name in ("rgb", "bgr", "rgba", "bgra")},
+    **{name: lambda h, w: (h * 3 // 2, w) for name in ("nv12", "i420")},
+    **{name: lambda h, w: (h, w, 2) for name in ("yuyv", "uyvy")},
+    "gray": lambda h, w: (h, w),
+}
+
+
+def frames(*shape):
+    return torch.stack([torch.from_numpy(image(*(*shape, 1)[:3], seed=seed).reshape(shape)) for seed in range(2)])
+
+
+@on_each_device
+@pytest.mark.parametrize("kernel", cp.KERNELS)
+def test_every_kernel_under_autocast_and_tf32(kernel, device):
+    precision = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("medium")
+    try:
+        for source, target in size_pairs(40, seed=kernel):
+            spec = cp.Spec(steps=[{"op": "resize", "kernel": kernel, "to": {"rule": "exact", "size": target}}])
+            batch = frames(*source, 3)
+            with torch.autocast(device, torch.bfloat16):
+                actual = cp.Pipeline(spec, backend="torch").batch(batch.to(device), format="rgb")
+            assert actual.device.type == device
+            assert_identical(actual.cpu(), cp.Pipeline(spec, backend="reference").batch(batch.numpy(), format="rgb"))
+    finally:
+        torch.set_float32_matmul_precision(precision)
+
+
+@on_each_device
+def test_any_spec_and_format(device):
+    for (reference, size, rng), format in zip(random_cases(360, seed=8), itertools.cycle(SHAPES)):
+        reference = reference.with_spec(reference.spec.replace(decode={"alpha": rng.choice(["drop", "composite"])}))
+        batch = frames(*SHAPES[format](*(side + side % 2 for side in size)))
+        actual = reference.with_backend("torch").batch(batch.to(device), format=format)
+        assert_identical(actual.cpu(), reference.batch(batch.numpy(), format=format), (reference.spec, format))
+
+
+@on_each_device
+def test_single_images_lists_crops_and_out(device, pre):
+    ours, frame = pre.with_backend("torch"), frames(60, 80, 3)[0]
+    assert_identical(ours(frame.to(device), format="bgr").cpu(), pre(frame, format="bgr"))
+    boxes = [[-5.5, 3, 40, 70], [10, 10, 30.5, 20], [90, 70, 99, 80]]
+    out = torch.empty(3, 3, 32, 32, device=device)
+    assert ours.crops(frame.to(device), boxes, format="bgr", out=out) is out
+    assert_identical(out.cpu(), pre.crops(frame, boxes, format="bgr"))
+    assert ours.crops(frame.to(device), [], format="bgr").shape == (0, 3, 32, 32)
+
+    auto, images = cp.preset("yolov5", size=64, auto=True, stride=8), [frame, frame[:20]]
+    actual = auto.with_backend("torch").batch([item.to(device) for item in images], format="rgb", pad=True)
+    assert_identical(actual.cpu(), auto.batch(images, format="rgb", pad=True))
+
+
+def test_nothing_leaves_the_device():
+    """A meta tensor has no data, so any copy to the host would raise."""
+    for reference, size, _ in random_cases(60, seed=9):
+        batch = torch.empty(2, *size, 3, dtype=torch.uint8, device="meta")
+        assert reference.with_backend("torch").batch(batch, format="bgr").device.type == "meta"
+
+
+@on_each_device
+def test_the_shipped_bundles(device, cli):
+    assert f", {device}" in cli("verify-golden", "--backend", "torch", "--device", device)
+
+
+def test_bad_tensors_and_devices(pre, cli, bundle):
+    ours = pre.with_backend("torch")
+    with pytest.raises(cp.InputError, match="must be uint8"):
+        ours.batch(torch.zeros(1, 9, 9, 3), format="rgb")
+    with pytest.raises(cp.InputError, match="channels-first"):
+        ours.batch(torch.zeros(1, 3, 9, 9, dtype=torch.uint8), format="rgb")
+    with pytest.raises(cp.InputError, match="must name its format"):
+        ours.batch(frames(9, 9, 3))
+    assert "can't use the device" in cli("verify-golden", bundle, "--backend=torch", "--device=cuda:99", status=4)
