@@ -28,6 +28,8 @@ from .spec import KERNELS, Spec
 from .version import __version__
 
 if TYPE_CHECKING:
+    from .checks.auditing import Audit, audit
+    from .checks.diagnosis import Diagnosis, diagnose, diagnose_recorded, write_probes
     from .checks.golden import verify
     from .checks.parity import check_parity
     from .checks.report import Report
@@ -38,8 +40,13 @@ if TYPE_CHECKING:
 
 # Loaded on first use, so that a data loader's worker pays only for the pipeline.
 _LAZY = {
+    "Audit": "checks.auditing",
+    "Diagnosis": "checks.diagnosis",
     "Report": "checks.report",
+    "audit": "checks.auditing",
     "check_parity": "checks.parity",
+    "diagnose": "checks.diagnosis",
+    "diagnose_recorded": "checks.diagnosis",
     "export": "exporting.export",
     "export_c": "exporting.ckit",
     "from_huggingface": "importers",
@@ -48,12 +55,15 @@ _LAZY = {
     "from_torchvision": "importers",
     "make_golden": "exporting.golden",
     "verify": "checks.golden",
+    "write_probes": "checks.diagnosis",
 }
 
 __all__ = [
     "KERNELS",
+    "Audit",
     "BundleError",
     "Caveat",
+    "Diagnosis",
     "Error",
     "Geometry",
     "InputError",
@@ -67,8 +77,11 @@ __all__ = [
     "UnsupportedError",
     "WriteError",
     "__version__",
+    "audit",
     "check_parity",
     "decode",
+    "diagnose",
+    "diagnose_recorded",
     "export",
     "export_c",
     "from_huggingface",
@@ -82,6 +95,7 @@ __all__ = [
     "resize",
     "spec",
     "verify",
+    "write_probes",
 ]
 
 if not TYPE_CHECKING:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from typing import Iterable, Sequence, TypeVar
+from typing import Any, Iterable, Sequence, TypeVar
 
 Name = TypeVar("Name", bound=str)
 
@@ -24,7 +24,11 @@ class SpecError(InputError):
     def __init__(self, problem: str, field: Sequence[str | int] = (), source: str = "") -> None:
         self.problem = problem
         self.field = tuple(field)
+        self.source = source
         super().__init__(": ".join(part for part in (source, field_path(field), problem) if part))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SpecError, (self.problem, self.field, self.source)
 
 
 class LimitError(Error):

@@ -28,10 +28,10 @@ class Probe(NamedTuple):
     def file_name(self) -> str:
         return self.name + (".jpg" if self.jpeg_subsampling else ".png")
 
-    def encoded(self) -> bytes:
+    def encoded(self, compress: bool = True) -> bytes:
         from PIL import Image
 
-        options: dict[str, Any] = {"format": "PNG"}
+        options: dict[str, Any] = {"format": "PNG"} if compress else {"format": "PNG", "compress_level": 0}
         if self.jpeg_subsampling:
             options = {"format": "JPEG", "quality": 90, "subsampling": self.jpeg_subsampling}
         if self.orientation != 1:

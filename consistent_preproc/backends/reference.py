@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
 from ..inputs import Frame
-from ..plan import Arithmetic, Border, Cut, Filter, Gray, Plan, Resample, Taps
+from ..plan import Arithmetic, Border, Cut, Filter, Gray, Plan, Resample, Stage, Taps
 from ..plan.color import gray_rule
 from .base import Backend
 
@@ -21,16 +23,17 @@ class ReferenceBackend(Backend):
 
 
 def run_stages(pixels: np.ndarray, plan: Plan) -> np.ndarray:
-    for stage in plan.stages:
-        if isinstance(stage, Resample):
-            pixels = resample(pixels, stage.filter)
-        elif isinstance(stage, Cut):
-            pixels = pixels[stage.rows.start : stage.rows.stop, stage.columns.start : stage.columns.stop]
-        elif isinstance(stage, Gray):
-            pixels = to_gray(pixels, stage.formula)
-        else:
-            pixels = _add_border(pixels, stage, stage.fill)
-    return pixels
+    return functools.reduce(run_stage, plan.stages, pixels)
+
+
+def run_stage(pixels: np.ndarray, stage: Stage) -> np.ndarray:
+    if isinstance(stage, Resample):
+        return resample(pixels, stage.filter)
+    if isinstance(stage, Cut):
+        return pixels[stage.rows.start : stage.rows.stop, stage.columns.start : stage.columns.stop]
+    if isinstance(stage, Gray):
+        return to_gray(pixels, stage.formula)
+    return _add_border(pixels, stage, stage.fill)
 
 
 def write_tensor(pixels: np.ndarray, plan: Plan, out: np.ndarray) -> None:

@@ -60,6 +60,14 @@ def from_rgb(rgb: np.ndarray, format: str) -> np.ndarray | None:
     return np.dstack([colors, np.full(rgb.shape[:2], 255, np.uint8)]) if len(format) == 4 else colors.copy()
 
 
+def to_nv12(rgb: np.ndarray) -> np.ndarray:
+    """A full-range frame of about these colours, cut to even sides. Its black and white are so in either range."""
+    red, green, blue = rgb[: len(rgb) // 2 * 2, : rgb.shape[1] // 2 * 2].astype(np.int16).transpose(2, 0, 1)
+    luma = (red + 2 * green + blue) // 4
+    chroma = np.dstack([(color - luma)[::2, ::2] // 2 + 128 for color in (blue, red)])
+    return np.concatenate([luma, chroma.reshape(-1, luma.shape[1])]).astype(np.uint8)
+
+
 def from_nv12(stacked: np.ndarray, format: str) -> np.ndarray:
     """The same samples in another YUV format."""
     if format == "nv12":

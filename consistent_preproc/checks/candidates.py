@@ -49,13 +49,17 @@ def load_candidate(candidate: Candidate) -> Callable[[Any], Any]:
     return function  # type: ignore[no-any-return]
 
 
+def name_of(candidate: Candidate) -> str:
+    return candidate if isinstance(candidate, str) else getattr(candidate, "__name__", type(candidate).__name__)
+
+
 def call_candidate(function: Callable[[Any], Any], argument: Any) -> np.ndarray:
     """Its result as an array of our own, without a batch axis."""
     try:
         result = function(argument)
         if hasattr(result, "detach"):
             result = result.detach().cpu()
-        array = np.array(result, order="C")
+        array = np.asarray(result).copy()
     except (Exception, SystemExit) as error:  # its sys.exit(0) must not become our verdict
         raise CandidateError(f"the candidate raised {type(error).__name__}: {first_line(error)}") from error
     if array.dtype.kind not in "biuf" or isinstance(result, tuple):

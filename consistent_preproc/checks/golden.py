@@ -15,7 +15,8 @@ from ..files import PathLike, as_path
 from ..inputs import Frame
 from ..pipeline import Pipeline
 from ..tensorfiles import find_tensor, read_tensor
-from .candidates import Candidate, CandidateError, call_candidate, cases_as, load_candidate, without_batch_axis
+from .candidates import Candidate, CandidateError, call_candidate, cases_as, load_candidate, name_of, without_batch_axis
+from .diagnosis.cases import Explainer
 from .parity import Parity, files_check
 from .report import Check, Finding, Report, Stage, Tally, tensor_finding
 
@@ -57,13 +58,14 @@ def verify(
 
     model_checks, parity, notes = _check_model(opened, model, provider, precision)
     whole = _WholePipeline(opened, parity)
+    explainer = Explainer(opened, from_files=candidate_format is None)
     if is_theirs:
-        subject = f"the tensors in {tensors}" if function is None else f"the candidate {_name_of(candidate)}"
+        subject = f"the tensors in {tensors}" if candidate is None else f"the candidate {name_of(candidate)}"
         inputs = cases_as(opened, candidate_format, matrix, range)
-        checks = [_check_theirs(opened, inputs, _tensor_source(opened, function, tensors), whole)]
+        checks = [_check_theirs(opened, inputs, _tensor_source(opened, function, tensors), whole, explainer)]
     else:
         subject, checks = _check_ours(opened, backend, options, whole)
-    return Report(
+    report = Report(
         bundle=str(bundle),
         fingerprint=opened.manifest.fingerprint,
         backend=subject,
@@ -71,10 +73,9 @@ def verify(
         environment_changes=changes(opened.manifest.environment, describe_environment()),
         notes=notes,
     )
-
-
-def _name_of(candidate: Any) -> str:
-    return candidate if isinstance(candidate, str) else getattr(candidate, "__name__", type(candidate).__name__)
+    if is_theirs and report.check("tensor").status == "failed":
+        explainer.explain(report)
+    return report
 
 
 def _check_model(
@@ -218,6 +219,7 @@ def _check_theirs(
     inputs: Iterator[tuple[Case, Any]],
     tensor_of: Callable[[Case, Any], np.ndarray],
     whole: _WholePipeline,
+    explainer: Explainer,
 ) -> Check:
     tally = Tally("tensor", "tensors")
     for case, argument in inputs:
@@ -227,7 +229,9 @@ def _check_theirs(
             tally.missed(case.name, str(error))
             whole.missed(case, str(error))
             continue
-        if finding := whole.add(case, tensor):
+        finding = whole.add(case, tensor)
+        explainer.add(case, tensor, differs=finding is not None)
+        if finding:
             tally.differs(finding)
         else:
             tally.same()

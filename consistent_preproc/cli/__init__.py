@@ -7,7 +7,10 @@ import typer
 from ..version import __version__
 from .checking import check_parity, verify_golden
 from .common import run
-from .making import apply, export_c, export_onnx, init, make_golden
+from .explaining import audit, diagnose
+from .exporting import export_c, export_onnx, make_golden
+from .specs import init
+from .tensors import apply
 
 _SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
 
@@ -38,7 +41,7 @@ def _root(
 def main() -> None:
     app = _new_app()
     app.callback(context_settings=_SETTINGS, no_args_is_help=True)(_root)
-    for command in (init, apply, make_golden, verify_golden, export_onnx, check_parity, export_c):
+    for command in (init, apply, make_golden, verify_golden, export_onnx, check_parity, export_c, diagnose, audit):
         app.command(command.__name__.replace("_", "-"), context_settings=_SETTINGS)(command)
     run(app, "consistent-preproc")
 

@@ -9,17 +9,23 @@ import typer
 from ..backends import BACKENDS
 from ..bundle import shipped_bundles
 from ..checks import engines, golden, parity
-from ..checks.predictions import TASKS
 from ..checks.report import Report, worst_exit_status
 from ..errors import InputError
 from ..models.runtimes import RUNTIMES
 from ..spec.wording import by
 from ..views.terminal import say, show_many, show_report
-from .common import JSON_OPTION, MATRIX_OPTION, RANGE_OPTION, finish, replacing_stale_results, write_json
-
-_PROVIDER_OPTION = typer.Option(
-    None, metavar="NAME", help="Such as cuda or TensorrtExecutionProvider. The default is cpu."
+from .common import (
+    FORMAT_OPTION,
+    HTML_OPTION,
+    JSON_OPTION,
+    MATRIX_OPTION,
+    PROVIDER_OPTION,
+    RANGE_OPTION,
+    TASK_OPTION,
+    ResultFiles,
+    finish,
 )
+
 _PRECISION_OPTION = typer.Option(
     None, metavar="fp32|tf32|fp16|int8", help="In place of the model's recorded tolerance."
 )
@@ -30,18 +36,17 @@ def verify_golden(
     backend: Optional[str] = typer.Option(None, metavar="|".join(BACKENDS), help="Which of ours to check."),
     candidate: Optional[str] = typer.Option(None, metavar="MODULE:FUNCTION", help="Check your own function instead."),
     tensors: Optional[Path] = typer.Option(None, metavar="DIR", help="Check CASE.npy or CASE.raw files instead."),
-    candidate_format: Optional[str] = typer.Option(
-        None, metavar="FORMAT", help="Use arrays, not files: bgr, nv12, ..."
-    ),
+    candidate_format: Optional[str] = FORMAT_OPTION,
     matrix: Optional[str] = MATRIX_OPTION,
     yuv_range: Optional[str] = RANGE_OPTION,
     model: Optional[Path] = typer.Option(None, metavar="M.onnx", help="Check this model in place of the bundle's."),
     no_model: bool = typer.Option(False, "--no-model", help="Leave the model out."),
-    provider: Optional[str] = _PROVIDER_OPTION,
+    provider: Optional[str] = PROVIDER_OPTION,
     device: Optional[str] = typer.Option(None, metavar="NAME", help="For --backend torch, such as cuda."),
     isa: Optional[str] = typer.Option(None, metavar="scalar|avx2|neon", help="For --backend native."),
     precision: Optional[str] = _PRECISION_OPTION,
     json_file: Optional[Path] = JSON_OPTION,
+    html_file: Optional[Path] = HTML_OPTION,
 ) -> None:
     """Check that this machine, or your own code, gives a bundle's recorded bytes.
 
@@ -50,7 +55,7 @@ def verify_golden(
       verify-golden bundle --candidate deploy:preprocess
     """
     options: Any = {"backend": backend, "provider": provider, "device": device, "isa": isa, "precision": precision}
-    with replacing_stale_results(json_file):
+    with ResultFiles(json_file, html_file) as files:
         if model and no_model:
             raise InputError("--model and --no-model contradict each other")
         if bundle is None:
@@ -63,10 +68,10 @@ def verify_golden(
     status = worst_exit_status(report.exit_status for report in reports)
     if bundle is None:
         show_many(reports)
-        write_json(json_file, {"ok": status == 0, "exit_status": status, "bundles": reports})
+        files.write(reports)
     else:
         show_report(reports[0])
-        write_json(json_file, reports[0])
+        files.write(reports[0])
     finish(status)
 
 
@@ -93,14 +98,15 @@ def check_parity(
     bundle: Path = typer.Argument(..., metavar="BUNDLE", help="A bundle with recorded model outputs."),
     model: Optional[Path] = typer.Option(None, metavar="M.onnx", help="In place of the bundle's own model."),
     runtime: str = typer.Option("onnxruntime", metavar="|".join(RUNTIMES), help="What runs the model."),
-    provider: Optional[str] = _PROVIDER_OPTION,
+    provider: Optional[str] = PROVIDER_OPTION,
     precision: Optional[str] = _PRECISION_OPTION,
     max_changed: Optional[float] = typer.Option(None, metavar="SHARE", help="Predictions that may change, 0 to 1."),
-    task: Optional[str] = typer.Option(None, metavar="NAME", help=f"In place of the recorded one: {', '.join(TASKS)}."),
+    task: Optional[str] = TASK_OPTION,
     top_k: int = typer.Option(1, metavar="K", help="A classifier's best K classes must stay the same."),
     write_inputs: Optional[Path] = typer.Option(None, metavar="DIR", help="Only write raw inputs for another engine."),
     outputs: Optional[Path] = typer.Option(None, metavar="DIR", help="Check the outputs that another engine wrote."),
     json_file: Optional[Path] = JSON_OPTION,
+    html_file: Optional[Path] = HTML_OPTION,
 ) -> None:
     """Check an ONNX model against the outputs recorded from torch.
 
@@ -109,14 +115,14 @@ def check_parity(
       consistent-preproc check-parity bundle --precision fp16 --top-k 3
     """
     if write_inputs is not None:
-        if model or provider or outputs or json_file:
+        if model or provider or outputs or json_file or html_file:
             raise InputError("--write-inputs checks nothing; run your engine on the files, then use --outputs")
         shapes = engines.write_inputs(bundle, write_inputs)
         for case, shape in shapes.items():
             say(f"{write_inputs / case}.input.raw: {by(shape)}")
         say("Nothing was checked yet. Run your engine on each file, then give its results to --outputs.")
         return
-    with replacing_stale_results(json_file):
+    with ResultFiles(json_file, html_file) as files:
         report = parity.check_parity(
             bundle,
             model=model,
@@ -129,5 +135,5 @@ def check_parity(
             outputs_from=outputs,
         )
     show_report(report)
-    write_json(json_file, report)
+    files.write(report)
     finish(report.exit_status)

@@ -1,23 +1,28 @@
 """What all commands share: one line for an error, the exit status, and the files that a check writes."""
 
-import contextlib
 import io
 import re
 import sys
 import traceback
 import warnings
 from pathlib import Path
-from typing import Any, Iterator, NoReturn, Optional, Tuple
+from typing import Any, NoReturn, Optional, Tuple
 
 import typer
 
 from .. import jsontext
-from ..errors import Caveat, Error, InputError
+from ..checks.predictions import TASKS
+from ..errors import Caveat, Error, InputError, UnavailableError
 from ..files import write_bytes
-from ..views.data import as_json
+from ..views.data import result_as_json
+from ..views.html import page
 from ..views.terminal import say
 
 JSON_OPTION = typer.Option(None, "--json", metavar="FILE", help="Also write the result as JSON.")
+HTML_OPTION = typer.Option(None, "--html", metavar="FILE", help="Also write the result as a page with pictures.")
+FORMAT_OPTION = typer.Option(None, metavar="FORMAT", help="Hand the candidate arrays, not files: bgr, nv12, ...")
+PROVIDER_OPTION = typer.Option(None, metavar="NAME", help="Such as cuda or tensorrt. The default is cpu.")
+TASK_OPTION = typer.Option(None, metavar="NAME", help=f"How predictions are compared: {', '.join(TASKS)}.")
 OVERWRITE_OPTION = typer.Option(False, "--overwrite", "--force", help="Replace what is there already.")
 MATRIX_OPTION = typer.Option(None, metavar="bt601|bt709", help="For YUV input. The default is bt601.")
 RANGE_OPTION = typer.Option(None, "--range", metavar="limited|full", help="For YUV input. The default is limited.")
@@ -57,27 +62,39 @@ def show_error(error: Error) -> None:
     say(("error: ", "bold red"), str(error), error=True)
 
 
-@contextlib.contextmanager
-def replacing_stale_results(json_file: Optional[Path]) -> Iterator[None]:
-    """If the check raises, its result files say so, rather than go on showing an earlier pass."""
-    try:
-        yield
-    except Error as error:
-        write_json(json_file, {"ok": False, "exit_status": error.exit_status, "error": str(error)})
-        raise
+class ResultFiles:
+    """If the check in its block raises, the files say so, rather than go on showing an earlier pass."""
 
+    def __init__(self, json_file: Optional[Path], html_file: Optional[Path] = None) -> None:
+        self._json_file, self._html_file = json_file, html_file
 
-def write_json(path: Optional[Path], result: Any) -> None:
-    if path is not None:
-        write_bytes(path, jsontext.dump(as_json(result)).encode())
+    def __enter__(self) -> "ResultFiles":
+        return self
+
+    def __exit__(self, kind: object, error: Optional[BaseException], trace: object) -> None:
+        if error is not None:
+            known = error if isinstance(error, Error) else UnavailableError(f"stopped by {type(error).__name__}")
+            self.write(known)
+
+    def write(self, result: Any) -> None:
+        if self._json_file is not None:
+            write_bytes(self._json_file, jsontext.dump(result_as_json(result)).encode())
+        if self._html_file is not None:
+            write_bytes(self._html_file, page(result))
 
 
 def finish(exit_status: int) -> NoReturn:
     raise typer.Exit(exit_status)
 
 
+def parse_shape(text: str, option: str, form: str) -> Tuple[int, ...]:
+    """`form` is the pattern and an example, which has as many sides as the text must."""
+    sides = re.split(r"[xX,\u00d7]", text)
+    if len(sides) != len(form.split()[-1].split("x")) or not all(re.fullmatch(r"\s*[0-9]{1,9}\s*", s) for s in sides):
+        raise InputError(f"{option} takes {form}, not {text!r}")
+    return tuple(map(int, sides))
+
+
 def parse_size(text: str, option: str) -> Tuple[int, int]:
-    sides = re.fullmatch(r"\s*(\d{1,9})\s*[xX,\u00d7]\s*(\d{1,9})\s*", text)
-    if not sides:
-        raise InputError(f"{option} takes HEIGHTxWIDTH, such as 480x640, not {text!r}")
-    return int(sides[1]), int(sides[2])
+    height, width = parse_shape(text, option, "HEIGHTxWIDTH, such as 480x640")
+    return height, width

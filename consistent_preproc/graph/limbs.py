@@ -47,9 +47,9 @@ def shift_right(limbs: Sequence[Limb], bits: int, bias: int = 0) -> Value:
         # The bias joins at the last limb that it is a multiple of, where it is smallest.
         level = min(next_shift, bits)
         if bias % 2**level:
-            total, bias = total + bias / 2**shift, 0
+            total, bias = total + math.ldexp(bias, -shift), 0
         if level != shift:
             total = (total * 2.0 ** (shift - level)).floor()
         total, shift = total + value * 2.0 ** (next_shift - level), level
-    total = total + bias / 2**shift
-    return total if shift == bits else (total * math.ldexp(1, shift - bits)).floor()
+    total = total + math.ldexp(bias, -shift)
+    return total if shift == bits else (total * 2.0 ** (shift - bits)).floor()

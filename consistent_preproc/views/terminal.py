@@ -2,15 +2,30 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from pathlib import Path
-from typing import Sequence
+from typing import Callable, Iterator, Sequence
 
 from rich.console import Console
+from rich.progress import Progress
 from rich.text import Text
 
+from ..checks.auditing import Audit
+from ..checks.diagnosis import Diagnosis
 from ..checks.report import Difference, Report
-from .words import STATUS_WORDS, environment_line, verdict
+from .words import (
+    STATUS_WORDS,
+    audit_notes,
+    audit_table,
+    audit_verdict,
+    diagnosis_verdict,
+    environment_line,
+    own_findings,
+    recovery,
+    verdict,
+    verdict_of_many,
+)
 
 _COLORS = {"passed": "green", "failed": "bold red", "unavailable": "bold yellow", "skipped": "dim"}
 _BY_EXIT_STATUS = {0: "bold green", 1: "bold red", 4: "bold yellow"}
@@ -28,8 +43,7 @@ def show_report(report: Report) -> None:
     say((report.bundle, "bold"), f": spec {report.fingerprint[:12]}, on {report.backend}")
     for check in report.checks:
         say(f"  {check.name:<9}", (f"{STATUS_WORDS[check.status]:<8}", _COLORS[check.status]), check.summary)
-        # What the whole pipeline shows of tensors, an earlier check has listed already.
-        findings = [found for found in check.findings if check.name != "pipeline" or check.figures]
+        findings = own_findings(check)
         for finding in findings[:_FINDINGS_SHOWN]:
             say(f"{'':19}{finding.case}: {finding.message}")
         if len(findings) > _FINDINGS_SHOWN:
@@ -60,5 +74,39 @@ def show_many(reports: Sequence[Report]) -> None:
     for report in reports:
         if not any(report is other for other in brief):
             show_report(report)
-    passed = sum(report.ok for report in reports)
-    say((f"{passed} of {len(reports)} bundles passed", _BY_EXIT_STATUS[int(passed < len(reports))]))
+    say((verdict_of_many(reports), _BY_EXIT_STATUS[int(not all(reports))]))
+
+
+def show_diagnosis(diagnosis: Diagnosis) -> None:
+    say((diagnosis.candidate, "bold"))
+    for heading, text in recovery(diagnosis):
+        say((f"  {heading:<10}", "dim"), text)
+    show_differences(diagnosis.differences)
+    for missed in diagnosis.missed[:_FINDINGS_SHOWN]:
+        say(f"  {missed.case}: {missed.message}")
+    for note in diagnosis.notes:
+        say((f"  {note}", "dim"))
+    say((diagnosis_verdict(diagnosis), _BY_EXIT_STATUS[diagnosis.exit_status]))
+
+
+def show_audit(audit: Audit) -> None:
+    say((f"{audit.images} images", "bold"), f": spec {audit.fingerprint[:12]}, on {audit.engine}")
+    rows = audit_table(audit)
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    for number, (name, *cells) in enumerate(rows):
+        line = "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
+        say((f"  {line}".rstrip(), "" if number else "bold"))
+    for change in audit.outcomes[0].changes[:_FINDINGS_SHOWN] if audit.candidate else ():
+        say(f"  {change.case}: {change.message}")
+    for note in audit_notes(audit):
+        say(f"  {note}")
+    say((audit_verdict(audit), _BY_EXIT_STATUS[audit.exit_status]))
+
+
+@contextlib.contextmanager
+def progress_bar(what: str, shown: bool = True) -> Iterator[Callable[[int, int], None]]:
+    """Yields a function of the work done and to do. A pipe gets no bar."""
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not (shown and console.is_terminal)) as bar:
+        task = bar.add_task(what, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
-from ..checks.report import Report
+from typing import Sequence
+
+from ..checks.auditing.result import Audit, Share
+from ..checks.diagnosis import Diagnosis
+from ..checks.report import Check, Finding, Report
+from ..spec.wording import describe
 
 STATUS_WORDS = {"passed": "pass", "failed": "FAIL", "unavailable": "NOT RUN", "skipped": "skipped"}
 
@@ -13,6 +18,82 @@ def verdict(report: Report) -> str:
     return "PASSED" if report.ok else "INCOMPLETE: a check that was asked for could not run"
 
 
+def verdict_of_many(reports: Sequence[Report]) -> str:
+    return f"{sum(report.ok for report in reports)} of {len(reports)} bundles passed"
+
+
+def own_findings(check: Check) -> list[Finding]:
+    """What the whole pipeline shows of tensors, an earlier check has listed already."""
+    return check.findings if check.name != "pipeline" or check.figures else []
+
+
 def environment_line(report: Report) -> str:
     moved = [f"{name} {was} -> {now}" for name, (was, now) in report.environment_changes.items()]
     return f"Changed since recording: {'; '.join(moved)}" if moved else "The environment is as it was recorded."
+
+
+def diagnosis_verdict(diagnosis: Diagnosis) -> str:
+    if diagnosis.exit_status == 4:
+        return "INCOMPLETE: the candidate gave no tensor for some images"
+    if diagnosis.ok:
+        return "IDENTICAL to the expected pipeline" if diagnosis.expected else "RECOVERED exactly"
+    stages = [found.stage if found.certain else f"probably {found.stage}" for found in diagnosis.differences]
+    return ("DIFFERS" if diagnosis.expected else "NO SPEC EQUALS IT") + (f" in {', '.join(stages)}" if stages else "")
+
+
+def recovery(diagnosis: Diagnosis) -> list[tuple[str, str]]:
+    """What was expected and what was found, each with its heading."""
+    lines = [("expected", describe(diagnosis.expected.spec))] if diagnosis.expected else []
+    lines.append(("it does" if diagnosis.exact else "closest", describe(diagnosis.pipeline.spec)))
+    if diagnosis.exact:
+        return [*lines, ("proof", f"every byte is equal on {diagnosis.held_out} images not used to infer this")]
+    residual = f"{diagnosis.residual}" if diagnosis.residual else "the values are equal, as far as there are any"
+    return [*lines, ("residual", f"not exact: {residual}")]
+
+
+def audit_verdict(audit: Audit) -> str:
+    counted = [outcome for outcome in audit.outcomes if outcome.changed]
+    if audit.candidate is None:
+        worst = max(counted, key=lambda outcome: outcome.changed.count if outcome.changed else 0, default=None)
+        most = f": {worst.name} changes most, {worst.changed.count} predictions" if worst and worst.changed else ""
+        return f"MEASURED on {audit.images} images{most}"
+    if audit.exit_status == 4:
+        return "INCOMPLETE: the tensors are identical, but some images could not be compared"
+    if audit.ok:
+        return f"IDENTICAL on {audit.images} images"
+    changes = [f", and {o.changed.count} of {o.changed.total} predictions change" for o in counted if o.changed]
+    return f"MISMATCH: the tensors differ{''.join(changes)}"
+
+
+def audit_table(audit: Audit) -> list[list[str]]:
+    """With its header first, and without the columns that are empty."""
+    rows = [["pipeline", "values differing", "largest", "predictions changed", "confident ones", "accuracy", "change"]]
+    if audit.accuracy:
+        rows.append(["the spec", "", "", "", "", _percent(audit.accuracy), ""])
+    for outcome in audit.outcomes:
+        gap = outcome.tensors
+        share = f"{100 * gap.differing / gap.total:.3g}%" if gap.total else "not run"
+        changes = [
+            f"{part.count}/{part.total} {_interval(part)}" if part else ""
+            for part in (outcome.changed, outcome.confident_changed)
+        ]
+        accuracy = _percent(outcome.accuracy), _percent(outcome.accuracy_change, "+")
+        rows.append([outcome.name, share, "shape" if gap.form else f"{gap.largest:.3g}", *changes, *accuracy])
+    used = [column for column in range(len(rows[0])) if any(row[column] for row in rows[1:])]
+    return [[row[column] for column in used] for row in rows]
+
+
+def audit_notes(audit: Audit) -> list[str]:
+    notes = ["Brackets hold 95% intervals. The largest difference is in levels of 255. Confident is p >= 0.5."]
+    for outcome in audit.outcomes:
+        if missed := outcome.first_missed:
+            notes.append(f"{outcome.name}: no prediction for {outcome.missed} images; {missed.case}: {missed.message}")
+    return [*notes, *audit.notes, *(f"Unreadable: {file.case}: {file.message}" for file in audit.unreadable)]
+
+
+def _percent(share: Share | None, sign: str = "") -> str:
+    return f"{100 * share.count / share.total:{sign}.1f}% {_interval(share, sign)}" if share else ""
+
+
+def _interval(share: Share, sign: str = "") -> str:
+    return f"[{100 * share.low:{sign}.1f}, {100 * share.high:{sign}.1f}%]"

@@ -1,0 +1,76 @@
+"""Running totals that add up to the same in any order, and so for any number of ranks."""
+
+from __future__ import annotations
+
+import collections
+from dataclasses import dataclass, field
+from typing import Iterable
+
+from ...difference import Distance
+from ..report import Finding
+from .result import Outcome, Share
+
+_LISTED_CHANGES, _LISTED_WORST = 48, 3
+_UNIT = 2**40  # the mean is summed in whole numbers, since float sums depend on their order
+
+
+@dataclass
+class Tally:
+    counts: collections.Counter[str] = field(default_factory=collections.Counter)
+    largest: float = 0.0
+    changes: list[Finding] = field(default_factory=list)
+    worst: list[Finding] = field(default_factory=list)
+    missed: list[Finding] = field(default_factory=list)
+
+    def add_tensor(self, image: str, gap: Distance) -> None:
+        total_error = round(min(gap.mean, 1e9) * _UNIT) * gap.total
+        self.counts.update(values=gap.total, differing=gap.differing, error=total_error)
+        self.largest = max(self.largest, gap.largest)
+        if gap:
+            finding = Finding(image, None, str(gap), gap, float("inf") if gap.form else gap.mean)
+            self.worst = _first([*self.worst, finding], _LISTED_WORST)
+
+    def add_prediction(self, image: str, change: str, confidence: float | None) -> None:
+        is_confident = confidence is not None and confidence >= 0.5
+        changed = bool(change)
+        self.counts.update(predicted=1, changed=changed, confident=is_confident, sure_changed=changed and is_confident)
+        if changed:
+            finding = Finding(image, None, change, severity=confidence or 0.0)
+            self.changes = _first([*self.changes, finding], _LISTED_CHANGES)
+
+    def add_answer(self, was_right: bool, is_right: bool) -> None:
+        self.counts.update(labelled=1, right=is_right, gained=is_right > was_right, lost=is_right < was_right)
+
+    def add_missed(self, image: str, why: str) -> None:
+        self.counts.update(missed=1)
+        self.missed = _first([*self.missed, Finding(image, None, why)], 1)
+
+    def __add__(self, other: Tally) -> Tally:
+        return Tally(
+            self.counts + other.counts,
+            max(self.largest, other.largest),
+            _first([*self.changes, *other.changes], _LISTED_CHANGES),
+            _first([*self.worst, *other.worst], _LISTED_WORST),
+            _first([*self.missed, *other.missed], 1),
+        )
+
+    def outcome(self, name: str) -> Outcome:
+        counts = collections.Counter({key: int(count) for key, count in self.counts.items()})
+        mean = counts["error"] / _UNIT / max(counts["values"], 1)
+        form = next((finding.distance.form for finding in self.worst[:1] if finding.distance), "")
+        return Outcome(
+            name,
+            tensors=Distance(counts["differing"], counts["values"], self.largest, mean, form),
+            changed=Share.of(counts["changed"], counts["predicted"]),
+            confident_changed=Share.of(counts["sure_changed"], counts["confident"]),
+            accuracy=Share.of(counts["right"], counts["labelled"]),
+            accuracy_change=Share.of_change(counts["gained"], counts["lost"], counts["labelled"]),
+            changes=self.changes,
+            worst=self.worst,
+            missed=counts["missed"],
+            first_missed=next(iter(self.missed), None),
+        )
+
+
+def _first(findings: Iterable[Finding], count: int) -> list[Finding]:
+    return sorted(findings, key=lambda finding: (-finding.severity, finding.case))[:count]

@@ -1,0 +1,110 @@
+"""Commands that say why two pipelines differ, and what that costs."""
+
+import os
+from pathlib import Path
+from typing import List, Optional
+
+import typer
+
+from .. import ranks
+from ..checks import auditing, diagnosis
+from ..errors import Error, InputError
+from ..loading import load
+from ..views.terminal import progress_bar, say, show_audit, show_diagnosis
+from .common import (
+    FORMAT_OPTION,
+    HTML_OPTION,
+    JSON_OPTION,
+    MATRIX_OPTION,
+    OVERWRITE_OPTION,
+    PROVIDER_OPTION,
+    RANGE_OPTION,
+    SPEC_ARGUMENT,
+    TASK_OPTION,
+    ResultFiles,
+    finish,
+    parse_shape,
+)
+
+
+def diagnose(
+    function: Optional[str] = typer.Argument(None, metavar="[MODULE:FUNCTION]", help="The candidate: your own code."),
+    candidate: Optional[str] = typer.Option(None, metavar="MODULE:FUNCTION", help="The same, as an option."),
+    expected: Optional[Path] = typer.Option(None, metavar="SPEC", help="The spec or bundle to compare with."),
+    candidate_format: Optional[str] = FORMAT_OPTION,
+    matrix: Optional[str] = MATRIX_OPTION,
+    yuv_range: Optional[str] = RANGE_OPTION,
+    write_probes: Optional[Path] = typer.Option(None, metavar="DIR", help="Only write the images, for other code."),
+    probes: Optional[Path] = typer.Option(None, metavar="DIR", help="The images that --write-probes wrote."),
+    tensors: Optional[Path] = typer.Option(None, metavar="DIR", help="The NAME.npy or NAME.raw made of them."),
+    shape: Optional[str] = typer.Option(None, metavar="CxHxW", help="Of raw tensors, if not the expected one."),
+    dtype: Optional[str] = typer.Option(None, metavar="NAME", help="Of raw tensors, if not the expected one."),
+    overwrite: bool = OVERWRITE_OPTION,
+    json_file: Optional[Path] = JSON_OPTION,
+    html_file: Optional[Path] = HTML_OPTION,
+) -> None:
+    """Work out what your preprocessing does, and how it differs from a spec.
+
+    \b
+    Example:
+      consistent-preproc diagnose deploy:preprocess --expected bundle --html report.html
+    """
+    with ResultFiles(json_file, html_file) as files:
+        if sum(option is not None for option in (function, candidate, write_probes, probes or tensors)) != 1:
+            raise InputError("give one of MODULE:FUNCTION, --write-probes, and --probes with --tensors")
+        pipeline, candidate = None if expected is None else load(expected), function or candidate
+        if (shape or dtype) if not tensors else (candidate_format or matrix or yuv_range):
+            raise InputError("--shape and --dtype go with --tensors, and a format, matrix and range with a function")
+        if write_probes is not None:
+            if json_file or html_file or candidate_format:
+                raise InputError("--write-probes checks nothing; run your code on the files, then use --tensors")
+            count = len(diagnosis.write_probes(write_probes, pipeline, overwrite=overwrite))
+            say((str(write_probes), "bold"), f": {count} images. Write each one's tensor as NAME.npy or NAME.raw,")
+            say(f"and then run diagnose again with --probes {write_probes} --tensors DIR.")
+            return
+        if candidate is not None:
+            result = diagnosis.diagnose(candidate, pipeline, format=candidate_format, matrix=matrix, range=yuv_range)
+        else:
+            folder = probes or tensors
+            assert folder is not None
+            sides = parse_shape(shape, "--shape", "CxHxW, such as 3x224x224") if shape else None
+            result = diagnosis.diagnose_recorded(folder, tensors or folder, pipeline, shape=sides, dtype=dtype)
+    show_diagnosis(result)
+    files.write(result)
+    finish(result.exit_status)
+
+
+def audit(
+    spec: Path = SPEC_ARGUMENT,
+    images: List[Path] = typer.Argument(..., metavar="IMAGES", help="A folder of images."),
+    model: Path = typer.Option(..., metavar="M.onnx", help="The model, which takes the spec's tensors."),
+    candidate: Optional[str] = typer.Option(None, metavar="MODULE:FUNCTION", help="In place of the usual rewrites."),
+    labels: Optional[str] = typer.Option(None, metavar="CSV|folders", help="Columns file and label, or class folders."),
+    classes: Optional[Path] = typer.Option(None, metavar="FILE", help="The model's class names, one to a line."),
+    task: Optional[str] = TASK_OPTION,
+    provider: Optional[str] = PROVIDER_OPTION,
+    json_file: Optional[Path] = JSON_OPTION,
+    html_file: Optional[Path] = HTML_OPTION,
+) -> None:
+    """Measure what other preprocessing does to a model's predictions. Under torchrun the ranks share the images.
+
+    \b
+    Example:
+      consistent-preproc audit bundle photos --model bundle/model.onnx --html audit.html
+    """
+    is_shared = ranks.is_launched_by_torchrun()
+    speaks = not is_shared or os.environ["RANK"] == "0"
+    try:
+        with ResultFiles(*((json_file, html_file) if speaks else (None, None))) as files, progress_bar(
+            "audit", speaks
+        ) as progress:
+            options = {"candidate": candidate, "labels": labels, "classes": classes, "task": task, "provider": provider}
+            result = auditing.audit(load(spec), images, model, distributed=is_shared, progress=progress, **options)  # type: ignore[arg-type]
+    except Error:
+        if speaks:
+            raise
+    # The others leave quietly, since torchrun would stop rank 0 as soon as one of them failed.
+    if speaks:
+        show_audit(result)
+        files.write(result)
+        finish(result.exit_status)

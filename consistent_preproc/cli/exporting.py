@@ -1,0 +1,103 @@
+"""Commands that write what goes to the device."""
+
+from pathlib import Path
+from typing import List, Optional
+
+import typer
+
+from ..errors import InputError
+from ..files import write_bytes
+from ..loading import load
+from ..models.onnxfile import read_model_info
+from ..models.tensorrt import jetpack_5_notes
+from ..views.terminal import say
+from .common import (
+    MATRIX_OPTION,
+    OVERWRITE_OPTION,
+    RANGE_OPTION,
+    SPEC_ARGUMENT,
+    TASK_OPTION,
+    parse_size,
+)
+
+
+def make_golden(
+    spec: Path = SPEC_ARGUMENT,
+    bundle: Path = typer.Argument(..., metavar="BUNDLE", help="The folder to write."),
+    images: Optional[List[Path]] = typer.Option(None, metavar="DIR", help="Your own images. May be repeated."),
+    model: Optional[Path] = typer.Option(None, metavar="M.onnx", help="A model to take along, with its outputs."),
+    task: Optional[str] = TASK_OPTION,
+    precision: str = typer.Option("fp32", metavar="NAME", help="The tolerance to record: fp32, tf32, fp16 or int8."),
+    overwrite: bool = OVERWRITE_OPTION,
+) -> None:
+    """Record a golden bundle: generated probes and your images, with the results that they must give.
+
+    \b
+    Example:
+      consistent-preproc make-golden preproc.json my-bundle --images photos
+    """
+    from ..bundle import Bundle
+    from ..exporting.golden import make_golden as record
+
+    pipeline = load(spec)
+    record(pipeline, bundle, images=images or None, model=model, task=task, precision=precision, overwrite=overwrite)
+    cases = Bundle(bundle).cases
+    probes = sum(case.origin == "probe" for case in cases)
+    say(
+        (str(bundle), "bold"),
+        f": spec {pipeline.fingerprint[:12]}, {probes} probes and {len(cases) - probes} of your images",
+    )
+
+
+def export_c(
+    bundle: Path = typer.Argument(..., metavar="BUNDLE", help="The bundle whose spec and cases go into the kit."),
+    folder: Path = typer.Argument(..., metavar="DIR", help="The folder to write."),
+    overwrite: bool = OVERWRITE_OPTION,
+) -> None:
+    """Write the C kit: a CMake project for devices without Python, with its own verify_golden.
+
+    \b
+    Example:
+      consistent-preproc export-c bundle kit
+    """
+    from ..exporting.ckit import export_c as write_kit
+
+    write_kit(bundle, folder, overwrite=overwrite)
+    say(
+        (str(folder), "bold"),
+        f": cmake -S {folder} -B {folder}/build && cmake --build {folder}/build && {folder}/build/verify_golden",
+    )
+
+
+def export_onnx(
+    spec: Path = SPEC_ARGUMENT,
+    output: Path = typer.Option(..., "--output", "-o", metavar="OUT.onnx", help="The file to write."),
+    input_size: Optional[str] = typer.Option(None, metavar="HxW", help="Needed for TensorRT. The default is any size."),
+    model: Optional[Path] = typer.Option(None, metavar="M.onnx", help="A model to join the graph to."),
+    format: str = typer.Option(
+        "rgb", "--format", "--input-format", metavar="rgb|bgr|nv12", help="What the graph takes."
+    ),
+    matrix: Optional[str] = MATRIX_OPTION,
+    yuv_range: Optional[str] = RANGE_OPTION,
+    input_dtype: str = typer.Option("uint8", metavar="uint8|float32", help="TensorRT 8.2 needs float32."),
+) -> None:
+    """Write the preprocessing as an ONNX graph, alone or in front of a model. It is run on probes first.
+
+    \b
+    Example:
+      consistent-preproc export-onnx bundle -o camera.onnx --input-size 480x640 --model bundle/model.onnx
+    """
+    for source in filter(None, (spec, model)):
+        if output.exists() and source.exists() and output.samefile(source):
+            raise InputError(f"{output} is an input of this command; choose another name for the output")
+    size = None if input_size is None else parse_size(input_size, "--input-size")
+    graph = load(spec).to_onnx(
+        size, format=format, matrix=matrix, range=yuv_range, input_dtype=input_dtype, model=model
+    )
+    from ..exporting.graphs import CHECKED_KEY, serialized
+
+    write_bytes(output, serialized(graph))
+    info = read_model_info(output)
+    say((str(output), "bold"), f": takes {format} as {info.input}, opset {info.opset}; {info.metadata[CHECKED_KEY]}")
+    for note in jetpack_5_notes(info) if size else ["For any size it needs float64, so onnxruntime and not TensorRT."]:
+        say(f"  {note}")

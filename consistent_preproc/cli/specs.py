@@ -1,0 +1,158 @@
+"""The command that writes a spec."""
+
+import json
+import re
+import warnings
+from pathlib import Path
+from typing import Any, Dict, List, Optional
+
+import typer
+
+from .. import jsontext
+from ..checks.diagnosis import diagnose
+from ..errors import Caveat, Error, InputError, UnsupportedError, choice, first_line
+from ..extras import require
+from ..files import decode_text, read_bytes
+from ..loading import load
+from ..pipeline import Pipeline
+from ..presets import PRESETS, preset
+from ..spec.wording import describe
+from ..views.terminal import say
+from ..views.words import recovery
+from .common import OVERWRITE_OPTION, parse_size
+
+
+def init(
+    output: Path = typer.Option(Path("preproc.json"), "--output", "-o", metavar="SPEC", help="The file to write."),
+    preset_name: Optional[str] = typer.Option(None, "--preset", metavar="NAME", help=", ".join(PRESETS) + "."),
+    timm: Optional[str] = typer.Option(None, "--from-timm", "--timm", metavar="NAME", help="A timm model."),
+    weights: Optional[str] = typer.Option(
+        None, "--from-torchvision", "--torchvision", metavar="WEIGHTS", help="Such as ResNet50_Weights.IMAGENET1K_V2."
+    ),
+    huggingface: Optional[str] = typer.Option(
+        None, "--from-huggingface", "--huggingface", metavar="NAME", help="A hub name or a folder."
+    ),
+    mmengine: Optional[Path] = typer.Option(
+        None, "--from-mmengine", "--mmengine", metavar="CONFIG", help="A config, as .py or .json."
+    ),
+    function: Optional[str] = typer.Option(
+        None, "--from-function", metavar="MODULE:FUNCTION", help="Any code, from a file's path to a tensor."
+    ),
+    settings: Optional[List[str]] = typer.Option(
+        None, "--set", metavar="KEY=VALUE", help="An option of the preset or importer. May be repeated."
+    ),
+    size: Optional[str] = typer.Option(None, metavar="N|HxW", help="Short for --set size=..."),
+    pillow: Optional[str] = typer.Option(None, metavar="VERSION", help="The Pillow that the model was trained with."),
+    exif: Optional[str] = typer.Option(None, metavar="ignore|apply", help="In place of the loader's own policy."),
+    approximate: bool = typer.Option(False, "--approximate", help="Take the closest kernel if none is exact."),
+    overwrite: bool = OVERWRITE_OPTION,
+) -> None:
+    """Write a spec, from a preset, a framework's own configuration or any function.
+
+    \b
+    Example:
+      consistent-preproc init --preset yolov5 --size 320 -o yolo.json
+    """
+    sources = {
+        "preset": preset_name,
+        "timm": timm,
+        "torchvision": weights,
+        "huggingface": huggingface,
+        "mmengine": mmengine,
+        "function": function,
+    }
+    given = {kind: value for kind, value in sources.items() if value is not None}
+    if len(given) != 1:
+        raise InputError("give one source for the spec: --preset, or one of the --from-... options")
+    options = _parse_settings([*(settings or []), *([f"size={size}"] if size else [])])
+    flags = {"pillow": pillow, "exif": exif, "approximate": approximate}
+    options.update({key: value for key, value in flags.items() if value})
+    pipeline = _build(*given.popitem(), options)
+    if output.is_file() and not overwrite and not _holds(output, pipeline):
+        raise InputError(f"{output} exists and holds something else; replace it with --overwrite")
+    pipeline.save(output)
+    say((str(output), "bold"), f": spec {pipeline.fingerprint[:12]}: {describe(pipeline.spec)}")
+
+
+def _holds(path: Path, pipeline: Pipeline) -> bool:
+    try:
+        return not path.stat().st_size or load(path) == pipeline
+    except Error:
+        return False
+
+
+def _parse_settings(settings: List[str]) -> Dict[str, Any]:
+    options: Dict[str, Any] = {}
+    for setting in settings:
+        key, equals, text = setting.partition("=")
+        if not equals:
+            raise InputError(f"--set takes KEY=VALUE, not {setting!r}")
+        try:
+            value = json.loads(f"[{text}]" if "," in text and "[" not in text else text.lower())
+        except ValueError:
+            value = parse_size(text, key) if re.fullmatch(r"\d+[xX]\d+", text) else text
+        options[key.replace("-", "_")] = text if key == "pillow" else value
+    return options
+
+
+def _build(kind: str, source: Any, options: Dict[str, Any]) -> Pipeline:
+    if kind == "preset":
+        return preset(source, **options)
+    if kind == "function":
+        return _from_function(
+            source,
+            **{choice("option", key, _from_function.__kwdefaults__ or ()): value for key, value in options.items()},
+        )
+    from .. import importers
+
+    importer = getattr(importers, f"from_{kind}")
+    for option in options:
+        choice("option", option, importer.__kwdefaults__)
+    if kind == "torchvision":
+        try:
+            source = require("torchvision.models", "--from-torchvision").get_weight(source).transforms()
+        except (ValueError, KeyError) as error:
+            raise InputError(
+                f"torchvision has no weights {source!r}; write them as ResNet50_Weights.DEFAULT"
+            ) from error
+    arguments = _read_mmengine_config(source) if kind == "mmengine" else [source]
+    pipeline: Pipeline = importer(*arguments, **options)
+    return pipeline
+
+
+def _from_function(
+    function: str,
+    *,
+    format: Optional[str] = None,
+    pillow: Optional[str] = None,
+    exif: Optional[str] = None,
+    approximate: bool = False,
+) -> Pipeline:
+    found = diagnose(function, format=format)
+    heading, verdict = recovery(found)[-1]
+    if not found.exact:
+        causes = [*map(str, found.differences), *(f"{file.case}: {file.message}." for file in found.missed[:1])]
+        problem = f"{function}: {verdict}. {' '.join(causes)}"
+        if not approximate:
+            raise UnsupportedError(f"{problem} Pass --approximate to take the closest spec")
+        warnings.warn(problem, Caveat, stacklevel=1)
+    spec = found.pipeline.spec.for_pillow(pillow)
+    note = f"from {function}; {heading}: {verdict}" + (f"; then set to Pillow {pillow}" if pillow else "")
+    return Pipeline(spec.replace(decode=spec.decode.replace(exif=exif or spec.decode.exif, note=note)))
+
+
+def _read_mmengine_config(path: Path) -> List[Any]:
+    text = decode_text(read_bytes(path), path)
+    if path.suffix.lower() == ".json":
+        config = jsontext.parse(text, path)
+    else:
+        reader = require("mmengine", "a config that is not JSON").Config
+        try:
+            config = reader.fromfile(str(path)).to_dict()
+        except Exception as error:  # a config is a program
+            raise InputError(f"{path}: can't be read as a config ({first_line(error)})") from error
+    if not isinstance(config, dict) or "test_pipeline" not in config:
+        raise InputError(f"{path}: test_pipeline: this key is required; add it")
+    # As MMEngine's runner does, the model's own preprocessor wins over the top-level one.
+    model = config.get("model") if isinstance(config.get("model"), dict) else {}
+    return [config["test_pipeline"], (model or {}).get("data_preprocessor") or config.get("data_preprocessor")]

@@ -1,0 +1,209 @@
+"""audit, its labels, and the HTML page of every check."""
+
+import html.parser
+import json
+import shutil
+import sys
+import tracemalloc
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+from scipy import stats
+from support import GOLDEN, ROOT, assert_identical, image, python
+
+import consistent_preproc as cp
+from consistent_preproc.checks.auditing.labels import read_labels
+from consistent_preproc.checks.auditing.result import Share
+from consistent_preproc.checks.auditing.rewrites import usual_rewrites
+from consistent_preproc.inputs import Frame
+
+sys.path.append(str(ROOT / "scripts"))
+from make_golden import colored_disc
+
+BUNDLE = GOLDEN / "tiny-classifier"
+MODEL = BUNDLE / "model.onnx"
+CLASSES = ("0 red", "1 gr\u00fcn", "2 blue")
+NAMES = [f"{CLASSES[index % 3]}/disc {index // 3}.png" for index in range(20)]
+DEPLOY = (
+    f"import consistent_preproc as cp\npre = cp.load({str(BUNDLE)!r})\nbgr = lambda p: pre(cp.decode(p), format='bgr')"
+)
+
+
+@pytest.fixture
+def discs(tmp_path):
+    """Seven red, seven green and six blue, in class folders. The model gets them all right."""
+    random = np.random.default_rng(1)
+    for index, name in enumerate(NAMES):
+        (tmp_path / "discs" / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(colored_disc(index % 3, random)).save(tmp_path / "discs" / name)
+    (tmp_path / "audited.py").write_text(DEPLOY)
+    return tmp_path / "discs"
+
+
+def test_a_candidate(discs, pre):
+    result = cp.audit(pre, discs, MODEL, candidate=lambda path: pre(cp.decode(path), format="bgr"))
+    (outcome,) = result.outcomes
+    assert (result.exit_status, result.accuracy.count, outcome.accuracy.count) == (1, 20, 7)
+    assert (outcome.changed.count, outcome.confident_changed.count, outcome.accuracy_change.count) == (13, 13, -13)
+    assert {change.case for change in outcome.changes} == {name for name in NAMES if name[0] != "1"}
+    ours = pre.batch([discs / name for name in NAMES])
+    theirs = pre.batch([cp.decode(discs / name) for name in NAMES], format="bgr")
+    assert outcome.tensors.differing == np.count_nonzero(ours != theirs)
+
+    assert cp.audit(pre, discs, MODEL, candidate=pre).ok
+    assert cp.audit(pre, discs, MODEL, candidate=lambda path: 1 / 0).exit_status == 4
+    assert cp.audit(pre, discs, MODEL, candidate=lambda path: pre(path).T).exit_status == 1
+
+
+def test_the_usual_rewrites_use_the_real_libraries(pre):
+    pixels = image(50, 77)
+    tensors = {
+        name: rewrite(None, Frame.of_pixels(pixels))
+        for name, rewrite in usual_rewrites(pre).items()
+        if name != "cv2.imread"
+    }
+    normalized = pre.with_spec(pre.spec.replace(steps=[]))
+    own = np.asarray(Image.fromarray(pixels).resize((55, 36), Image.BILINEAR))
+    for name, expected in {
+        "cv2.resize INTER_CUBIC": cv2.resize(pixels, (55, 36), interpolation=cv2.INTER_CUBIC)[2:34, 12:44],
+        "Pillow BILINEAR": own[2:34, 12:44],
+        "crop offset floored": own[2:34, 11:43],
+        "crop 1 px right": own[2:34, 13:45],
+        "crop 1 px up": own[1:33, 12:44],
+    }.items():
+        assert_identical(tensors[name], normalized(expected, format="rgb"), name)
+
+
+def test_unreadable_files_are_listed_and_the_rest_is_done(discs, cli):
+    (discs / CLASSES[0] / "cut.jpg").write_bytes(b"\xff\xd8\xff")
+    printed = cli("audit", BUNDLE, discs, "--model", MODEL)
+    assert "Unreadable: 0 red/cut.jpg" in printed and "BGR left unswapped changes most, 13 predictions" in printed
+    assert "INCOMPLETE" in cli("audit", BUNDLE, discs, "--model", MODEL, "--candidate", "audited:pre", status=4)
+    assert "no image can be read" in cli("audit", BUNDLE, discs / CLASSES[0] / "cut.jpg", "--model", MODEL, status=2)
+
+
+def test_memory_is_flat(discs, pre, tmp_path):
+    peaks = []
+    for count in (10, 100, 1000):
+        for index in range(count):
+            shutil.copy(discs / NAMES[0], discs / f"{index}.png")
+        tracemalloc.start()
+        cp.audit(pre, discs, MODEL, candidate=lambda path: pre(cp.decode(path), format="bgr"))
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] - peaks[1] < 900 * 1500  # each file's name and path; its tensor alone has 12,288 bytes
+
+
+@pytest.mark.parametrize(("count", "total"), [(0, 10), (3, 20), (52, 300), (7, 7)])
+def test_intervals(count, total):
+    share = Share.of(count, total)
+    assert (share.low, share.high) == pytest.approx(stats.binomtest(count, total).proportion_ci(method="wilson"))
+
+
+def test_the_interval_of_a_change_covers_the_truth():
+    draws = np.random.default_rng(0).multinomial(200, [0.02, 0.06, 0.92], 2000)
+    shares = [Share.of_change(gained, lost, 200) for gained, lost, _ in draws]
+    assert 0.94 < np.mean([share.low < -0.04 < share.high for share in shares]) < 0.975
+
+
+def test_the_same_result_for_any_number_of_ranks(discs, cli):
+    (discs / CLASSES[0] / "cut.jpg").write_bytes(b"\xff\xd8\xff")
+    arguments = "audit", BUNDLE, discs, "--model", MODEL, "--json"
+    cli(*arguments, "1.json")
+    for ranks in (2, 3):
+        launch = "-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={ranks}", "-m", "consistent_preproc"
+        assert python(*launch, *arguments, f"{ranks}.json", cwd=".").count("MEASURED") == 1
+        assert Path(f"{ranks}.json").read_text() == Path("1.json").read_text()
+
+
+CLEAN = "file,label\n" + "".join(f"{name},{name[0]}\n" for name in NAMES)
+SPREADSHEET = CLEAN.replace("file,label", "FILE;Label\n;\n").replace(",", ";").replace("/", "\\").replace("\n", "\r\n")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        SPREADSHEET.encode("utf-8-sig"),
+        SPREADSHEET.encode("cp1252"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        ("sep=,\nMy labels,\n\n" + CLEAN.replace("\n", ".0\n").replace("label.0", "label")).encode(),
+        CLEAN.partition("\n")[2].encode(),
+        CLEAN.replace(".png", "").replace("\u00fc", "u\u0308").encode(),
+        CLEAN.replace("\n", "\nC:\\data\\discs\\")[:-14].upper().encode(),
+        ("n,Class Name,Image Path\n" + "".join(f'1,"{name.split("/")[0]}",./{name}\n' for name in NAMES)).encode(),
+    ],
+    ids=range(8),
+)
+def test_labels_as_a_spreadsheet_saves_them(content, discs, cli):
+    results = []
+    for saved in (CLEAN.encode(), content):
+        Path("labels.csv").write_bytes(saved)
+        options = "--labels", "labels.csv", "--candidate", "audited:bgr", "--json", "result.json"
+        cli("audit", BUNDLE, discs, "--model", MODEL, *options, status=1)
+        results.append({**json.loads(Path("result.json").read_text()), "notes": None})
+    assert results[0] == results[1] and results[0]["accuracy"]["count"] == 20
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("file,label\na/x.png,3", "line 2: the label 3 is outside the model's classes, 0 to 2"),
+        ("file,label\na/x.png,cat", "line 2: the label 'cat' is no class of the model; give .* --classes"),
+        ("file,label\na/x.png,1\na/x.png,2", "line 3: a/x.png has another label"),
+        ("file,label\nx.png,1", "could be a/x.png or b/x.png"),
+        ("file,label\ny.png,1", "no row names one of the images"),
+        ("a/x.png,1,2", "has 3 columns"),
+        ("", "has 0 columns"),
+    ],
+)
+def test_bad_labels(text, message, tmp_path):
+    (tmp_path / "labels.csv").write_text(text)
+    with pytest.raises(cp.InputError, match=message):
+        read_labels(tmp_path / "labels.csv", ["a/x.png", "b/x.png"], 3, None)
+
+
+def test_class_folders_and_names(tmp_path):
+    images = ["dog/x.png", "cat/x.png"]
+    assert read_labels(None, images, 2, None).by_image == {"dog/x.png": 1, "cat/x.png": 0}
+    assert read_labels(None, images, 3, None).by_image == {}
+    with pytest.raises(cp.InputError, match="--classes"):
+        read_labels("folders", images, 3, None)
+    (tmp_path / "classes.txt").write_text("Dog\nfox\ncat\n")
+    assert read_labels("folders", images, 3, tmp_path / "classes.txt").by_image == {"dog/x.png": 0, "cat/x.png": 2}
+
+
+class Page(html.parser.HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.texts, self.links = [], [], []
+        self.feed(Path(path).read_text("utf-8").partition("<body>")[2])
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.links += [value for name, value in attributes if name not in ("class", "alt")]
+
+    def handle_data(self, data):
+        self.texts += [data] if data.strip() else []
+
+
+def test_every_check_writes_one_self_contained_page(discs, cli, bundle):
+    name = "<img src=x onerror=alert(1)>&amp;.png"
+    shutil.copy(discs / NAMES[0], discs / name)
+    for verdict, status, arguments in [
+        ("MISMATCH: the tensors", 1, ["audit", BUNDLE, discs, "--model", MODEL, "--candidate", "audited:bgr"]),
+        ("MISMATCH: the first stage that differs is color", 1, ["verify-golden", BUNDLE, "--candidate=audited:bgr"]),
+        ("DIFFERS in color", 1, ["diagnose", "audited:bgr", "--expected", BUNDLE]),
+        ("PASSED", 0, ["check-parity", BUNDLE]),
+        ("32 of 32 bundles passed", 0, ["verify-golden"]),
+        ("ERROR", 2, ["verify-golden", "<b>absent"]),
+    ]:
+        cli(*arguments, "--html", "page.html", status=status)
+        page = Page("page.html")
+        assert page.tags[0] == "h1" and page.texts[0].startswith(verdict)
+        assert all(link.startswith("data:image/") for link in page.links) and "script" not in page.tags
+        assert (name in page.texts) == (arguments[0] == "audit")
+        assert ({"expected", "actual"} < set(page.texts)) == (status == 1)
+        assert ("Predictions that changed:" in page.texts) == (status == 1 and arguments[0] != "diagnose")
