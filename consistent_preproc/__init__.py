@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from .checks.golden import verify
     from .checks.parity import check_parity
     from .checks.report import Report
+    from .checks.runs import compare_runs
     from .exporting.ckit import export_c
     from .exporting.export import export
     from .exporting.golden import make_golden
@@ -45,6 +46,7 @@ _LAZY = {
     "Report": "checks.report",
     "audit": "checks.auditing",
     "check_parity": "checks.parity",
+    "compare_runs": "checks.runs",
     "diagnose": "checks.diagnosis",
     "diagnose_recorded": "checks.diagnosis",
     "export": "exporting.export",
@@ -79,6 +81,7 @@ __all__ = [
     "__version__",
     "audit",
     "check_parity",
+    "compare_runs",
     "decode",
     "diagnose",
     "diagnose_recorded",
@@ -101,6 +104,8 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
+        if name == "training":
+            return importlib.import_module(f"{__name__}.training")
         if name not in _LAZY:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)

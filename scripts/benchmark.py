@@ -32,6 +32,7 @@ from consistent_preproc.difference import distance
 from consistent_preproc.environment import describe_environment
 from consistent_preproc.presets import IMAGENET_MEAN as MEAN
 from consistent_preproc.presets import IMAGENET_STD as STD
+from consistent_preproc.training import Augment
 
 ROUNDS, SECONDS_PER_TURN = 25, 0.03
 PIL_PEER, V2_PEER, OPENCV_PEER = "torchvision on PIL", "torchvision v2 uint8", "OpenCV"
@@ -183,6 +184,13 @@ def batch_row() -> Row:
     return Row(two, {"one thread": one}, {"one thread": 1.7})
 
 
+def augment_row() -> Row:
+    pixels, keys, augment = photo(375, 500), itertools.count(), Augment(IMAGENET, seed=0)
+    theirs = v1.Compose([v1.RandomResizedCrop(224), v1.RandomHorizontalFlip(), v1.ToTensor(), v1.Normalize(MEAN, STD)])
+    ours = Contender(lambda array: augment(array, key=next(keys), epoch=0, format="rgb"), pixels)
+    return Row(ours, {PIL_PEER: Contender(theirs, Image.fromarray(pixels))}, {PIL_PEER: 2}, spec=None)
+
+
 def with_onnx_resize(height: int, width: int) -> onnx.ModelProto:
     """The same pipeline as it is usually put into a graph."""
     size = [side * 256 // min(height, width) for side in (height, width)]
@@ -230,6 +238,7 @@ def rows(folder: Path) -> dict[str, Callable[[], Row]]:
         "yolov5, 720x1280 BGR": lambda: yolo_row(720, 1280),
         "yolov5, 1080x1920 NV12": lambda: yolo_row(1080, 1920, "nv12"),
         "batch of 64, two threads": batch_row,
+        "Augment, 375x500 array": augment_row,
         "ONNX graph, 480x640": lambda: onnx_row(480, 640),
         "ONNX graph, 1080x1920": lambda: onnx_row(1080, 1920),
         "reference backend, 375x500": lambda: array_row(

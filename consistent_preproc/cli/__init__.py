@@ -7,11 +7,12 @@ import typer
 from ..version import __version__
 from .checking import check_parity, verify_golden
 from .common import run
-from .explaining import audit, diagnose
+from .explaining import audit, compare_runs, diagnose
 from .exporting import export_c, export_onnx, make_golden
 from .specs import init
 from .tensors import apply
 
+_COMMANDS = init, apply, make_golden, verify_golden, export_onnx, check_parity, export_c, diagnose, audit, compare_runs
 _SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
 
 
@@ -41,7 +42,7 @@ def _root(
 def main() -> None:
     app = _new_app()
     app.callback(context_settings=_SETTINGS, no_args_is_help=True)(_root)
-    for command in (init, apply, make_golden, verify_golden, export_onnx, check_parity, export_c, diagnose, audit):
+    for command in _COMMANDS:
         app.command(command.__name__.replace("_", "-"), context_settings=_SETTINGS)(command)
     run(app, "consistent-preproc")
 

@@ -1,4 +1,4 @@
-"""Commands that say why two pipelines differ, and what that costs."""
+"""Commands that say why two pipelines or training runs differ, and what that costs."""
 
 import os
 from pathlib import Path
@@ -7,10 +7,10 @@ from typing import List, Optional
 import typer
 
 from .. import ranks
-from ..checks import auditing, diagnosis
+from ..checks import auditing, diagnosis, runs
 from ..errors import Error, InputError
 from ..loading import load
-from ..views.terminal import progress_bar, say, show_audit, show_diagnosis
+from ..views.terminal import progress_bar, say, show_audit, show_diagnosis, show_runs
 from .common import (
     FORMAT_OPTION,
     HTML_OPTION,
@@ -108,3 +108,21 @@ def audit(
         show_audit(result)
         files.write(result)
         finish(result.exit_status)
+
+
+def compare_runs(
+    first: Path = typer.Argument(..., metavar="A", help="The folder that a RunTrace wrote, or one rank's file."),
+    second: Path = typer.Argument(..., metavar="B", help="The same of another run."),
+    json_file: Optional[Path] = JSON_OPTION,
+) -> None:
+    """Find the first step where two training runs part, and whether data, weights or arithmetic parted first.
+
+    \b
+    Example:
+      consistent-preproc compare-runs run-a/trace run-b/trace
+    """
+    with ResultFiles(json_file) as files:
+        result = runs.compare_runs(first, second)
+    show_runs(result)
+    files.write(result)
+    finish(result.exit_status)

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import copy
-import dataclasses
 import functools
 import warnings
 from pathlib import Path
-from typing import Any, Iterator, Mapping, Sequence
+from typing import Any, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -16,6 +14,7 @@ import torch
 from ..checks.layers import Sample
 from ..errors import InputError, UnsupportedError, first_line, suggest
 from ..models.onnxfile import read_model_info
+from ..torch_modules import named_tensors, private_copy
 
 INPUT = "input"
 OLDEST_OPSET, _NEWEST_TRACED_OPSET, _OLDEST_DYNAMO_OPSET = 13, 20, 18
@@ -28,9 +27,11 @@ class FlatModel(torch.nn.Module):
         super().__init__()
         if not isinstance(model, torch.nn.Module):
             raise InputError(f"export takes a torch.nn.Module, not {type(model).__name__}; for ONNX use make_golden")
-        self.model = _private_copy(model)
+        self.model = private_copy(model).cpu()
+        for part in self.model.modules():  # .cpu() passes over tensors that are plain attributes
+            vars(part).update({key: value.cpu() for key, value in vars(part).items() if torch.is_tensor(value)})
         self.eval()
-        found = dict(_flatten(self._call_model(sample)))
+        found = dict(named_tensors(self._call_model(sample)))
         self.names = _chosen(list(found), outputs)
         for name in self.names:
             if found[name].shape[:1] != (len(sample),):
@@ -40,11 +41,11 @@ class FlatModel(torch.nn.Module):
                 )
 
     def forward(self, batch: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        found = dict(_flatten(self.model(batch)))
+        found = dict(named_tensors(self.model(batch)))
         return tuple(found[name] for name in self.names)
 
     def run(self, batch: np.ndarray) -> dict[str, np.ndarray]:
-        found = dict(_flatten(self._call_model(batch)))
+        found = dict(named_tensors(self._call_model(batch)))
         return {name: found[name].numpy().copy() for name in self.names}
 
     def _call_model(self, batch: np.ndarray) -> Any:
@@ -55,38 +56,6 @@ class FlatModel(torch.nn.Module):
             raise InputError(
                 f"the model fails on the spec's {batch.dtype} batch of shape {batch.shape}: {first_line(error)}"
             ) from error
-
-
-def _private_copy(model: torch.nn.Module) -> torch.nn.Module:
-    while isinstance(model, (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel)) or hasattr(
-        model, "_orig_mod"
-    ):
-        model = getattr(model, "_orig_mod", None) or model.module  # type: ignore[assignment]
-    # deepcopy refuses tensors that still hang on a graph, as weight_norm and cached activations leave them.
-    attached = [value for part in model.modules() for value in vars(part).values() if isinstance(value, torch.Tensor)]
-    try:
-        return copy.deepcopy(model, {id(tensor): tensor.detach().cpu().clone() for tensor in attached}).cpu()
-    except Exception as error:
-        raise UnsupportedError(
-            f"the model can't be copied, which export does to leave it alone: {first_line(error)}"
-        ) from error
-
-
-def _flatten(value: Any, path: str = "") -> Iterator[tuple[str, torch.Tensor]]:
-    if isinstance(value, torch.Tensor):
-        yield path or "output", value
-        return
-    children: Mapping[Any, Any] = {}
-    if isinstance(value, Mapping):
-        children = value
-    elif hasattr(value, "_asdict"):
-        children = value._asdict()
-    elif isinstance(value, (tuple, list)):
-        children, path = dict(enumerate(value)), path or "output"
-    elif dataclasses.is_dataclass(value):
-        children = vars(value)
-    for key, child in children.items():
-        yield from _flatten(child, f"{path}.{key}" if path else str(key))
 
 
 def _chosen(names: list[str], wanted: Sequence[str] | None) -> list[str]:
@@ -152,7 +121,7 @@ def module_samples(model: FlatModel, batch: np.ndarray) -> list[Sample]:
     latest: list[torch.Tensor] = []
 
     def record(name: str, side: str, module: torch.nn.Module, *results: Any) -> None:
-        for _, tensor in _flatten(results[-1]):
+        for _, tensor in named_tensors(results[-1]):
             # An exporter folds batch normalisation into the layer before, whose own output then exists nowhere.
             if side == "input" and latest and tensor is latest[0]:
                 if isinstance(module, torch.nn.modules.batchnorm._BatchNorm):

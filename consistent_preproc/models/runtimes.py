@@ -43,7 +43,7 @@ class Session(abc.ABC):
     def run(self, batch: np.ndarray) -> Outputs:
         if not self.input.accepts(batch.shape) or batch.dtype.name != self.input.dtype:
             given = "x".join(map(str, batch.shape))
-            raise InputError(f"{self.info.name} takes {self.input}, but the spec gives {batch.dtype} {given}")
+            raise InputError(f"{self.info.name} takes {self.input}, but was given {batch.dtype} {given}")
         try:
             return dict(zip(self.output_names, map(np.array, self._run(np.ascontiguousarray(batch)))))
         except Error:

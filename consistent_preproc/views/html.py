@@ -27,6 +27,7 @@ class _Markup(str):
 
 def page(result: Report | Sequence[Report] | Diagnosis | Audit | Error) -> bytes:
     parts: Iterable[_Markup]
+    status: int | None
     if isinstance(result, Error):
         verdict, status, parts = "ERROR: nothing was checked", result.exit_status, [_tag("p", str(result))]
     elif isinstance(result, Report):
@@ -34,7 +35,8 @@ def page(result: Report | Sequence[Report] | Diagnosis | Audit | Error) -> bytes
     elif isinstance(result, Diagnosis):
         verdict, status, parts = words.diagnosis_verdict(result), result.exit_status, _diagnosis(result)
     elif isinstance(result, Audit):
-        verdict, status, parts = words.audit_verdict(result), result.exit_status, _audit(result)
+        verdict, parts = words.audit_verdict(result), _audit(result)
+        status = result.exit_status if result.candidate else None  # a survey has no pass to show in green
     else:
         verdict, status = words.verdict_of_many(result), worst_exit_status(report.exit_status for report in result)
         ordered = sorted(result, key=lambda report: report.ok)
@@ -44,7 +46,7 @@ def page(result: Report | Sequence[Report] | Diagnosis | Audit | Error) -> bytes
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">{_tag("title", verdict)}'
         f"<style>{Path(__file__).with_name('report.css').read_text('ascii')}</style>"
     )
-    body = "\n".join([_tag("h1", verdict, kind=f"status-{status}"), *parts])
+    body = "\n".join([_tag("h1", verdict, kind="" if status is None else f"status-{status}"), *parts])
     text = f'<!doctype html>\n<html lang="en"><head>{head}</head>\n<body>\n{body}\n</body></html>\n'
     return text.encode("utf-8", "backslashreplace")
 

@@ -14,6 +14,7 @@ from rich.text import Text
 from ..checks.auditing import Audit
 from ..checks.diagnosis import Diagnosis
 from ..checks.report import Difference, Report
+from ..checks.runs import RunComparison
 from .words import (
     STATUS_WORDS,
     audit_notes,
@@ -101,6 +102,15 @@ def show_audit(audit: Audit) -> None:
     for note in audit_notes(audit):
         say(f"  {note}")
     say((audit_verdict(audit), _BY_EXIT_STATUS[audit.exit_status]))
+
+
+def show_runs(comparison: RunComparison) -> None:
+    for name, (first, second) in comparison.environment_changes.items():
+        say(f"  {name}: {first} in A, {second} in B")
+    for note in comparison.notes:
+        say(f"  {note}")
+    word = {0: "IDENTICAL", 1: "PARTED", 4: "INCOMPLETE"}[comparison.exit_status]
+    say((f"{word}: {comparison.message}", _BY_EXIT_STATUS[comparison.exit_status]))
 
 
 @contextlib.contextmanager

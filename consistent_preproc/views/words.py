@@ -67,9 +67,9 @@ def audit_verdict(audit: Audit) -> str:
 
 def audit_table(audit: Audit) -> list[list[str]]:
     """With its header first, and without the columns that are empty."""
-    rows = [["pipeline", "values differing", "largest", "predictions changed", "confident ones", "accuracy", "change"]]
+    rows = [["pipeline", "predictions changed", "confident ones", "accuracy", "change", "values differing", "largest"]]
     if audit.accuracy:
-        rows.append(["the spec", "", "", "", "", _percent(audit.accuracy), ""])
+        rows.append(["the spec", "", "", _percent(audit.accuracy), "", "", ""])
     for outcome in audit.outcomes:
         gap = outcome.tensors
         share = f"{100 * gap.differing / gap.total:.3g}%" if gap.total else "not run"
@@ -78,7 +78,7 @@ def audit_table(audit: Audit) -> list[list[str]]:
             for part in (outcome.changed, outcome.confident_changed)
         ]
         accuracy = _percent(outcome.accuracy), _percent(outcome.accuracy_change, "+")
-        rows.append([outcome.name, share, "shape" if gap.form else f"{gap.largest:.3g}", *changes, *accuracy])
+        rows.append([outcome.name, *changes, *accuracy, share, "shape" if gap.form else f"{gap.largest:.3g}"])
     used = [column for column in range(len(rows[0])) if any(row[column] for row in rows[1:])]
     return [[row[column] for column in used] for row in rows]
 

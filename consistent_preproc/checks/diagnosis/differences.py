@@ -114,7 +114,7 @@ def _geometry(found: tuple[Step, ...], expected: tuple[Step, ...], swapped: bool
         if changed.pop("fill", None) is not None or "tensor_fill" in changed:
             changed.pop("tensor_fill", None)
             yield f"it pads with {_fill_words(part)}, not {_fill_words(wanted)}", f"Pad with {_fill_words(wanted)}."
-        yield from (_field(name, *values, _describe_part(wanted)) for name, values in changed.items())
+        yield from (_field(name, *values, wanted) for name, values in changed.items())
 
 
 def _describe_part(part: Any) -> str:
@@ -130,9 +130,12 @@ def _fill_words(step: Any) -> str:
     return numbers(step.fill) if after is None else f"{after:g} after normalising"
 
 
-def _field(name: str, has: Any, wanted: Any, part: str) -> tuple[str, str]:
+def _field(name: str, has: Any, wanted: Any, whole: Any) -> tuple[str, str]:
+    part = _describe_part(whole)
     if name == "rounding":
-        code = _CODE[wanted].format("side * scale")
+        code = _CODE[wanted].format(
+            f"{whole.length} * side / short_side" if hasattr(whole, "length") else "side * scale"
+        )
         return f"it rounds the resized sides {_ROUNDING[has]}, not {_ROUNDING[wanted]}", f"Compute a side as {code}."
     if name == "offset":
         code = _CODE[wanted].format("(side - crop) / 2")

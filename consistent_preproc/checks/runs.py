@@ -1,0 +1,85 @@
+"""compare-runs: where two training runs part, from the traces that `training.RunTrace` writes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Iterator, Literal
+
+from ..environment import changes
+from ..errors import InputError
+from ..files import PathLike, as_path
+from .traces import Trace, read_trace
+
+Cause = Literal["initial weights", "data", "arithmetic"]
+
+
+@dataclass
+class RunComparison:
+    """`cause` is None if the runs agree as far as both go. `step` is None too if they never had the same weights."""
+
+    cause: Cause | None
+    step: int | None
+    message: str
+    is_complete: bool = True
+    environment_changes: dict[str, tuple[str, str]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def exit_status(self) -> int:
+        return 1 if self.cause else 0 if self.is_complete else 4
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_status == 0
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+
+def compare_runs(first: PathLike, second: PathLike) -> RunComparison:
+    """Each is a folder with a file per rank, or one such file. Ranks are compared with the same rank."""
+    runs = _ranks_of(as_path(first)), _ranks_of(as_path(second))
+    pairs = list(zip(*runs))
+    partings = [
+        (parting, rank) for rank, (ours, theirs) in enumerate(pairs) if (parting := next(_partings(ours, theirs), None))
+    ]
+    shared = min(len(ours.steps.keys() & theirs.steps.keys()) for ours, theirs in pairs)
+    if partings:
+        # One rank's data moves every rank's weights within the same step, so data comes first.
+        (step, cause, message), rank = min(partings, key=lambda found: (found[0][0], found[0][1] != "data"))
+        where = f", on rank {rank}" if len(pairs) > 1 else ""
+        result = RunComparison(cause, None if step < 0 else step, message + where)
+    else:
+        is_complete = bool(shared) and all(ours.steps.keys() == theirs.steps.keys() for ours, theirs in pairs)
+        is_complete = is_complete and len(runs[0]) == len(runs[1])
+        lengths = "" if is_complete else f", but A has {len(runs[0][0].steps)} and B has {len(runs[1][0].steps)}"
+        result = RunComparison(
+            None, None, f"inputs, losses and weights agree over {shared} steps{lengths}", is_complete
+        )
+    result.environment_changes = changes(pairs[0][0].header.environment, pairs[0][1].header.environment)
+    if len(runs[0]) != len(runs[1]):
+        result.notes.append(f"A has {len(runs[0])} ranks and B has {len(runs[1])}, so only the first are compared.")
+    return result
+
+
+def _ranks_of(path: Path) -> list[Trace]:
+    files = sorted(path.glob("rank-*.jsonl"), key=lambda file: (len(file.name), file.name)) if path.is_dir() else [path]
+    if not files:
+        raise InputError(f"{path}: has no rank-0.jsonl; give the folder that RunTrace wrote")
+    return list(map(read_trace, files))
+
+
+def _partings(ours: Trace, theirs: Trace) -> Iterator[tuple[int, Cause, str]]:
+    if ours.header.weights != theirs.header.weights:
+        yield -1, "initial weights", "the initial weights differ, before the first step"
+    for step in sorted(ours.steps.keys() & theirs.steps.keys()):
+        a, b = ours.steps[step], theirs.steps[step]
+        if a.inputs != b.inputs:
+            yield step, "data", f"the data parted first: the inputs of step {step} differ"
+        elif a.loss != b.loss or (a.weights and b.weights and a.weights != b.weights):
+            result = (
+                f"the losses {a.loss_value} and {b.loss_value}" if a.loss != b.loss else "one loss but other weights"
+            )
+            clue = "; torch's generators differ too, so look at dropout and seeds" * (a.generators != b.generators)
+            yield step, "arithmetic", f"the arithmetic parted first: at step {step} equal inputs gave {result}{clue}"

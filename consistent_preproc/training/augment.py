@@ -1,0 +1,163 @@
+"""Random resized crops and flips that are a function of the seed, the epoch and the sample's id."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import random
+from typing import Any, Callable, Iterator, NamedTuple
+
+import numpy as np
+import torch
+
+from ..errors import InputError
+from ..geometry import as_coordinates
+from ..inputs import Frame, to_frame
+from ..pipeline import Pipeline, as_pipeline, as_size
+from ..plan import Size
+from ..plan.extent import fixed_size
+from ..spec import Exact, Grayscale, Resize
+from .hashing import plain_id, random_words, whole_number
+
+_TRIES = 10
+
+
+class Draw(NamedTuple):
+    """One sample's crop, as xyxy in whole pixels, its flip, and the seed of `extra`."""
+
+    box: tuple[int, int, int, int]
+    flipped: bool
+    seed: int
+
+
+class Augment:
+    """torchvision's RandomResizedCrop and horizontal flip, with the pipeline's own decoding, kernel and table.
+
+    `extra` is any further augmentation from a uint8 3 x H x W RGB tensor to another, such as torchvision's. It runs
+    after the flip, with the global generators seeded for this sample, and does not move boxes or masks.
+    `size` and `kernel` default to the pipeline's.
+    """
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        *,
+        seed: int,
+        scale: tuple[float, float] = (0.08, 1.0),
+        ratio: tuple[float, float] = (3 / 4, 4 / 3),
+        flip: float = 0.5,
+        extra: Callable[[torch.Tensor], Any] | None = None,
+        size: Size | None = None,
+        kernel: str | None = None,
+    ) -> None:
+        spec = as_pipeline(pipeline, "the first argument of Augment").spec
+        self.seed, self.extra = whole_number(seed, "seed"), extra
+        self.scale, self.ratio, self.flip = _bounds(scale, "scale"), _bounds(ratio, "ratio"), flip
+        if not (isinstance(flip, (int, float)) and 0 <= flip <= 1):
+            raise InputError(f"flip is a probability from 0 to 1, not {flip!r}")
+        size = fixed_size(spec) if size is None else as_size(size, "size")
+        own = next((step for step in spec.steps if isinstance(step, Resize)), None)
+        if size is None or not (own or kernel):
+            raise InputError(
+                f"this pipeline has no {'kernel' if size else 'one size'} to crop with; give size= and kernel="
+            )
+        resize = own.replace(to=Exact(size=size)) if own and not kernel else Resize(kernel=kernel, to=Exact(size=size))
+        steps = [resize if step is own else step for step in spec.steps if step is own or isinstance(step, Grayscale)]
+        self._whole = pipeline.with_spec(spec.replace(steps=steps if own else [resize, *steps]))
+        self._to_pixels = pipeline.with_spec(self._whole.spec.geometry_only())
+        # `extra` may have put colour back into a gray image.
+        gray = [step for step in steps if isinstance(step, Grayscale) and spec.output.channels == "gray"]
+        self._to_tensor = pipeline.with_spec(spec.replace(steps=[Grayscale(formula="pillow")] if gray else []))
+
+    def draw(self, source_size: Size, *, key: Any, epoch: int) -> Draw:
+        """The random choices for one sample."""
+        height, width = source_size
+        seed, *words = random_words(4 + 2 * _TRIES, "augment", self.seed, whole_number(epoch, "epoch"), plain_id(key))
+        flip, down, across, *tries = ((word >> 11) / 2**53 for word in words)
+        for area_draw, ratio_draw in zip(tries[::2], tries[1::2]):
+            area = height * width * (self.scale[0] + area_draw * (self.scale[1] - self.scale[0]))
+            ratio = self.ratio[0] * (self.ratio[1] / self.ratio[0]) ** ratio_draw
+            rows, columns = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
+            if 0 < rows <= height and 0 < columns <= width:
+                top, left = int(down * (height - rows + 1)), int(across * (width - columns + 1))
+                break
+        else:
+            rows = min(height, max(round(width / self.ratio[0]), 1))
+            columns = min(width, max(round(height * self.ratio[1]), 1))
+            top, left = (height - rows) // 2, (width - columns) // 2
+        return Draw((left, top, left + columns, top + rows), flip < self.flip, seed)
+
+    def __call__(
+        self,
+        image: Any,
+        *,
+        key: Any,
+        epoch: int,
+        boxes: Any = None,
+        mask: Any = None,
+        format: str | None = None,
+        matrix: str | None = None,
+        range: str | None = None,
+    ) -> Any:
+        """The image's tensor. Given `boxes` (xyxy) or a `mask` (... x H x W), a dict of "image" and those, moved along.
+
+        No box is dropped: one that the crop leaves out has no area.
+        """
+        frame = to_frame(image, self._whole.spec.decode, format, matrix, range)
+        draw = self.draw(frame.size, key=key, epoch=epoch)
+        tensor = self._tensor(frame.crop(draw.box), draw)
+        if boxes is None and mask is None:
+            return tensor
+
+        left, top, right, bottom = draw.box
+        geometry, result = self._whole.geometry((bottom - top, right - left)), {"image": tensor}
+        if boxes is not None:
+            moved = geometry.boxes_to_model(as_coordinates(boxes, 4, "boxes") - (left, top, left, top))
+            if draw.flipped:
+                moved[..., [0, 2]] = geometry.model_size[1] - moved[..., [2, 0]]
+            result["boxes"] = torch.from_numpy(moved).float()
+        if mask is not None:
+            labels = np.asarray(mask)
+            if labels.shape[-2:] != frame.size:
+                raise InputError(
+                    f"the mask must have shape (..., {frame.size[0]}, {frame.size[1]}), not {labels.shape}"
+                )
+            labels = geometry.mask_to_model(labels[..., top:bottom, left:right])
+            result["mask"] = torch.from_numpy(labels[..., ::-1].copy() if draw.flipped else labels)
+        return result
+
+    def _tensor(self, crop: Frame, draw: Draw) -> torch.Tensor:
+        if self.extra is None and self._whole.spec.output.layout == "chw":
+            tensor = torch.from_numpy(self._whole.run_frame(crop))
+            return tensor.flip(2) if draw.flipped else tensor
+        pixels = torch.from_numpy(self._to_pixels.run_frame(crop)).permute(2, 0, 1)
+        pixels = pixels.flip(2) if draw.flipped else pixels
+        if self.extra is not None:
+            with _seeded(draw.seed):
+                pixels = self.extra(pixels.contiguous())
+            if not isinstance(pixels, torch.Tensor) or pixels.dtype != torch.uint8 or pixels.shape[:-2] != (3,):
+                raise InputError("extra must return a uint8 3 x H x W tensor; the pipeline normalises after it")
+        return torch.from_numpy(self._to_tensor(pixels.permute(1, 2, 0).contiguous().numpy(), format="rgb"))
+
+
+def _bounds(pair: Any, what: str) -> tuple[float, float]:
+    with contextlib.suppress(TypeError, ValueError):
+        low, high = map(float, pair)
+        if 0 < low <= high < math.inf:
+            return low, high
+    raise InputError(f"{what} must be (low, high), both above 0, not {pair!r:.60}")
+
+
+@contextlib.contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """The CPU's generators only: a loader's worker must not touch CUDA."""
+    python, numpy, cpu = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    torch.default_generator.manual_seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
+        torch.set_rng_state(cpu)

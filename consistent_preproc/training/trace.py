@@ -1,0 +1,56 @@
+"""A record of a training run, step by step, for compare-runs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from .. import ranks
+from ..checks.traces import FORMAT, Header, StepRecord, read_trace
+from ..errors import InputError, WriteError, first_line
+from ..files import PathLike, as_path, write_bytes
+from .hashing import digest, weights_digest, whole_number
+from .seeding import current_settings, torch_rng_state, training_environment
+
+
+class RunTrace:
+    """Writes this rank's file in `folder`. Make it before the first step, while the weights are the initial ones.
+
+    `resume_at` is the number of steps in the checkpoint: the lines after those are dropped, and the trace goes on.
+    Hashing the weights copies them to the CPU, so a large model may want `weights_every` above 1.
+    """
+
+    def __init__(
+        self, folder: PathLike, model: Any, *, resume_at: int = 0, weights_every: int = 1, overwrite: bool = False
+    ) -> None:
+        self._model, self._weights_every = model, whole_number(weights_every, "weights_every", least=1)
+        self._path = as_path(folder) / f"rank-{ranks.rank_and_world_size()[0]}.jsonl"
+        self.steps = whole_number(resume_at, "resume_at")
+        if self.steps:
+            header, steps = read_trace(self._path)
+            records = [header, *(record for step, record in steps.items() if step < self.steps)]
+        elif self._path.exists() and not overwrite:
+            raise InputError(f"{self._path} holds another run's trace; pass resume_at=, or overwrite=True")
+        else:
+            facts = {**training_environment(), **current_settings(), "ranks": ranks.rank_and_world_size()[1]}
+            environment = {key: str(value) for key, value in facts.items()}
+            records = [Header(format=FORMAT, environment=environment, weights=weights_digest(model))]
+        write_bytes(self._path, "".join(record.model_dump_json() + "\n" for record in records).encode())
+
+    def step(self, inputs: Any, loss: Any) -> None:
+        """Call it after the optimiser's step. `inputs` is the batch with its labels, nested in any way."""
+        record = StepRecord(
+            step=self.steps,
+            inputs=digest(inputs),
+            loss=digest(loss),
+            loss_value=repr(loss.tolist() if torch.is_tensor(loss) else loss)[:60],
+            weights=None if (self.steps + 1) % self._weights_every else weights_digest(self._model),
+            generators=digest(torch_rng_state()),
+        )
+        try:
+            with self._path.open("ab") as stream:  # closed at once, so that a kill loses nothing
+                stream.write(record.model_dump_json().encode() + b"\n")
+        except OSError as error:
+            raise WriteError(f"{self._path}: can't be written ({first_line(error)})") from error
+        self.steps += 1
