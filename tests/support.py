@@ -1,5 +1,6 @@
 """Seeded inputs and exact comparisons, shared by all tests."""
 
+import json
 import os
 import random
 import subprocess
@@ -9,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import consistent_preproc as cp
+from consistent_preproc.bundle.manifest import file_digest, seal_of
 from consistent_preproc.probes import noise
 from consistent_preproc.spec.sections import Formula
 
@@ -173,3 +175,22 @@ def python(*arguments, **options):
 def environment(name):
     """The bin folder of one of the virtual environments that scripts/environment builds."""
     return Path(run(ROOT / "scripts" / "environment", name).splitlines()[-1]) / "bin"
+
+
+def reseal(bundle, manifest):
+    """Writes a manifest, as bytes or as fields whose checksums are then made to fit, as a forger would."""
+    if isinstance(manifest, dict):
+        files = {
+            name: file_digest(bundle, name) if (bundle / name).is_file() else digest
+            for name, digest in manifest["files"].items()
+        }
+        manifest = json.dumps({**manifest, "files": files}).encode()
+    (bundle / "manifest.json").write_bytes(manifest)
+    (bundle / "manifest.sha256").write_bytes(seal_of(manifest))
+
+
+def contents(path):
+    """A file's bytes, or those of every file in a folder."""
+    if path.is_file():
+        return path.read_bytes()
+    return {file.relative_to(path).as_posix(): file.read_bytes() for file in path.rglob("*") if file.is_file()}

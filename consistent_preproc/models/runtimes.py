@@ -31,7 +31,8 @@ class Session(abc.ABC):
         self.input = self.info.input
         self.output_names = [port.name for port in self.info.outputs]
         try:
-            self._load(model if isinstance(model, bytes) else os.fspath(model), provider)
+            # The runtimes take paths as UTF-8 whatever the locale is.
+            self._load(model if isinstance(model, bytes) else os.fsencode(model).decode(), provider)
         except Error:
             raise
         except Exception as error:  # each runtime has error types of its own

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 from pathlib import Path
-from typing import Callable, Iterator, Sequence
+from typing import Callable, Iterator, Sequence, Tuple, Union
 
 from rich.console import Console
 from rich.progress import Progress
@@ -28,6 +29,8 @@ from .words import (
     verdict_of_many,
 )
 
+Line = Sequence[Union[str, Tuple[str, str]]]
+
 _COLORS = {"passed": "green", "failed": "bold red", "unavailable": "bold yellow", "skipped": "dim"}
 _BY_EXIT_STATUS = {0: "bold green", 1: "bold red", 4: "bold yellow"}
 _FINDINGS_SHOWN = 3
@@ -35,33 +38,53 @@ _FINDINGS_SHOWN = 3
 
 def say(*parts: str | tuple[str, str], error: bool = False) -> None:
     """One line, from plain strings and (text, style) pairs. The terminal wraps it, so a pipe gets it whole."""
+    console = Console(stderr=error, soft_wrap=True, highlight=False)
+    try:
+        with console.capture() as rendered:
+            console.print(_text(parts))
+        print(rendered.get(), end="", file=console.file, flush=True)  # Rich itself would exit with 1
+    except OSError:  # the reader has gone, as `head` does, which must not change the exit status
+        os.dup2(os.open(os.devnull, os.O_WRONLY), console.file.fileno())
+
+
+def _say_all(lines: Iterator[Line]) -> None:
+    for parts in lines:
+        say(*parts)
+
+
+def _text(parts: Line) -> Text:
     pairs = [(part, "") if isinstance(part, str) else part for part in parts]
-    line = Text.assemble(*((re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text), style) for text, style in pairs))
-    Console(stderr=error, soft_wrap=True, highlight=False).print(line)
+    return Text.assemble(*((re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text), style) for text, style in pairs))
 
 
 def show_report(report: Report) -> None:
-    say((report.bundle, "bold"), f": spec {report.fingerprint[:12]}, on {report.backend}")
+    _say_all(_report_lines(report))
+
+
+def report_text(report: Report) -> str:
+    return "\n".join(_text(parts).plain for parts in _report_lines(report))
+
+
+def _report_lines(report: Report) -> Iterator[Line]:
+    yield (report.bundle, "bold"), f": spec {report.fingerprint[:12]}, on {report.backend}"
     for check in report.checks:
-        say(f"  {check.name:<9}", (f"{STATUS_WORDS[check.status]:<8}", _COLORS[check.status]), check.summary)
+        yield f"  {check.name:<9}", (f"{STATUS_WORDS[check.status]:<8}", _COLORS[check.status]), check.summary
         findings = own_findings(check)
-        for finding in findings[:_FINDINGS_SHOWN]:
-            say(f"{'':19}{finding.case}: {finding.message}")
+        yield from ([f"{'':19}{finding.case}: {finding.message}"] for finding in findings[:_FINDINGS_SHOWN])
         if len(findings) > _FINDINGS_SHOWN:
-            say((f"{'':19}and {len(findings) - _FINDINGS_SHOWN} more", "dim"))
-    show_differences(report.differences)
-    for note in report.notes:
-        say(f"  {note}")
+            yield [(f"{'':19}and {len(findings) - _FINDINGS_SHOWN} more", "dim")]
+    yield from _difference_lines(report.differences)
+    yield from ([f"  {note}"] for note in report.notes)
     if report.environment_changes or not report.ok:
-        say((f"  {environment_line(report)}", "dim" if report.ok else ""))
-    say((verdict(report), _BY_EXIT_STATUS[report.exit_status]))
+        yield [(f"  {environment_line(report)}", "dim" if report.ok else "")]
+    yield [(verdict(report), _BY_EXIT_STATUS[report.exit_status])]
 
 
-def show_differences(differences: Sequence[Difference]) -> None:
+def _difference_lines(differences: Sequence[Difference]) -> Iterator[Line]:
     for difference in differences:
         hedge = "" if difference.certain else "probably: "
-        say((f"  {difference.stage}: ", "bold"), (hedge, "yellow"), difference.message)
-        say(("    mend: ", "dim"), difference.mend)
+        yield (f"  {difference.stage}: ", "bold"), (hedge, "yellow"), difference.message
+        yield ("    mend: ", "dim"), difference.mend
 
 
 def show_many(reports: Sequence[Report]) -> None:
@@ -82,7 +105,7 @@ def show_diagnosis(diagnosis: Diagnosis) -> None:
     say((diagnosis.candidate, "bold"))
     for heading, text in recovery(diagnosis):
         say((f"  {heading:<10}", "dim"), text)
-    show_differences(diagnosis.differences)
+    _say_all(_difference_lines(diagnosis.differences))
     for missed in diagnosis.missed[:_FINDINGS_SHOWN]:
         say(f"  {missed.case}: {missed.message}")
     for note in diagnosis.notes:

@@ -1,0 +1,23 @@
+"""For a user's own test suite. It needs no pytest, and works under any runner."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .checks.candidates import Candidate
+from .checks.golden import verify
+from .checks.report import Report
+from .files import PathLike
+from .views.terminal import report_text
+
+
+def assert_golden(bundle: PathLike, candidate: Candidate | None = None, **options: Any) -> Report:
+    """Fails with verify-golden's report, causes included, unless every check ran and passed.
+
+    `candidate` is your function from a file's path to a tensor. `options` are those of `verify`.
+    """
+    __tracebackhide__ = True
+    report = verify(bundle, candidate=candidate, **options)
+    if not report.ok:
+        raise AssertionError(report_text(report))
+    return report

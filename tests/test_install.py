@@ -1,0 +1,76 @@
+"""Clean installs outside the checkout, as a device gets them."""
+
+import shutil
+import sys
+import zipfile
+
+import pytest
+from support import ROOT, python, run
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def source(tmp_path):
+    """A git repository of the working tree."""
+    for name in run("git", "ls-files", "--cached", "--others", "--exclude-standard").splitlines():
+        if (ROOT / name).is_file():
+            (tmp_path / "source" / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, tmp_path / "source" / name)
+    identity = "-c", "user.name=test", "-c", "user.email=test@example.com"
+    for command in (["init", "-q"], ["add", "."], [*identity, "commit", "-qm", "All"]):
+        run("git", *command, cwd=tmp_path / "source")
+    return tmp_path / "source"
+
+
+class Machine:
+    def __init__(self, folder, version=None, *options):
+        interpreter = run(ROOT / "scripts/find-python", version).splitlines()[-1] if version else sys.executable
+        run(interpreter, "-m", "venv", *options, folder)
+        self.folder = folder
+
+    def __call__(self, program, *arguments, **options):
+        return run(self.folder / "bin" / program, *arguments, cwd=self.folder.parent, **options)
+
+
+def test_a_wheel_on_the_oldest_versions_and_an_sdist_on_the_newest(source, tmp_path):
+    python("-m", "build", "--sdist", "--outdir", tmp_path, source)
+    (sdist,) = tmp_path.glob("*.tar.gz")
+    old, new = Machine(tmp_path / "old", "3.8"), Machine(tmp_path / "new", "newest")
+
+    # The way of docs/install.md for a device with no network, and whose own NumPy must stay.
+    old("pip", "install", "numpy==1.17.5", "pillow==9.0.0", "onnxruntime==1.10.0")
+    old("pip", "wheel", "--wheel-dir", "wheels", sdist)
+    old("pip", "install", "--no-index", "--find-links", "wheels", "consistent-preproc")
+    printed = old("verify-golden")
+    assert "32 of 32 bundles passed" in printed and "native (avx2)" in printed and "top-1 predictions" in printed
+    assert "numpy 2.4.6 -> 1.17.5; pillow 13.0.0 -> 9.0.0" in printed
+
+    new("pip", "install", sdist)
+    printed = new("verify-golden")
+    assert "32 of 32 bundles passed" in printed and "native (avx2)" in printed and "onnxruntime is not" in printed
+
+    (tmp_path / "mine.py").write_text("import consistent_preproc as cp\nrun = cp.preset('mmpretrain', size=48)")
+    for here, there in ((old, new), (new, old)):
+        name = f"from-{here.folder.name}"
+        here("consistent-preproc", "init", "--preset", "yolov5", "--size", "96", "-o", f"{name}.json")
+        here("consistent-preproc", "make-golden", f"{name}.json", name)
+        there("verify-golden", name, "--html", "page.html", "--json", "result.json")
+        there("consistent-preproc", "export-c", name, f"{name}-kit")
+        assert "every byte is equal" in there(
+            "consistent-preproc", "diagnose", "mine:run", "--expected", name, status=1
+        )
+        assert "consistent-preproc[onnx]" in there("consistent-preproc", "export-onnx", name, "-o", "x.onnx", status=4)
+
+    (wheel,) = (tmp_path / "wheels").glob("consistent_preproc*.whl")
+    shipped = set(zipfile.ZipFile(wheel).namelist())
+    modules = {path.relative_to(source).as_posix() for path in (source / "consistent_preproc").rglob("*.py")}
+    assert modules <= shipped and "consistent_preproc/py.typed" in shipped
+
+
+def test_a_git_url_with_no_compiler(source, tmp_path):
+    machine = Machine(tmp_path / "machine")
+    machine("pip", "install", f"git+file://{source}", env={"CC": str(tmp_path / "no-such-compiler")})
+    printed = machine("verify-golden")
+    assert "32 of 32 bundles passed" in printed and "on reference" in printed
+    assert "install a C compiler" in machine("verify-golden", "--backend", "native", status=4)
