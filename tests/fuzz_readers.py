@@ -50,6 +50,8 @@ def mutate_data(data, rng):
             for key in list(parent) if isinstance(parent, dict) else range(len(parent)):
                 places.append((parent, key))
                 waiting += [parent[key]] if isinstance(parent[key], (dict, list)) else []
+        if not places:
+            break
         (parent, key), (other, other_key) = rng.choices(places, k=2)
         if rng.random() < 0.15:
             del parent[key]

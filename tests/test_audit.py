@@ -157,12 +157,18 @@ def test_labels_as_a_spreadsheet_saves_them(content, discs, cli):
         ("file,label\ny.png,1", "no row names one of the images"),
         ("a/x.png,1,2", "has 3 columns"),
         ("", "has 0 columns"),
+        ("file,label\na/x.png,", "no row with both"),
     ],
 )
 def test_bad_labels(text, message, tmp_path):
     (tmp_path / "labels.csv").write_text(text)
     with pytest.raises(cp.InputError, match=message):
         read_labels(tmp_path / "labels.csv", ["a/x.png", "b/x.png"], 3, None)
+
+
+def test_labels_match_names_that_an_ascii_locale_left_undecoded(tmp_path):
+    (tmp_path / "labels.csv").write_text("gr\u00fcn.png,1", "utf-8")
+    assert read_labels(tmp_path / "labels.csv", ["gr\udcc3\udcbcn.png"], 3, None).by_image == {"gr\udcc3\udcbcn.png": 1}
 
 
 def test_class_folders_and_names(tmp_path):

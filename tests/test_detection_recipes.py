@@ -201,3 +201,17 @@ def test_blob_from_image():
 def test_preset_refusals(name, options, message):
     with pytest.raises(cp.InputError, match=message):
         cp.preset(name, **options)
+
+
+@pytest.mark.parametrize(
+    ("steps", "preprocessor", "message"),
+    [
+        ([], {"mean": [1, None, 3], "std": [1, 1, 1]}, "must be numbers"),
+        ([], {"pad_size_divisor": "32"}, "wrong kind"),
+        ([], [1], "wrong kind"),
+        ([{"type": "Resize", "scale": None}], None, "should be a valid integer"),
+    ],
+)
+def test_an_mmengine_config_with_a_value_of_the_wrong_kind(steps, preprocessor, message):
+    with pytest.raises(cp.InputError, match=message):
+        cp.from_mmengine(steps, preprocessor)

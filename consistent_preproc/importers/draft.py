@@ -10,7 +10,7 @@ import numpy as np
 import PIL
 
 from ..difference import Distance, distance
-from ..errors import Caveat, SpecError, UnsupportedError, first_line
+from ..errors import Caveat, InputError, SpecError, UnsupportedError, first_line
 from ..pipeline import Pipeline
 from ..probes import lossless_probes
 from ..spec import Decode, Normalize, Output, Spec, Step
@@ -88,4 +88,7 @@ def statistics(formula: str, mean: Any, std: Any) -> Normalize:
 def _shortest(values: Any) -> list[float]:
     """0.485 for a float32 that holds 0.48500001430511475, so that equal recipes get equal fingerprints."""
     array = np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
-    return [float(str(value)) for value in array.ravel()]
+    try:
+        return [float(str(value)) for value in array.ravel()]
+    except ValueError:
+        raise InputError(f"a mean or std must be numbers, not {values!r:.60}") from None

@@ -8,7 +8,7 @@ from typing import Any, Mapping, Sequence
 
 import numpy as np
 
-from ..errors import InputError, first_line
+from ..errors import Error, InputError, first_line
 from ..extras import require
 from ..pipeline import Pipeline
 from ..spec import CenterCrop, Exact, Fit, Output, PadToMultiple, PadToSize, Resize, ShortSide, SizeRule
@@ -56,6 +56,17 @@ def from_mmengine(
     if not isinstance(pipeline, (list, tuple)) or not all(isinstance(step, Mapping) for step in pipeline):
         raise InputError("from_mmengine takes a list of dicts, such as a config's test_pipeline")
     draft = Draft("an MMEngine config", output=Output(channels="bgr"))
+    try:
+        source, loader_exif = _read_config(draft, pipeline, data_preprocessor or {})
+    except Error:
+        raise
+    except Exception as error:  # a config may hold any type anywhere, and mmcv asserts on some
+        raise InputError(f"{draft.origin}: has a value of the wrong kind ({first_line(error)}); check it") from error
+    return draft.finish(source, exif=exif or loader_exif, pillow=pillow, approximate=approximate)
+
+
+def _read_config(draft: Draft, pipeline: Sequence[Config], data_preprocessor: Config) -> tuple[Source | str, str]:
+    """Fills the draft. Returns the real pipeline, and its loader's EXIF policy."""
     loader: Config = {}
     transforms = []
     for step in pipeline:
@@ -65,9 +76,8 @@ def from_mmengine(
         elif name not in _NO_PIXELS:
             transforms.append(_read_transform(draft, name, step))
     loader_exif = _read_loader(draft, loader)
-    preprocessor = _read_preprocessor(draft, data_preprocessor or {})
-    source = _real_pipeline(transforms, preprocessor, loader.get("to_float32", False))
-    return draft.finish(source, exif=exif or loader_exif, pillow=pillow, approximate=approximate)
+    preprocessor = _read_preprocessor(draft, data_preprocessor)
+    return _real_pipeline(transforms, preprocessor, loader.get("to_float32", False)), loader_exif
 
 
 def _type_name(step: Config) -> str:

@@ -117,7 +117,8 @@ def _find_columns(rows: list[list[str]], path: PathLike) -> tuple[int, int, int]
 
 
 def _key(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+    # In an ASCII locale, Python hands over a file's UTF-8 name undecoded.
+    return unicodedata.normalize("NFC", name.encode("utf-8", "surrogateescape").decode("utf-8", "replace")).casefold()
 
 
 def _matched(rows: list[_Row], images: Sequence[str], path: PathLike) -> tuple[list[_Row], list[str]]:
@@ -130,6 +131,8 @@ def _matched(rows: list[_Row], images: Sequence[str], path: PathLike) -> tuple[l
             for ending in _endings(name)[1:]:
                 endings[ending].append(image)
 
+    if not rows:
+        raise InputError(f"{path}: has no row with both a file and a label; check the columns")
     matched, unknown = [], []
     for row in rows:
         name = re.sub(r"^(\./)+", "", re.sub(r"[\\/]+", "/", row.image))

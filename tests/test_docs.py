@@ -1,0 +1,90 @@
+"""The README, the docs and each command's --help example, run as a new user would run them.
+
+Blocks marked python, sh and console are run, in order. Those marked shell need a device, or install things.
+"""
+
+import json
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from support import ROOT, python
+
+import consistent_preproc as cp
+from consistent_preproc.cli import _COMMANDS
+from consistent_preproc.presets import PRESETS
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+COMMANDS = [command.__name__.replace("_", "-") for command in _COMMANDS]
+
+
+def blocks(page):
+    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+
+
+def shell(script):
+    done = subprocess.run(["bash", "-ec", script], capture_output=True, text=True)
+    return done.returncode, done.stdout, done.stderr
+
+
+def follow(page):
+    program = ""
+    for language, text in blocks(page):
+        if file := re.match(r"# (\w+\.py)\n", text):
+            Path(file[1]).write_text(text)
+        elif language == "python":
+            # Run with the page's earlier blocks, less those that wrote what is there now.
+            program += text + "".join(f"\n{name}()\n" for name in re.findall(r"def (test_\w+)", text))
+            python("-c", program, cwd=".")
+            program = "" if "export(" in text else program
+        elif language == "sh":
+            status, *printed = shell(text)
+            assert status == 0, (text, printed)
+        elif language == "console":  # these show mismatches
+            for command, shown in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", text, re.MULTILINE):
+                status, printed, errors = shell(command)
+                assert status == 1 and not errors and printed == (shown or printed), printed + errors
+        elif language == "json":
+            assert cp.Spec(**json.loads(text)).steps
+
+
+@pytest.mark.slow
+def test_the_readme_the_docs_and_the_help_examples(real_photos, cli):
+    import timm
+    import torch
+
+    shutil.copytree(real_photos, "photos")
+    torch.save(timm.create_model("resnet18.a1_in1k", pretrained=True).state_dict(), "checkpoint.pt")
+    for page in PAGES:
+        follow(page)
+
+    shutil.copytree("run-a", "run-b")
+    for name in ("preproc.json", "yolo.json"):
+        Path(name).unlink()
+    for command in ([], *([name] for name in COMMANDS)):
+        (example,) = re.findall(r"Example:\n +(.*)", cli(*command, "--help"))
+        assert all(name in example for name in command)
+        status, *printed = shell(example + " --overwrite" * (command == ["export-c"]))
+        assert status == ("deploy:" in example), (example, printed)
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            path = page.parent / target if target else page
+            assert path.exists(), (page, target)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+    assert all(f"(docs/{page.name})" in PAGES[0].read_text("utf-8") for page in PAGES[1:])
+
+
+def test_every_name_of_the_spec_is_documented():
+    text = "".join(page.read_text("utf-8") for page in PAGES)
+    names = {*PRESETS, *COMMANDS, *vars(cp.limits)}
+    for part in cp.spec.json_schema()["$defs"].values():
+        for name, field in part["properties"].items():
+            names.update([name, *field.get("enum", []), field.get("const", name)])
+    assert [name for name in names if not re.search(rf"[` ]{re.escape(re.sub('@1.*', '', name))}[` ]", text)] == []
