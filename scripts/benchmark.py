@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import functools
 import itertools
 import multiprocessing
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -178,10 +180,28 @@ def yolo_row(height: int, width: int, format: str = "bgr") -> Row:
 
 
 def batch_row() -> Row:
-    images = [photo(375, 500) for _ in range(64)]
+    images = batch_of_photos()
     # Long turns: a virtual machine's scheduler takes a while to wake a second core.
     one, two = (Contender(functools.partial(IMAGENET.batch, format="rgb", threads=n), images, turn=0.5) for n in (1, 2))
-    return Row(two, {"one thread": one}, {"one thread": 1.7})
+    pool = multiprocessing.get_context("spawn").Pool(1)
+
+    def in_two_processes(images: list[np.ndarray]) -> None:
+        """What this machine's two cores give with no interpreter lock between them, and no result to send back."""
+        other = pool.apply_async(half_a_batch)
+        IMAGENET.batch(images[:32], format="rgb", threads=1)
+        other.get()
+
+    peers = {"one thread": one, "two processes, half each": Contender(in_two_processes, images, turn=0.5)}
+    return Row(two, peers, {"one thread": 1.7})
+
+
+@functools.lru_cache(maxsize=1)
+def batch_of_photos() -> list[np.ndarray]:
+    return [photo(375, 500) for _ in range(64)]
+
+
+def half_a_batch() -> None:
+    IMAGENET.batch(batch_of_photos()[32:], format="rgb", threads=1)
 
 
 def augment_row() -> Row:
@@ -259,7 +279,7 @@ def measure(name: str, row: Row) -> Iterator[tuple[str, bool]]:
         ratio = statistics.median(theirs / ours for theirs, ours in zip(seconds, times["ours"]))
         is_met = ratio >= row.targets.get(who, 0)
         target = f"{row.targets[who]:.2g}x{'' if is_met else ' MISSED'}" if who in row.targets else ""
-        gap = distance(trained, results[who], row.spec) if row.spec else "random"
+        gap = distance(trained, results[who], row.spec) if row.spec and results[who].ndim else "not compared"
         speed = "" if who == "ours" else f"{ratio:.2f}x"
         cells = [name if who == "ours" else "", who, f"{1000 * statistics.median(seconds):.2f}", speed, target, gap]
         yield f"| {' | '.join(map(str, cells))} |", is_met
@@ -302,20 +322,56 @@ def resources() -> Iterator[tuple[str, bool]]:
         yield f"| {what} | {value:.2f} | under {limit}{'' if value < limit else ' MISSED'} |", value < limit
 
 
+def scaling(folder: Path) -> Iterator[tuple[str, bool]]:
+    """Whole commands, at a usual size and at ten times that."""
+
+    def cost(*arguments: object) -> np.ndarray:
+        code = "import atexit, runpy; atexit.register(lambda: print(open('/proc/self/status').read()))\n"
+        code += "runpy.run_module('consistent_preproc', run_name='__main__')"
+        start = time.perf_counter()
+        done = subprocess.run([sys.executable, "-c", code, *map(str, arguments)], capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return np.array([time.perf_counter() - start, int(done.stdout.split("VmHWM:")[1].split()[0]) / 1000])
+
+    costs, spec = collections.defaultdict(list), folder / "spec.json"
+    IMAGENET.save(spec)
+    for times, size in ((1, (3000, 4000)), (10, (9487, 12649))):
+        Image.fromarray(photo(*size)).save(folder / "large.jpg")
+        for backend in ("native", "reference"):
+            command = "apply", spec, folder / "large.jpg", "-o", folder / "out", "--backend", backend
+            costs[f"apply on {backend}, a 12-megapixel JPEG"].append(cost(*command))
+        (folder / f"{times}").mkdir()
+        Image.fromarray(photo(375, 500)).save(folder / "small.jpg")
+        for number in range(50 * times):
+            shutil.copy(folder / "small.jpg", folder / f"{times}/{number}.jpg")
+        bundle = folder / f"bundle-{times}"
+        costs["make-golden, 50 images"].append(cost("make-golden", spec, bundle, "--images", folder / f"{times}"))
+        costs["verify-golden, 50 images"].append(cost("verify-golden", bundle))
+    for what, (usual, large) in costs.items():
+        is_met = (large / usual).max() < 11
+        cells = [f"{seconds:.1f} s, {megabytes:.0f} MB" for seconds, megabytes in (usual, large)]
+        yield f"| {what} | {' | '.join(cells)}{'' if is_met else ' MISSED'} |", is_met
+
+
 def main(words: list[str]) -> int:
-    print(f"{describe_environment()}, {IMAGENET.backend_description}\n")
-    print("| Work | Who | ms | Their time / ours | Target | Against the training tensor |\n|---|---|--:|--:|--:|---|")
+    print(f"{describe_environment()}, {IMAGENET.backend_description}")
     missed = 0
+
+    def is_wanted(name: str) -> bool:
+        return not words or any(word in name for word in words)
+
     with tempfile.TemporaryDirectory() as folder:
-        for name, make_row in rows(Path(folder)).items():
-            for line, is_met in measure(name, make_row()) if not words or any(word in name for word in words) else ():
+        work = (line for name, row in rows(Path(folder)).items() if is_wanted(name) for line in measure(name, row()))
+        for header, lines in {
+            "Work | Who | ms | Their time / ours | Target | Against the training tensor": work,
+            "Resource | Measured | Target": resources() if is_wanted("resources") else (),
+            "Command | Usual size | Ten times that": scaling(Path(folder)) if is_wanted("scaling") else (),
+        }.items():
+            for number, (line, is_met) in enumerate(lines):
+                if not number:
+                    print(f"\n| {header} |\n|{'---|' * (header.count('|') + 1)}")
                 print(line, flush=True)
                 missed += not is_met
-    if not words or "resources" in words:
-        print("\n| Resource | Measured | Target |\n|---|--:|---|")
-        for line, is_met in resources():
-            print(line, flush=True)
-            missed += not is_met
     return int(missed > 0)
 
 
