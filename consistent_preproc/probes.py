@@ -23,6 +23,7 @@ class Probe(NamedTuple):
     pixels: np.ndarray
     jpeg_subsampling: str | None = None
     orientation: int = 1
+    has_palette: bool = False
 
     @property
     def file_name(self) -> str:
@@ -39,7 +40,8 @@ class Probe(NamedTuple):
             exif[0x0112] = self.orientation
             options["exif"] = exif.tobytes()
         stream = io.BytesIO()
-        Image.fromarray(self.pixels).save(stream, **options)
+        picture = Image.fromarray(self.pixels)
+        (picture.convert("P") if self.has_palette else picture).save(stream, **options)
         return stream.getvalue()
 
 
@@ -111,6 +113,20 @@ def jpeg_probes(spec: Spec) -> Iterator[Probe]:
         for subsampling in ("4:4:4", "4:2:2", "4:2:0"):
             yield Probe(f"jpeg-{subsampling.replace(':', '')}", pixels, subsampling)
         yield Probe("exif-rotated", pixels, "4:2:0", orientation=6)
+
+
+def camera_probe(spec: Spec) -> Iterator[Probe]:
+    """Shrunk far enough for a shortcut on large images to show, such as Pillow's draft or reducing_gap."""
+    height = min(8 * min(natural_size(spec)), 1080)
+    size = height, height * 16 // 9
+    if any(isinstance(step, Resize) for step in spec.steps) and plan_if_possible(spec, size):
+        yield Probe("jpeg-camera", patchwork(size, "camera", tile=(16, 16)), "4:2:0")
+
+
+def as_nv12(pixels: np.ndarray) -> np.ndarray:
+    """Any samples will do for a probe, so red serves as Y and green as UV. The sides are cut to even."""
+    height, width = (side // 2 * 2 for side in pixels.shape[:2])
+    return np.concatenate([pixels[:height, :width, 0], pixels[:height:2, :width, 1]])
 
 
 def sized_probes(size: Size) -> Iterator[Probe]:

@@ -7,6 +7,7 @@ import os
 import sys
 from typing import Any, Iterator, TypeVar
 
+from .errors import UnavailableError, first_line
 from .extras import require
 
 Item = TypeVar("Item")
@@ -44,7 +45,10 @@ def joined() -> Iterator[None]:
         yield
         return
     module = require("torch.distributed", "sharing the work under torchrun")
-    module.init_process_group("gloo")
+    try:
+        module.init_process_group("gloo")
+    except (ValueError, RuntimeError) as error:
+        raise UnavailableError(f"RANK and WORLD_SIZE are set, but the ranks can't meet: {first_line(error)}") from error
     try:
         yield
     finally:

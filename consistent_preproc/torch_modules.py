@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import random
+import threading
+import types
 from typing import Any, Iterator, Mapping
 
 import torch
 
 from .errors import InputError, UnsupportedError, first_line
 
+_STATELESS = (random.SystemRandom, types.ModuleType, type(threading.Lock()))  # can't be copied, and may be shared
 _WRAPPERS = (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel)
 
 
@@ -25,13 +29,20 @@ def unwrapped(model: Any) -> torch.nn.Module:
 def private_copy(model: Any) -> torch.nn.Module:
     inner = unwrapped(model)
     # deepcopy refuses tensors that still hang on a graph, as weight_norm and cached activations leave them.
-    attached = [value for part in inner.modules() for value in vars(part).values() if isinstance(value, torch.Tensor)]
+    attributes = [value for part in inner.modules() for value in vars(part).values()]
+    attached = [value for value in attributes if isinstance(value, torch.Tensor)]
+    copies: dict[int, Any] = {id(tensor): tensor.detach().clone() for tensor in attached}
+    copies.update((id(value), value) for value in attributes if isinstance(value, _STATELESS))
     try:
-        return copy.deepcopy(inner, {id(tensor): tensor.detach().clone() for tensor in attached})
+        result = copy.deepcopy(inner, copies)
     except Exception as error:
         raise UnsupportedError(
             f"the model can't be copied, which is done to leave it alone: {first_line(error)}"
         ) from error
+    for parameter in result.parameters():
+        if not parameter.is_leaf:  # a scripted model's copy would send its gradients to the original
+            parameter.detach_().requires_grad_()
+    return result
 
 
 def named_tensors(value: Any, path: str = "") -> Iterator[tuple[str, torch.Tensor]]:

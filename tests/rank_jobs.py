@@ -76,6 +76,7 @@ def drift():
     parallel, optimizer = nn.parallel.DistributedDataParallel(model), torch.optim.SGD(model.parameters(), 0.1)
     parallel(torch.randn(8, 4) + rank).square().sum().backward()
     optimizer.step()
+    model.register_buffer("constant", torch.arange(4, dtype=torch.int16).expand(2, 4))
     found = {}
     for moment in ("before", "after"):
         report = training.check_ranks(model=parallel, ids=IDS, pipeline=PRE)

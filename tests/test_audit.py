@@ -213,3 +213,24 @@ def test_every_check_writes_one_self_contained_page(discs, cli, bundle):
         assert (name in page.texts) == (arguments[0] == "audit")
         assert ({"expected", "actual"} < set(page.texts)) == (status == 1)
         assert ("Predictions that changed:" in page.texts) == (status == 1 and arguments[0] != "diagnose")
+
+
+def test_nan_counts_as_a_changed_and_wrong_prediction(discs, pre):
+    result = cp.audit(
+        pre,
+        discs,
+        MODEL,
+        candidate=lambda path: pre(path).astype("f2") * (np.inf if "red" in Path(path).parent.name else 1),
+    )
+    assert (result.outcomes[0].changed.count, result.outcomes[0].accuracy.count) == (7, 13)
+
+
+def test_a_result_never_replaces_an_input(discs, bundle, cli):
+    Path("labels.csv").write_text(CLEAN)
+    audit = "audit", bundle, discs, "--model", MODEL, "--candidate", "audited:pre", "--labels"
+    assert "is an input" in cli(*audit, "labels.csv", "--json", "labels.csv", status=2)
+    assert "is an input" in cli("verify-golden", bundle, "--json", bundle / "spec.json", status=2)
+    assert "is a folder" in cli("verify-golden", "--json", bundle, status=2)
+    assert "not that of the images" in cli(*audit, bundle, status=2)
+    for _ in range(2):
+        cli(*audit, discs, "--json", bundle / "result.json", "--html", discs / "page.html")

@@ -204,7 +204,7 @@ def test_a_candidate_that_fails(cli):
         with pytest.raises(cp.Error, match=message):
             cp.diagnose(candidate)
     found = cp.diagnose(lambda path: SMALL(path) if Image.open(path).width < 1000 else 1 / 0, SMALL.pipeline())
-    assert (found.exact, found.exit_status, len(found.missed)) == (False, 4, 1)
+    assert (found.exact, found.exit_status, len(found.missed)) == (False, 4, 3)
 
 
 @pytest.mark.parametrize(("format", "code"), [("nv12", cv2.COLOR_YUV2RGB_NV12), ("bgr", cv2.COLOR_BGR2RGB)])
@@ -278,3 +278,44 @@ def test_the_commands(cli):
     assert "--approximate" in cli("init", "--from-function", "boxes:soft", "-o", "soft.json", status=2)
     assert "not exact" in cli("init", "--from-function", "boxes:soft", "-o", "soft.json", "--approximate")
     assert "give one of" in cli("diagnose", status=2)
+
+
+def with_shortcut(shortcut):
+    def candidate(path):
+        with Image.open(path) as picture:
+            size = Recipe().target(picture.height, picture.width)[::-1]
+            if shortcut == "draft":
+                picture.draft("RGB", (256, 256))
+            elif shortcut == "thumbnail":
+                picture.thumbnail((1333, 1333))
+            picture = picture if shortcut == "late" else picture.convert("RGB")
+            resized = picture.resize(size, Image.BILINEAR, reducing_gap=2 if shortcut == "reducing_gap" else None)
+        return Recipe().normalize(Recipe().place(np.asarray(resized.convert("RGB")))).transpose(2, 0, 1)
+
+    return candidate
+
+
+@pytest.mark.parametrize(
+    ("shortcut", "stage"), [("draft", "decode"), ("reducing_gap", "resize"), ("thumbnail", "resize")]
+)
+def test_a_shortcut_on_large_images_is_caught(shortcut, stage, tmp_path):
+    found = cp.diagnose(with_shortcut(shortcut), Recipe().pipeline())
+    report = cp.verify(cp.make_golden(Recipe().pipeline(), tmp_path / "bundle"), candidate=with_shortcut(shortcut))
+    assert not found.exact and stages(found) == [stage] and report.exit_status == 1
+    assert all(shortcut in result.differences[0].mend for result in (found, report))
+
+
+def test_a_late_conversion_to_rgb_is_noted():
+    assert "palette files" in " ".join(cp.diagnose(with_shortcut("late")).notes)
+    assert "palette" not in " ".join(cp.diagnose(with_shortcut(None)).notes)
+
+
+def test_a_mend_for_bgr_covers_statistics_in_that_order():
+    candidate = dataclasses.replace(SMALL, bgr=True, mean=SMALL.mean[::-1], std=SMALL.std[::-1])
+    (difference,) = cp.diagnose(candidate, SMALL.pipeline()).differences
+    assert difference.mend.endswith("give mean and std in RGB order.")
+
+
+def test_no_resize_is_not_described_as_one(bundle, pre):
+    report = cp.verify(bundle, candidate=pre.with_spec(pre.spec.replace(steps=[])), model=False)
+    assert "it does no resize, crop or padding" in report.differences[0].message

@@ -52,9 +52,10 @@ def test_export_writes_a_checked_bundle_and_leaves_the_model_alone(pre, photos, 
         cp.export(model, pre, tmp_path / "out")
 
 
-def test_the_lowest_opset_that_works_is_written(pre, tmp_path):
+def test_the_lowest_opset_that_works_is_written(pre, tmp_path, capfd):
     needs_14 = Then(lambda logits: torch.tril(logits[:, None] * logits[..., None]))
     assert cp.export(needs_14, pre, tmp_path / "a").opset == 14
+    assert not capfd.readouterr().out
     with pytest.raises(cp.UnsupportedError, match="opset 13"):
         cp.export(needs_14, pre, tmp_path / "b", opset=13)
     with pytest.warns(cp.Caveat, match="JetPack 5 won't load"):

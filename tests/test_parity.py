@@ -13,7 +13,7 @@ from torch import nn
 import consistent_preproc as cp
 from consistent_preproc.bundle import Bundle, Tolerance
 from consistent_preproc.checks.outputs import OutputTally
-from consistent_preproc.checks.predictions import compare_predictions, detections
+from consistent_preproc.checks.predictions import compare_predictions, detections, ends_in_sigmoid
 from consistent_preproc.models.runtimes import open_session
 
 
@@ -75,6 +75,72 @@ def test_segmenters_by_pixel_agreement():
     now = was.copy()
     now[:, 2, :2, :2] = 2
     assert compare_predictions("segmenter", {"y": was}, {"y": now}) == (4, 100, "pixel agreement is 96%")
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda logit: logit[None, None],
+        lambda logit: 1 / (1 + np.exp(-logit[None])),
+        lambda logit: np.dstack([logit, -logit])[None],
+        lambda logit: 3 + (logit[None] > 0),
+    ],
+    ids=["logit", "sigmoid", "channels last", "argmax"],
+)
+def test_other_forms_of_segmenter(form):
+    logits = np.linspace(-5, 5, 200).reshape(10, 20)
+    was, now = {"y": form(logits)}, {"y": form(logits + 1)}
+    sigmoid = ends_in_sigmoid("segmenter", [was])
+    assert compare_predictions("segmenter", was, now, sigmoid=sigmoid)[:2] == (20, 200)
+
+
+def test_a_classifier_with_one_probability(pre, tmp_path):
+    cp.export(Then(lambda logits: (logits[:, :1] * 0).sigmoid() + 0.01), pre, tmp_path / "a", task="classifier")
+    cp.export(Then(lambda logits: (logits[:, :1] * 0).sigmoid() - 0.01), pre, tmp_path / "b", task="classifier")
+    figures = cp.check_parity(tmp_path / "a", model=tmp_path / "b/model.onnx").check("model").figures
+    assert figures["changed"] == figures["predictions"] > 0
+
+
+def test_a_list_of_boxes_may_change_its_order_and_its_faint_tail():
+    def status(rows):
+        tally, outputs = OutputTally("model", "detector", Tolerance()), []
+        for table in (np.array([[0, 0.9], [20, 0.8], [40, 0.05]]), np.array(rows)):
+            outputs.append({"boxes": table[:, :1] + [0, 0, 9, 9], "scores": table[:, 1], "labels": 0 * table[:, 0]})
+        tally.add("case", *outputs)
+        return tally.result().status
+
+    assert status([[20, 0.8], [0, 0.9]]) == "passed"
+    assert {status(rows) for rows in ([[20, 0.8], [0, 0.7]], [[0, 0.9], [40, 0.05]], [[0, np.nan]])} == {"failed"}
+
+
+def test_a_detector_whose_outputs_have_no_batch_axis(pre, tmp_path):
+    def listed(logits):
+        scores = logits[0].sigmoid()
+        kept = scores > scores.mean()
+        return [{"boxes": (torch.arange(5.0)[:, None] * 10 + torch.tensor([0, 0, 9, 9]))[kept], "scores": scores[kept]}]
+
+    with pytest.raises(cp.UnsupportedError, match="dynamic_batch=False"):
+        cp.export(Then(lambda logits: listed(logits)[0]["scores"].sum()), pre, tmp_path / "out")
+    parity = cp.export(Then(listed), pre, tmp_path / "out", dynamic_batch=False).parity
+    assert parity.check("model").figures["predictions"] and parity.check("batch").status == "skipped"
+
+
+@pytest.mark.parametrize("format", ["nv12", "bgr"])
+def test_a_joined_model_of_a_size_that_no_case_has(format, bundle, cli):
+    cli(
+        "export-onnx",
+        bundle,
+        "-o",
+        "camera.onnx",
+        "--input-size=90x160",
+        "--format",
+        format,
+        "--model",
+        bundle / "model.onnx",
+    )
+    assert "on probes" in cli("check-parity", bundle, "--model", "camera.onnx")
+    name = with_weights("camera.onnx", lambda weights: weights * 1.2, layer=1)
+    assert name in cli("check-parity", bundle, "--model", "changed.onnx", status=1)
 
 
 @pytest.mark.parametrize("task", ["detector", "yolov5", "ultralytics"])

@@ -1,5 +1,6 @@
 """The training parts, within one process."""
 
+import concurrent.futures
 import copy
 import json
 import os
@@ -14,6 +15,7 @@ from PIL import Image
 from scipy import stats
 from support import MEAN, STD, assert_identical, image, python, source_sizes
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader
 from torchvision import transforms
 from torchvision.transforms import functional
@@ -203,6 +205,7 @@ def test_a_sampler_resumes_in_mid_epoch():
     resumed = sampler(first.state_dict())
     assert [index for _, index in zip(range(4), resumed)] == order[6:10]
     again = sampler(resumed.state_dict())
+    assert next(iter(again)) == order[10]
     assert list(again) == order[10:] and list(again) == order
 
     loader = iter(DataLoader(range(20), 2, sampler=(ahead := sampler()), num_workers=1))
@@ -318,3 +321,92 @@ def test_traces_that_are_cut_short_damaged_or_in_the_way(cli, tmp_path):
     ]:
         (tmp_path / "b.jsonl").write_text(content)
         assert words in cli("compare-runs", "a", "b.jsonl", status=status)
+
+
+class Noisy(nn.Module):
+    def __init__(self, source):
+        super().__init__()
+        self.source = source
+
+    def forward(self, batch):
+        return batch * (1 + self.source.random())
+
+
+class Checkpointed(nn.Sequential):
+    def forward(self, batch):
+        return checkpoint(super().forward, batch, use_reentrant=True)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("make", "module", "has_hidden_state"),
+    [
+        (lambda: torch.jit.script(network(nn.Identity())), None, False),
+        (lambda: network(Checkpointed(nn.Conv2d(4, 4, 1), nn.Dropout())), None, False),
+        (lambda: network(torch.ao.quantization.default_per_channel_weight_fake_quant()), None, False),
+        (lambda: network(Noisy(random)), None, False),
+        (lambda: network(Noisy(random.SystemRandom())), "4.0", False),
+        (lambda: network(Noisy(np.random.default_rng())), "4.0", True),
+    ],
+    ids=range(6),
+)
+def test_other_kinds_of_model(make, module, has_hidden_state):
+    found = find_nondeterminism(model := make(), torch.rand(4, 3, 8, 8))
+    assert all(parameter.grad is None for parameter in model.parameters())
+    assert (found.module, found.has_hidden_state) == (module, has_hidden_state)
+
+
+def test_in_deterministic_mode_an_operation_is_flagged_and_not_raised():
+    torch.use_deterministic_algorithms(True)
+    try:
+        found = find_nondeterminism(nn.MaxUnpool1d(2), (torch.ones(1, 1, 2), torch.tensor([[[0, 2]]])))
+        assert found.flagged and not torch.is_deterministic_algorithms_warn_only_enabled()
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
+def test_a_model_or_loss_that_cannot_be_repeated():
+    for model, loss, message in [
+        (nn.LazyLinear(2), None, "lazy"),
+        (nn.Linear(2, 2), nn.MSELoss(), "returns one number"),
+    ]:
+        with pytest.raises(cp.InputError, match=message):
+            find_nondeterminism(model, torch.ones(1, 2), loss=loss)
+
+
+def test_extra_is_seeded_per_sample_on_threads_too(pre):
+    augment, pixels = Augment(pre, seed=0, extra=transforms.ColorJitter(0.4, 0.4, 0.4)), image(50, 60)
+
+    def sample(key):
+        return augment(pixels, key=key, epoch=0, format="rgb")
+
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        assert_identical(torch.stack(list(pool.map(sample, range(400)))), torch.stack(list(map(sample, range(400)))))
+
+
+def test_a_data_sets_targets_are_moved_or_refused(pre):
+    augment, picture = Augment(pre, seed=0), Image.fromarray(image(60, 80))
+    boxes, masks = torch.tensor([[5.0, 5, 50, 50]]), torch.from_numpy(image(60, 80)).permute(2, 0, 1)
+    samples = [(picture, {"boxes": boxes, "masks": masks, "labels": [3]}), (picture, picture.convert("L"))]
+    dataset, moved = (
+        training.AugmentedDataset(samples, augment, ["a", "b"]),
+        augment(picture, key="a", epoch=0, boxes=boxes, mask=masks),
+    )
+    tensor, target = dataset[0]
+    assert torch.equal(tensor, moved["image"]) and target["labels"] == [3]
+    assert torch.equal(target["boxes"], moved["boxes"]) and torch.equal(target["masks"], moved["mask"])
+    with pytest.raises(cp.InputError, match="would not be moved"):
+        dataset[1]
+
+
+def test_weights_that_were_not_hashed_are_no_pass(tmp_path):
+    traces = [training.RunTrace(tmp_path / name, model := nn.BatchNorm1d(1), weights_every=9) for name in "ab"]
+    for trace in traces:
+        trace.step(0, 0.0)
+    assert cp.compare_runs(tmp_path / "a", tmp_path / "b").exit_status == 4
+    model.weight.data += 1
+    for trace in traces:
+        trace.finish()
+    assert cp.compare_runs(tmp_path / "a", tmp_path / "b").cause == "arithmetic"
+    with pytest.raises(cp.InputError, match="can't go on after 50"):
+        training.RunTrace(tmp_path / "a", model, resume_at=50)

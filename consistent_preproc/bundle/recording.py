@@ -21,7 +21,7 @@ from ..inputs.decoding import decode_frame, reader_for
 from ..inputs.folders import ImageFile
 from ..plan import Size, make_plan
 from ..plan.tables import lookup_table
-from ..probes import Probe, jpeg_probes, lossless_probes, plan_if_possible, scaled_size, sized_probes
+from ..probes import Probe, camera_probe, jpeg_probes, lossless_probes, plan_if_possible, scaled_size, sized_probes
 from ..spec import Spec
 from ..spec.storage import spec_text
 from ..tensorfiles import npy_bytes
@@ -62,6 +62,7 @@ class Recorder:
     def add_all_probes(self) -> None:
         self.add_probes(lossless_probes(self._spec))
         self.add_probes(jpeg_probes(self._spec))
+        self.add_probes(camera_probe(self._spec))
         self._add_frames_and_crops()
 
     def add_probes(self, probes: Iterable[Probe]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import os
 import sys
@@ -57,14 +58,14 @@ def call_candidate(function: Callable[[Any], Any], argument: Any) -> np.ndarray:
     """Its result as an array of our own, without a batch axis."""
     try:
         result = function(argument)
-        if hasattr(result, "detach"):
-            result = result.detach().cpu()
-        array = np.asarray(result).copy()
     except (Exception, SystemExit) as error:  # its sys.exit(0) must not become our verdict
         raise CandidateError(f"the candidate raised {type(error).__name__}: {first_line(error)}") from error
-    if array.dtype.kind not in "biuf" or isinstance(result, tuple):
-        raise CandidateError(f"the candidate returned a {type(result).__name__}, not an array or tensor")
-    return without_batch_axis(array)
+    with contextlib.suppress(TypeError, ValueError, RuntimeError):
+        array = np.asarray(result.detach().cpu() if hasattr(result, "detach") else result)
+        if array.dtype.kind in "biuf" and not isinstance(result, tuple):
+            return without_batch_axis(array.copy())
+    kind = f"{getattr(result, 'dtype', '')} {type(result).__name__}".strip()
+    raise CandidateError(f"the candidate returned a {kind}, not one array or tensor of a type that NumPy has")
 
 
 def without_batch_axis(array: np.ndarray) -> np.ndarray:

@@ -110,4 +110,4 @@ def against_modules(modules: Sequence[Sample], actual: Run) -> Divergence | None
 
 
 def _by(error: Any) -> str:
-    return "with another shape, or NaN" if error == np.inf else f"off by {100 * error:.2g}% of its peak"
+    return "with another shape, or NaN" if error == np.inf else f"off by {100 * error:.2f}% of its peak"

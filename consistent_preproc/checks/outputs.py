@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Callable
 
 import numpy as np
 
 from ..bundle.manifest import Task, Tolerance
 from ..spec.wording import by
-from .predictions import Outputs, compare_predictions, unit_of
-from .report import Check, Finding, Findings, Pictures, Stage, Status
+from .predictions import Outputs, compare_predictions, detections, is_box_list, matched_rows, unit_of
+from .report import Check, Finding, Findings, Pictures, Status
 
 TOLERANCES = {
     "fp32": Tolerance(),
@@ -35,10 +36,8 @@ def excess(expected: np.ndarray, actual: np.ndarray, tolerance: Tolerance) -> tu
 class OutputTally:
     """One check of a model's outputs, case by case."""
 
-    def __init__(
-        self, name: str, task: Task, tolerance: Tolerance, top_k: int = 1, stage: Stage | None = "model"
-    ) -> None:
-        self._name, self._task, self._tolerance, self._top_k, self._stage = name, task, tolerance, top_k, stage
+    def __init__(self, name: str, task: Task, tolerance: Tolerance, top_k: int = 1, sigmoid: bool = False) -> None:
+        self._name, self._task, self._tolerance, self._top_k, self._sigmoid = name, task, tolerance, top_k, sigmoid
         self._findings = Findings()
         self._missed: list[Finding] = []
         self._compared = self._off = self._changed = self._predictions = 0
@@ -50,15 +49,14 @@ class OutputTally:
         if len(expected) == len(actual) == 1:  # one each, so their names don't matter
             actual = dict(zip(expected, actual.values()))
         problems, severity, comparable = [], 0.0, True
-        for name, values in expected.items():
-            if name not in actual or actual[name].shape != values.shape:
-                found = (
-                    f"has shape {by(actual[name].shape)}, not {by(values.shape)}" if name in actual else "is missing"
-                )
+        was, now = self._to_compare(expected, actual)
+        for name, values in was.items():
+            if name not in now or now[name].shape != values.shape:
+                found = f"has shape {by(now[name].shape)}, not {by(values.shape)}" if name in now else "is missing"
                 problems.append(f"{name} {found}")
                 comparable, severity = False, np.inf
                 continue
-            error, ratio = excess(values, actual[name], self._tolerance)
+            error, ratio = excess(values, now[name], self._tolerance)
             self._largest, severity = max(self._largest, error), max(severity, ratio)
             if error == np.inf:
                 problems.append(f"{name} has NaN or infinite values")
@@ -70,7 +68,7 @@ class OutputTally:
         pictures = None
         if comparable:
             agreement = compare_predictions(
-                self._task, expected, {name: actual[name] for name in expected}, self._top_k
+                self._task, expected, {name: actual[name] for name in expected}, self._top_k, self._sigmoid
             )
             self._changed += agreement.changed
             self._predictions += agreement.total
@@ -79,12 +77,26 @@ class OutputTally:
                 pictures = Pictures(picture()) if picture else None
                 severity += 1e9  # a changed prediction is shown before any mere error
         if problems:
-            self._findings.add(Finding(case, self._stage, "; ".join(problems), severity=severity, pictures=pictures))
+            self._findings.add(Finding(case, "model", "; ".join(problems), severity=severity, pictures=pictures))
+
+    def _to_compare(self, expected: Outputs, actual: Outputs) -> tuple[Outputs, Outputs]:
+        """Lists of boxes are compared where they match, if they hold nothing else and half of them do."""
+        is_sound = expected.keys() <= actual.keys() and all(np.isfinite(values).all() for values in actual.values())
+        if (
+            is_sound
+            and is_box_list(self._task, expected)
+            and all(name.lower().endswith(("boxes", "scores", "labels")) for name in expected)
+        ):
+            with contextlib.suppress(ValueError, IndexError):  # outputs of unequal lengths
+                was, now = matched_rows(expected, actual)
+                if 2 * len(was["scores"]) >= len(detections(self._task, expected).scores):
+                    return was, now
+        return expected, actual
 
     def failed(self, case: str, why: str) -> None:
         self._compared += 1
         self._off += 1
-        self._findings.add(Finding(case, self._stage, why, severity=np.inf))
+        self._findings.add(Finding(case, "model", why, severity=np.inf))
 
     def missed(self, case: str, why: str) -> None:
         self._missed.append(Finding(case, None, why))

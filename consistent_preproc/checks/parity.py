@@ -8,6 +8,7 @@ from typing import Any, Iterator, Sequence
 
 import numpy as np
 
+from ..bounds import limits
 from ..bundle import Bundle, Case, ModelRecord, Tolerance
 from ..bundle.manifest import Task
 from ..environment import changes, describe_environment
@@ -16,11 +17,13 @@ from ..files import PathLike, as_path
 from ..models.onnxfile import PIXELS_KEY, read_model_info
 from ..models.runtimes import Outputs, Session, open_session
 from ..models.tensorrt import jetpack_5_notes
+from ..pipeline import Pipeline
+from ..probes import as_nv12, sized_probes
 from .candidates import cases_as
 from .engines import read_outputs
 from .layers import Run, between_runs
 from .outputs import TOLERANCES, OutputTally
-from .predictions import TASKS
+from .predictions import TASKS, ends_in_sigmoid
 from .report import Check, Difference, Report
 
 _BATCH = 4
@@ -74,7 +77,9 @@ def _trace(report: Report, parity: Parity, recorded: Run, failed: Run) -> None:
         report.notes.append("No layer is named: the tensors that both graphs have by name agree, once each is exposed.")
         return
     report.first_layer = found.layer
-    mend = "Check that layer's weights and precision. If the model is meant to be fp16 or int8, pass --precision."
+    mend = (
+        "Check that layer's weights and precision. If it is meant to be less precise, --precision sets the tolerance."
+    )
     report.differences.append(Difference("model", found.message, mend))
 
 
@@ -111,12 +116,13 @@ class Parity:
             self.tolerance = TOLERANCES[choice("precision", precision, TOLERANCES)]
         if max_changed is not None:
             self.tolerance = self.tolerance.replace(changed_predictions=max_changed)
+        self._sigmoid = ends_in_sigmoid(self._task, map(bundle.outputs, bundle.cases))
         self.session: Session | None = None
         self.notes: list[str] = []
         self.failed_run: tuple[Run, Run] | None = None  # the worst case, as it was recorded and as it failed
 
     def tally(self, name: str) -> OutputTally:
-        return OutputTally(name, self._task, self.tolerance, self._top_k)
+        return OutputTally(name, self._task, self.tolerance, self._top_k, self._sigmoid)
 
     def add(self, tally: OutputTally, case: Case, actual: Outputs) -> None:
         tally.add(case.name, self._bundle.outputs(case), actual, functools.partial(self._bundle.pixels, case))
@@ -158,15 +164,33 @@ class Parity:
         return tally.result()
 
     def _inputs_of(self, name: str, session: Session) -> tuple[np.ndarray, np.ndarray]:
-        """A case's recorded tensor, and what this session took for it."""
-        tensor = self._bundle.tensor(next(case for case in self._bundle.cases if case.name == name))[None]
+        """A case's tensor, and what this session took for it."""
+        cases = {case.name: case for case in self._bundle.cases}
         if PIXELS_KEY not in session.info.metadata:
-            return tensor, tensor
-        pixels = next(pixels for case, pixels in self._cases_for(session) if case.name == name)
-        return tensor, pixels[None].astype(session.input.dtype)
+            return (self._bundle.tensor(cases[name])[None],) * 2
+        if name in cases:
+            tensor = self._bundle.tensor(cases[name])
+            pixels = next(pixels for case, pixels in self._cases_for(session) if case.name == name)
+        else:
+            pixels, tensor = self._probes_for(session)[name]
+        return tensor[None], pixels[None].astype(session.input.dtype)
 
     def _cases_for(self, joined: Session) -> Iterator[tuple[Case, Any]]:
         return cases_as(self._bundle, *joined.info.metadata[PIXELS_KEY].split(" ")[:3])
+
+    def _probes_for(self, joined: Session) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """Frames of the one size that a joined model takes, each with its tensor."""
+        options = dict(zip(("format", "matrix", "range"), joined.info.metadata[PIXELS_KEY].split(" ")))
+        is_nv12, (_, rows, columns, *_) = options["format"] == "nv12", (*(joined.input.shape or ()), None, None, None)
+        if not (rows and columns):
+            return {}
+        size = rows * 2 // 3 if is_nv12 else rows, columns
+        limits.check_image("source_pixels", size, f"the input of {joined.info.name}")
+        frames = {
+            probe.name + "-made": as_nv12(probe.pixels) if is_nv12 else probe.pixels for probe in sized_probes(size)
+        }
+        reference = Pipeline(self._bundle.spec, backend="reference")
+        return {name: (frame, reference(frame, **options)) for name, frame in frames.items()}
 
     def _of_plain(self, session: Session, batches: bool) -> list[Check]:
         tally, batched = self.tally("model"), self.tally("batch")
@@ -203,9 +227,13 @@ class Parity:
             elif session.input.accepts((1, *pixels.shape)):
                 fitting += 1
                 self.add(tally, case, session.run(pixels[None].astype(session.input.dtype)))
-        if not fitting:
-            mend = "record a bundle with an image of that size"
-            return Check("joined", "unavailable", f"no case fits the model's input, {session.input}; {mend}")
+        if not fitting and (probes := self._probes_for(session)):
+            plain = open_session(self._bundle.folder / self.record.file)
+            for name, (pixels, tensor) in probes.items():
+                tally.add(name, plain.run(tensor[None]), session.run(pixels[None].astype(session.input.dtype)))
+            self.notes.append(
+                "No case has the model's input size, so it was compared with the bundle's model on probes."
+            )
         return tally.result()
 
 

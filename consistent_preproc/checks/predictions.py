@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Mapping, NamedTuple, Sequence
+from typing import Iterable, Iterator, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
@@ -47,20 +47,58 @@ def unit_of(task: Task, top_k: int) -> str:
     return {"classifier": f"top-{top_k} predictions", "segmenter": "pixel labels"}.get(task, "boxes")
 
 
-def compare_predictions(task: Task, expected: Outputs, actual: Outputs, top_k: int = 1) -> Agreement:
-    """Both are the outputs of a batch of one, with equal names and shapes."""
+def ends_in_sigmoid(task: Task, samples: Iterable[Outputs]) -> bool:
+    """Whether a model with one score, or one for each pixel, gives a probability and not a logit."""
+    if task not in ("classifier", "segmenter"):
+        return False
+    scores = (_main_output(outputs).ravel() if task == "classifier" else _class_maps(outputs) for outputs in samples)
+    return all(len(score) == 1 and score.min() >= 0 and score.max() <= 1 for score in scores)
+
+
+def compare_predictions(
+    task: Task, expected: Outputs, actual: Outputs, top_k: int = 1, sigmoid: bool = False
+) -> Agreement:
+    """Both are the outputs of a batch of one, with equal names and, but for a list of boxes, equal shapes."""
     if task == "values":
         return Agreement(0, 0)
     if task == "classifier":
-        return _top_k(class_scores(expected), class_scores(actual), top_k)
+        return _top_k(class_scores(expected, sigmoid), class_scores(actual, sigmoid), top_k)
     if task == "segmenter":
-        return _pixels(_main_output(expected, rank=4)[0], _main_output(actual, rank=4)[0])
+        return _pixels(_class_maps(expected), _class_maps(actual), sigmoid)
     return _boxes(detections(task, expected), detections(task, actual))
 
 
-def class_scores(outputs: Outputs) -> np.ndarray:
-    scores = _main_output(outputs).astype(np.float64).ravel()
-    return np.array([0.0, scores[0]]) if scores.size == 1 else scores
+def class_scores(outputs: Outputs, sigmoid: bool = False) -> np.ndarray:
+    return _two_or_more(_main_output(outputs).astype(np.float64).ravel(), sigmoid)
+
+
+def _two_or_more(scores: np.ndarray, sigmoid: bool) -> np.ndarray:
+    """A lone score stands against its opposite."""
+    return scores if len(scores) > 1 else np.concatenate([1 - scores if sigmoid else 0 * scores, scores])
+
+
+def _class_maps(outputs: Outputs) -> np.ndarray:
+    """Classes x H x W. Class numbers, or one score for each pixel, come as one map."""
+    rank = 4 if any(values.ndim == 4 for values in outputs.values()) else 3
+    maps = _main_output(outputs, rank)[0]
+    if rank == 3:
+        return np.asarray(maps[None])
+    first, middle, last = maps.shape
+    is_channels_last = first == middle != last or 4 * last <= min(first, middle)
+    return np.asarray(maps.transpose(2, 0, 1) if is_channels_last else maps)
+
+
+def is_box_list(task: Task, outputs: Outputs) -> bool:
+    """Boxes after non-maximum suppression, whose number and order may change with the last bit of a score."""
+    return task == "detector" and _named(outputs, "logits") is None
+
+
+def matched_rows(expected: Outputs, actual: Outputs) -> tuple[Outputs, Outputs]:
+    """Of two lists of boxes, the boxes and scores of those that both have, in the same order."""
+    lists = detections("detector", expected), detections("detector", actual)
+    pairs = np.array([pair for pair in _partners(*lists) if pair[1] >= 0], int).reshape(-1, 2)
+    was, now = ({"boxes": found.boxes[rows], "scores": found.scores[rows]} for found, rows in zip(lists, pairs.T))
+    return was, now
 
 
 def probabilities(scores: np.ndarray) -> np.ndarray:
@@ -110,10 +148,12 @@ def _top_k(expected: np.ndarray, actual: np.ndarray, k: int) -> Agreement:
     return Agreement(0, 1)
 
 
-def _pixels(expected: np.ndarray, actual: np.ndarray) -> Agreement:
-    if len(expected) == 1:  # one logit against zero
-        expected, actual = (np.concatenate([np.zeros_like(logits), logits]) for logits in (expected, actual))
-    lead = expected.max(axis=0) - np.take_along_axis(expected, actual.argmax(axis=0)[None], axis=0)[0]
+def _pixels(expected: np.ndarray, actual: np.ndarray, sigmoid: bool) -> Agreement:
+    if expected.dtype.kind != "f" and len(expected) == 1:
+        lead = expected != actual
+    else:
+        expected, actual = (_two_or_more(maps, sigmoid).astype(np.float64) for maps in (expected, actual))
+        lead = expected.max(axis=0) - np.take_along_axis(expected, actual.argmax(axis=0)[None], axis=0)[0]
     changed = int(np.count_nonzero(lead > _PIXEL_TIE))
     return Agreement(
         changed, lead.size, f"pixel agreement is {100 * (1 - changed / lead.size):.4g}%" if changed else ""
@@ -136,16 +176,19 @@ def _boxes(expected: Detections, actual: Detections) -> Agreement:
 
 
 def _unmatched(wanted: Detections, offered: Detections) -> Sequence[int]:
-    """The classes of the wanted boxes that find no partner, when the surest choose first."""
+    return [int(wanted.classes[index]) for index, partner in _partners(wanted, offered) if partner < 0]
+
+
+def _partners(wanted: Detections, offered: Detections) -> Iterator[tuple[int, int]]:
+    """Each wanted box with the offered one that it gets, or -1, when the surest choose first."""
     free = np.ones(len(offered.scores), bool)
-    unmatched = []
-    for index in np.argsort(-wanted.scores, kind="stable"):
+    for index in np.argsort(-wanted.scores, kind="stable").tolist():
         overlap = _iou(wanted.boxes[index], offered.boxes) * (free & (offered.classes == wanted.classes[index]))
         if overlap.size and overlap.max() >= _SAME_BOX_IOU:
             free[overlap.argmax()] = False
+            yield index, int(overlap.argmax())
         else:
-            unmatched.append(int(wanted.classes[index]))
-    return unmatched
+            yield index, -1
 
 
 def _iou(box: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -51,16 +51,28 @@ def compare_runs(first: PathLike, second: PathLike) -> RunComparison:
         where = f", on rank {rank}" if len(pairs) > 1 else ""
         result = RunComparison(cause, None if step < 0 else step, message + where)
     else:
-        is_complete = bool(shared) and all(ours.steps.keys() == theirs.steps.keys() for ours, theirs in pairs)
-        is_complete = is_complete and len(runs[0]) == len(runs[1])
-        lengths = "" if is_complete else f", but A has {len(runs[0][0].steps)} and B has {len(runs[1][0].steps)}"
-        result = RunComparison(
-            None, None, f"inputs, losses and weights agree over {shared} steps{lengths}", is_complete
+        lack = next(_lacks(*runs), "")
+        agreed = (
+            f"they agree over {shared} steps, but {lack}"
+            if lack
+            else f"inputs, losses and weights agree over {shared} steps"
         )
+        result = RunComparison(None, None, agreed, is_complete=not lack)
     result.environment_changes = changes(pairs[0][0].header.environment, pairs[0][1].header.environment)
     if len(runs[0]) != len(runs[1]):
         result.notes.append(f"A has {len(runs[0])} ranks and B has {len(runs[1])}, so only the first are compared.")
     return result
+
+
+def _lacks(first: list[Trace], second: list[Trace]) -> Iterator[str]:
+    """Why agreement on what both have is not yet a pass."""
+    if len(first) != len(second):
+        yield "only on the ranks that both have"
+    for ours, theirs in zip(first, second):
+        if not ours.steps or ours.steps.keys() != theirs.steps.keys():
+            yield f"A has {len(ours.steps)} and B has {len(theirs.steps)}"
+        elif not all(trace.steps[max(trace.steps)].weights for trace in (ours, theirs)):
+            yield "the last step's weights were not hashed; call the trace's finish() at the end"
 
 
 def _ranks_of(path: Path) -> list[Trace]:
@@ -81,5 +93,7 @@ def _partings(ours: Trace, theirs: Trace) -> Iterator[tuple[int, Cause, str]]:
             result = (
                 f"the losses {a.loss_value} and {b.loss_value}" if a.loss != b.loss else "one loss but other weights"
             )
-            clue = "; torch's generators differ too, so look at dropout and seeds" * (a.generators != b.generators)
+            clue = (
+                "" if a.generators == b.generators else "; torch's generators differ too, so look at dropout and seeds"
+            )
             yield step, "arithmetic", f"the arithmetic parted first: at step {step} equal inputs gave {result}{clue}"

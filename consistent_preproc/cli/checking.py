@@ -55,7 +55,7 @@ def verify_golden(
       verify-golden bundle --candidate deploy:preprocess
     """
     options: Any = {"backend": backend, "provider": provider, "device": device, "isa": isa, "precision": precision}
-    with ResultFiles(json_file, html_file) as files:
+    with ResultFiles(json_file, html_file, bundle, model, tensors) as files:
         if model and no_model:
             raise InputError("--model and --no-model contradict each other")
         if bundle is None:
@@ -122,7 +122,7 @@ def check_parity(
             say(f"{write_inputs / case}.input.raw: {by(shape)}")
         say("Nothing was checked yet. Run your engine on each file, then give its results to --outputs.")
         return
-    with ResultFiles(json_file, html_file) as files:
+    with ResultFiles(json_file, html_file, bundle, model, outputs) as files:
         report = parity.check_parity(
             bundle,
             model=model,

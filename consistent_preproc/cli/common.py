@@ -1,12 +1,13 @@
 """What all commands share: one line for an error, the exit status, and the files that a check writes."""
 
 import io
+import os
 import re
 import sys
 import traceback
 import warnings
 from pathlib import Path
-from typing import Any, NoReturn, Optional, Tuple
+from typing import Any, NoReturn, Optional, Tuple, Union
 
 import typer
 
@@ -65,8 +66,13 @@ def show_error(error: Error) -> None:
 class ResultFiles:
     """If the check in its block raises, the files say so, rather than go on showing an earlier pass."""
 
-    def __init__(self, json_file: Optional[Path], html_file: Optional[Path] = None) -> None:
+    def __init__(self, json_file: Optional[Path], html_file: Optional[Path], *inputs: Union[str, Path, None]) -> None:
         self._json_file, self._html_file = json_file, html_file
+        for result in filter(None, (json_file, html_file)):
+            if os.path.isdir(result):
+                raise InputError(f"{result}: is a folder; --json and --html take the name of a file to write")
+            if any(_would_destroy(result, Path(source)) for source in filter(None, inputs)):
+                raise InputError(f"{result} is an input of this command; choose another name for the result")
 
     def __enter__(self) -> "ResultFiles":
         return self
@@ -81,6 +87,14 @@ class ResultFiles:
             write_bytes(self._json_file, jsontext.dump(result_as_json(result)).encode())
         if self._html_file is not None:
             write_bytes(self._html_file, page(result))
+
+
+def _would_destroy(result: Path, source: Path) -> bool:
+    target, folder = Path(os.path.realpath(result)), Path(os.path.realpath(source))
+    if not os.path.isfile(target) or folder not in (target, *target.parents):
+        return False
+    with target.open("rb") as stream:
+        return not stream.read(15).startswith((b'{\n  "ok":', b"<!doctype html"))  # an earlier result
 
 
 def finish(exit_status: int) -> NoReturn:

@@ -7,6 +7,7 @@ from typing import List, Optional
 import typer
 
 from .. import ranks
+from ..bundle import Bundle
 from ..checks import auditing, diagnosis, runs
 from ..errors import Error, InputError
 from ..loading import load
@@ -49,14 +50,16 @@ def diagnose(
     Example:
       consistent-preproc diagnose deploy:preprocess --expected bundle --html report.html
     """
-    with ResultFiles(json_file, html_file) as files:
+    with ResultFiles(json_file, html_file, expected, probes, tensors) as files:
         if sum(option is not None for option in (function, candidate, write_probes, probes or tensors)) != 1:
             raise InputError("give one of MODULE:FUNCTION, --write-probes, and --probes with --tensors")
         pipeline, candidate = None if expected is None else load(expected), function or candidate
-        if (shape or dtype) if not tensors else (candidate_format or matrix or yuv_range):
-            raise InputError("--shape and --dtype go with --tensors, and a format, matrix and range with a function")
+        if (shape or dtype) and not (probes or tensors):
+            raise InputError("--shape and --dtype go with --tensors")
+        if (candidate_format or matrix or yuv_range) and not candidate:
+            raise InputError("--candidate-format, --matrix and --range go with a function")
         if write_probes is not None:
-            if json_file or html_file or candidate_format:
+            if json_file or html_file:
                 raise InputError("--write-probes checks nothing; run your code on the files, then use --tensors")
             count = len(diagnosis.write_probes(write_probes, pipeline, overwrite=overwrite))
             say((str(write_probes), "bold"), f": {count} images. Write each one's tensor as NAME.npy or NAME.raw,")
@@ -94,12 +97,25 @@ def audit(
     """
     is_shared = ranks.is_launched_by_torchrun()
     speaks = not is_shared or os.environ["RANK"] == "0"
+    files = ResultFiles(
+        json_file if speaks else None, html_file if speaks else None, spec, model, labels, classes, *images
+    )
     try:
-        with ResultFiles(*((json_file, html_file) if speaks else (None, None))) as files, progress_bar(
-            "audit", speaks
-        ) as progress:
-            options = {"candidate": candidate, "labels": labels, "classes": classes, "task": task, "provider": provider}
-            result = auditing.audit(load(spec), images, model, distributed=is_shared, progress=progress, **options)  # type: ignore[arg-type]
+        with files, progress_bar("audit", speaks) as progress:
+            pipeline = load(spec)
+            recorded = Bundle(spec).manifest.model if spec.is_dir() else None
+            result = auditing.audit(
+                pipeline,
+                images,
+                model,
+                candidate=candidate,
+                labels=labels,
+                classes=classes,
+                task=task or (recorded.task if recorded and recorded.task != "values" else None),
+                provider=provider,
+                distributed=is_shared,
+                progress=progress,
+            )
     except Error:
         if speaks:
             raise
@@ -121,7 +137,7 @@ def compare_runs(
     Example:
       consistent-preproc compare-runs run-a/trace run-b/trace
     """
-    with ResultFiles(json_file) as files:
+    with ResultFiles(json_file, None, first, second) as files:
         result = runs.compare_runs(first, second)
     show_runs(result)
     files.write(result)

@@ -59,6 +59,7 @@ def export(
     outputs: Sequence[str] | None = None,
     task: str | None = None,
     precision: str = "fp32",
+    dynamic_batch: bool = True,
     join: bool = False,
     input_size: Size | None = None,
     input_format: str = "rgb",
@@ -68,6 +69,7 @@ def export(
 
     `outputs` chooses among nested outputs by path, such as "logits" or "aux.0". `task` says how predictions are
     compared, where the outputs' names and shapes don't. If ONNX and torch disagree, nothing is written.
+    Without `dynamic_batch` the file takes one image, and its outputs need no batch axis, as a list of boxes has none.
     `join` adds joined.onnx, which takes pixels in `input_format` (rgb, bgr or nv12), of `input_size` or any size.
     """
     spec = as_pipeline(pipeline, "the second argument of export").spec
@@ -84,10 +86,10 @@ def export(
 
     with new_bundle(folder, images, overwrite) as (scratch, found), torch.random.fork_rng(devices=[]):
         tensor = pipeline(next(lossless_probes(spec)).pixels, format="rgb")
-        sample = np.stack([tensor, tensor[:, ::-1]])
+        sample = np.stack([tensor, tensor[:, ::-1]] if dynamic_batch else [tensor])
         flat = FlatModel(model, sample, outputs)
         recording = ModelRecording(flat.run, f"torch {torch.__version__}, CPU", task, precision)
-        free_axes = {0: "batch"}
+        free_axes = {0: "batch"} if dynamic_batch else {}
         if pipeline.output_shape is None:
             free_axes.update(enumerate(("height", "width"), 1 if spec.output.layout == "hwc" else 2))
         recorder = Recorder(scratch, spec, recording)

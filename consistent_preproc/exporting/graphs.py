@@ -18,7 +18,7 @@ from ..graph.joining import join
 from ..models.runtimes import open_session
 from ..pipeline import Pipeline
 from ..plan import Arithmetic, Resample, make_plan
-from ..probes import lossless_probes, plan_if_possible, sized_probes
+from ..probes import as_nv12, lossless_probes, plan_if_possible, sized_probes
 from ..spec import Spec
 from ..spec.wording import by
 
@@ -83,7 +83,7 @@ def _frames(spec: Spec, pixels: PixelInput) -> Iterator[np.ndarray]:
             continue
         height, width = (side // 2 * 2 for side in probe.pixels.shape[:2])
         if height and width and plan_if_possible(spec, (height, width)):
-            yield np.concatenate([probe.pixels[:height, :width, 0], probe.pixels[:height:2, :width, 1]])
+            yield as_nv12(probe.pixels)
 
 
 def _check_joined(joined: onnx.ModelProto, pixels: np.ndarray, model: PathLike, tensor: np.ndarray) -> None:

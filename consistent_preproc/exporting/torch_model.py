@@ -7,6 +7,7 @@ import functools
 import warnings
 from pathlib import Path
 from typing import Any, Mapping, Sequence
+from unittest import mock
 
 import numpy as np
 import torch
@@ -34,10 +35,10 @@ class FlatModel(torch.nn.Module):
         found = dict(named_tensors(self._call_model(sample)))
         self.names = _chosen(list(found), outputs)
         for name in self.names:
-            if found[name].shape[:1] != (len(sample),):
+            if len(sample) > 1 and found[name].shape[:1] != (len(sample),):
                 raise UnsupportedError(
                     f"the output {name!r} has shape {tuple(found[name].shape)} for a batch of {len(sample)}, "
-                    "so it has no batch axis; choose others with outputs="
+                    "so it has no batch axis; choose others with outputs=, or pass dynamic_batch=False"
                 )
 
     def forward(self, batch: torch.Tensor) -> tuple[torch.Tensor, ...]:
@@ -109,8 +110,11 @@ def _export(
     if dynamo:
         options.update(dynamic_shapes=(dict(free_axes),), verbose=False)
     else:
-        options["dynamic_axes"] = {INPUT: dict(free_axes), **{name: {0: free_axes[0]} for name in model.names}}
-    with warnings.catch_warnings(), torch.autocast("cpu", enabled=False):
+        batch = {0: free_axes[0]} if 0 in free_axes else {}
+        options["dynamic_axes"] = {INPUT: dict(free_axes), **dict.fromkeys(model.names, batch)}
+    # An opset that fails would print the whole graph, thousands of lines, before the next one succeeds.
+    quietly = mock.patch.object(torch._C, "_jit_onnx_log", create=True)
+    with quietly, warnings.catch_warnings(), torch.autocast("cpu", enabled=False):
         warnings.simplefilter("ignore")  # the tracer's guesses at what may go wrong; the parity check finds out
         torch.onnx.export(model, (sample,), str(path), dynamo=dynamo, **options)
 

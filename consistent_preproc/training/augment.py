@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import math
+import os
 import random
+import threading
 from typing import Any, Callable, Iterator, NamedTuple
 
 import numpy as np
@@ -20,6 +22,7 @@ from ..spec import Exact, Grayscale, Resize
 from .hashing import plain_id, random_words, whole_number
 
 _TRIES = 10
+_LOCKS: dict[int, threading.RLock] = {}
 
 
 class Draw(NamedTuple):
@@ -53,6 +56,8 @@ class Augment:
         spec = as_pipeline(pipeline, "the first argument of Augment").spec
         self.seed, self.extra = whole_number(seed, "seed"), extra
         self.scale, self.ratio, self.flip = _bounds(scale, "scale"), _bounds(ratio, "ratio"), flip
+        if extra is not None and not callable(extra):
+            raise InputError(f"extra must be one function, not a {type(extra).__name__}; see transforms.Compose")
         if not (isinstance(flip, (int, float)) and 0 <= flip <= 1):
             raise InputError(f"flip is a probability from 0 to 1, not {flip!r}")
         size = fixed_size(spec) if size is None else as_size(size, "size")
@@ -133,7 +138,7 @@ class Augment:
         pixels = torch.from_numpy(self._to_pixels.run_frame(crop)).permute(2, 0, 1)
         pixels = pixels.flip(2) if draw.flipped else pixels
         if self.extra is not None:
-            with _seeded(draw.seed):
+            with _lock_of(os.getpid()), _seeded(draw.seed):
                 pixels = self.extra(pixels.contiguous())
             if not isinstance(pixels, torch.Tensor) or pixels.dtype != torch.uint8 or pixels.shape[:-2] != (3,):
                 raise InputError("extra must return a uint8 3 x H x W tensor; the pipeline normalises after it")
@@ -146,6 +151,11 @@ def _bounds(pair: Any, what: str) -> tuple[float, float]:
         if 0 < low <= high < math.inf:
             return low, high
     raise InputError(f"{what} must be (low, high), both above 0, not {pair!r:.60}")
+
+
+def _lock_of(process: int) -> threading.RLock:
+    """Threads share the global generators. A fork gets a lock of its own, since it may inherit one that is held."""
+    return _LOCKS.setdefault(process, threading.RLock())
 
 
 @contextlib.contextmanager

@@ -99,10 +99,13 @@ def sync_buffers(model: Any, *, group: Any = None) -> None:
         names = sorted({name for name, _ in layouts[0].items() ^ layouts[odd[0]].items()}) or ["their order"]
         raise MismatchError(f"{_listed(odd)} and rank 0 have other buffers or shapes, so not one model: {_some(names)}")
     source = 0 if group is None else torch.distributed.get_global_rank(group, 0)
-    for buffer in unwrapped(model).buffers() if len(layouts) > 1 else ():
-        received = buffer.detach().clone(memory_format=torch.contiguous_format)
+    for buffer in (buffer for buffer in unwrapped(model).buffers() if buffer.numel() and len(layouts) > 1):
+        # As bytes, since a backend takes only some dtypes. An expanded constant is equal, and can't be written.
+        own = buffer.detach().clone(memory_format=torch.contiguous_format).reshape(-1).view(torch.uint8)
+        received = own.clone()
         torch.distributed.broadcast(received, source, group)
-        buffer.detach().copy_(received)
+        if not torch.equal(received, own):
+            buffer.detach().copy_(received.view(buffer.dtype).view(buffer.shape))
 
 
 @dataclass(frozen=True)

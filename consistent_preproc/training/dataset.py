@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Iterable, Mapping
 
 import torch
+from PIL import Image
 
 from ..errors import InputError
 from .augment import Augment
@@ -12,8 +13,9 @@ from .hashing import plain_ids, whole_number
 
 
 class AugmentedDataset(torch.utils.data.Dataset[Any]):
-    """`dataset[i]` is an image, a tuple that starts with one, or a dict of "image" and maybe "boxes" and "mask".
+    """`dataset[i]` is an image, a tuple that starts with one, or a dict with an "image".
 
+    "boxes", and "mask" or "masks", are moved along: those of that dict, or of a dict that comes second in the tuple.
     `ids[i]` is that sample's id. `options` go to `augment`, as format="bgr" would.
     """
 
@@ -36,10 +38,24 @@ class AugmentedDataset(torch.utils.data.Dataset[Any]):
 
     def __getitem__(self, index: int) -> Any:
         sample = self.dataset[index]
-        options: Any = {"key": self.ids[index], "epoch": int(self._epoch), **self._options}
         if isinstance(sample, Mapping):
-            moved = self.augment(sample["image"], boxes=sample.get("boxes"), mask=sample.get("mask"), **options)
-            return {**sample, **(moved if isinstance(moved, dict) else {"image": moved})}
-        if isinstance(sample, (tuple, list)):
-            return (self.augment(sample[0], **options), *sample[1:])
-        return self.augment(sample, **options)
+            image, target = self._augmented(index, sample["image"], sample)
+            return {**target, "image": image}
+        if not isinstance(sample, (tuple, list)):
+            return self._augmented(index, sample, {})[0]
+        image, *rest = sample
+        if any(isinstance(item, Image.Image) or getattr(item, "ndim", 0) > 1 for item in rest):
+            raise InputError('a mask or boxes beside the image would not be moved; give {"mask": ..., "boxes": ...}')
+        if rest and isinstance(rest[0], Mapping):
+            return (*self._augmented(index, image, rest[0]), *rest[1:])
+        return (self._augmented(index, image, {})[0], *rest)
+
+    def _augmented(self, index: int, image: Any, target: Mapping[str, Any]) -> tuple[torch.Tensor, dict[str, Any]]:
+        if "mask" in target and "masks" in target:
+            raise InputError('a sample has both "mask" and "masks"; stack them under one name')
+        mask = "masks" if "masks" in target else "mask"
+        options: Any = {"key": self.ids[index], "epoch": int(self._epoch), **self._options}
+        moved = self.augment(image, boxes=target.get("boxes"), mask=target.get(mask), **options)
+        if not isinstance(moved, dict):
+            return moved, dict(target)
+        return moved.pop("image"), {**target, **{mask if key == "mask" else key: item for key, item in moved.items()}}

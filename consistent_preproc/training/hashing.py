@@ -62,6 +62,8 @@ def digest(value: Any) -> str:
 
 
 def _feed(hasher: Any, value: Any) -> None:
+    if torch.nn.parameter.is_lazy(value):
+        raise InputError("the model has lazy parameters; run one batch through it first")
     if isinstance(value, torch.Tensor):
         hasher.update(f"{value.dtype} {tuple(value.shape)}".encode())
         dense = value.detach().cpu().to_dense().resolve_conj()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import warnings
 from dataclasses import dataclass
 from typing import Any, Callable, Iterator, Mapping, NamedTuple
 
@@ -12,8 +13,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
 from ..errors import InputError, first_line
-from ..torch_modules import named_tensors, private_copy
-from .hashing import digest, whole_number
+from ..torch_modules import named_tensors, private_copy, unwrapped
+from .hashing import digest, weights_digest, whole_number
 from .seeding import get_rng_state, set_rng_state
 
 _ROOT = "(the model itself)"
@@ -28,10 +29,15 @@ class Flagged(NamedTuple):
 
 @dataclass(frozen=True)
 class Nondeterminism:
-    """`module` is the first whose output or gradient changed between repeats, or None. `phase` says which."""
+    """`module` is the first whose output or gradient changed between repeats, or None. `phase` says which.
+
+    With `has_hidden_state`, it changed only because it keeps a generator or counter outside its state_dict,
+    which neither a seed nor a checkpoint restores.
+    """
 
     module: str | None
     phase: str | None
+    has_hidden_state: bool
     flagged: list[Flagged]
     repeats: int
 
@@ -42,7 +48,8 @@ class Nondeterminism:
     def __str__(self) -> str:
         found = f"the {self.phase} pass of {self.module} changes" if self.module else "nothing changed"
         flags = "".join(f"; torch flags {operation} in {module}" for operation, module in self.flagged)
-        return f"{found} over {self.repeats} repeats{flags}"
+        cause = ", through state outside its state_dict" if self.has_hidden_state else ""
+        return f"{found} over {self.repeats} repeats{cause}{flags}"
 
 
 def find_nondeterminism(
@@ -52,29 +59,34 @@ def find_nondeterminism(
 
     `batch` is the model's input: a tensor, a tuple of arguments or a dict of keywords. `loss` takes its output.
     """
-    repeats, copy = whole_number(repeats, "repeats", least=2), private_copy(model)
-    state = [(tensor, tensor.detach().clone()) for tensor in (*copy.parameters(), *copy.buffers())]
-    buffers, generators = [(part, dict(part._buffers)) for part in copy.modules()], get_rng_state()
+    repeats, generators = whole_number(repeats, "repeats", least=2), get_rng_state()
+    weights_digest(model)  # refuses lazy parameters, which have no state to start from
 
     def run(watcher: _Watcher) -> list[_Event]:
         set_rng_state(generators)
-        for part, originals in buffers:  # a module may assign a buffer rather than change it
-            part._buffers.update(originals)
-        for tensor, original in state:
-            tensor.detach().copy_(original)
         return watcher.run(batch, loss or _uneven_sum)
 
     try:
-        first = run(_Watcher(copy))
-        changes = [change for _ in range(repeats - 1) if (change := _first_change(first, run(_Watcher(copy))))]
-        # Apart, because in deterministic mode torch swaps in other algorithms, which would hide a change.
-        watcher = _Watcher(copy)
+        # In the caller's own mode: deterministic mode swaps in other algorithms, which would hide a change.
+        with _deterministic(torch.are_deterministic_algorithms_enabled(), warn_only=True), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            used = private_copy(model)
+            first = run(_Watcher(used))
+            others = [run(_Watcher(private_copy(model))) for _ in range(repeats - 1)]
+            changes = [change for again in others if (change := _first_change(first, again))]
+            has_hidden_state = False
+            if not changes:
+                used.load_state_dict(unwrapped(model).state_dict())
+                has_hidden_state = (again := run(_Watcher(used)))[-1] != first[-1]
+                changes = [change] if has_hidden_state and (change := _first_change(first, again)) else []
+        watcher = _Watcher(private_copy(model))
         with _deterministic(True), _Flagger(watcher) as flagger:
             run(watcher)
     finally:
         set_rng_state(generators)
     event = min(changes)[1] if changes else None
-    return Nondeterminism(event and event.module, event and event.phase, list(flagger.flagged), repeats)
+    flagged = list(flagger.flagged)
+    return Nondeterminism(event and event.module, event and event.phase, has_hidden_state, flagged, repeats)
 
 
 class _Event(NamedTuple):
@@ -104,7 +116,8 @@ class _Watcher:
         self.running = [_ROOT]
 
     def run(self, batch: Any, loss: Callable[[Any], torch.Tensor]) -> list[_Event]:
-        with contextlib.ExitStack() as hooks, torch.enable_grad():
+        unoptimized = torch.jit.optimized_execution(False)  # type: ignore[attr-defined]  # or it changes as it warms up
+        with contextlib.ExitStack() as hooks, torch.enable_grad(), unoptimized:
             for name, part in self._model.named_modules():
                 if not isinstance(part, torch.jit.ScriptModule):
                     enter = functools.partial(self._enter, name or _ROOT)
@@ -112,6 +125,7 @@ class _Watcher:
                     hooks.enter_context(part.register_forward_hook(self._leave))
             leaves = [parameter for parameter in self._model.parameters() if parameter.requires_grad]
             has_weights = bool(leaves)
+            self._model.zero_grad(set_to_none=True)
 
             def fresh(tensor: torch.Tensor) -> torch.Tensor:
                 if has_weights or not tensor.is_floating_point():
@@ -122,10 +136,15 @@ class _Watcher:
             output = self._call(tree_map_only(torch.Tensor, fresh, batch))
             self._record(output)
             self.running = ["(the loss)"]
-            total = loss(output)
-            self._record(total)
-            if total.requires_grad:
-                torch.autograd.grad(total, leaves, allow_unused=True)
+            try:
+                total = loss(output)
+                self._record(total)
+                if total.requires_grad:
+                    total.backward()  # type: ignore[no-untyped-call]
+            except Exception as error:
+                problem = f"the loss or its backward pass fails in {self.running[-1]} ({first_line(error)})"
+                raise InputError(f"{problem}; loss takes the model's output and returns one number") from error
+        self._events.append(_Event(_ROOT, "backward", digest([total, *(leaf.grad for leaf in leaves)])))
         return self._events
 
     def _call(self, batch: Any) -> Any:
@@ -186,9 +205,9 @@ class _Flagger(TorchDispatchMode):
 
 
 @contextlib.contextmanager
-def _deterministic(enabled: bool) -> Iterator[None]:
+def _deterministic(enabled: bool, warn_only: bool = False) -> Iterator[None]:
     before = torch.are_deterministic_algorithms_enabled(), torch.is_deterministic_algorithms_warn_only_enabled()
-    torch.use_deterministic_algorithms(enabled)
+    torch.use_deterministic_algorithms(enabled, warn_only=warn_only)
     try:
         yield
     finally:

@@ -66,10 +66,12 @@ class ShardSampler(torch.utils.data.Sampler[int]):
         return len(self._share(np.arange(len(self._by_id))))
 
     def __iter__(self) -> Iterator[int]:
-        self._start, self._resume_at, self._yielded = self._resume_at, 0, 0
+        self._start, self._yielded = self._resume_at, 0
         self._is_prefetched = _is_called_by_a_loader_with_workers()
-        for self._yielded, index in enumerate(self._share(self._order()[self._start :]).tolist(), 1):  # noqa: B020
+        for index in self._share(self._order()[self._start :]).tolist():
+            self._yielded += 1
             yield index
+        self._resume_at = 0  # only now, so that a look at the first batch does not lose the place
 
     def _order(self) -> np.ndarray:
         if not self.shuffle:
@@ -106,6 +108,8 @@ class ShardSampler(torch.utils.data.Sampler[int]):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The next loop goes on from that place."""
+        if not isinstance(state, Mapping):
+            raise InputError(f"expected what state_dict() returned, not {type(state).__name__}")
         for key, value in self._identity().items():
             if state.get(key) != value:
                 raise InputError(f"this state is of a sampler with other {key}: {state.get(key)!r}, not {value!r}")
@@ -122,6 +126,7 @@ class ShardSampler(torch.utils.data.Sampler[int]):
 
 
 def _is_called_by_a_loader_with_workers() -> bool:
+    """A sampler is told nothing of its loader. A test fails if torch renames this class."""
     frame = inspect.currentframe()
     while frame and type(frame.f_locals.get("self")).__name__ != "_MultiProcessingDataLoaderIter":
         frame = frame.f_back

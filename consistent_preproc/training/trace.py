@@ -18,7 +18,7 @@ class RunTrace:
     """Writes this rank's file in `folder`. Make it before the first step, while the weights are the initial ones.
 
     `resume_at` is the number of steps in the checkpoint: the lines after those are dropped, and the trace goes on.
-    Hashing the weights copies them to the CPU, so a large model may want `weights_every` above 1.
+    Hashing the weights copies them to the CPU, so a large model may want `weights_every` above 1, and `finish`.
     """
 
     def __init__(
@@ -27,8 +27,11 @@ class RunTrace:
         self._model, self._weights_every = model, whole_number(weights_every, "weights_every", least=1)
         self._path = as_path(folder) / f"rank-{ranks.rank_and_world_size()[0]}.jsonl"
         self.steps = whole_number(resume_at, "resume_at")
+        self._last: StepRecord | None = None
         if self.steps:
             header, steps = read_trace(self._path)
+            if self.steps - 1 not in steps:
+                raise InputError(f"{self._path} has {len(steps)} steps, so it can't go on after {self.steps}")
             records = [header, *(record for step, record in steps.items() if step < self.steps)]
         elif self._path.exists() and not overwrite:
             raise InputError(f"{self._path} holds another run's trace; pass resume_at=, or overwrite=True")
@@ -48,9 +51,18 @@ class RunTrace:
             weights=None if (self.steps + 1) % self._weights_every else weights_digest(self._model),
             generators=digest(torch_rng_state()),
         )
+        self._append(record)
+        self.steps += 1
+
+    def finish(self) -> None:
+        """Hashes the last step's weights, if `weights_every` passed over them."""
+        if self._last and not self._last.weights:
+            self._append(self._last.replace(weights=weights_digest(self._model)))
+
+    def _append(self, record: StepRecord) -> None:
         try:
             with self._path.open("ab") as stream:  # closed at once, so that a kill loses nothing
                 stream.write(record.model_dump_json().encode() + b"\n")
         except OSError as error:
             raise WriteError(f"{self._path}: can't be written ({first_line(error)})") from error
-        self.steps += 1
+        self._last = record

@@ -37,8 +37,10 @@ def diagnosis_verdict(diagnosis: Diagnosis) -> str:
         return "INCOMPLETE: the candidate gave no tensor for some images"
     if diagnosis.ok:
         return "IDENTICAL to the expected pipeline" if diagnosis.expected else "RECOVERED exactly"
-    stages = [found.stage if found.certain else f"probably {found.stage}" for found in diagnosis.differences]
-    return ("DIFFERS" if diagnosis.expected else "NO SPEC EQUALS IT") + (f" in {', '.join(stages)}" if stages else "")
+    stages = ", ".join(found.stage + ("" if found.certain else " (probably)") for found in diagnosis.differences)
+    if not diagnosis.expected:
+        return "NO SPEC EQUALS IT" + (f": the cause is in {stages}" if stages else "")
+    return "DIFFERS" + (f" in {stages}" if stages else "")
 
 
 def recovery(diagnosis: Diagnosis) -> list[tuple[str, str]]:
@@ -58,7 +60,7 @@ def audit_verdict(audit: Audit) -> str:
         most = f": {worst.name} changes most, {worst.changed.count} predictions" if worst and worst.changed else ""
         return f"MEASURED on {audit.images} images{most}"
     if audit.exit_status == 4:
-        return "INCOMPLETE: the tensors are identical, but some images could not be compared"
+        return f"INCOMPLETE: {audit.outcomes[0].missed + len(audit.unreadable)} images could not be compared"
     if audit.ok:
         return f"IDENTICAL on {audit.images} images"
     changes = [f", and {o.changed.count} of {o.changed.total} predictions change" for o in counted if o.changed]
@@ -78,7 +80,7 @@ def audit_table(audit: Audit) -> list[list[str]]:
             for part in (outcome.changed, outcome.confident_changed)
         ]
         accuracy = _percent(outcome.accuracy), _percent(outcome.accuracy_change, "+")
-        rows.append([outcome.name, *changes, *accuracy, share, "shape" if gap.form else f"{gap.largest:.3g}"])
+        rows.append([outcome.name, *changes, *accuracy, share, "shape or dtype" if gap.form else f"{gap.largest:.3g}"])
     used = [column for column in range(len(rows[0])) if any(row[column] for row in rows[1:])]
     return [[row[column] for column in used] for row in rows]
 

@@ -10,7 +10,7 @@ import unicodedata
 from typing import Iterator, NamedTuple, Sequence
 
 from ...errors import InputError, suggest
-from ...files import PathLike, as_path, decode_text, read_bytes
+from ...files import PathLike, decode_text, read_bytes
 
 FOLDERS = "folders"
 _FILE_HEADS = (
@@ -46,7 +46,7 @@ def read_labels(source: PathLike | None, images: Sequence[str], count: int, clas
     Without a `source`, class folders are used if they fit the model.
     """
     names = None if classes is None else _class_names(classes, count)
-    if source is not None and source != FOLDERS and not as_path(source).is_dir():
+    if source is not None and source != FOLDERS:
         rows, notes = _matched(list(_read_table(source)), images, source)
     else:
         rows, notes = [_Row(image, image, image.partition("/")[0]) for image in images if "/" in image], []
@@ -88,9 +88,10 @@ def _read_table(path: PathLike) -> Iterator[_Row]:
             raise InputError(f"{path}: line {reader.line_num}: is not CSV ({error}); save it as CSV") from None
     lines = [(number, cells) for number, cells in max(tables, key=_fitness) if any(cells)]
     start, image, label = _find_columns([cells for _, cells in lines], path)
+    header = lines[start - 1][1] if start else None  # which may come again, where two files were joined
     for number, cells in lines[start:]:
         cells = cells + [""] * (max(image, label) + 1 - len(cells))
-        if cells[image] and cells[label] and cells != lines[start - 1][1] * bool(start):
+        if cells[image] and cells[label] and cells != header:
             yield _Row(f"{path}: line {number}", cells[image], cells[label])
 
 

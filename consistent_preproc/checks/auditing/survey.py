@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import itertools
 from pathlib import Path
 from typing import Callable, Iterable
 
@@ -13,7 +14,7 @@ from ... import ranks
 from ...bundle.manifest import Task
 from ...difference import distance
 from ...errors import Error, InputError, LimitError, choice
-from ...files import PathLike
+from ...files import PathLike, as_path
 from ...inputs import Frame, to_frame
 from ...inputs.folders import ImageFile, find_images
 from ...models.onnxfile import PIXELS_KEY
@@ -21,9 +22,17 @@ from ...models.runtimes import Outputs, open_session
 from ...pipeline import Pipeline, as_pipeline
 from ...probes import lossless_probes
 from ..candidates import Candidate, call_candidate, load_candidate, name_of
-from ..predictions import TASKS, class_scores, compare_predictions, infer_task, probabilities
+from ..predictions import (
+    TASKS,
+    class_scores,
+    compare_predictions,
+    ends_in_sigmoid,
+    infer_task,
+    is_box_list,
+    probabilities,
+)
 from ..report import Finding, Pictures, as_picture, tensor_finding
-from .labels import Labels, read_labels
+from .labels import FOLDERS, Labels, read_labels
 from .result import Audit, Outcome
 from .rewrites import Rewrite, usual_rewrites
 from .tally import Tally
@@ -104,13 +113,21 @@ class _Survey:
         self._notes = []
         if (self._session.info.spec or pipeline.spec).fingerprint != pipeline.fingerprint:
             self._notes.append("The model was exported for another spec than the one that is audited.")
-        self._sample = self._session.run(pipeline(next(lossless_probes(pipeline.spec)).pixels, format="rgb")[None])
+        samples = (
+            self._session.run(pipeline(probe.pixels, format="rgb")[None]) for probe in lossless_probes(pipeline.spec)
+        )
+        self._sample = next(samples)
         self._task: Task = choice("task", task, TASKS) if task else infer_task(self._sample)
+        self._sigmoid = ends_in_sigmoid(self._task, itertools.chain([self._sample], samples))
         if self._task == "values":
             self._notes.append("No predictions are compared, since the outputs don't say what they are. See --task.")
         self._labels = Labels({}, [])
 
     def read_labels(self, labels: PathLike | None, classes: PathLike | None) -> None:
+        if labels is not None and labels != FOLDERS and as_path(labels).is_dir():
+            if not all((as_path(labels) / name).exists() for name in self._files):
+                raise InputError(f"{labels}: is a folder, and not that of the images; give a CSV file")
+            labels = FOLDERS
         if self._task == "classifier":
             self._labels = read_labels(labels, list(self._files), class_scores(self._sample).size, classes)
         elif labels is not None or classes is not None:
@@ -137,10 +154,11 @@ class _Survey:
 
     def _compare(self, name: str, frame: Frame, tensor: np.ndarray, tallies: dict[str, Tally]) -> None:
         expected, label = self._session.run(tensor[None]), self._labels.by_image.get(name)
-        confidence = float(probabilities(class_scores(expected)).max()) if self._task == "classifier" else None
+        is_classifier = self._task == "classifier"
+        confidence = float(probabilities(class_scores(expected, self._sigmoid)).max()) if is_classifier else None
 
         def is_right(outputs: Outputs) -> bool:
-            return bool(class_scores(outputs).argmax() == label)
+            return _is_finite(outputs) and bool(class_scores(outputs, self._sigmoid).argmax() == label)
 
         if label is not None:
             tallies[_SPEC].add_answer(is_right(expected), is_right(expected))
@@ -154,17 +172,19 @@ class _Survey:
                 tallies[key].add_missed(name, str(error))
                 continue
             if self._task != "values":
-                tallies[key].add_prediction(name, compare_predictions(self._task, expected, actual).message, confidence)
+                change = "the outputs are NaN or infinite"
+                if _is_finite(actual):
+                    change = compare_predictions(self._task, expected, actual, sigmoid=self._sigmoid).message
+                tallies[key].add_prediction(name, change, confidence)
             if label is not None:
                 tallies[key].add_answer(is_right(expected), is_right(actual))
 
     def _outputs_like(self, expected: Outputs, tensor: np.ndarray) -> Outputs:
-        is_wider_float = tensor.dtype == np.float64  # the caller would have to cast it, too
-        actual = self._session.run(tensor[None].astype(self._session.input.dtype) if is_wider_float else tensor[None])
-        if any(actual[name].shape != values.shape for name, values in expected.items()):
+        if tensor.dtype.kind == "f" and self._session.input.dtype.startswith("float"):
+            tensor = tensor.astype(self._session.input.dtype, copy=False)  # as its caller would have to
+        actual = self._session.run(tensor[None])
+        if any(actual[name].shape != expected[name].shape for name in expected) and not is_box_list(self._task, actual):
             raise InputError("the model's outputs have another shape, so they can't be compared")
-        if not all(np.isfinite(values).all() for values in actual.values()):
-            raise InputError("the model's outputs are NaN or infinite")
         return actual
 
     def result(self, shares: list[_Share]) -> Audit:
@@ -201,3 +221,7 @@ class _Survey:
                 finding.pictures = tensor_finding(
                     "", None, distance(tensor, theirs, spec), tensor, theirs, spec
                 ).pictures
+
+
+def _is_finite(outputs: Outputs) -> bool:
+    return all(np.isfinite(values).all() for values in outputs.values())

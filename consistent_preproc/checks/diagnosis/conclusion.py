@@ -12,9 +12,10 @@ from ...difference import Distance, distance
 from ...errors import InputError, LimitError
 from ...pipeline import Pipeline
 from ...spec import Decode, Spec
+from ...spec.wording import by
 from ..report import Difference, Finding, Findings, Stage, tensor_finding
 from .differences import differences
-from .evidence import LOSSLESS, UNUSUAL, Observation, Role
+from .evidence import UNUSUAL, Observation, Role
 from .inference import Inference
 from .reading import view_of
 from .result import Diagnosis
@@ -44,6 +45,9 @@ def conclude(name: str, inference: Inference, seen: Sequence[Observation], misse
     result = Diagnosis(name, pipeline, bool(held_out) and not (residual or symptoms or missed), held_out, residual)
     result.expected = Pipeline(expected) if expected else None
     result.differences = _merged(differences(spec, expected) if expected else [], symptoms, inference)
+    for palette in (observation for observation in seen if observation.role is Role.PALETTE):
+        if inference.has_exact_pixels and not symptoms and (gap := _gap(pipeline, palette, inference)):
+            notes.append(f"If you have palette files: it does not convert them to RGB first, and on one {gap}.")
     result.missed, result.notes = missed, notes
     if not result.exact or result.expected not in (None, pipeline):
         result.findings = _findings(result.expected or pipeline, usual)
@@ -116,16 +120,30 @@ def _unexplained(gaps: dict[Observation, Distance]) -> Iterator[Difference]:
     if not wrong:
         return
     total, example = sum(wrong.values(), Distance(0, 0)), next(iter(wrong))
-    if all(isinstance(seen.source, bytes) and seen.role not in LOSSLESS for seen in wrong):
-        is_jpeg = all(seen.role is Role.JPEG for seen in wrong) and not total.form and total.mean < 8
-        cause = "it has another JPEG decoder" if is_jpeg else f"it reads some files differently, such as {example.name}"
+    sizes = {seen: seen.frame(Decode()).size for seen in gaps}
+    area = min(sizes[seen][0] * sizes[seen][1] for seen in wrong)
+    right_and_large = [seen for seen in gaps if seen not in wrong and sizes[seen][0] * sizes[seen][1] >= area]
+    evidence = f"on {example.name} ({by(sizes[example])}) {wrong[example]}"
+    is_files = all(isinstance(seen.source, bytes) for seen in wrong)
+    is_jpeg = all(seen.role is Role.JPEG for seen in wrong)
+    smallest_jpeg = min((size[0] * size[1] for seen, size in sizes.items() if seen.role is Role.JPEG), default=0)
+    if is_jpeg and area == smallest_jpeg and not total.form and total.mean < 8:
         mend = "Decode with libjpeg-turbo at its default settings, as Pillow does, or check with lossless files."
-        yield Difference("decode", f"{cause}: lossless images are exact, and on the others {total}", mend)
+        yield Difference(
+            "decode", f"it has another JPEG decoder: lossless images are exact, and on JPEGs {total}", mend
+        )
+    elif all(seen.role is not Role.JPEG for seen in right_and_large) and (is_jpeg or not right_and_large):
+        mend = "Look for Image.draft, reducing_gap, thumbnail or a cap on the size, and resize in one step."
+        message = f"it takes a shortcut on large {'JPEGs' if right_and_large else 'images'}: {evidence}"
+        yield Difference("decode" if right_and_large else "resize", message, mend, certain=False)
+    elif is_files:
+        mend = "Convert every file to RGB before anything else, and compare that file with cp.decode's."
+        yield Difference("decode", f"it reads some files differently: {evidence}", mend, certain=False)
     else:
         stage: Stage = (
             "geometry" if total.form or total.mean > 0.5 else "resize" if total.largest > 0.9 else "normalize"
         )
-        message = f"what was inferred fails on {len(wrong)} of {len(gaps)} images: on {example.name} {wrong[example]}"
+        message = f"what was inferred fails on {len(wrong)} of {len(gaps)} images: {evidence}"
         yield Difference(stage, message, "Look for randomness, or for a case that depends on the size.", certain=False)
 
 

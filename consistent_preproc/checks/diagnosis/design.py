@@ -16,6 +16,7 @@ _MARKER_SHAPES = (
 )
 _TEXTURE_SHAPES = ((1.46, 1.95), (2.9, 1.25), (0.29, 0.37), (2, 2), (1, 1.33))
 _CAMERA_SIZES = ((427, 640), (640, 427), (375, 500), (480, 640), (720, 1280))
+_PHOTO_SIZE = 1944, 2592  # large enough for draft, reducing_gap or a first thumbnail to set in
 _SMALLEST_SIDE = 48
 
 
@@ -67,6 +68,8 @@ def decoding_probes(side: int) -> Iterator[Probe]:
     pixels = markers(_scaled(side, (1.05, 1.35)), "decoding")
     yield Probe("jpeg-420", pixels, "4:2:0")
     yield Probe("jpeg-exif-rotated", pixels, "4:4:4", orientation=6)
+    yield Probe("jpeg-photo", tiled_noise(_PHOTO_SIZE, "photo", (61, 67)), "4:2:0")
+    yield Probe("palette-file", pixels, has_palette=True)
     yield Probe("alpha-clear", np.dstack([pixels, np.zeros(pixels.shape[:2], np.uint8)]))
     yield Probe("deep-gray", pixels[..., 0].astype(np.uint16) * 257)
 
@@ -80,5 +83,6 @@ def to_check_on(side: int, attempt: int = 0) -> Iterator[Probe]:
         is_noise = number % 3 == 2
         pixels = tiled_noise(size, seed, (61, 67)) if is_noise else markers(size, seed)
         yield Probe(f"{seed}-{'noise' if is_noise else 'markers'}", pixels)
+    yield Probe(f"check-{attempt}-photo", tiled_noise(_PHOTO_SIZE, f"photo {attempt}", (61, 67)))
     yield Probe(f"check-{attempt}-dim", markers(sizes[0], f"dim {attempt}") // 3 + 20)
     yield Probe(f"check-{attempt}-colors", blocks(sizes[1], noise((9, 9, 3), f"colors {attempt}")))

@@ -54,9 +54,13 @@ def _decode(found: Decode, expected: Decode) -> Iterator[tuple[str, str]]:
 
 
 def _color(found: Spec, expected: Spec) -> Iterator[tuple[str, str]]:
-    if found.output.channels != expected.output.channels:
-        has, wanted = found.output.channels.upper(), expected.output.channels.upper()
+    has, wanted = found.output.channels.upper(), expected.output.channels.upper()
+    if has != wanted:
         mend = f"Convert with cv2.cvtColor(image, cv2.COLOR_{has}2{wanted}) before normalising."
+        if "GRAY" in (has, wanted):
+            mend = f"Do as the spec, which {_gray_words(expected.steps)}."
+        elif (found.normalize.mean, found.normalize.std) != (expected.normalize.mean, expected.normalize.std):
+            mend += f" Then give mean and std in {wanted} order."
         yield f"its channels are {has}, not {wanted}", mend
     elif (does := _gray_words(found.steps)) != (should := _gray_words(expected.steps)):
         yield f"it {does}, where the spec {should}", "Convert to gray only as, and where, the spec does."

@@ -18,13 +18,14 @@ class Role(enum.Enum):
     LEVELS = "levels"  # large areas of 0 and 255
     TEXTURE = "texture"  # any other pixels that every decoder reads alike
     JPEG = "jpeg"
+    PALETTE = "palette"
     ALPHA = "alpha"
     DEEP = "deep"  # 16-bit gray
     CHECK = "check"  # held out of the inference
 
 
 LOSSLESS = (Role.MARKERS, Role.LEVELS, Role.TEXTURE)
-UNUSUAL = (Role.ALPHA, Role.DEEP)  # files that working code need not be able to read
+UNUSUAL = (Role.PALETTE, Role.ALPHA, Role.DEEP)  # files that working code need not be able to read
 
 
 @dataclass(eq=False)

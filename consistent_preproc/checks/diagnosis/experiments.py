@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Iterable, Sequence
 
@@ -59,21 +60,23 @@ def diagnose(
 
 def _settle(subject: _Function, inference: Inference, side: int) -> None:
     """Asks what is still in doubt, and ends with images that the inference has never seen."""
+    if not inference.has_exact_pixels:
+        subject.observe(design.to_check_on(side))
+        return
     for attempt in range(_ATTEMPTS):
         for _ in range(_ATTEMPTS):
             steps = inference.found.steps
-            if inference.has_exact_pixels:
-                inference.add(subject.observe(design.textures(inference.sizes_in_doubt())))
+            inference.add(subject.observe(design.textures(inference.sizes_in_doubt())))
             if inference.found.steps == steps:
                 break
-        if inference.has_exact_pixels:
-            inference.add(subject.observe(design.flat_colors(inference.unseen_colors())))
+        inference.add(subject.observe(design.flat_colors(inference.unseen_colors())))
         checks = subject.observe(design.to_check_on(side, attempt))
-        if attempt == _ATTEMPTS - 1 or not inference.has_exact_pixels or inference.explains(checks):
+        if attempt == _ATTEMPTS - 1 or inference.explains(checks):
             return
-        for observation in checks:
-            observation.role = Role.MARKERS if "markers" in observation.name else Role.TEXTURE
-        inference.add(checks)
+        learnt = [replace(seen, role=Role.MARKERS if "markers" in seen.name else Role.TEXTURE) for seen in checks]
+        if not inference.add(learnt):
+            return
+        subject.seen[-len(checks) :] = learnt  # held out no longer
 
 
 def _spec_of(expected: Pipeline | None) -> Spec | None:
@@ -174,6 +177,8 @@ def diagnose_recorded(
     if not (as_path(probes) / _FIRST_PROBE).is_file():
         raise InputError(f"{probes}: has no {_FIRST_PROBE}; write the probes with diagnose --write-probes")
     dtype = choice("dtype", dtype or (spec.output.dtype if spec else "float32"), ("float32", "float16", "uint8"))
+    if shape is not None and not (isinstance(shape, (tuple, list)) and all(isinstance(side, int) for side in shape)):
+        raise InputError(f"shape must be whole numbers, such as (3, 224, 224), not {shape!r}")
     seen, missed = [], []
     for image in find_images(probes):
         if image.name.partition("-")[0] not in [role.value for role in Role]:

@@ -80,12 +80,18 @@ class Inference:
         """In levels, on average."""
         return self.found.score / len(self.scorer.views)
 
-    def add(self, observations: Sequence[Observation]) -> None:
-        views = self._views_of(observations)
-        self.scorer.views += views
+    def add(self, observations: Sequence[Observation]) -> bool:
+        """False, with nothing changed, if no steps fit these as well: then they are the exception to report."""
+        before, views = (self.scorer.views, self._placements, self.found), self._views_of(observations)
+        self.scorer.views = [*self.scorer.views, *views]
         if self.scorer.score(self.found.steps, 0):
-            self._placements += filter(None, (measure(view) for view in views if view.role is Role.MARKERS))
+            measured = (measure(view) for view in views if view.role is Role.MARKERS)
+            self._placements = [*self._placements, *filter(None, measured)]
             self._search()
+        if self.found.score:
+            self.scorer.views, self._placements, self.found = before
+            return False
+        return True
 
     def explains(self, observations: Sequence[Observation]) -> bool:
         return not self.scorer.with_views(self._views_of(observations)).score(self.found.steps, 0)

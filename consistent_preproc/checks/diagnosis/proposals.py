@@ -48,7 +48,7 @@ _LENGTHS = ("length", "max_long_side", "top", "bottom", "left", "right")
 def first_guesses(placements: Sequence[Placement], kernel: str) -> Iterator[Steps]:
     resizes = [(Resize(kernel=kernel, to=rule),) for rule in dict.fromkeys(_rules(placements))]
     for windows in dict.fromkeys(_windows(placements)):
-        for resize in [*resizes, ()]:
+        for resize in [(), *resizes]:
             yield (*resize, *windows)
 
 

@@ -21,7 +21,7 @@ from .proposals import Steps
 from .reading import Content, Scale, View, spread, thinned
 
 _PIXELS = Output(layout="hwc", dtype="uint8")
-_WRONG_SHAPE = 100.0  # levels: worse than any picture of the right shape
+_WRONG_SHAPE = 256.0  # levels: worse than any picture of the right shape
 _FIRST_LOOK = 3
 
 

@@ -8,6 +8,7 @@ from typing import Iterator
 import numpy as np
 
 from ...inputs import Frame
+from ...spec import Grayscale
 from ..report import Difference
 from .evidence import Role
 from .proposals import Steps, kernel_of
@@ -45,14 +46,16 @@ def pixel_symptoms(scorer: Scorer, found: Found, expected: Steps) -> list[Differ
         message += ", and it has values between the 256 levels, so it computes on floats"
     elif pairs and error > CLOSE:
         detail = [sum(float(abs(np.diff(image, axis=1)).sum()) for image in side) for side in zip(*pairs)]
-        message += ", and it blurs" * (detail[1] < 0.85 * detail[0]) + ", and it sharpens" * (
-            detail[0] < 0.85 * detail[1]
-        )
+        if min(detail) < 0.85 * max(detail):
+            message += ", and it blurs" if detail[1] < detail[0] else ", and it sharpens"
+    elif any(isinstance(step, Grayscale) for step in found.steps):
+        message = f"its gray is by none of the known formulas, as when the decoder makes it; {closest}"
+        return [Difference("color", message, "Decode in colour, and convert afterwards.", certain=False)]
     return [Difference("resize", message, USE_OURS, certain=False)]
 
 
 def _swapped_gray(scorer: Scorer, found: Found) -> Iterator[Difference]:
-    if any(step.op == "grayscale" for step in found.steps):
+    if any(isinstance(step, Grayscale) for step in found.steps):
         views = [dataclasses.replace(view, frame=Frame.of_pixels(view.frame.rgb()[..., ::-1])) for view in scorer.views]
         if (score := scorer.with_views(views).score(found.steps)) < found.score / 4:
             mend = "Use the conversion for the order that the pixels are in, such as cv2.COLOR_BGR2GRAY after imread."
