@@ -85,6 +85,9 @@ class Inference:
         before, views = (self.scorer.views, self._placements, self.found), self._views_of(observations)
         self.scorer.views = [*self.scorer.views, *views]
         if self.scorer.score(self.found.steps, 0):
+            # Most often one rounding rule was a rival's, and trying those first is much cheaper than the kernels.
+            if nearby := self.scorer.best(proposals.other_geometries(self.found.steps), bound=1e-9):
+                self.found = Found(*nearby)
             measured = (measure(view) for view in views if view.role is Role.MARKERS)
             self._placements = [*self._placements, *filter(None, measured)]
             self._search()
