@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from . import spec
 from .bounds import limits
 from .errors import (
     BundleError,
@@ -19,15 +18,10 @@ from .errors import (
     UnsupportedError,
     WriteError,
 )
-from .functions import decode, resize
-from .geometry import Geometry
-from .loading import load
-from .pipeline import Pipeline
-from .presets import preset
-from .spec import KERNELS, Spec
 from .version import __version__
 
 if TYPE_CHECKING:
+    from . import spec
     from .checks.auditing import Audit, audit
     from .checks.diagnosis import Diagnosis, diagnose, diagnose_recorded, write_probes
     from .checks.golden import verify
@@ -37,16 +31,27 @@ if TYPE_CHECKING:
     from .exporting.ckit import export_c
     from .exporting.export import export
     from .exporting.golden import make_golden
+    from .functions import decode, resize
+    from .geometry import Geometry
     from .importers import from_huggingface, from_mmengine, from_timm, from_torchvision
+    from .loading import load
+    from .pipeline import Pipeline
+    from .presets import preset
+    from .spec import KERNELS, Spec
 
-# Loaded on first use, so that a data loader's worker pays only for the pipeline.
+# Loaded on first use, so that a program pays only for what it uses.
 _LAZY = {
     "Audit": "checks.auditing",
     "Diagnosis": "checks.diagnosis",
+    "Geometry": "geometry",
+    "KERNELS": "spec",
+    "Pipeline": "pipeline",
     "Report": "checks.report",
+    "Spec": "spec",
     "audit": "checks.auditing",
     "check_parity": "checks.parity",
     "compare_runs": "checks.runs",
+    "decode": "functions",
     "diagnose": "checks.diagnosis",
     "diagnose_recorded": "checks.diagnosis",
     "export": "exporting.export",
@@ -55,7 +60,10 @@ _LAZY = {
     "from_mmengine": "importers",
     "from_timm": "importers",
     "from_torchvision": "importers",
+    "load": "loading",
     "make_golden": "exporting.golden",
+    "preset": "presets",
+    "resize": "functions",
     "verify": "checks.golden",
     "write_probes": "checks.diagnosis",
 }
@@ -104,11 +112,12 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name in ("testing", "training"):
+        if name in ("spec", "testing", "training"):
             return importlib.import_module(f"{__name__}.{name}")
         if name not in _LAZY:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)
+        globals()[name] = getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)
+        return globals()[name]
 
 
 def __dir__() -> list[str]:

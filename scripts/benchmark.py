@@ -289,8 +289,9 @@ def in_new_process(code: str) -> float:
     return float(subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout)
 
 
-def import_seconds() -> float:
-    code = "import numpy, time; t = time.perf_counter(); import consistent_preproc; print(time.perf_counter() - t)"
+def import_seconds(then: str = "pass") -> float:
+    code = f"import numpy, time; t = time.perf_counter(); import consistent_preproc as cp; {then}\n"
+    code += "print(time.perf_counter() - t)"
     return statistics.median(in_new_process(code) for _ in range(7))
 
 
@@ -310,6 +311,7 @@ print(peak() - before)""")
 
 def resources() -> Iterator[tuple[str, bool]]:
     large = "image = np.ones((6000, 8000, 3), np.uint8)", "pre(image, format='rgb')"
+    yield f"""| Seconds to import and build a first pipeline | {import_seconds("cp.preset('yolov5')"):.2f} | |""", True
     for what, value, limit in (
         ("Seconds that the import adds to NumPy's", import_seconds(), 0.2),
         ("MB beyond the input, for a 144 MB image", extra_megabytes(*large), 144 + 8),

@@ -1,13 +1,21 @@
-"""Seeded pipelines written with Pillow, OpenCV and torch, with faults from public bug reports."""
+"""Seeded pipelines written with Pillow, OpenCV and torch, with faults from public bug reports.
+
+python tests/black_boxes.py 200     measures diagnose on that many; the tests take 60 of them
+"""
 
 import dataclasses
 import random
+import sys
+import tempfile
+import time
+from pathlib import Path
 
 import cv2
 import numpy as np
 import PIL
 import torch
 from PIL import Image, ImageFilter, ImageOps
+from support import assert_identical, image
 
 import consistent_preproc as cp
 
@@ -174,3 +182,35 @@ def faulty(seed):
     for name in chosen:
         candidate = dataclasses.replace(candidate, **faults[name][1])
     return recipe.pipeline(), candidate, chosen
+
+
+def assert_equal_on_fresh_images(pipeline, candidate, tmp_path, seed=0):
+    rng = random.Random(seed)
+    for orientation in (1, 1, 1, 1, 1, 3, 8):
+        exif, path = Image.Exif(), tmp_path / ("fresh.png" if orientation == 1 else "fresh.jpg")
+        exif[0x0112] = orientation
+        Image.fromarray(image(rng.randint(30, 500), rng.randint(30, 500))).save(path, exif=exif, compress_level=0)
+        assert_identical(pipeline(path), np.asarray(candidate(str(path))).reshape(pipeline(path).shape), pipeline)
+
+
+def measure(count):
+    right = exact = 0
+    seconds = []
+    for seed in range(count):
+        expected, candidate, faults = faulty(seed)
+        start = time.perf_counter()
+        found = cp.diagnose(candidate, expected)
+        seconds.append(time.perf_counter() - start)
+        right += {difference.stage for difference in found.differences} == set(faults.values())
+        exact += found.exact
+        with tempfile.TemporaryDirectory() as folder:
+            if found.exact:
+                assert_equal_on_fresh_images(found.pipeline, candidate, Path(folder), seed)
+            else:
+                print(f"{seed}: not exact, with {candidate.kernel}")
+    print(f"of {count}: {right} with the right stages, and {exact} exact")
+    print(f"{np.mean(seconds):.1f} s on average, and {max(seconds):.1f} s at most")
+
+
+if __name__ == "__main__":
+    measure(int(sys.argv[1]))

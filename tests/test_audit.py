@@ -109,6 +109,7 @@ def test_the_interval_of_a_change_covers_the_truth():
     assert 0.94 < np.mean([share.low < -0.04 < share.high for share in shares]) < 0.975
 
 
+@pytest.mark.slow
 def test_the_same_result_for_any_number_of_ranks(discs, cli):
     (discs / CLASSES[0] / "cut.jpg").write_bytes(b"\xff\xd8\xff")
     arguments = "audit", BUNDLE, discs, "--model", MODEL, "--json"

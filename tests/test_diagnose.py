@@ -10,33 +10,25 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from black_boxes import Recipe, faulty, random_recipe
+from black_boxes import Recipe, assert_equal_on_fresh_images, faulty, random_recipe
 from PIL import Image
 from rewrites import MISTAKES, imagenet
-from support import GOLDEN, assert_identical, image
+from support import GOLDEN
 from torchvision import transforms
 
 import consistent_preproc as cp
 
 SMALL = Recipe(size=(96, 96), short=110)
+FIRST_SEEDS = (0, 10, 20, 30, 40, 80)  # of six runs of ten, which between them have every fault
 
 
 def stages(result):
     return [difference.stage for difference in result.differences]
 
 
-def assert_equal_on_fresh_images(pipeline, candidate, tmp_path, seed=0):
-    rng = random.Random(seed)
-    for orientation in (1, 1, 1, 1, 1, 3, 8):
-        exif, path = Image.Exif(), tmp_path / ("fresh.png" if orientation == 1 else "fresh.jpg")
-        exif[0x0112] = orientation
-        Image.fromarray(image(rng.randint(30, 500), rng.randint(30, 500))).save(path, exif=exif, compress_level=0)
-        assert_identical(pipeline(path), np.asarray(candidate(str(path))).reshape(pipeline(path).shape), pipeline)
-
-
-@pytest.mark.parametrize("first", [0, *(pytest.param(first, marks=pytest.mark.slow) for first in range(20, 200, 20))])
+@pytest.mark.parametrize("first", [0, *(pytest.param(first, marks=pytest.mark.slow) for first in FIRST_SEEDS[1:])])
 def test_faults_are_named_and_the_pipeline_is_recovered(first, tmp_path):
-    for seed in range(first, first + 20):
+    for seed in range(first, first + 10):
         expected, candidate, faults = faulty(seed)
         found = cp.diagnose(candidate, expected=expected)
         assert set(stages(found)) == set(faults.values()), (seed, faults, found.differences)
@@ -48,9 +40,9 @@ def test_faults_are_named_and_the_pipeline_is_recovered(first, tmp_path):
 
 
 def test_those_pipelines_have_every_fault_and_few_that_cannot_be_exact():
-    drawn = [faulty(seed) for seed in range(200)]
+    drawn = [faulty(first + number) for first in FIRST_SEEDS for number in range(10)]
     assert len({name for _, _, faults in drawn for name in faults}) == 16
-    assert sum(candidate.kernel == "opencv.cubic" for _, candidate, _ in drawn) <= 10
+    assert sum(candidate.kernel == "opencv.cubic" for _, candidate, _ in drawn) <= 3
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -7,6 +7,7 @@ import json
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -30,15 +31,14 @@ def shell(script):
 
 
 def follow(page):
-    program = ""
+    names = {}
     for language, text in blocks(page):
         if file := re.match(r"# (\w+\.py)\n", text):
             Path(file[1]).write_text(text)
         elif language == "python":
-            # Run with the page's earlier blocks, less those that wrote what is there now.
-            program += text + "".join(f"\n{name}()\n" for name in re.findall(r"def (test_\w+)", text))
-            python("-c", program, cwd=".")
-            program = "" if "export(" in text else program
+            exec(text, names)
+            for name in re.findall(r"def (test_\w+)", text):
+                names[name]()
         elif language == "sh":
             status, *printed = shell(text)
             assert status == 0, (text, printed)
@@ -52,13 +52,8 @@ def follow(page):
 
 @pytest.mark.slow
 def test_the_readme_the_docs_and_the_help_examples(real_photos, cli):
-    import timm
-    import torch
-
     shutil.copytree(real_photos, "photos")
-    torch.save(timm.create_model("resnet18.a1_in1k", pretrained=True).state_dict(), "checkpoint.pt")
-    for page in PAGES:
-        follow(page)
+    python(__file__, cwd=".")  # in a process of its own, since the examples change torch's global settings
 
     shutil.copytree("run-a", "run-b")
     for name in ("preproc.json", "yolo.json"):
@@ -88,3 +83,13 @@ def test_every_name_of_the_spec_is_documented():
         for name, field in part["properties"].items():
             names.update([name, *field.get("enum", []), field.get("const", name)])
     assert [name for name in names if not re.search(rf"[` ]{re.escape(re.sub('@1.*', '', name))}[` ]", text)] == []
+
+
+if __name__ == "__main__":
+    import timm
+    import torch
+
+    sys.path.insert(0, "")
+    torch.save(timm.create_model("resnet18.a1_in1k", pretrained=True).state_dict(), "checkpoint.pt")
+    for page in PAGES:
+        follow(page)

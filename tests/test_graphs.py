@@ -115,6 +115,7 @@ def test_one_graph_takes_any_size(kernel):
         assert_identical(session.run(pixels[None])["tensor"][0], pre(pixels, format="rgb"), (size, rule))
 
 
+@pytest.mark.slow
 def test_graphs_for_any_size_have_every_rule_step_and_format():
     for pipeline, size, rng in random_cases(300, seed=5, kernels=FREE_KERNELS):
         pixels = random_input(size, rng)

@@ -68,6 +68,9 @@ class _OnnxRuntime(Session):
         self.description = f"onnxruntime {runtime.__version__}, {self._provider}"
         options = runtime.SessionOptions()
         options.log_severity_level = 4  # failures reach us as exceptions
+        # onnxruntime ignores this variable, by which torchrun keeps its ranks from taking every core each.
+        if os.environ.get("OMP_NUM_THREADS", "").isdecimal():
+            options.intra_op_num_threads = int(os.environ["OMP_NUM_THREADS"])
         self._profile_folder = None
         if self._provider != _CPU:
             # Only a profile shows where nodes really ran.
