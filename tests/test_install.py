@@ -24,9 +24,9 @@ def source(tmp_path):
 
 
 class Machine:
-    def __init__(self, folder, version=None, *options):
+    def __init__(self, folder, version=None):
         interpreter = run(ROOT / "scripts/find-python", version).splitlines()[-1] if version else sys.executable
-        run(interpreter, "-m", "venv", *options, folder)
+        run(interpreter, "-m", "venv", folder)
         self.folder = folder
 
     def __call__(self, program, *arguments, **options):
