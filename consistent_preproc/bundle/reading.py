@@ -162,7 +162,7 @@ class Bundle:
                 raise self._damage(name, "is not a plain ONNX graph at the top of the bundle")
             for side_file in info.side_files - self.manifest.files.keys():
                 raise self._damage(name, f"takes weights from {side_file!r}, which is not a file of the bundle")
-            if (info.spec or self.spec).fingerprint != self.manifest.fingerprint:
+            if info.has_other_spec_than(self.spec):
                 raise self._damage(name, "was exported for another spec")
 
     def _damage(self, name: str, problem: str) -> BundleError:

@@ -72,6 +72,14 @@ def without_batch_axis(array: np.ndarray) -> np.ndarray:
     return array[0] if array.ndim == 4 and len(array) == 1 else array
 
 
+def checked_format(format: str | None, matrix: str | None, yuv_range: str | None) -> str | None:
+    """The format of the arrays that a candidate takes, or None if it takes files."""
+    format = None if format is None else choice("format", format, FORMATS)
+    if (matrix or yuv_range) and format not in YUV_FORMATS:
+        raise InputError(f"matrix and range apply to the formats {', '.join(YUV_FORMATS)}")
+    return format
+
+
 def cases_as(
     bundle: Bundle, format: str | None, matrix: str | None = None, yuv_range: str | None = None
 ) -> Iterator[tuple[Case, Any]]:
@@ -79,9 +87,7 @@ def cases_as(
 
     The input is None where the recorded pixels can't be had on this machine.
     """
-    format = None if format is None else choice("format", format, FORMATS)
-    if (matrix or yuv_range) and format not in YUV_FORMATS:
-        raise InputError(f"matrix and range apply to the formats {', '.join(YUV_FORMATS)}")
+    format = checked_format(format, matrix, yuv_range)
     conversion = choice("matrix", matrix or "bt601", YUV_MATRICES), choice("range", yuv_range or "limited", YUV_RANGES)
     for case in bundle.cases:
         raw = case.raw

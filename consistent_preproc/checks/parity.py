@@ -135,7 +135,7 @@ class Parity:
         checks, engine = [], runtime
         for path in own if model is None else [model]:
             info = read_model_info(path)
-            if (info.spec or self._bundle.spec).fingerprint != self._bundle.manifest.fingerprint:
+            if info.has_other_spec_than(self._bundle.spec):
                 raise BundleError(
                     f"{path}: was exported for another spec than {self._bundle.folder} holds; check both paths"
                 )

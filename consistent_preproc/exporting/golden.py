@@ -108,7 +108,7 @@ def _copy_model(model: Path, folder: Path, pipeline: Pipeline) -> None:
         raise InputError(
             f"{model}: does its own preprocessing; record the plain model, and give this one to check-parity"
         )
-    if (info.spec or pipeline.spec).fingerprint != pipeline.fingerprint:
+    if info.has_other_spec_than(pipeline.spec):
         raise InputError(f"{model}: was exported for another spec; pass the model itself as the spec to use that one")
     shutil.copyfile(model, folder / MODEL)
     for name in info.side_files:

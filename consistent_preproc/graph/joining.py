@@ -28,7 +28,7 @@ def join(spec: Spec, pixels: PixelInput, path: PathLike) -> tuple[onnx.ModelProt
     info = read_model_info(path)
     if PIXELS_KEY in info.metadata:
         raise InputError(f"{path}: does its own preprocessing already; give the plain model")
-    if (info.spec or spec).fingerprint != spec.fingerprint:
+    if info.has_other_spec_than(spec):
         raise InputError(f"{path}: was exported for another spec; pass the model itself as the spec to use that one")
     if info.opset < _OLDEST_OPSET:
         raise UnsupportedError(f"{path}: has opset {info.opset}, and joining needs {_OLDEST_OPSET}; export it again")

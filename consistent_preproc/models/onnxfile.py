@@ -61,6 +61,10 @@ class ModelInfo:
         text = self.metadata.get(SPEC_KEY)
         return None if text is None else parse_spec(text, f"{self.name}: the spec in its metadata")
 
+    def has_other_spec_than(self, spec: Spec) -> bool:
+        """A file with no spec in it, which we did not export, goes with any."""
+        return (self.spec or spec).fingerprint != spec.fingerprint
+
     @property
     def input(self) -> Port:
         if len(self.inputs) != 1:

@@ -111,7 +111,7 @@ class _Survey:
         if PIXELS_KEY in self._session.info.metadata:
             raise InputError(f"{model}: does its own preprocessing; give the plain model")
         self._notes = []
-        if (self._session.info.spec or pipeline.spec).fingerprint != pipeline.fingerprint:
+        if self._session.info.has_other_spec_than(pipeline.spec):
             self._notes.append("The model was exported for another spec than the one that is audited.")
         samples = (
             self._session.run(pipeline(probe.pixels, format="rgb")[None]) for probe in lossless_probes(pipeline.spec)

@@ -13,7 +13,7 @@ import numpy as np
 from ...bundle.rawframes import from_nv12, from_rgb, to_nv12
 from ...errors import InputError, choice
 from ...files import PathLike, as_path, check_replaceable, new_folder, read_bytes
-from ...inputs import FORMATS, Frame, to_frame
+from ...inputs import Frame, to_frame
 from ...inputs.arrays import YUV_FORMATS
 from ...inputs.folders import find_images
 from ...pipeline import Pipeline, as_pipeline
@@ -21,7 +21,15 @@ from ...probes import Probe, natural_size, plan_if_possible
 from ...spec import Decode, Spec
 from ...spec.wording import by
 from ...tensorfiles import find_tensor, read_tensor
-from ..candidates import Candidate, CandidateError, call_candidate, load_candidate, name_of, without_batch_axis
+from ..candidates import (
+    Candidate,
+    CandidateError,
+    call_candidate,
+    checked_format,
+    load_candidate,
+    name_of,
+    without_batch_axis,
+)
 from ..report import Finding
 from . import design, proposals
 from .conclusion import conclude
@@ -83,6 +91,10 @@ def _spec_of(expected: Pipeline | None) -> Spec | None:
     return None if expected is None else as_pipeline(expected, "expected").spec
 
 
+def _is_probe(name: str) -> bool:
+    return name.partition("-")[0] in [role.value for role in Role]
+
+
 def _role_of(name: str) -> Role:
     return Role(name.partition("-")[0])
 
@@ -94,9 +106,7 @@ class _Function:
         self, candidate: Candidate, folder: Path, format: str | None, matrix: str | None, yuv_range: str | None
     ) -> None:
         self._function, self._folder = load_candidate(candidate), folder
-        self._format = format and choice("format", format, FORMATS)
-        if (matrix or yuv_range) and self._format not in YUV_FORMATS:
-            raise InputError(f"matrix and range apply to the formats {', '.join(YUV_FORMATS)}")
+        self._format = checked_format(format or None, matrix, yuv_range)
         self._conversion = matrix, yuv_range
         self.seen: list[Observation] = []
         self.missed: list[Finding] = []
@@ -152,7 +162,7 @@ def write_probes(folder: PathLike, expected: Pipeline | None = None, *, overwrit
     probes += [*design.decoding_probes(side), *design.to_check_on(side)]
 
     def is_ours(name: str) -> bool:
-        return name.partition("-")[0] in [role.value for role in Role] and name.endswith((".png", ".jpg"))
+        return _is_probe(name) and name.endswith((".png", ".jpg"))
 
     check_replaceable(folder, overwrite=overwrite, marker=_FIRST_PROBE, what="a set of probes", is_ours=is_ours)
     with new_folder(folder) as scratch:
@@ -181,7 +191,7 @@ def diagnose_recorded(
         raise InputError(f"shape must be whole numbers, such as (3, 224, 224), not {shape!r}")
     seen, missed = [], []
     for image in find_images(probes):
-        if image.name.partition("-")[0] not in [role.value for role in Role]:
+        if not _is_probe(image.name):
             continue
         role, path = _role_of(image.name), find_tensor(as_path(tensors), [image.path.stem, image.name])
         if path is None:
