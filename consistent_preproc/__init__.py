@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from . import spec
     from .checks.auditing import Audit, audit
     from .checks.diagnosis import Diagnosis, diagnose, diagnose_recorded, write_probes
-    from .checks.golden import verify
     from .checks.parity import check_parity
     from .checks.report import Report
     from .checks.runs import compare_runs
@@ -38,6 +37,7 @@ if TYPE_CHECKING:
     from .pipeline import Pipeline
     from .presets import preset
     from .spec import KERNELS, Spec
+    from .verification import verify, write_inputs
 
 # Loaded on first use, so that a program pays only for what it uses.
 _LAZY = {
@@ -64,7 +64,8 @@ _LAZY = {
     "make_golden": "exporting.golden",
     "preset": "presets",
     "resize": "functions",
-    "verify": "checks.golden",
+    "verify": "verification",
+    "write_inputs": "verification",
     "write_probes": "checks.diagnosis",
 }
 
@@ -106,6 +107,7 @@ __all__ = [
     "resize",
     "spec",
     "verify",
+    "write_inputs",
     "write_probes",
 ]
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from .version import __version__
 
-_OPTIONAL = ("torch", "torchvision", "timm", "transformers", "onnx", "onnxruntime", "cv2")
+_OPTIONAL = ("torch", "torchvision", "timm", "transformers", "onnx", "onnxruntime", "cv2", "pillow_heif")
 
 
 def describe_environment() -> dict[str, str]:

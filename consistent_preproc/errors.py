@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
-from typing import Any, Iterable, Sequence, TypeVar
+import warnings
+from typing import Any, Iterable, Iterator, Sequence, TypeVar
 
 Name = TypeVar("Name", bound=str)
+
+UPGRADE = "upgrade consistent-preproc"
 
 
 class Error(Exception):
@@ -28,7 +32,11 @@ class SpecError(InputError):
         super().__init__(": ".join(part for part in (source, field_path(field), problem) if part))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SpecError, (self.problem, self.field, self.source)
+        return type(self), (self.problem, self.field, self.source)
+
+
+class UnknownNameError(SpecError):
+    """A key, value or format that this release does not know: a slip of the pen, or the work of a newer release."""
 
 
 class LimitError(Error):
@@ -63,6 +71,14 @@ class UnavailableError(Error):
 
 class Caveat(UserWarning):
     """Something succeeded, with a limit that the caller should know of."""
+
+
+@contextlib.contextmanager
+def without_caveats() -> Iterator[None]:
+    """For work on our own probes, whose oddities are no news to the caller."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", Caveat)
+        yield
 
 
 def field_path(field: Sequence[str | int]) -> str:

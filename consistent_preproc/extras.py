@@ -12,6 +12,8 @@ _INSTALL = {
     "onnxruntime": "'consistent-preproc[runtime]'",
     "torch": "'consistent-preproc[torch]'",
     "onnxscript": "'consistent-preproc[torch]'",
+    "pillow_heif": "'consistent-preproc[heif]'",
+    "pillow_avif": "'consistent-preproc[heif]'",
     "cv2": "'consistent-preproc[opencv]'",
 }
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import contextlib
 import ctypes
+import errno
 import os
 import shutil
 import sys
@@ -76,7 +77,7 @@ def write_bytes(path: PathLike, content: bytes) -> None:
 
 
 @contextlib.contextmanager
-def new_folder(path: PathLike) -> Iterator[Path]:
+def new_folder(path: PathLike, *, overwrite: bool = False) -> Iterator[Path]:
     """A scratch folder that takes the place of `path`, whole, if the block ends without an error."""
     given = as_path(path)
     with _reporting(given), _scratch_beside(given) as (target, scratch):
@@ -85,12 +86,18 @@ def new_folder(path: PathLike) -> Iterator[Path]:
         for file in scratch.rglob("*"):
             if file.is_file():
                 _flush(file)
-        if target.exists() and any(target.iterdir()):
-            _swap(scratch, target)
-        else:
+        try:
             with contextlib.suppress(FileNotFoundError):
                 target.rmdir()
-            os.replace(scratch, target)
+            os.rename(scratch, target)
+        except OSError as error:  # both refuse a folder that holds anything, so of two writers only one gets through
+            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                raise
+            if not overwrite:
+                raise InputError(
+                    f"{given} was written by something else in the meantime, and is left as it is"
+                ) from None
+            _swap(scratch, target)
 
 
 def check_replaceable(

@@ -25,7 +25,7 @@ def decode(
     background: int | Sequence[int] = 255,
     sixteen_bit: str = "high_byte",
 ) -> np.ndarray:
-    """A path, a file's bytes or a PIL image as uint8 H x W x 3 RGB. The options are a spec's `decode` section."""
+    """A path, a file, its bytes or a PIL image as uint8 H x W x 3 RGB. The options are a spec's `decode` section."""
     if is_array(image):
         raise InputError("decode takes a path, bytes or a PIL image; an array is decoded already")
     policy = Decode(exif=exif, alpha=alpha, background=background, sixteen_bit=sixteen_bit)

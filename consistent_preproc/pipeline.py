@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import io
 import operator
 import os
 from typing import TYPE_CHECKING, Any, Callable, Iterable
@@ -34,7 +35,7 @@ _CACHED_PLANS = 64
 class Pipeline:
     """Turns images into one model's input tensors. Immutable, picklable and safe to share between threads.
 
-    An image is a path, a file's bytes, a PIL image, or a uint8 array whose `format` is named: rgb, bgr, rgba,
+    An image is a path, a file or its bytes, a PIL image, or a uint8 array whose `format` is named: rgb, bgr, rgba,
     bgra, gray, nv12, i420, yuyv or uyvy. YUV takes `matrix` (bt601, the default, or bt709) and `range`
     (limited, the default, or full). Results are NumPy arrays; the torch backend answers torch tensors in kind.
     """
@@ -121,7 +122,7 @@ class Pipeline:
 
         Tensors of unequal size are an error unless `pad` is set, which adds zeros below and to the right.
         """
-        if isinstance(images, (str, bytes, os.PathLike)) or not isinstance(images, Iterable):
+        if isinstance(images, (str, bytes, os.PathLike, io.IOBase)) or not isinstance(images, Iterable):
             raise InputError("batch takes a list of images; for one image, call the pipeline itself")
         request = DeviceRequest(self._plan, format, matrix, range, out, pad)
         if self._backend.keeps_on_device(images):

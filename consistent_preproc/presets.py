@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import inspect
+import warnings
 from typing import Any, Callable, Sequence, Union
 
-from .errors import InputError, choice, suggest
+from .errors import Caveat, InputError, choice, suggest
 from .pipeline import Pipeline
 from .spec import (
     CenterCrop,
     Decode,
     Detectron2ShortSide,
+    Exact,
     Fit,
     Normalize,
     Output,
@@ -28,20 +30,50 @@ IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _BYTE_MEAN, _BYTE_STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 _YOLO_GRAY = 114
 
+# Where a framework has two usual answers: the options that settle it, and what to say if none is given.
+_DOUBTS: dict[str, dict[tuple[str, ...], str]] = {
+    "ultralytics": {
+        ("auto", "stretch"): "this letterboxes to the full size, as exported models do. YOLO.predict on a .pt model "
+        "pads only to the stride (auto=True), and RT-DETR stretches (stretch=True). auto=False ends this note",
+    },
+    "yolov5-val": {
+        (
+            "rounding",
+        ): 'this rounds sizes up, as YOLOv5\'s main branch does (rounding="ceil"). Every release up to v7.0 '
+        'truncates them (rounding="floor")',
+        (
+            "batch_shape",
+        ): "this pads to a square, as val.py does for exported models. For a .pt model it pads each batch "
+        "to a rectangle, such as batch_shape=(512, 672) for 480x640 images. batch_shape=None ends this note",
+    },
+    "detectron2": {
+        ("size_divisibility",): "this pads to no multiple, as C4 and DC5 models do (size_divisibility=0). Every FPN "
+        "model pads to 32 (size_divisibility=32)",
+    },
+}
 
-def preset(name: str, *, pillow: str | None = None, exif: str | None = None, **options: Any) -> Pipeline:
+
+def preset(
+    name: str, *, pillow: str | None = None, exif: str | None = None, sixteen_bit: str = "high_byte", **options: Any
+) -> Pipeline:
     """The pipeline of a named recipe; docs/frameworks.md lists each with its options.
 
     `pillow` is the version that the model was trained with, if that was 12.2 or later.
-    `exif` overrides the policy of the framework's own loader.
+    `exif` overrides the policy of the framework's own loader. `sixteen_bit="clip_gray"` is what Pillow-based
+    loaders do to 16-bit gray.
     """
-    build = PRESETS[choice("preset", name, PRESETS)]
-    known = [*inspect.signature(build).parameters, "pillow", "exif"]
+    name = choice("preset", name, PRESETS)
+    build = PRESETS[name]
+    known = [*inspect.signature(build).parameters, "pillow", "exif", "sixteen_bit"]
     for option in options:
         if option not in known:
             raise InputError(f"preset {name!r} has no option {option!r}; {suggest(option, known)}")
     spec = build(**options).for_pillow(pillow)
-    return Pipeline(spec.replace(decode=Decode(exif=exif or spec.decode.exif, note=f"preset {name}")))
+    for deciding, doubt in _DOUBTS.get(name, {}).items():
+        if options.keys().isdisjoint(deciding):
+            warnings.warn(f"preset {name}: {doubt}", Caveat, stacklevel=2)
+    decode = Decode(exif=exif or spec.decode.exif, sixteen_bit=sixteen_bit, note=f"preset {name}")
+    return Pipeline(spec.replace(decode=decode))
 
 
 def _pair(size: Side) -> Any:
@@ -72,33 +104,46 @@ def _yolov5(size: Side = 640, stride: int = 32, auto: bool = False, scaleup: boo
 
 
 def _ultralytics(
-    size: Side = 640, stride: int = 32, auto: bool = False, scaleup: bool = True, center: bool = True
+    size: Side = 640,
+    stride: int = 32,
+    auto: bool = False,
+    scaleup: bool = True,
+    center: bool = True,
+    stretch: bool = False,
 ) -> Spec:
-    if not isinstance(auto, bool) or not isinstance(center, bool):
-        raise InputError(f"auto and center must be true or false, not {auto!r} and {center!r}")
+    for option, value in (("auto", auto), ("center", center), ("stretch", stretch)):
+        if not isinstance(value, bool):
+            raise InputError(f"{option} must be true or false, not {value!r}")
+    if stretch and (auto or not scaleup or not center):
+        raise InputError("stretch pads nothing and resizes every image, so it can't go with auto, center or scaleup")
     position = "center" if center else "top_left"
+    letterbox = [
+        Resize(kernel="opencv.linear", to=Fit(size=_pair(size), enlarge=scaleup)),
+        PadToSize(size=_pair(size), position=position, stride=stride if auto else None, fill=_YOLO_GRAY),
+    ]
     return Spec(
         decode=Decode(exif="apply"),
-        steps=[
-            Resize(kernel="opencv.linear", to=Fit(size=_pair(size), enlarge=scaleup)),
-            PadToSize(size=_pair(size), position=position, stride=stride if auto else None, fill=_YOLO_GRAY),
-        ],
+        steps=[Resize(kernel="opencv.linear", to=Exact(size=_pair(size)))] if stretch else letterbox,
         normalize=Normalize(formula="divide_then_standardize"),
     )
 
 
-def _yolov5_val(size: int = 640, batch_shape: Side | None = None) -> Spec:
-    box = (size, size)
-    load = Resize(kernel="opencv.area", enlarge_kernel="opencv.linear", to=Fit(size=box, rounding="ceil"))
+def _yolov5_val(size: Side = 640, batch_shape: Side | None = None, rounding: str = "ceil") -> Spec:
+    box = _pair(max(Exact(size=_pair(size)).size))  # the loader knows only a long side
+    load = Resize(
+        kernel="opencv.area",
+        enlarge_kernel="opencv.linear",
+        to=Fit(size=box, rounding=choice("rounding", rounding, ("ceil", "floor"))),
+    )
     # The loader's ceil can overshoot by one pixel, which the letterbox then resizes away.
     letterbox = _ultralytics(size if batch_shape is None else batch_shape, scaleup=False)
     return letterbox.replace(steps=[load, *letterbox.steps])
 
 
 def _mmdet(
-    scale: Sequence[int] = (1333, 800), pad_size_divisor: int = 32, mean: Values = _BYTE_MEAN, std: Values = _BYTE_STD
+    scale: Side = (1333, 800), pad_size_divisor: int = 32, mean: Values = _BYTE_MEAN, std: Values = _BYTE_STD
 ) -> Spec:
-    rule = Fit(size=scale, rounding="round_half_up", either_orientation=True)
+    rule = Fit(size=_pair(scale), rounding="round_half_up", either_orientation=True)
     return Spec(
         decode=Decode(exif="apply"),
         steps=[

@@ -5,17 +5,20 @@ from __future__ import annotations
 import hashlib
 import io
 import itertools
-from typing import Any, Callable, Iterator, NamedTuple
+from typing import Any, Iterator, NamedTuple
 
 import numpy as np
 
 from .errors import Error
-from .plan import Border, Plan, Resample, Size, make_plan
-from .plan.extent import fixed_size
-from .plan.kernels.pillow import is_vertical_first
-from .spec import CenterCrop, Cover, Crop, Exact, Fit, Resize, ShortSide, Spec, Step
+from .plan import Plan, Size, make_plan
+from .plan.extent import natural_size
+from .plan.rivals import separate
+from .plan.rivals.catalogue import other_specs
+from .spec import Resize, Spec
 
 PURE_COLORS = ((255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 255), (0, 0, 0), (255, 255, 0), (0, 255, 255))
+# Its pattern has large plain areas of dull colours. They show a wrong conversion, and a stretch to the full range.
+FLAT_SEED = "flat"
 
 
 class Probe(NamedTuple):
@@ -23,7 +26,6 @@ class Probe(NamedTuple):
     pixels: np.ndarray
     jpeg_subsampling: str | None = None
     orientation: int = 1
-    has_palette: bool = False
 
     @property
     def file_name(self) -> str:
@@ -40,8 +42,7 @@ class Probe(NamedTuple):
             exif[0x0112] = self.orientation
             options["exif"] = exif.tobytes()
         stream = io.BytesIO()
-        picture = Image.fromarray(self.pixels)
-        (picture.convert("P") if self.has_palette else picture).save(stream, **options)
+        Image.fromarray(self.pixels).save(stream, **options)
         return stream.getvalue()
 
 
@@ -70,18 +71,26 @@ def patchwork(size: Size, seed: str, tile: Size = (13, 17)) -> np.ndarray:
     return np.where(noisy[..., None], tiled_noise(size, seed, tile), blocks(size, noise((10, 10, 3), seed)))
 
 
-def natural_size(spec: Spec) -> Size:
-    """The source size that the spec has least to do with."""
-    for step in spec.steps:
-        if isinstance(step, Resize):
-            return step.to.size if isinstance(step.to, (Exact, Fit, Cover)) else (step.to.length,) * 2
-        if isinstance(step, (CenterCrop, Crop)):
-            return step.size
-    return 96, 96
+def pattern_tables(seed: str) -> tuple[np.ndarray, np.ndarray]:
+    """The cells and the tile of `pattern`."""
+    cells, tile = noise((16, 16, 4), f"{seed} cells"), noise((13, 17, 4), f"{seed} tile") // 4
+    if seed == FLAT_SEED:
+        return cells[::4, ::4].repeat(4, axis=0).repeat(4, axis=1) // 4 + 96, tile * 0
+    return cells, tile
+
+
+def pattern(size: Size, channels: int | slice, seed: str) -> np.ndarray:
+    """Cells that outlast any shrinking, plus fine noise, modulo 256. Part of the bundle format, so it never changes."""
+    picked = slice(channels) if isinstance(channels, int) else channels
+    cells, tile = (table[..., picked] for table in pattern_tables(seed))
+    rows, columns = np.arange(size[0]), np.arange(size[1])
+    samples = cells.take(columns * 16 // size[1], axis=1).take(rows * 16 // size[0], axis=0)
+    samples += tile.take(columns % 17, axis=1).take(rows % 13, axis=0)
+    return np.asarray(samples)
 
 
 def scaled_size(spec: Spec, height_factor: float, width_factor: float) -> Size:
-    height, width = natural_size(spec)
+    height, width = natural_size(spec.steps)
     return max(round(height * height_factor), 2), max(round(width * width_factor), 2)
 
 
@@ -89,7 +98,6 @@ def lossless_probes(spec: Spec) -> Iterator[Probe]:
     detail, wide = scaled_size(spec, 1.46, 1.95), scaled_size(spec, 1.2, 3.3)
     tall_height, tall_width = scaled_size(spec, 3.1, 1.3)
     sizes = {
-        **dict(_telling_sizes(spec)),
         "wide": wide,
         "tall": (max(tall_height, round(2.4 * tall_width)), tall_width),
         "small": scaled_size(spec, 0.6, 0.45),
@@ -105,6 +113,22 @@ def lossless_probes(spec: Spec) -> Iterator[Probe]:
     return (probe for probe in candidates if plan_if_possible(spec, probe.pixels.shape[:2]))
 
 
+def proof_probes(spec: Spec) -> Iterator[Probe]:
+    """For code that is meant to be this spec, and could at worst be another: an importer's source, or a graph."""
+    yield from lossless_probes(spec)
+    steps = spec.geometry_only().steps
+    for height, width in separate(steps, other_specs(steps)).sizes:
+        yield Probe(f"size-{height}x{width}", pattern((height, width), 3, "proof"))
+
+
+def photo_probe(size: Size) -> Probe:
+    """Flat but for a band of noise through the middle, so that a JPEG of this size stays small."""
+    pixels = blocks(size, noise((15, 15, 3), "photo"))
+    band = pixels[size[0] // 2 : size[0] // 2 + 32]
+    band[...] = tiled_noise(band.shape[:2], "photo")
+    return Probe("jpeg-photo", pixels, "4:2:0")
+
+
 def jpeg_probes(spec: Spec) -> Iterator[Probe]:
     size = scaled_size(spec, 1.05, 1.35)
     if plan_if_possible(spec, size) and plan_if_possible(spec, size[::-1]):
@@ -117,7 +141,7 @@ def jpeg_probes(spec: Spec) -> Iterator[Probe]:
 
 def camera_probe(spec: Spec) -> Iterator[Probe]:
     """Shrunk far enough for a shortcut on large images to show, such as Pillow's draft or reducing_gap."""
-    height = min(8 * min(natural_size(spec)), 1080)
+    height = min(8 * min(natural_size(spec.steps)), 1080)
     size = height, height * 16 // 9
     if any(isinstance(step, Resize) for step in spec.steps) and plan_if_possible(spec, size):
         yield Probe("jpeg-camera", patchwork(size, "camera", tile=(16, 16)), "4:2:0")
@@ -141,53 +165,3 @@ def plan_if_possible(spec: Spec, size: Size) -> Plan | None:
         return make_plan(spec, size)
     except Error:
         return None
-
-
-def _telling_sizes(spec: Spec) -> Iterator[tuple[str, Size]]:
-    """Few sizes that between them tell the spec from each of its near misses, on both axes."""
-    tests = [_has_odd_padding, *(_differs_from(rival) for rival in _near_misses(spec))]
-    short, long = sorted(scaled_size(spec, 1.25, 1.25))
-    near = [(short + i, long * 4 // 3 + j) for i in range(3) for j in range(24)]
-    for name, sizes in (("odd-wide", near), ("odd-tall", [size[::-1] for size in near])):
-        plans = filter(None, (plan_if_possible(spec, size) for size in sizes))
-        tells = {plan.source_size: {test for test in tests if test(plan)} for plan in plans}
-        untold = set().union(*tells.values())
-        for number in itertools.count(1):
-            if not untold:
-                break
-            best = max(tells, key=lambda size: len(tells[size] & untold))
-            untold -= tells[best]
-            yield f"{name}-{number}", best
-    # Pillow 12.2 changed the pass order only for images over 100 times as tall as wide.
-    width = scaled_size(spec, 1, 1.3)[1]
-    height = 101 * width if width < 60 else max(2 * natural_size(spec)[0], 707)
-    needle = plan_if_possible(spec, (height, height // 101)) if fixed_size(spec) else None
-    resamples = [stage for stage in needle.stages if isinstance(stage, Resample)] if needle else []
-    if needle and any(
-        s.kernel.startswith("pillow") and is_vertical_first("12.2", s.rows, s.columns) for s in resamples
-    ):
-        yield "needle", needle.source_size
-
-
-def _near_misses(spec: Spec) -> Iterator[Spec]:
-    for index, step in enumerate(spec.steps):
-        rivals: list[Step] = []
-        if isinstance(step, CenterCrop):
-            rivals = [step.replace(offset=offset) for offset in ("floor", "ceil", "round_half_even")]
-        elif isinstance(step, Resize) and isinstance(step.to, (ShortSide, Fit, Cover)):
-            rivals = [step.replace(to=step.to.replace(rounding=way)) for way in ("floor", "round_half_up", "ceil")]
-        for rival in rivals:
-            yield spec.replace(steps=[*spec.steps[:index], rival, *spec.steps[index + 1 :]])
-
-
-def _differs_from(rival: Spec) -> Callable[[Plan], bool]:
-    def differs(plan: Plan) -> bool:
-        other = plan_if_possible(rival, plan.source_size)
-        return other is not None and other.stages != plan.stages
-
-    return differs
-
-
-def _has_odd_padding(plan: Plan) -> bool:
-    borders = [stage for stage in (*plan.stages, plan.tensor_border) if isinstance(stage, Border)]
-    return any((border.top + border.bottom) % 2 or (border.left + border.right) % 2 for border in borders)

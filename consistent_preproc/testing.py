@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from .checks.candidates import Candidate
-from .checks.golden import verify
 from .checks.report import Report
 from .files import PathLike
+from .verification import verify
 from .views.terminal import report_text
 
 

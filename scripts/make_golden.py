@@ -13,11 +13,11 @@ import numpy as np
 import consistent_preproc as cp
 from consistent_preproc.bundle.recording import Recorder
 from consistent_preproc.files import new_folder
-from consistent_preproc.probes import lossless_probes
+from consistent_preproc.probes import proof_probes
 from consistent_preproc.spec import CenterCrop, Exact, Normalize, Resize
 
 GOLDEN = Path(__file__).resolve().parents[1] / "golden"
-KERNEL_PROBES = ("fine-detail", "tall", "needle", "small", "whole-ratio")
+KERNEL_PROBES = ("fine-detail", "tall", "small", "whole-ratio", "size-")
 
 
 def record_kernel(kernel: str, folder: Path) -> None:
@@ -28,8 +28,8 @@ def record_kernel(kernel: str, folder: Path) -> None:
     )
     with new_folder(folder) as scratch:
         recorder = Recorder(scratch, spec)
-        recorder.add_probes(probe for probe in lossless_probes(spec) if probe.name in KERNEL_PROBES)
-        recorder.finish()
+        recorder.add_probes(probe for probe in proof_probes(spec) if probe.name.startswith(KERNEL_PROBES))
+        recorder.finish(file_kinds=())
 
 
 def colored_disc(label: int, random: np.random.Generator) -> np.ndarray:

@@ -88,9 +88,17 @@ def test_sixteen_bit_samples_give_their_high_byte(suffix, channels):
     assert_identical(cp.decode(Image.open(io.BytesIO(content))), expected)
 
 
-def test_sixteen_bit_gray_can_be_clipped_as_pillow_does():
-    content = cv2.imencode(".png", np.arange(0, 600, dtype=np.uint16).reshape(20, 30))[1].tobytes()
-    assert_identical(cp.decode(content, sixteen_bit="clip_gray"), Image.open(io.BytesIO(content)).convert("RGB"))
+@pytest.mark.filterwarnings("error")
+def test_sixteen_bit_gray_warns_only_where_detail_is_lost():
+    def png(values):
+        return cv2.imencode(".png", values.astype(np.uint16).reshape(20, 30))[1].tobytes()
+
+    bright, ramp = png(np.arange(600)), np.arange(600)
+    with pytest.warns(cp.Caveat, match="turns to white"):
+        assert_identical(cp.decode(bright, sixteen_bit="clip_gray"), Image.open(io.BytesIO(bright)).convert("RGB"))
+    with pytest.warns(cp.Caveat, match="narrow band"):
+        cp.decode(png(51200 + ramp))
+    assert cp.decode(png(ramp % 256), sixteen_bit="clip_gray").max() == cp.decode(png(ramp * 109)).max() == 255
 
 
 @pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
@@ -195,7 +203,7 @@ def test_yuv_is_within_a_level_of_the_standards_formula(matrix, red, blue, yuv_r
         (image(8, 8)[None], {"format": "rgb"}, "batch"),
         (image(8, 8, 4), {"format": "rgb"}, "H x W x 3"),
         (image(8, 8)[:0], {"format": "rgb"}, "empty"),
-        (image(8, 8), {"format": "nv21"}, "did you mean 'nv12'"),
+        (image(8, 8), {"format": "nv21"}, r"vu\[:, 1::2\], vu\[:, ::2\]\) with format='i420'"),
         (image(8, 8), {"format": "rgb", "matrix": "bt709"}, "apply to YUV"),
         (image(8, 8, 1)[..., 0], {"format": "nv12"}, "3H/2"),
         (image(12, 8, 1)[..., 0], {"format": "nv12", "range": "tv"}, "unknown range"),

@@ -106,8 +106,8 @@ def changed(path, value):
 @pytest.mark.parametrize(
     ("path", "value", "message"),
     [
-        ("format", 2, "format: this release reads format 1, not 2; upgrade"),
-        ("format", True, "format: this release reads format 1"),
+        ("format", 3, "format: this release reads formats up to 2, not 3; upgrade"),
+        ("format", True, "format: this release reads formats up to 2"),
         ("normalise", {}, "normalise: unknown key; did you mean 'normalize'"),
         ("normalize", None, "normalize: this key is required"),
         ("steps", "resize", "steps: should be a list"),

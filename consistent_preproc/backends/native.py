@@ -21,7 +21,7 @@ except ImportError as error:
 
 # Each in the order of its C enum.
 _INSTRUCTION_SETS = ("best", "scalar", "avx2", "neon")
-_FORMAT_CODES = {name: code for code, name in enumerate(FORMATS)}
+_FORMAT_CODES: dict[str, int] = {name: code for code, name in enumerate(FORMATS)}
 _YUV_CODES = {rule: code for code, rule in enumerate(YUV_NAMES)}
 
 

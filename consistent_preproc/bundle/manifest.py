@@ -10,9 +10,12 @@ from pydantic import AfterValidator, Field, model_validator
 from typing_extensions import Annotated
 
 from ..errors import SpecError
+from ..inputs.arrays import Format
+from ..inputs.kinds import Kind
 from ..spec.base import Length, Model, Real, Size
 
-FORMAT = 1
+FORMAT = 2
+SEED = "frames"
 MANIFEST, SEAL, SPEC, TABLE, ATTRIBUTES = "manifest.json", "manifest.sha256", "spec.json", "table.npy", ".gitattributes"
 _TEXT_FILES = (MANIFEST, SEAL, SPEC, ATTRIBUTES)
 
@@ -31,9 +34,9 @@ Task = Literal["classifier", "segmenter", "detector", "yolov5", "ultralytics", "
 
 
 class RawLayout(Model):
-    """A camera frame's bytes: rows `pitch` apart, and for nv12 the UV rows right after the Y rows."""
+    """A camera frame's bytes: rows `pitch` apart, and for nv12 and i420 the chroma right after the Y rows."""
 
-    format: Literal["bgr", "nv12"]
+    format: Format
     size: Size
     pitch: Length
     matrix: Optional[Literal["bt601", "bt709"]] = None
@@ -41,18 +44,23 @@ class RawLayout(Model):
 
 
 class Case(Model):
-    """An image file, or with `raw` a camera frame, and with `box` a crop of either."""
+    """An image file, or with `raw` a camera frame, and with `box` a crop of either.
+
+    A frame is stored as `input`, or generated from `seed`. A case without `pixels` keeps only its tensor's hash.
+    """
 
     name: Annotated[str, Field(pattern="^[a-z0-9][a-z0-9._-]*$", max_length=200)]
-    input: InsidePath
+    input: Optional[InsidePath] = None
+    seed: Optional[str] = None
     origin: str
+    kind: Optional[Kind] = None
     raw: Optional[RawLayout] = None
     box: Optional[Tuple[Real, Real, Real, Real]] = None
     decoded_size: Size
-    decoded_sha256: Digest
+    decoded_sha256: Optional[Digest] = None
     decoded: Optional[InsidePath] = None
-    pixels_sha256: Digest
-    pixels: InsidePath
+    pixels_sha256: Optional[Digest] = None
+    pixels: Optional[InsidePath] = None
     tensor_shape: Tuple[Length, Length, Length]
     tensor_sha256: Digest
     outputs: Dict[str, InsidePath] = Field(default_factory=dict)
@@ -60,6 +68,25 @@ class Case(Model):
     @property
     def is_file(self) -> bool:
         return self.raw is None and self.box is None
+
+    @model_validator(mode="after")
+    def _has_one_input(self) -> "Case":
+        is_stored = self.input is not None and self.seed is None and self.decoded_sha256 is not None
+        is_generated = self.input is None and self.seed is not None and self.raw is not None
+        if not (is_stored or is_generated):
+            raise SpecError("a case has either an input with its hash, or a seed with a frame's layout")
+        if (self.pixels is None) != (self.pixels_sha256 is None) or (self.outputs and self.pixels is None):
+            raise SpecError("pixels go with their hash, and outputs with pixels")
+        return self
+
+
+class Coverage(Model):
+    """The spec's rivals, each by its mistake: how many the cases tell from it, and which they don't."""
+
+    told: int
+    told_only_by_odd_sizes: Tuple[str, ...]
+    untold: Tuple[str, ...]
+    sizes_searched: int
 
 
 class Tolerance(Model):
@@ -81,10 +108,13 @@ class ModelRecord(Model):
 
 
 class Manifest(Model):
-    format: Literal[1]
+    format: Literal[1, 2]
     fingerprint: Digest
     environment: Dict[str, str]
     model: Optional[ModelRecord] = None
+    file_kinds: Tuple[Kind, ...] = ()  # those that count
+    file_kinds_seen: Tuple[Kind, ...] = ()  # among the user's images
+    coverage: Optional[Coverage] = None
     cases: Annotated[Tuple[Case, ...], Field(min_length=1)]
     files: Dict[InsidePath, Digest]
 
@@ -100,10 +130,12 @@ class Manifest(Model):
         for path in self._used_files():
             if path is not None and path not in self.files:
                 raise SpecError(f"{path} is used but has no checksum", ["files"])
+        if not any(case.pixels for case in self.cases):
+            raise SpecError("no case has its pixels stored", ["cases"])
         if len({case.name for case in self.cases}) != len(self.cases):
             raise SpecError("two cases have the same name", ["cases"])
         for index, case in enumerate(self.cases):
-            if set(case.outputs) != set(self.model.outputs if self.model else ()):
+            if set(case.outputs) != set(self.model.outputs if self.model and case.pixels else ()):
                 raise SpecError("these are not the model's outputs", ["cases", index, "outputs"])
         return self
 

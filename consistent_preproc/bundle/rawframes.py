@@ -6,50 +6,108 @@ from typing import Iterator
 
 import numpy as np
 
+from ..bounds import limits
 from ..errors import InputError
 from ..inputs import Frame, to_frame
+from ..inputs.arrays import PACKED, YUV_FORMATS
 from ..plan import Size
 from ..plan.color import YUV_MATRICES, YUV_RANGES
-from ..probes import patchwork
+from ..probes import patchwork, pattern
 from ..spec import Decode
 from .manifest import RawLayout
 
 _ROW_ALIGNMENT = 64
-_PADDING = 0xA5
+_PADDING, _MOST_PADDING = 0xA5, 4096
 
 
-def generated_frames(size: Size) -> Iterator[tuple[str, RawLayout, bytes]]:
-    """A BGR frame, and one NV12 frame under each conversion. Rows are padded as a camera pads them."""
+def stored_frames(size: Size) -> Iterator[tuple[str, RawLayout, bytes]]:
+    """A BGR frame, and one NV12 frame under each conversion. They have flat areas, which show a wrong conversion."""
     height, width = size[0] + size[0] % 2, size[1] + size[1] % 2
-    pitch, content = _pitched(patchwork((height, width), "bgr").reshape(height, -1))
-    yield "frame-bgr", RawLayout(format="bgr", size=(height, width), pitch=pitch), content
+    layout = camera_layout("bgr", (height, width))
+    yield "frame-bgr", layout, raw_bytes(patchwork((height, width), "bgr"), layout)
     chroma = patchwork((height // 2, width // 2), "chroma")[..., :2].reshape(height // 2, width)
-    pitch, content = _pitched(np.concatenate([patchwork((height, width), "luma")[..., 0], chroma]))
+    stacked = np.concatenate([patchwork((height, width), "luma")[..., 0], chroma])
     for matrix in YUV_MATRICES:
         for yuv_range in YUV_RANGES:
-            layout = RawLayout(format="nv12", size=(height, width), pitch=pitch, matrix=matrix, range=yuv_range)
-            yield f"frame-nv12-{matrix}-{yuv_range}", layout, content
+            layout = camera_layout("nv12", (height, width), matrix, yuv_range)
+            yield f"frame-nv12-{matrix}-{yuv_range}", layout, raw_bytes(stacked, layout)
 
 
-def _pitched(rows: np.ndarray) -> tuple[int, bytes]:
-    pitch = (rows.shape[1] // _ROW_ALIGNMENT + 1) * _ROW_ALIGNMENT
-    return pitch, np.pad(rows, ((0, 0), (0, pitch - rows.shape[1])), constant_values=_PADDING).tobytes()
+def camera_layout(format: str, size: Size, matrix: str | None = None, yuv_range: str | None = None) -> RawLayout:
+    """Rows are padded as a camera pads them, but for i420, whose usual single array has no room for that."""
+    used = _row_bytes(format, size[1])
+    pitch = used if format == "i420" else (used // _ROW_ALIGNMENT + 1) * _ROW_ALIGNMENT
+    conversion = {"matrix": matrix or "bt601", "range": yuv_range or "limited"} if format in YUV_FORMATS else {}
+    return RawLayout(format=format, size=size, pitch=pitch, **conversion)
+
+
+def generated_name(layout: RawLayout, is_crop: bool, label: str) -> str:
+    return "-".join(filter(None, ["crop" if is_crop else "frame", layout.format, layout.matrix, layout.range, label]))
+
+
+def _row_bytes(format: str, width: int) -> int:
+    return width * (2 if format in ("yuyv", "uyvy") else PACKED.get(format, 1))
+
+
+def generated_array(layout: RawLayout, seed: str) -> np.ndarray:
+    """A frame that is not stored. docs/bundle.md defines it, and the C kit makes the same."""
+    height, width = layout.size
+    limits.check_image("source_pixels", layout.size, "a generated frame")
+    if layout.format in PACKED:
+        return pitched(pattern(layout.size, PACKED[layout.format], seed), layout)
+    if height % 2 or width % 2:
+        raise InputError(f"a {layout.format} frame of {height}x{width} has an odd side")
+    luma = pattern(layout.size, 1, seed)[..., 0]
+    if layout.format in ("yuyv", "uyvy"):
+        chroma = pattern((height, width // 2), slice(1, 3), seed).reshape(height, width)
+        return pitched(np.dstack([luma, chroma] if layout.format == "yuyv" else [chroma, luma]), layout)
+    chroma = pattern((height // 2, width // 2), slice(1, 3), seed).reshape(height // 2, width)
+    return pitched(from_nv12(np.concatenate([luma, chroma]), layout.format), layout)
+
+
+def pitched(array: np.ndarray, layout: RawLayout) -> np.ndarray:
+    """A copy whose rows are `pitch` apart."""
+    return _shaped(_padded_rows(array, layout), layout)
+
+
+def whole_rows(plane: np.ndarray) -> np.ndarray:
+    """A plane of one of our frames as it lies in memory, padding included."""
+    rows = plane.reshape(len(plane), -1)
+    return np.pad(rows, ((0, 0), (0, max(plane.strides[0] - rows.shape[1], 0))), constant_values=_PADDING)
+
+
+def raw_bytes(array: np.ndarray, layout: RawLayout) -> bytes:
+    return _padded_rows(array, layout).tobytes()
+
+
+def _padded_rows(array: np.ndarray, layout: RawLayout) -> np.ndarray:
+    used = _row_bytes(layout.format, layout.size[1])
+    if not used <= layout.pitch <= used + _MOST_PADDING:
+        raise InputError(f"a pitch of {layout.pitch} does not suit {layout.format} rows of {used} bytes")
+    rows = np.full((len(array), layout.pitch), _PADDING, np.uint8)
+    rows[:, :used] = array.reshape(len(array), used)
+    return rows
 
 
 def raw_array(content: bytes, layout: RawLayout) -> np.ndarray:
     """The frame as OpenCV shapes it, with its rows still `pitch` apart."""
     height, width = layout.size
-    rows, used = (height, width * 3) if layout.format == "bgr" else (height * 3 // 2, width)
-    if len(content) != rows * layout.pitch or used > layout.pitch:
+    rows = height * 3 // 2 if layout.format in ("nv12", "i420") else height
+    if len(content) != rows * layout.pitch or _row_bytes(layout.format, width) > layout.pitch:
         raise InputError(
             f"{len(content)} bytes are not a {height}x{width} {layout.format} frame of pitch {layout.pitch}"
         )
-    array = np.frombuffer(bytearray(content), np.uint8).reshape(rows, layout.pitch)[:, :used]
-    return array.reshape(height, width, 3) if layout.format == "bgr" else array
+    return _shaped(np.frombuffer(bytearray(content), np.uint8).reshape(rows, layout.pitch), layout)
 
 
-def raw_frame(content: bytes, layout: RawLayout) -> Frame:
-    return to_frame(raw_array(content, layout), Decode(), layout.format, layout.matrix, layout.range)
+def _shaped(rows: np.ndarray, layout: RawLayout) -> np.ndarray:
+    width = layout.size[1]
+    used = rows[:, : _row_bytes(layout.format, width)]
+    return used if used.shape[1] == width else used.reshape(len(rows), width, -1)
+
+
+def as_frame(array: np.ndarray, layout: RawLayout, policy: Decode) -> Frame:
+    return to_frame(array, policy, layout.format, layout.matrix, layout.range)
 
 
 def from_rgb(rgb: np.ndarray, format: str) -> np.ndarray | None:
@@ -57,7 +115,11 @@ def from_rgb(rgb: np.ndarray, format: str) -> np.ndarray | None:
     if format == "gray":
         return rgb[..., 0].copy() if (rgb == rgb[..., :1]).all() else None
     colors = rgb if format.startswith("rgb") else rgb[..., ::-1]
-    return np.dstack([colors, np.full(rgb.shape[:2], 255, np.uint8)]) if len(format) == 4 else colors.copy()
+    return (
+        np.ascontiguousarray(np.dstack([colors, np.full(rgb.shape[:2], 255, np.uint8)]))
+        if len(format) == 4
+        else colors.copy()
+    )
 
 
 def to_nv12(rgb: np.ndarray) -> np.ndarray:

@@ -12,17 +12,19 @@ import numpy as np
 
 from .. import jsontext
 from ..backends.reference import write_tensor
-from ..errors import BundleError, InputError, first_line
+from ..errors import UPGRADE, BundleError, InputError, UnavailableError, UnknownNameError, first_line, without_caveats
 from ..files import PathLike, as_path, decode_text, read_bytes
 from ..inputs import Frame, to_frame
+from ..inputs.kinds import kinds_of
 from ..models.onnxfile import read_model_info
+from ..pipeline import Pipeline
 from ..plan import Size, make_plan
 from ..plan.tables import lookup_table
 from ..spec import Decode, Spec
 from ..spec.storage import read_spec
 from ..tensorfiles import read_npy
 from .manifest import FORMAT, MANIFEST, SEAL, SPEC, TABLE, Case, Manifest, array_digest, file_digest, seal_of
-from .rawframes import raw_frame
+from .rawframes import as_frame, generated_array, raw_array
 
 _MEND = "copy the bundle again, or record a new one"
 # Its attributes name files for the runtime to load, which could be anywhere and hold compiled code.
@@ -39,8 +41,18 @@ def shipped_bundles() -> list[Path]:
     return folders
 
 
+def _written_by_a_newer_release(error: UnknownNameError, source: str) -> UnknownNameError:
+    """The file's checksum has held, so a name that we don't know is neither damage nor a slip of the pen."""
+    return UnknownNameError(
+        f"{error.problem.partition(';')[0]}; a newer release wrote it, so {UPGRADE}", error.field, source
+    )
+
+
 class Bundle:
-    """A bundle whose files have been checked. Raises BundleError if it is damaged or mixed up."""
+    """A bundle whose files have been checked. Raises BundleError if it is damaged or mixed up.
+
+    `cases` are those with stored pixels and the model's outputs. `all_cases` adds those that keep only a hash.
+    """
 
     def __init__(self, folder: PathLike) -> None:
         self.folder = as_path(folder)
@@ -50,7 +62,8 @@ class Bundle:
         if not any(os.path.lexists(self.folder / name) for name in (MANIFEST, SEAL, TABLE)):
             raise InputError(f"{folder}: is not a bundle, having no {MANIFEST}; record one with make-golden")
         self.manifest = self._read_manifest()
-        self.cases = self.manifest.cases
+        self.all_cases = self.manifest.cases
+        self.cases = tuple(case for case in self.all_cases if case.pixels)
         with self._as_damage():
             self._check_files()
             self.spec: Spec = read_spec(self.folder / SPEC)
@@ -61,12 +74,37 @@ class Bundle:
                 raise self._damage(SPEC, "is not the spec that the cases were recorded with")
             self._check_models()
 
+    def path(self, case: Case) -> Path:
+        assert case.input is not None, "a generated frame has no file"
+        return self.folder / case.input
+
+    def array(self, case: Case) -> np.ndarray:
+        """A frame's samples, with its rows `pitch` apart."""
+        assert case.raw is not None, "an image file has no layout"
+        with self._as_damage():
+            if case.seed is None:
+                return raw_array(read_bytes(self.path(case)), case.raw)
+            return generated_array(case.raw, case.seed)
+
     def frame(self, case: Case) -> Frame:
         """The case's input as this machine reads it, before any crop."""
-        if case.raw is None:
-            return to_frame(self.folder / case.input, self.spec.decode)
-        with self._as_damage():
-            return raw_frame(read_bytes(self.folder / case.input), case.raw)
+        if case.raw is not None:
+            with self._as_damage():
+                return as_frame(self.array(case), case.raw, self.spec.decode)
+        with without_caveats():
+            return self._with_xmp(case) if self.was_turned_by_xmp(case) else to_frame(self.path(case), self.spec.decode)
+
+    def was_turned_by_xmp(self, case: Case) -> bool:
+        """Format 1 left the orientation to the recording machine's Pillow, which may have taken it from XMP."""
+        if self.manifest.format > 1 or not case.is_file or case.origin == "probe":
+            return False
+        with contextlib.suppress(Exception), without_caveats():  # a file that does not decode is reported elsewhere
+            if "xmp" in kinds_of(read_bytes(self.path(case))):
+                return self.decodes_as_recorded(case, self._with_xmp(case))
+        return False
+
+    def _with_xmp(self, case: Case) -> Frame:
+        return to_frame(self.path(case), self.spec.decode.replace(exif="apply_with_xmp"))
 
     def recorded_frame(self, case: Case) -> Frame | None:
         """The input as it was read when it was recorded. None if it isn't stored and decodes otherwise here."""
@@ -74,21 +112,28 @@ class Bundle:
             return self.frame(case)
         if case.decoded:
             return Frame.of_pixels(self._stored_pixels(case.decoded, case.decoded_sha256))
-        with contextlib.suppress(InputError):
+        with contextlib.suppress(InputError, UnavailableError):
             frame = self.frame(case)
             if self.decodes_as_recorded(case, frame):
                 return frame
         return None
 
     def decodes_as_recorded(self, case: Case, frame: Frame) -> bool:
-        return frame.size == case.decoded_size and array_digest(frame.rgb()) == case.decoded_sha256
+        """A generated frame has no hash of its own. Its tensor's covers it."""
+        has_no_hash = case.decoded_sha256 is None
+        return frame.size == case.decoded_size and (has_no_hash or array_digest(frame.rgb()) == case.decoded_sha256)
 
     def pixels(self, case: Case) -> np.ndarray:
-        """The recorded RGB pixels after the last step."""
-        return self._stored_pixels(case.pixels, case.pixels_sha256)
+        """The RGB pixels after the last step, as they were recorded."""
+        if case.pixels:
+            return self._stored_pixels(case.pixels, case.pixels_sha256)
+        pipeline, _ = self.recomputed(case)
+        return pipeline.with_spec(self.spec.geometry_only()).run_frame(self._source(case))
 
     def tensor(self, case: Case) -> np.ndarray:
-        """The recorded tensor, put together from the recorded pixels and table."""
+        """The recorded tensor: put together from the recorded pixels and table, or else computed again."""
+        if case.pixels is None:
+            return self.recomputed(case)[1]
         with self._as_damage():
             plan = dataclasses.replace(make_plan(self.spec, self.source_size(case)), table=self._table)
         tensor = np.empty(plan.shape, plan.table.dtype)
@@ -98,13 +143,30 @@ class Bundle:
                 return tensor
         raise self._damage(case.pixels, "does not give the recorded tensor")
 
+    def recomputed(self, case: Case) -> tuple[Pipeline, np.ndarray]:
+        """The fastest backend whose tensor has the recorded hash on this machine, and that tensor."""
+        source = self._source(case)
+        for backend in (None, "reference"):
+            pipeline = Pipeline(self.spec, backend=backend)
+            with self._as_damage():
+                tensor = pipeline.run_frame(source)
+            if self.is_recorded_tensor(case, tensor):
+                return pipeline, tensor
+        raise UnavailableError(f"no backend on this machine gives the recorded tensor of {case.name}")
+
+    def _source(self, case: Case) -> Frame:
+        frame = self.recorded_frame(case)
+        if frame is None:
+            raise UnavailableError(f"{case.name} decodes differently here, and its recorded pixels are not stored")
+        return self.cropped(case, frame)
+
     def is_recorded_tensor(self, case: Case, tensor: np.ndarray) -> bool:
         same_form = (tensor.shape, tensor.dtype) == (case.tensor_shape, self._table.dtype)
         return same_form and array_digest(tensor) == case.tensor_sha256
 
     def outputs(self, case: Case) -> dict[str, np.ndarray]:
         """The model's recorded outputs for a batch of one."""
-        names = self.manifest.model.outputs if self.manifest.model else ()
+        names = self.manifest.model.outputs if self.manifest.model and case.outputs else ()
         with self._as_damage():
             return {name: read_npy(self.folder / case.outputs[name]) for name in names}
 
@@ -115,7 +177,7 @@ class Bundle:
     def source_size(self, case: Case) -> Size:
         return self.cropped(case, Frame("rgb", (), case.decoded_size)).size
 
-    def _stored_pixels(self, name: str, digest: str) -> np.ndarray:
+    def _stored_pixels(self, name: str, digest: str | None) -> np.ndarray:
         with self._as_damage():
             pixels = to_frame(self.folder / name, Decode()).rgb()
         if array_digest(pixels) != digest:
@@ -131,12 +193,12 @@ class Bundle:
         if not isinstance(fields, dict):
             raise self._damage(MANIFEST, "is not a JSON object")
         if type(fields.get("format")) is int and fields["format"] > FORMAT:
-            raise InputError(
-                f"{self.folder / MANIFEST}: format: this release reads format {FORMAT}, not {fields['format']}; "
-                "upgrade consistent-preproc"
-            )
+            problem = f"this release reads formats up to {FORMAT}, not {fields['format']}; {UPGRADE}"
+            raise UnknownNameError(problem, ["format"], str(self.folder / MANIFEST))
         try:
             return Manifest(**fields)
+        except UnknownNameError as error:
+            raise _written_by_a_newer_release(error, str(self.folder / MANIFEST)) from None
         except InputError as error:
             raise self._damage(MANIFEST, str(error).partition(";")[0]) from None
 
@@ -173,6 +235,8 @@ class Bundle:
         """Inside a bundle, a file that can't be read is damage and not bad usage."""
         try:
             yield
+        except UnknownNameError as error:
+            raise _written_by_a_newer_release(error, error.source) from None
         except InputError as error:
             raise BundleError(f"{str(error).partition(';')[0]}; {_MEND}") from error
         except OSError as error:

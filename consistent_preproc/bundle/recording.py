@@ -6,7 +6,7 @@ import io
 import re
 import unicodedata
 from pathlib import Path
-from typing import Callable, Iterable, Mapping
+from typing import Any, Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 from PIL import Image
@@ -14,25 +14,43 @@ from PIL import Image
 from .. import jsontext
 from ..backends.reference import run_stages, write_tensor
 from ..environment import describe_environment
-from ..errors import InputError, LimitError
+from ..errors import InputError, LimitError, without_caveats
 from ..files import read_bytes
-from ..inputs import Frame
-from ..inputs.decoding import decode_frame, reader_for
+from ..inputs import FORMATS, Frame
+from ..inputs.decoding import decode_frame
 from ..inputs.folders import ImageFile
+from ..inputs.kinds import USUAL_KINDS, Kind, Kinds, in_order, kinds_of
+from ..inputs.readers import SIGNATURE_BYTES, reader_for
 from ..plan import Size, make_plan
 from ..plan.tables import lookup_table
-from ..probes import Probe, camera_probe, jpeg_probes, lossless_probes, plan_if_possible, scaled_size, sized_probes
+from ..probes import (
+    FLAT_SEED,
+    Probe,
+    camera_probe,
+    jpeg_probes,
+    lossless_probes,
+    pattern,
+    photo_probe,
+    plan_if_possible,
+    scaled_size,
+    sized_probes,
+)
 from ..spec import Spec
 from ..spec.storage import spec_text
+from ..spec.wording import by
 from ..tensorfiles import npy_bytes
+from .choosing import LARGE_FRAME, PHOTO, Box, coverage_of, crop_of_size, telling_boxes, telling_sizes
+from .kind_probes import kind_probes, size_for_kinds
 from .manifest import (
     ATTRIBUTES,
     FORMAT,
     MANIFEST,
     SEAL,
+    SEED,
     SPEC,
     TABLE,
     Case,
+    Coverage,
     Manifest,
     ModelRecord,
     RawLayout,
@@ -40,50 +58,70 @@ from .manifest import (
     file_digest,
     seal_of,
 )
-from .rawframes import generated_frames, raw_frame
+from .rawframes import as_frame, camera_layout, generated_array, generated_name, raw_array, stored_frames
 
 RunModel = Callable[[np.ndarray], Mapping[str, np.ndarray]]
 
 _SUFFIXES = {"Jpeg": ".jpg", "Tiff": ".tif"}
-_LOSSY = ("Jpeg", "WebP")
+_LOSSY = ("Jpeg", "WebP", "Heic", "Avif")
 # Decoded, a large photo would take ten times its file's space.
 _LARGEST_STORED_DECODE = 2_000_000
+_SMALLEST_FRAME = 32  # that has room for every box
 
 
 class Recorder:
-    """Fills an empty folder, case by case. `run_model` takes a batch of one."""
+    """Fills an empty folder, case by case. `run_model` takes a batch of one.
+
+    The cases that tell rivals and kinds of file apart are many, so they keep only a hash, and the model skips them.
+    """
 
     def __init__(self, folder: Path, spec: Spec, run_model: RunModel | None = None) -> None:
         self._folder = folder
         self._spec = spec
         self._run_model = run_model
         self._cases: dict[str, Case] = {}
+        self._coverage: Coverage | None = None
+        self._kinds_seen: set[Kind] = set()
 
-    def add_all_probes(self) -> None:
+    def add_all_probes(self, frame_sizes: Sequence[Size] = ()) -> None:
+        for size in frame_sizes:
+            make_plan(self._spec, size)  # says why, if the spec can't take it
         self.add_probes(lossless_probes(self._spec))
         self.add_probes(jpeg_probes(self._spec))
         self.add_probes(camera_probe(self._spec))
-        self._add_frames_and_crops()
+        self._add_stored_frames()
+        self._add_kinds_of_file()
+        separation = telling_sizes(self._spec.geometry_only().steps, tuple(frame_sizes))
+        self._coverage = coverage_of(separation)
+        for size in separation.sizes:
+            self._add_on_every_route(size)
+        self._add_other_formats_and_boxes()
+        if not any(case.pixels for case in self._cases.values()):
+            raise InputError("the spec's steps leave nothing of any probe image; check its crops")
 
     def add_probes(self, probes: Iterable[Probe]) -> None:
         for probe in probes:
-            self._add_file(probe.name, probe.encoded(), "probe", probe.file_name)
+            self._add_file(probe.name, probe.encoded(), kind="exif" if probe.orientation != 1 else None)
 
     def add_probes_of_size(self, size: Size, format: str) -> None:
         """Cases for a graph that takes only this size and format."""
         if format != "nv12":
             self.add_probes(sized_probes(size))
             return
-        _, layout, content = next(frame for frame in generated_frames(size) if frame[1].format == format)
-        path = self._write("inputs/input-size-nv12.raw", content)
-        self._add("input-size-nv12", path, raw_frame(content, layout), "probe", raw=layout)
+        _, layout, content = next(frame for frame in stored_frames(size) if frame[1].format == format)
+        self._add_stored_frame("input-size-nv12", self._write("inputs/input-size-nv12.raw", content), layout)
 
     def add_images(self, images: Iterable[ImageFile]) -> None:
         for image in images:
-            origin = image.name.encode("utf-8", "replace").decode()
-            self._add_file(self._unused_name(image.name), read_bytes(image.path), origin, str(image.path))
+            content, origin = read_bytes(image.path), image.name.encode("utf-8", "replace").decode()
+            frame = decode_frame(content, self._spec.decode, str(image.path))
+            try:
+                self._add_decoded(self._unused_name(image.name), content, frame, origin=origin, in_full=True)
+            except (InputError, LimitError) as error:
+                raise type(error)(f"{image.path}: {error}") from error
+            self._kinds_seen.update(kinds_of(content))
 
-    def finish(self, model: ModelRecord | None = None) -> None:
+    def finish(self, model: ModelRecord | None = None, file_kinds: Kinds = USUAL_KINDS) -> None:
         """Checksums everything in the folder. Until its last write, the folder does not verify."""
         self._write(SPEC, spec_text(self._spec).encode())
         self._write(TABLE, npy_bytes(lookup_table(self._spec.normalize, self._spec.output)))
@@ -94,6 +132,9 @@ class Recorder:
             fingerprint=self._spec.fingerprint,
             environment=describe_environment(),
             model=model,
+            file_kinds=file_kinds,
+            file_kinds_seen=in_order(self._kinds_seen),
+            coverage=self._coverage,
             cases=list(self._cases.values()),
             files={name: file_digest(self._folder, name) for name in names},
         )
@@ -101,72 +142,107 @@ class Recorder:
         self._write(MANIFEST, content)
         self._write(SEAL, seal_of(content))
 
-    def _add_file(self, name: str, content: bytes, origin: str, shown_as: str) -> None:
-        frame = decode_frame(content, self._spec.decode, shown_as)
-        kind = reader_for(content[:16]) or ""
-        path = self._write(f"inputs/{name}{_SUFFIXES.get(kind, '.' + kind.lower())}", content)
-        decoded = None
-        if kind in _LOSSY and (origin == "probe" or frame.size[0] * frame.size[1] <= _LARGEST_STORED_DECODE):
-            decoded = self._write_png(f"expected/{name}.decoded.png", frame.rgb())
-        try:
-            self._add(name, path, frame, origin, decoded=decoded)
-        except (InputError, LimitError) as error:
-            raise type(error)(f"{shown_as}: {error}") from error
+    def _add_kinds_of_file(self) -> None:
+        size = size_for_kinds(self._spec)
+        for probe in kind_probes(size) if size else ():
+            self._add_file(probe.name, probe.content, kind=probe.kind, in_full=False)
 
-    def _add_frames_and_crops(self) -> None:
-        for name, layout, content in generated_frames(scaled_size(self._spec, 0.8, 1.1)):
+    def _add_on_every_route(self, size: Size) -> None:
+        if size == LARGE_FRAME and plan_if_possible(self._spec, PHOTO):
+            file = photo_probe(PHOTO)
+        else:
+            file = Probe(f"size-{by(size)}", pattern(size, 3, SEED))
+        self._add_file(file.name, file.encoded(), in_full=False)
+        self._add_generated(camera_layout("bgr", size))
+        if size[0] % 2 == size[1] % 2 == 0:
+            self._add_generated(camera_layout("nv12", size))
+        frame, box = crop_of_size(size)
+        self._add_generated(camera_layout("bgr", frame), box, by(size))
+
+    def _add_other_formats_and_boxes(self) -> None:
+        height, width = (max(side // 2 * 2, _SMALLEST_FRAME) for side in scaled_size(self._spec, 1.2, 1.6))
+        for format in FORMATS:
+            self._add_generated(camera_layout(format, (height, width)))
+        self._add_generated(camera_layout("bgr", (height, width)), label="flat", seed=FLAT_SEED)
+        if plan_if_possible(self._spec, (height, width)):
+            self._add_file("flat", Probe("flat", pattern((height, width), 3, FLAT_SEED)).encoded(), in_full=False)
+        frame, box = crop_of_size((height, width))
+        self._add_generated(camera_layout("bgr", frame), box, "flat", FLAT_SEED)
+        for label, box in telling_boxes((height, width)):
+            for format in ("bgr", "nv12"):
+                self._add_generated(camera_layout(format, (height, width)), box, label)
+
+    def _add_generated(self, layout: RawLayout, box: Box | None = None, label: str = "", seed: str = SEED) -> None:
+        frame = as_frame(generated_array(layout, seed), layout, self._spec.decode)
+        name = generated_name(layout, box is not None, label or by(layout.size))
+        if plan_if_possible(self._spec, frame.crop(box).size if box else frame.size):
+            self._add(name, frame, box, in_full=False, origin="probe", seed=seed, raw=layout)
+
+    def _add_stored_frames(self) -> None:
+        for name, layout, content in stored_frames(scaled_size(self._spec, 0.8, 1.1)):
             height, width = layout.size
             # Edges on a half, which round to even, and a box that starts on odd pixels and leaves the frame.
             boxes = {
                 "frame-bgr": (width // 8 + 0.5, height // 8 + 0.5, width * 7 // 8 + 1.5, height * 7 // 8 + 1.5),
                 "frame-nv12-bt601-limited": (width // 4 | 1, -3.2, width + 5.7, height * 3 // 4 + 1),
             }
-            frame = raw_frame(content, layout)
-            if not plan_if_possible(self._spec, frame.size):
+            if not plan_if_possible(self._spec, layout.size):
                 continue
             path = self._write(f"inputs/frame-{layout.format}.raw", content)
-            self._add(name, path, frame, "probe", raw=layout)
+            frame = self._add_stored_frame(name, path, layout)
             if name in boxes and plan_if_possible(self._spec, frame.crop(boxes[name]).size):
-                self._add(f"crop-{layout.format}", path, frame, "probe", raw=layout, box=boxes[name])
+                self._add_stored_frame(f"crop-{layout.format}", path, layout, boxes[name])
 
-    def _add(
-        self,
-        name: str,
-        path: str,
-        frame: Frame,
-        origin: str,
-        *,
-        decoded: str | None = None,
-        raw: RawLayout | None = None,
-        box: tuple[float, float, float, float] | None = None,
+    def _add_stored_frame(self, name: str, path: str, layout: RawLayout, box: Box | None = None) -> Frame:
+        frame = as_frame(raw_array(read_bytes(self._folder / path), layout), layout, self._spec.decode)
+        digest = array_digest(frame.rgb())
+        self._add(name, frame, box, in_full=True, origin="probe", input=path, raw=layout, decoded_sha256=digest)
+        return frame
+
+    def _add_file(self, name: str, content: bytes, kind: Kind | None = None, in_full: bool = True) -> None:
+        with without_caveats():
+            frame = decode_frame(content, self._spec.decode, name)
+        self._add_decoded(name, content, frame, origin="probe", kind=kind, in_full=in_full)
+
+    def _add_decoded(
+        self, name: str, content: bytes, frame: Frame, *, origin: str, in_full: bool, kind: Kind | None = None
     ) -> None:
+        reader = reader_for(content[:SIGNATURE_BYTES]) or ""
+        path = self._write(f"inputs/{name}{_SUFFIXES.get(reader, '.' + reader.lower())}", content)
+        is_small = origin == "probe" or frame.size[0] * frame.size[1] <= _LARGEST_STORED_DECODE
+        decoded = None
+        if in_full and reader in _LOSSY and is_small:
+            decoded = self._write_png(f"expected/{name}.decoded.png", frame.rgb())
+        fields = {"input": path, "decoded": decoded, "decoded_sha256": array_digest(frame.rgb())}
+        self._add(name, frame, None, in_full=in_full, origin=origin, kind=kind, **fields)
+
+    def _add(self, name: str, frame: Frame, box: Box | None, *, in_full: bool, **fields: Any) -> None:
         source = frame.crop(box) if box else frame
         plan = make_plan(self._spec, source.size)
         pixels = run_stages(source.rgb(), plan)
         tensor = np.empty(plan.shape, plan.table.dtype)
         write_tensor(pixels, plan, tensor)
+        if in_full:
+            fields["pixels"] = self._write_png(f"expected/{name}.pixels.png", pixels)
+            fields.update(pixels_sha256=array_digest(pixels), outputs=self._write_outputs(name, tensor))
+        self._cases[name] = Case(
+            name=name,
+            box=box,
+            decoded_size=frame.size,
+            tensor_shape=tensor.shape,
+            tensor_sha256=array_digest(tensor),
+            **fields,
+        )
+
+    def _write_outputs(self, name: str, tensor: np.ndarray) -> dict[str, str]:
         outputs = self._run_model(tensor[None]) if self._run_model else {}
         for output, values in outputs.items():
             if not np.isfinite(values).all():
                 raise InputError(f"the model's output {output!r} is NaN or infinite on {name}; mend the model first")
-        self._cases[name] = Case(
-            name=name,
-            input=path,
-            origin=origin,
-            raw=raw,
-            box=box,
-            decoded_size=frame.size,
-            decoded_sha256=array_digest(frame.rgb()),
-            decoded=decoded,
-            pixels_sha256=array_digest(pixels),
-            pixels=self._write_png(f"expected/{name}.pixels.png", pixels),
-            tensor_shape=tensor.shape,
-            tensor_sha256=array_digest(tensor),
-            outputs={
-                output: self._write(f"expected/{name}.output-{index}.npy", npy_bytes(values))
-                for index, (output, values) in enumerate(outputs.items())
-            },
-        )
+        return {
+            output: self._write(f"expected/{name}.output-{index}.npy", npy_bytes(values))
+            for index, (output, values) in enumerate(outputs.items())
+        }
 
     def _unused_name(self, file_name: str) -> str:
         """Lower-case ASCII, so that it survives any file system and locale."""

@@ -11,6 +11,7 @@ import numpy as np
 from ..bounds import limits
 from ..bundle import Bundle, Case, ModelRecord, Tolerance
 from ..bundle.manifest import Task
+from ..bundle.routes import Route, cases_on, input_of
 from ..environment import changes, describe_environment
 from ..errors import BundleError, Error, InputError, UnavailableError, choice
 from ..files import PathLike, as_path
@@ -19,7 +20,6 @@ from ..models.runtimes import Outputs, Session, open_session
 from ..models.tensorrt import jetpack_5_notes
 from ..pipeline import Pipeline
 from ..probes import as_nv12, sized_probes
-from .candidates import cases_as
 from .engines import read_outputs
 from .layers import Run, between_runs
 from .outputs import TOLERANCES, OutputTally
@@ -176,7 +176,12 @@ class Parity:
         return tensor[None], pixels[None].astype(session.input.dtype)
 
     def _cases_for(self, joined: Session) -> Iterator[tuple[Case, Any]]:
-        return cases_as(self._bundle, *joined.info.metadata[PIXELS_KEY].split(" ")[:3])
+        """The cases with outputs, each with its pixels, or None where those can't be had on this machine."""
+        format, matrix, yuv_range, *_ = *joined.info.metadata[PIXELS_KEY].split(" "), None, None
+        for given in cases_on(self._bundle, Route.of(format, matrix, yuv_range)):
+            if given.case.outputs:
+                is_at_hand = self._bundle.recorded_frame(given.case) is not None
+                yield given.case, input_of(self._bundle, given) if is_at_hand else None
 
     def _probes_for(self, joined: Session) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """Frames of the one size that a joined model takes, each with its tensor."""

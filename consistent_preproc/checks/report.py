@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Iterable, Literal, NamedTuple
+from typing import Iterable, Literal, NamedTuple, get_args
 
 import numpy as np
 
 from ..difference import Distance, as_levels
+from ..results import FileKinds, Result, Rivals
 from ..spec import Spec
 
-Stage = Literal["decode", "color", "resize", "geometry", "normalize", "layout", "model"]
+Stage = Literal["decode", "color", "resize", "geometry", "normalize", "layout", "model", "unknown"]
+STAGES: tuple[Stage, ...] = get_args(Stage)
 Status = Literal["passed", "failed", "unavailable", "skipped"]
 """A check is unavailable if it was asked for and could not run, and skipped if it was not asked for."""
 
@@ -45,8 +47,13 @@ class Difference:
     mend: str
     certain: bool = True  # False if it is only the closest fit
 
+    @property
+    def hedge(self) -> str:
+        """What to say before the message."""
+        return "the cause is not known: " if self.stage == "unknown" else "" if self.certain else "probably "
+
     def __str__(self) -> str:
-        return f"{self.stage}: {'' if self.certain else 'probably '}{self.message}. {self.mend}"
+        return f"{self.stage}: {self.hedge}{self.message}. {self.mend}"
 
 
 @dataclass
@@ -60,7 +67,7 @@ class Check:
 
 
 @dataclass
-class Report:
+class Report(Result):
     """`ok` only if everything that was asked for ran and passed."""
 
     bundle: str
@@ -71,6 +78,8 @@ class Report:
     differences: list[Difference] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     first_layer: str | None = None  # of a model that diverges
+    rivals: Rivals | None = None
+    file_kinds: FileKinds | None = None
 
     @property
     def exit_status(self) -> int:
@@ -84,20 +93,17 @@ class Report:
     @property
     def stage(self) -> Stage | None:
         """The first stage that is known to differ."""
+        if self.differences:  # worked out from all the findings, and so better than any one of them
+            return first_stage({difference.stage for difference in self.differences if difference.certain})
         failed = [check for check in self.checks if check.status == "failed"]
-        found = {finding.stage for check in failed[:1] for finding in check.findings}
-        return first_stage({*found, *(difference.stage for difference in self.differences if difference.certain)})
+        return first_stage({finding.stage for check in failed[:1] for finding in check.findings})
 
     def check(self, name: str) -> Check:
         return {check.name: check for check in self.checks}[name]
 
-    def __bool__(self) -> bool:
-        return self.ok  # so that `assert verify(...)` can fail
-
 
 def first_stage(stages: set[Stage | None]) -> Stage | None:
-    order: tuple[Stage, ...] = ("decode", "color", "resize", "geometry", "normalize", "layout", "model")
-    return next((stage for stage in order if stage in stages), None)
+    return next((stage for stage in STAGES if stage in stages), None)
 
 
 def worst_exit_status(statuses: Iterable[int]) -> int:

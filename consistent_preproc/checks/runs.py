@@ -9,13 +9,14 @@ from typing import Iterator, Literal
 from ..environment import changes
 from ..errors import InputError
 from ..files import PathLike, as_path
+from ..results import Result
 from .traces import Trace, read_trace
 
 Cause = Literal["initial weights", "data", "arithmetic"]
 
 
 @dataclass
-class RunComparison:
+class RunComparison(Result):
     """`cause` is None if the runs agree as far as both go. `step` is None too if they never had the same weights."""
 
     cause: Cause | None
@@ -32,9 +33,6 @@ class RunComparison:
     @property
     def ok(self) -> bool:
         return self.exit_status == 0
-
-    def __bool__(self) -> bool:
-        return self.ok
 
 
 def compare_runs(first: PathLike, second: PathLike) -> RunComparison:
@@ -68,6 +66,10 @@ def _lacks(first: list[Trace], second: list[Trace]) -> Iterator[str]:
     """Why agreement on what both have is not yet a pass."""
     if len(first) != len(second):
         yield "only on the ranks that both have"
+    for name, run in (("A", first), ("B", second)):
+        ranks = run[0].header.environment.get("ranks", str(len(run)))
+        if ranks != str(len(run)):
+            yield f"{name} ran on {ranks} ranks, and the files of {len(run)} are here"
     for ours, theirs in zip(first, second):
         if not ours.steps or ours.steps.keys() != theirs.steps.keys():
             yield f"A has {len(ours.steps)} and B has {len(theirs.steps)}"

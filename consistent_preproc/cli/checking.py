@@ -6,19 +6,24 @@ from typing import Any, List, Optional
 
 import typer
 
+from .. import verification
 from ..backends import BACKENDS
 from ..bundle import shipped_bundles
-from ..checks import engines, golden, parity
+from ..checks import engines, parity
 from ..checks.report import Report, worst_exit_status
 from ..errors import InputError
 from ..models.runtimes import RUNTIMES
 from ..spec.wording import by
+from ..verification.scope import FIXED_CASES
 from ..views.terminal import say, show_many, show_report
 from .common import (
+    ALL_FILE_KINDS_OPTION,
+    FILE_KINDS_OPTION,
     FORMAT_OPTION,
     HTML_OPTION,
     JSON_OPTION,
     MATRIX_OPTION,
+    OVERWRITE_OPTION,
     PROVIDER_OPTION,
     RANGE_OPTION,
     TASK_OPTION,
@@ -39,6 +44,11 @@ def verify_golden(
     candidate_format: Optional[str] = FORMAT_OPTION,
     matrix: Optional[str] = MATRIX_OPTION,
     yuv_range: Optional[str] = RANGE_OPTION,
+    crops: bool = typer.Option(False, "--crops", help="Your code takes a frame and an xyxy box."),
+    file_kinds: Optional[str] = FILE_KINDS_OPTION,
+    all_file_kinds: bool = ALL_FILE_KINDS_OPTION,
+    write_inputs: Optional[Path] = typer.Option(None, metavar="DIR", help="Only write the inputs, for other code."),
+    overwrite: bool = OVERWRITE_OPTION,
     model: Optional[Path] = typer.Option(None, metavar="M.onnx", help="Check this model in place of the bundle's."),
     no_model: bool = typer.Option(False, "--no-model", help="Leave the model out."),
     provider: Optional[str] = PROVIDER_OPTION,
@@ -55,16 +65,31 @@ def verify_golden(
       verify-golden bundle --candidate deploy:preprocess
     """
     options: Any = {"backend": backend, "provider": provider, "device": device, "isa": isa, "precision": precision}
+    options.update(file_kinds=file_kinds, all_file_kinds=all_file_kinds)
+    route: Any = {"matrix": matrix, "range": yuv_range, "crops": crops}
+    if write_inputs is not None:
+        if bundle is None:
+            raise InputError("name the bundle whose inputs are to be written")
+        if any([*options.values(), candidate, tensors, model, json_file, html_file]):
+            raise InputError("--write-inputs checks nothing; run your code on the files, then use --tensors")
+        written = verification.write_inputs(bundle, write_inputs, format=candidate_format, overwrite=overwrite, **route)
+        say(
+            (str(write_inputs), "bold"), f": {len(written)} inputs, which cases.csv describes. Nothing was checked yet."
+        )
+        say(
+            "Write each one's tensor as NAME.npy or NAME.raw, and run this again with --tensors DIR for --write-inputs."
+        )
+        return
     with ResultFiles(json_file, html_file, bundle, model, tensors) as files:
         if model and no_model:
             raise InputError("--model and --no-model contradict each other")
         if bundle is None:
-            if candidate or tensors or model or candidate_format or matrix or yuv_range:
+            if candidate or tensors or model or candidate_format or any(route.values()):
                 raise InputError("name the bundle that was recorded for your code or model")
             reports = _verify_shipped(no_model, options)
         else:
             options.update(candidate=candidate, tensors=tensors, candidate_format=candidate_format)
-            reports = [golden.verify(bundle, model=model or not no_model, matrix=matrix, range=yuv_range, **options)]
+            reports = [verification.verify(bundle, model=model or not no_model, **route, **options)]
     status = worst_exit_status(report.exit_status for report in reports)
     if bundle is None:
         show_many(reports)
@@ -86,8 +111,9 @@ def _verify_shipped(no_model: bool, options: Any) -> List[Report]:
     for folder in shipped_bundles():
         has_use_for_provider = str(options["backend"]).lower() == "onnx" or (folder / "model.onnx").is_file()
         own_options = options if has_use_for_provider else {**options, "provider": None}
-        report = golden.verify(folder, model=not (no_model or lacks_runtime), **own_options)
+        report = verification.verify(folder, model=not (no_model or lacks_runtime), **own_options)
         report.bundle = folder.name
+        report.notes = [note for note in report.notes if not note.startswith(FIXED_CASES)]  # ours to record, not theirs
         if lacks_runtime and not no_model and (folder / "model.onnx").is_file():
             report.check("model").summary = "not checked, because onnxruntime is not installed"
         reports.append(report)

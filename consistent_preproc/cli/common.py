@@ -7,7 +7,7 @@ import sys
 import traceback
 import warnings
 from pathlib import Path
-from typing import Any, NoReturn, Optional, Tuple, Union
+from typing import Any, List, NoReturn, Optional, Tuple, Union
 
 import typer
 
@@ -15,8 +15,9 @@ from .. import jsontext
 from ..checks.predictions import TASKS
 from ..errors import Caveat, Error, InputError, UnavailableError
 from ..files import write_bytes
+from ..inputs.kinds import KINDS
 from ..views.data import result_as_json
-from ..views.html import page
+from ..views.html import POLICY, page
 from ..views.terminal import say
 
 JSON_OPTION = typer.Option(None, "--json", metavar="FILE", help="Also write the result as JSON.")
@@ -24,6 +25,8 @@ HTML_OPTION = typer.Option(None, "--html", metavar="FILE", help="Also write the 
 FORMAT_OPTION = typer.Option(None, metavar="FORMAT", help="Hand the candidate arrays, not files: bgr, nv12, ...")
 PROVIDER_OPTION = typer.Option(None, metavar="NAME", help="Such as cuda or tensorrt. The default is cpu.")
 TASK_OPTION = typer.Option(None, metavar="NAME", help=f"How predictions are compared: {', '.join(TASKS)}.")
+FILE_KINDS_OPTION = typer.Option(None, metavar="KIND,...", help=f"Those that count, of {', '.join(KINDS)}; or jpeg.")
+ALL_FILE_KINDS_OPTION = typer.Option(False, "--all-file-kinds", help="16-bit, CMYK, ICC and XMP files count too.")
 OVERWRITE_OPTION = typer.Option(False, "--overwrite", "--force", help="Replace what is there already.")
 MATRIX_OPTION = typer.Option(None, metavar="bt601|bt709", help="For YUV input. The default is bt601.")
 RANGE_OPTION = typer.Option(None, "--range", metavar="limited|full", help="For YUV input. The default is limited.")
@@ -45,6 +48,7 @@ def run(app: typer.Typer, name: str) -> None:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = show_warning
+            _withdraw_earlier_results(sys.argv[1:])
             app(prog_name=name)
     except Error as error:
         show_error(error)
@@ -57,6 +61,25 @@ def run(app: typer.Typer, name: str) -> None:
         traceback.print_exc()
         show_error(Error("this is a fault in consistent-preproc, and nothing was checked; please report it"))
         sys.exit(4)
+
+
+def _withdraw_earlier_results(arguments: List[str]) -> None:
+    """Before the options are even parsed: neither a mistyped one nor a crash may leave an earlier pass standing."""
+    if {"-h", "--help"} & set(arguments):
+        return
+    words = [word for argument in arguments for word in argument.split("=", argument.startswith("--"))]
+    unfinished = UnavailableError("the last run did not finish")
+    for option, path in zip(words, map(Path, words[1:])):
+        if option in ("--json", "--html") and _is_a_result(path):
+            ResultFiles(*((path, None) if option == "--json" else (None, path))).write(unfinished)
+
+
+def _is_a_result(path: Path) -> bool:
+    try:
+        start = path.read_bytes()[:400] if path.is_file() else b""
+    except OSError:
+        return False
+    return start.startswith(b'{\n  "ok":') or (start.startswith(b"<!doctype html") and POLICY.encode() in start)
 
 
 def show_error(error: Error) -> None:
@@ -91,10 +114,7 @@ class ResultFiles:
 
 def _would_destroy(result: Path, source: Path) -> bool:
     target, folder = Path(os.path.realpath(result)), Path(os.path.realpath(source))
-    if not os.path.isfile(target) or folder not in (target, *target.parents):
-        return False
-    with target.open("rb") as stream:
-        return not stream.read(15).startswith((b'{\n  "ok":', b"<!doctype html"))  # an earlier result
+    return os.path.isfile(target) and folder in (target, *target.parents) and not _is_a_result(target)
 
 
 def finish(exit_status: int) -> NoReturn:

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import List, Optional
+from typing import Any, List, Optional
 
 import typer
 
@@ -13,6 +13,8 @@ from ..errors import Error, InputError
 from ..loading import load
 from ..views.terminal import progress_bar, say, show_audit, show_diagnosis, show_runs
 from .common import (
+    ALL_FILE_KINDS_OPTION,
+    FILE_KINDS_OPTION,
     FORMAT_OPTION,
     HTML_OPTION,
     JSON_OPTION,
@@ -35,6 +37,8 @@ def diagnose(
     candidate_format: Optional[str] = FORMAT_OPTION,
     matrix: Optional[str] = MATRIX_OPTION,
     yuv_range: Optional[str] = RANGE_OPTION,
+    file_kinds: Optional[str] = FILE_KINDS_OPTION,
+    all_file_kinds: bool = ALL_FILE_KINDS_OPTION,
     write_probes: Optional[Path] = typer.Option(None, metavar="DIR", help="Only write the images, for other code."),
     probes: Optional[Path] = typer.Option(None, metavar="DIR", help="The images that --write-probes wrote."),
     tensors: Optional[Path] = typer.Option(None, metavar="DIR", help="The NAME.npy or NAME.raw made of them."),
@@ -59,19 +63,22 @@ def diagnose(
         if (candidate_format or matrix or yuv_range) and not candidate:
             raise InputError("--candidate-format, --matrix and --range go with a function")
         if write_probes is not None:
-            if json_file or html_file:
+            if json_file or html_file or file_kinds or all_file_kinds:
                 raise InputError("--write-probes checks nothing; run your code on the files, then use --tensors")
             count = len(diagnosis.write_probes(write_probes, pipeline, overwrite=overwrite))
             say((str(write_probes), "bold"), f": {count} images. Write each one's tensor as NAME.npy or NAME.raw,")
             say(f"and then run diagnose again with --probes {write_probes} --tensors DIR.")
             return
+        kinds: Any = {"file_kinds": file_kinds, "all_file_kinds": all_file_kinds}
         if candidate is not None:
-            result = diagnosis.diagnose(candidate, pipeline, format=candidate_format, matrix=matrix, range=yuv_range)
+            result = diagnosis.diagnose(
+                candidate, pipeline, format=candidate_format, matrix=matrix, range=yuv_range, **kinds
+            )
         else:
             folder = probes or tensors
             assert folder is not None
             sides = parse_shape(shape, "--shape", "CxHxW, such as 3x224x224") if shape else None
-            result = diagnosis.diagnose_recorded(folder, tensors or folder, pipeline, shape=sides, dtype=dtype)
+            result = diagnosis.diagnose_recorded(folder, tensors or folder, pipeline, shape=sides, dtype=dtype, **kinds)
     show_diagnosis(result)
     files.write(result)
     finish(result.exit_status)

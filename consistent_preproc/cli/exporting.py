@@ -7,11 +7,16 @@ import typer
 
 from ..errors import InputError
 from ..files import write_bytes
+from ..inputs.kinds import KINDS, in_words
 from ..loading import load
 from ..models.onnxfile import read_model_info
 from ..models.tensorrt import jetpack_5_notes
+from ..verification.scope import rivals_told
 from ..views.terminal import say
+from ..views.words import scope_line
 from .common import (
+    ALL_FILE_KINDS_OPTION,
+    FILE_KINDS_OPTION,
     MATRIX_OPTION,
     OVERWRITE_OPTION,
     RANGE_OPTION,
@@ -28,6 +33,9 @@ def make_golden(
     model: Optional[Path] = typer.Option(None, metavar="M.onnx", help="A model to take along, with its outputs."),
     task: Optional[str] = TASK_OPTION,
     precision: str = typer.Option("fp32", metavar="NAME", help="The tolerance to record: fp32, tf32, fp16 or int8."),
+    frame_size: Optional[List[str]] = typer.Option(None, metavar="HxW", help="Your camera's. May be repeated."),
+    file_kinds: Optional[str] = FILE_KINDS_OPTION,
+    all_file_kinds: bool = ALL_FILE_KINDS_OPTION,
     overwrite: bool = OVERWRITE_OPTION,
 ) -> None:
     """Record a golden bundle: generated probes and your images, with the results that they must give.
@@ -40,13 +48,31 @@ def make_golden(
     from ..exporting.golden import make_golden as record
 
     pipeline = load(spec)
-    record(pipeline, bundle, images=images or None, model=model, task=task, precision=precision, overwrite=overwrite)
-    cases = Bundle(bundle).cases
+    record(
+        pipeline,
+        bundle,
+        images=images or None,
+        model=model,
+        task=task,
+        precision=precision,
+        frame_sizes=[parse_size(text, "--frame-size") for text in frame_size or ()],
+        file_kinds=file_kinds,
+        all_file_kinds=all_file_kinds,
+        overwrite=overwrite,
+    )
+    opened = Bundle(bundle)
+    cases = opened.all_cases
     probes = sum(case.origin == "probe" for case in cases)
     say(
         (str(bundle), "bold"),
         f": spec {pipeline.fingerprint[:12]}, {probes} probes and {len(cases) - probes} of your images",
     )
+    if rivals := rivals_told(opened):
+        say(f"  {scope_line(rivals)}")
+    counted = {*opened.manifest.file_kinds, *opened.manifest.file_kinds_seen}
+    for kinds, fate in ((counted, "count"), (set(KINDS) - counted, "don't count, and the verdict says so")):
+        if kinds:
+            say(f"  Differences on {in_words(kinds)} {fate}.")
 
 
 def export_c(

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import textwrap
-import zlib
 from pathlib import Path
-from typing import Iterable
 
 import numpy as np
 
-from ..backends.cspec import YUV_NAMES, pack, step_fields
-from ..bundle import Bundle, Case
-from ..errors import UnavailableError
-from ..files import PathLike, as_path, check_replaceable, new_folder, read_bytes
-from ..pipeline import Pipeline
+from ..backends.cspec import pack, step_fields
+from ..bundle import Bundle
+from ..files import PathLike, as_path, check_replaceable, new_folder
 from ..plan.extent import fixed_size
 from ..spec import Spec
 from ..spec.storage import spec_text
 from ..spec.wording import describe
+from .kit_cases import braced, write_cases
 
 SOURCES = Path(__file__).parents[1] / "csrc"
 _HEADER = "preproc_spec.h"
@@ -39,13 +36,12 @@ def export_c(bundle: PathLike, folder: PathLike, *, overwrite: bool = False) -> 
         return name in (*copied, *written, "golden_cases.h") or name.startswith(("core/", "cases/", "build/"))
 
     check_replaceable(folder, overwrite=overwrite, marker=_HEADER, what="a C kit", is_ours=is_ours)
-    with new_folder(folder) as kit:
+    with new_folder(folder, overwrite=overwrite) as kit:
         for name in ("core", "cases"):
             (kit / name).mkdir()
         for name, path in copied.items():
             (kit / name).write_bytes(path.read_bytes())
-        cases = "".join(_write_case(opened, case, kit / "cases") for case in opened.cases)
-        written["golden_cases.h"] = f"{_banner(opened.spec)}static const golden_case golden_cases[] = {{\n{cases}}};\n"
+        written["golden_cases.h"] = _banner(opened.spec) + write_cases(opened, kit / "cases")
         for name, text in written.items():
             (kit / name).write_bytes(text.encode())
     return as_path(folder)
@@ -67,7 +63,7 @@ def spec_header(spec: Spec) -> str:
 #include "consistent_preproc.h"
 
 #define PREPROC_FINGERPRINT "{spec.fingerprint}"
-#define PREPROC_APPLY_EXIF {int(spec.decode.exif == "apply")} /* whether your decoder must turn a file upright */
+#define PREPROC_APPLY_EXIF {int(spec.decode.exif != "ignore")} /* whether your decoder must turn a file upright */
 #define PREPROC_CHANNELS {spec.output.channel_count}
 {sides}
 
@@ -96,7 +92,7 @@ def spec_source(spec: Spec) -> str:
     for step in spec.steps:
         fields = {name: [constant.source for constant in values] for name, values in step_fields(step).items()}
         lines = [
-            f"        .{name} = {_braced(values) if values[1:] else values[0]},\n" for name, values in fields.items()
+            f"        .{name} = {braced(values) if values[1:] else values[0]},\n" for name, values in fields.items()
         ]
         steps += f"    {{\n{''.join(lines)}    }},\n"
     return f"""{_banner(spec)}#include "{_HEADER}"
@@ -114,52 +110,10 @@ const cp_spec preproc_spec = {{
     .steps = steps,
     .step_count = {len(spec.steps)},
     .channels = {packed.channels},
-    .source_channel = {_braced(packed.source_channels)},
+    .source_channel = {braced(packed.source_channels)},
     .planar = {int(packed.planar)},
     .element_bytes = {size},
     .table = table,
     .tensor_fill = &tensor_fill,
 }};
 """
-
-
-def _braced(values: Iterable[object]) -> str:
-    return f"{{{', '.join(map(str, values))}}}"
-
-
-def _write_case(bundle: Bundle, case: Case, folder: Path) -> str:
-    """Writes the case's pixels and tensor, and returns its golden_case."""
-    frame = bundle.recorded_frame(case)
-    if frame is None:
-        raise UnavailableError(
-            f"{bundle.folder / case.input}: decodes differently here, so its recorded pixels can't go into the kit; "
-            "run export-c on the machine that recorded the bundle"
-        )
-    if case.raw:
-        name, pixels = (
-            f"{case.raw.format}-{zlib.crc32(case.input.encode()):08x}.frame",
-            read_bytes(bundle.folder / case.input),
-        )
-    else:
-        name, pixels = f"{case.name}.rgb", frame.rgb().tobytes()
-    files = []
-    for file_name, content in ((name, pixels), (f"{case.name}.tensor", bundle.tensor(case).tobytes())):
-        (folder / file_name).write_bytes(content)
-        files.append(_braced([f'"{file_name}"', len(content), f"0x{zlib.crc32(content):08x}u"]))
-    in_model = [1.5, 2.25, 17.0, 11.75]
-    in_source = Pipeline(bundle.spec).geometry(bundle.source_size(case)).boxes_to_source(in_model, clip=False)
-    layout = [
-        f"CP_FORMAT_{case.raw.format if case.raw else 'rgb'}".upper(),
-        f"CP_YUV_{YUV_NAMES[frame.yuv] if frame.yuv else 'bt601_limited'}".upper(),
-        _braced(frame.size),
-        str(case.raw.pitch if case.raw else frame.size[1] * 3),
-        str(int(case.box is not None)),
-        _braced(case.box or (0, 0, 0, 0)),
-    ]
-    lines = [
-        f'"{case.name}"',
-        ", ".join(files),
-        ", ".join(layout),
-        f"{_braced(in_model)}, {_braced(in_source.tolist())}",
-    ]
-    return "    {" + ",\n     ".join(lines) + "},\n"

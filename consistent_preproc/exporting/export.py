@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Sequence
+from typing import TYPE_CHECKING, Any, Iterable, Sequence
 
 import numpy as np
 
@@ -17,12 +17,15 @@ from ..checks.report import Report
 from ..errors import Caveat, InputError, MismatchError, UnavailableError
 from ..extras import require
 from ..files import PathLike, as_path
+from ..inputs.kinds import chosen_kinds
 from ..models.onnxfile import SPEC_KEY, read_model_info
 from ..pipeline import Pipeline, as_pipeline, as_size
 from ..plan import Size
 from ..probes import lossless_probes
+from ..results import Result, Rivals
 from ..spec.storage import spec_text
-from .golden import MODEL, Images, ModelRecording, new_bundle
+from ..verification.scope import rivals_told
+from .golden import MODEL, Images, ModelRecording, as_frame_sizes, new_bundle
 
 if TYPE_CHECKING:
     from .torch_model import FlatModel
@@ -31,7 +34,7 @@ JOINED = "joined.onnx"
 
 
 @dataclass(frozen=True)
-class Export:
+class Export(Result):
     """What was written. `opset` and `ir_version` are read back from the file."""
 
     folder: Path
@@ -40,6 +43,7 @@ class Export:
     exporter: str
     parity: Report
     notes: tuple[str, ...]
+    rivals: Rivals | None = None  # the wrong ports that the bundle tells from the spec
 
     @property
     def ok(self) -> bool:
@@ -63,6 +67,9 @@ def export(
     join: bool = False,
     input_size: Size | None = None,
     input_format: str = "rgb",
+    frame_sizes: Iterable[Size] = (),
+    file_kinds: str | Iterable[str] | None = None,
+    all_file_kinds: bool = False,
     overwrite: bool = False,
 ) -> Export:
     """Writes a bundle with model.onnx and torch's outputs on the probes and `images`. `model` is left as it was.
@@ -71,6 +78,7 @@ def export(
     compared, where the outputs' names and shapes don't. If ONNX and torch disagree, nothing is written.
     Without `dynamic_batch` the file takes one image, and its outputs need no batch axis, as a list of boxes has none.
     `join` adds joined.onnx, which takes pixels in `input_format` (rgb, bgr or nv12), of `input_size` or any size.
+    `frame_sizes`, `file_kinds` and `all_file_kinds` are as in `make_golden`.
     """
     spec = as_pipeline(pipeline, "the second argument of export").spec
     torch = require("torch", "export")
@@ -83,6 +91,7 @@ def export(
     pixels = PixelInput(None if input_size is None else as_size(input_size, "input_size"), input_format).checked()
     if not join and pixels != PixelInput(None):
         raise InputError("input_size and input_format describe the joined model; pass join=True as well")
+    sizes, kinds = as_frame_sizes(frame_sizes), chosen_kinds(file_kinds, all_file_kinds)
 
     with new_bundle(folder, images, overwrite) as (scratch, found), torch.random.fork_rng(devices=[]):
         tensor = pipeline(next(lossless_probes(spec)).pixels, format="rgb")
@@ -93,7 +102,7 @@ def export(
         if pipeline.output_shape is None:
             free_axes.update(enumerate(("height", "width"), 1 if spec.output.layout == "hwc" else 2))
         recorder = Recorder(scratch, spec, recording)
-        recorder.add_all_probes()
+        recorder.add_all_probes(sizes)
         if pixels.size:
             recorder.add_probes_of_size(pixels.size, pixels.format)
         recorder.add_images(found)
@@ -105,14 +114,15 @@ def export(
         info = read_model_info(scratch / MODEL)
         if join:
             (scratch / JOINED).write_bytes(serialized(checked_graph(spec, pixels, scratch / MODEL)))
-        recorder.finish(recording.record(JOINED if join else None))
+        recorder.finish(recording.record(JOINED if join else None), kinds)
 
         parity = check_parity(scratch, trace=False)
         parity.bundle = str(folder)
         _require_parity(parity, scratch, flat)
+        rivals = rivals_told(Bundle(scratch))
     for note in parity.notes:
         warnings.warn(note, Caveat, stacklevel=2)
-    return Export(as_path(folder), info.opset, info.ir_version, exporter, parity, tuple(parity.notes))
+    return Export(as_path(folder), info.opset, info.ir_version, exporter, parity, tuple(parity.notes), rivals)
 
 
 def _require_parity(parity: Report, scratch: Path, model: FlatModel) -> None:

@@ -19,9 +19,11 @@ from ..checks.predictions import TASKS, compare_predictions, infer_task
 from ..errors import InputError, choice
 from ..files import PathLike, as_path, check_replaceable, new_folder, read_bytes
 from ..inputs.folders import ImageFile, find_images
+from ..inputs.kinds import chosen_kinds
 from ..models.onnxfile import PIXELS_KEY, read_model_info
 from ..models.runtimes import Outputs, open_session
-from ..pipeline import Pipeline, as_pipeline
+from ..pipeline import Pipeline, as_pipeline, as_size
+from ..plan import Size
 
 Images = Union[PathLike, Iterable[PathLike], None]
 MODEL = "model.onnx"
@@ -36,13 +38,18 @@ def make_golden(
     model: PathLike | None = None,
     task: str | None = None,
     precision: str = "fp32",
+    frame_sizes: Iterable[Size] = (),
+    file_kinds: str | Iterable[str] | None = None,
+    all_file_kinds: bool = False,
     overwrite: bool = False,
 ) -> Path:
     """Records a bundle of generated probes and `images`, which are folders or files.
 
     `model` is an ONNX file to take along, with its outputs on onnxruntime's CPU provider.
+    `frame_sizes` are your cameras', as (height, width). `file_kinds` or `all_file_kinds` says which kinds count.
     """
     spec = as_pipeline(pipeline, "pipeline").spec
+    sizes, kinds = as_frame_sizes(frame_sizes), chosen_kinds(file_kinds, all_file_kinds)
     with new_bundle(folder, images, overwrite) as (scratch, found):
         recording = None
         if model is not None:
@@ -50,10 +57,16 @@ def make_golden(
             session = open_session(model)
             recording = ModelRecording(session.run, session.description, task, precision)
         recorder = Recorder(scratch, spec, recording)
-        recorder.add_all_probes()
+        recorder.add_all_probes(sizes)
         recorder.add_images(found)
-        recorder.finish(recording.record() if recording else None)
+        recorder.finish(recording.record() if recording else None, kinds)
     return as_path(folder)
+
+
+def as_frame_sizes(frame_sizes: Iterable[Size]) -> list[Size]:
+    if isinstance(frame_sizes, str) or not isinstance(frame_sizes, Iterable):
+        raise InputError(f"frame_sizes must be a list such as [(1080, 1920)], not {frame_sizes!r:.60}")
+    return [as_size(size, "each of frame_sizes") for size in frame_sizes]
 
 
 @contextlib.contextmanager
@@ -71,7 +84,7 @@ def new_bundle(folder: PathLike, images: Images, overwrite: bool) -> Iterator[tu
 
     check_replaceable(folder, overwrite=overwrite, marker=SEAL, what="a bundle", is_ours=is_ours)
     found = [] if images is None else find_images(images)
-    with new_folder(folder) as scratch:
+    with new_folder(folder, overwrite=overwrite) as scratch:
         yield scratch, found
 
 

@@ -18,7 +18,7 @@ from ..graph.joining import join
 from ..models.runtimes import open_session
 from ..pipeline import Pipeline
 from ..plan import Arithmetic, Resample, make_plan
-from ..probes import as_nv12, lossless_probes, plan_if_possible, sized_probes
+from ..probes import as_nv12, plan_if_possible, proof_probes, sized_probes
 from ..spec import Spec
 from ..spec.wording import by
 
@@ -27,22 +27,22 @@ CHECKED_KEY = "consistent_preproc.checked"
 
 def checked_graph(spec: Spec, pixels: PixelInput, model: PathLike | None = None) -> onnx.ModelProto:
     pixels = pixels.checked()
+    frames = list(_frames(spec, pixels))
+    if not frames:
+        make_plan(spec, (1080, 1920))  # which names the step
+        raise UnsupportedError("the spec's steps leave nothing of any probe image, so the graph can't be checked")
     alone, whole = (build_model(spec, pixels), None) if model is None else join(spec, pixels, model)
     reference = Pipeline(spec, backend="reference")
     run, engine = _runner(alone)
-    count = 0
-    for frame in _frames(spec, pixels):
+    for frame in frames:
         expected = reference(frame, format=pixels.format, matrix=pixels.matrix, range=pixels.range)
         batch = frame[None].astype(pixels.dtype)
         if gap := distance(expected, run(batch)[0], spec):
             raise MismatchError(f"the graph is not exact on {engine}: on a {by(frame.shape)} probe {gap}")
-        if whole is not None and model is not None and not count:
+        if whole is not None and model is not None and frame is frames[0]:
             _check_joined(whole, batch, model, expected[None])
-        count += 1
-    if not count:
-        raise UnsupportedError("the spec's steps leave nothing of any probe image, so the graph can't be checked")
     result = alone if whole is None else whole
-    result.metadata_props.add(key=CHECKED_KEY, value=f"identical on {count} probe images, on {engine}")
+    result.metadata_props.add(key=CHECKED_KEY, value=f"identical on {len(frames)} probe images, on {engine}")
     for caveat in _caveats(spec, pixels):
         warnings.warn(caveat, Caveat, stacklevel=3)
     return result
@@ -77,7 +77,7 @@ def _runner(model: onnx.ModelProto) -> tuple[Any, str]:
 
 
 def _frames(spec: Spec, pixels: PixelInput) -> Iterator[np.ndarray]:
-    for probe in sized_probes(pixels.size) if pixels.size else lossless_probes(spec):
+    for probe in sized_probes(pixels.size) if pixels.size else proof_probes(spec):
         if pixels.format != "nv12":
             yield probe.pixels
             continue

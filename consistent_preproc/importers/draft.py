@@ -4,33 +4,35 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import dataclass, field
-from typing import Any, Callable
+from typing import Any, Iterator, get_args
 
 import numpy as np
 import PIL
 
-from ..difference import Distance, distance
-from ..errors import Caveat, InputError, SpecError, UnsupportedError, first_line
+from ..errors import Caveat, InputError, SpecError, UnsupportedError, choice
+from ..inputs.kinds import in_words
 from ..pipeline import Pipeline
-from ..probes import lossless_probes
 from ..spec import Decode, Normalize, Output, Spec, Step
-
-Source = Callable[[np.ndarray], Any]
-"""The framework's own code, from uint8 H x W x 3 RGB to its tensor."""
+from ..spec.sections import Exif
+from .proof import OnPixels, Source, prove_on_files, prove_on_pixels
 
 
 @dataclass
 class Draft:
+    """`decode` is what the loader is known to do. Where it can be run, what it really does takes that place."""
+
     origin: str
+    decode: Decode = field(default_factory=Decode)
     steps: list[Step] = field(default_factory=list)
     normalize: Normalize = field(default_factory=lambda: Normalize(formula="none"))
     output: Output = field(default_factory=Output)
     inexact: list[str] = field(default_factory=list)  # why no spec can equal the source
+    caveats: list[str] = field(default_factory=list)  # for a warning and the spec's note
 
     def refuse(self, what: str, why: str) -> UnsupportedError:
         return UnsupportedError(f"{self.origin}: can't reproduce {what}: {why}")
 
-    def finish(self, source: Source | str, *, exif: str, pillow: str | None, approximate: bool) -> Pipeline:
+    def finish(self, source: Source | str, *, exif: str | None, pillow: str | None, approximate: bool) -> Pipeline:
         """`source` is the code to compare with, or the reason why it can't be run here."""
         if self.inexact and not approximate:
             raise UnsupportedError(
@@ -38,40 +40,65 @@ class Draft:
                 "pass approximate=True to take the closest kernel and see the measured difference"
             )
         # The source runs on the installed Pillow, so that is the revision to prove.
-        spec = Spec(decode=Decode(exif=exif), steps=self.steps, normalize=self.normalize, output=self.output)
+        spec = Spec(decode=self.decode, steps=self.steps, normalize=self.normalize, output=self.output)
         spec = spec.for_pillow(PIL.__version__)
+        proven: list[str] = []
         if isinstance(source, str):
-            verdict, is_exact = f"not compared with the source, because {source}", False
+            self.caveats.append(f"not compared with the source, because {source}")
         else:
-            gap, count = self._measure(Pipeline(spec), source, approximate)
-            is_exact = not (gap or self.inexact)
-            verdict = (
-                f"identical on {count} probe images" if is_exact else f"approximate: on {count} probe images {gap}"
-            )
-        if not is_exact:
-            warnings.warn(f"{self.origin}: {verdict}", Caveat, stacklevel=3)
+            proof = prove_on_pixels(spec, source)
+            proven += self._judge_pixels(proof, approximate)
+            proven += self._judge_files(spec, source, is_exact=not proof.gap)
+        changes = list(self._apply_exif(exif))
         if pillow is not None and spec.for_pillow(pillow) != spec:
-            verdict += f" with Pillow {PIL.__version__}, then set to Pillow {pillow}"
-        note = f"from {self.origin}; {verdict}"
-        return Pipeline(spec.for_pillow(pillow).replace(decode=spec.decode.replace(note=note)))
+            changes.append(f"compared with Pillow {PIL.__version__}, then set to Pillow {pillow}")
+        if self.caveats:
+            warnings.warn(f"{self.origin}: {'; '.join(self.caveats)}", Caveat, stacklevel=3)
+        note = "; ".join([f"from {self.origin}", *proven, *self.caveats, *changes])
+        return Pipeline(spec.for_pillow(pillow).replace(decode=self.decode.replace(note=note)))
 
-    def _measure(self, pipeline: Pipeline, source: Source, approximate: bool) -> tuple[Distance, int]:
-        total, count, failure = Distance(0, 0), 0, "there are no probe images for these steps"
-        for probe in lossless_probes(pipeline.spec):
-            try:
-                theirs = np.atleast_3d(np.asarray(source(probe.pixels.copy())))
-            except Exception as error:  # some sources reject extreme shapes, and then have no answer to equal
-                failure = f"it fails on every probe image ({first_line(error)})"
-                continue
-            gap = distance(pipeline(probe.pixels, format="rgb"), theirs, pipeline.spec)
-            if gap.form or (gap and not approximate):
-                height, width = probe.pixels.shape[:2]
-                mend = "" if gap.form else "; pass approximate=True to accept that"
-                raise self.refuse("its bytes", f"on a {height}x{width} probe image {gap}{mend}")
-            total, count = total + gap, count + 1
-        if not count:
-            raise self.refuse("the source", failure)
-        return total, count
+    def _judge_pixels(self, proof: OnPixels, approximate: bool) -> Iterator[str]:
+        """Yields what was proven."""
+        if proof.gap.form or (proof.gap and not approximate):
+            advice = "" if proof.gap.form else "; pass approximate=True to accept that"
+            raise self.refuse("its bytes", proof.first_mismatch + advice)
+        if not (proof.compared or proof.failures):
+            raise self.refuse("the source", "there are no probe images for these steps")
+        if proof.failures:
+            total = len(proof.failures) + proof.compared
+            failure = f"it fails on {len(proof.failures)} of {total} probe images (such as {proof.failures[0]})"
+            if len(proof.failures) >= proof.compared:
+                raise self.refuse("the source", failure)
+            self.caveats.append(f"{failure}, so nothing is proven for those sizes")
+        if proof.gap or self.inexact:
+            self.caveats.append(f"approximate: on {proof.compared} probe images {proof.gap}")
+        else:
+            yield f"identical on {proof.compared} probe images"
+
+    def _judge_files(self, spec: Spec, source: Source, is_exact: bool) -> Iterator[str]:
+        """Takes over the loader's policy, and yields what was proven."""
+        if source.on_file is None:
+            yield "it takes arrays, so no file was compared"
+            return
+        proof = prove_on_files(spec, source.on_file, is_exact)
+        self.decode = proof.decode
+        if proof.differing:
+            self.caveats.append(f"through {source.loader} it reads {in_words(proof.differing)} as no spec does")
+        if proof.unanswered:
+            self.caveats.append(f"through {source.loader} it gives no tensor for some {in_words(proof.unanswered)}")
+        if is_exact:
+            others = "other " if proof.differing or proof.unanswered else ""
+            yield f"identical on every {others}kind of file, through {source.loader}"
+
+    def _apply_exif(self, exif: str | None) -> Iterator[str]:
+        """Yields what that changes."""
+        wanted = self.decode.exif if exif is None else choice("exif policy", exif, get_args(Exif))
+        if wanted == self.decode.exif:
+            return
+        if "ignore" not in (wanted, self.decode.exif):
+            self.caveats.append(f'it reads XMP-turned files as exif="{self.decode.exif}" does, and not as "{wanted}"')
+        yield f'compared with exif="{self.decode.exif}", then set to "{wanted}"'
+        self.decode = self.decode.replace(exif=wanted)
 
 
 def statistics(formula: str, mean: Any, std: Any) -> Normalize:

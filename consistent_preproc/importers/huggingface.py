@@ -12,7 +12,8 @@ from ..extras import require
 from ..pipeline import Pipeline
 from ..spec import CenterCrop, DetrShortSide, Exact, Fit, Output, PadToSize, Resize, ShortSide, SizeRule
 from .draft import Draft, statistics
-from .torchvision import filter_name
+from .proof import Source
+from .torchvision import Loader, checked_loader, filter_name
 
 # Classes with pixel code of their own that is mirrored here. Any other must inherit all of it.
 _FAMILIES = (
@@ -29,14 +30,16 @@ def from_huggingface(
     processor: Any,
     *,
     backend: str | None = None,
-    exif: str = "ignore",
+    loader: Loader | None = None,
+    exif: str | None = None,
     pillow: str | None = None,
     approximate: bool = False,
 ) -> Pipeline:
     """The pipeline equal to an image processor's `pixel_values`, given the processor, its folder or its hub name.
 
     For a folder or name, `backend` is transformers' own choice of "torchvision" (its default) or "pil".
-    The two give different bytes. Pass `exif="apply"` if images came through transformers' `load_image`.
+    The two give different bytes. `loader` is what made the processor's images from a path, if not Image.open.
+    `exif="apply"` stands for transformers' own `load_image`.
     """
     transformers = require("transformers", "from_huggingface")
     if isinstance(processor, (str, os.PathLike)):
@@ -54,10 +57,22 @@ def from_huggingface(
     _read_geometry(draft, processor, on_torch, is_convnext=any(name.startswith("ConvNext") for name in lineage))
     _read_values(draft, processor, on_torch)
 
-    def run(pixels: Any) -> Any:
-        return processor(images=Image.fromarray(pixels))["pixel_values"][0]
+    def run(picture: Any) -> Any:
+        return processor(images=picture)["pixel_values"][0]
 
-    return draft.finish(run, exif=exif, pillow=pillow, approximate=approximate)
+    load, name = _loader_for(processor, checked_loader(loader), exif)
+    source = Source(lambda pixels: run(Image.fromarray(pixels)), lambda path: run(load(path)), name)
+    return draft.finish(source, exif=exif, pillow=pillow, approximate=approximate)
+
+
+def _loader_for(processor: Any, loader: Loader | None, exif: str | None) -> tuple[Loader, str]:
+    if loader:
+        return loader, "your loader"
+    if str(exif).lower().startswith("apply"):
+        return require("transformers.image_utils", "from_huggingface").load_image, "load_image"
+    if getattr(processor, "do_convert_rgb", False):
+        return Image.open, "Image.open"
+    return lambda path: Image.open(path).convert("RGB"), 'Image.open and convert("RGB")'
 
 
 def _load(transformers: Any, name: str, backend: str | None) -> Any:

@@ -1,4 +1,4 @@
-"""OpenMMLab test pipelines and data preprocessors, as the dicts of a config. Their pixels are BGR."""
+"""OpenMMLab test pipelines and data preprocessors, as the dicts of a config. Their loaders give BGR."""
 
 from __future__ import annotations
 
@@ -8,11 +8,12 @@ from typing import Any, Mapping, Sequence
 
 import numpy as np
 
-from ..errors import Error, InputError, first_line
+from ..errors import Error, InputError, choice, first_line
 from ..extras import require
 from ..pipeline import Pipeline
-from ..spec import CenterCrop, Exact, Fit, Output, PadToMultiple, PadToSize, Resize, ShortSide, SizeRule
-from .draft import Draft, Source, statistics
+from ..spec import CenterCrop, Decode, Exact, Fit, Output, PadToMultiple, PadToSize, Resize, ShortSide, SizeRule
+from .draft import Draft, statistics
+from .proof import Source
 
 Config = Mapping[str, Any]
 
@@ -24,6 +25,8 @@ _OPENCV_FILTERS = {
     "lanczos": "lanczos4",
 }
 _LOADERS = ("LoadImageFromFile", "LoadImageFromNDArray", "LoadImage")
+_LOADER_OPTIONS = ("color_type", "to_float32", "imdecode_backend")
+_LOADER_WITHOUT_EFFECT = ("type", "_scope_", "backend_args", "file_client_args", "ignore_empty")
 _NO_PIXELS = ("LoadAnnotations", "PackInputs", "PackDetInputs", "PackSegInputs", "PackClsInputs", "Collect")
 _OPTIONS = {
     "Resize": ("scale", "keep_ratio", "backend", "interpolation", "clip_object_border"),
@@ -45,6 +48,7 @@ def from_mmengine(
     pipeline: Sequence[Config],
     data_preprocessor: Config | None = None,
     *,
+    channels: str | None = None,
     exif: str | None = None,
     pillow: str | None = None,
     approximate: bool = False,
@@ -52,21 +56,24 @@ def from_mmengine(
     """The pipeline equal to a config's `test_pipeline` followed by its `data_preprocessor`.
 
     It is compared with mmcv and mmengine if they are installed, and warns that it was not if they aren't.
+    A pipeline with no loader gets arrays from its data set, whose `channels` are "rgb" (as CIFAR's) or "bgr".
     """
     if not isinstance(pipeline, (list, tuple)) or not all(isinstance(step, Mapping) for step in pipeline):
         raise InputError("from_mmengine takes a list of dicts, such as a config's test_pipeline")
-    draft = Draft("an MMEngine config", output=Output(channels="bgr"))
+    draft = Draft("an MMEngine config")
     try:
-        source, loader_exif = _read_config(draft, pipeline, data_preprocessor or {})
+        draft.output = Output(channels=_first_channels(draft, pipeline, data_preprocessor or {}, channels))
+        source = _read_config(draft, pipeline, data_preprocessor or {})
     except Error:
         raise
     except Exception as error:  # a config may hold any type anywhere, and mmcv asserts on some
         raise InputError(f"{draft.origin}: has a value of the wrong kind ({first_line(error)}); check it") from error
-    return draft.finish(source, exif=exif or loader_exif, pillow=pillow, approximate=approximate)
+    return draft.finish(source, exif=exif, pillow=pillow, approximate=approximate)
 
 
-def _read_config(draft: Draft, pipeline: Sequence[Config], data_preprocessor: Config) -> tuple[Source | str, str]:
-    """Fills the draft. Returns the real pipeline, and its loader's EXIF policy."""
+def _read_config(draft: Draft, pipeline: Sequence[Config], data_preprocessor: Config) -> Source | str:
+    """Fills the draft, and returns the real pipeline."""
+    is_bgr = draft.output.channels == "bgr"
     loader: Config = {}
     transforms = []
     for step in pipeline:
@@ -75,9 +82,29 @@ def _read_config(draft: Draft, pipeline: Sequence[Config], data_preprocessor: Co
             loader = step
         elif name not in _NO_PIXELS:
             transforms.append(_read_transform(draft, name, step))
-    loader_exif = _read_loader(draft, loader)
+    loader_options = _read_loader(draft, loader)
     preprocessor = _read_preprocessor(draft, data_preprocessor)
-    return _real_pipeline(transforms, preprocessor, loader.get("to_float32", False)), loader_exif
+    return _real_pipeline(loader_options, transforms, preprocessor, is_bgr, loader.get("to_float32", False))
+
+
+def _first_channels(draft: Draft, pipeline: Sequence[Config], preprocessor: Config, channels: str | None) -> str:
+    if any(_type_name(step) in _LOADERS for step in pipeline):
+        if channels is not None:
+            raise InputError("channels= is for a pipeline with no loader; OpenMMLab's loaders give BGR")
+        return "bgr"
+    if channels is not None:
+        return choice("channel order", channels, ("rgb", "bgr"))
+    # CIFAR's arrays are RGB, and its configs convert nothing. One that converts to RGB expects BGR.
+    converts = any(step.get("to_rgb", _type_name(step) == "Normalize") for step in pipeline)
+    channels = "bgr" if converts or preprocessor.get("to_rgb") or preprocessor.get("bgr_to_rgb") else "rgb"
+    draft.caveats.append(
+        f"it has no loader, so its data set was taken to give {channels.upper()}; say so with channels="
+    )
+    return channels
+
+
+def _swapped(output: Output) -> Output:
+    return Output(channels="rgb" if output.channels == "bgr" else "bgr")
 
 
 def _type_name(step: Config) -> str:
@@ -85,7 +112,11 @@ def _type_name(step: Config) -> str:
     return str(getattr(kind, "__name__", kind)).rpartition(".")[2]
 
 
-def _read_loader(draft: Draft, loader: Config) -> str:
+def _read_loader(draft: Draft, loader: Config) -> dict[str, Any] | None:
+    """Returns the arguments of mmcv's LoadImageFromFile, or None if the pipeline reads no files."""
+    for key, value in loader.items():
+        if key not in (*_LOADER_OPTIONS, *_LOADER_WITHOUT_EFFECT):
+            raise draft.refuse(f"{_type_name(loader)}({key}={value!r})", "what this option does is not known")
     color_type = loader.get("color_type", "color")
     if color_type not in ("color", "color_ignore_orientation"):
         raise draft.refuse(f"LoadImageFromFile(color_type={color_type!r})", "only colour loading is imported")
@@ -93,7 +124,13 @@ def _read_loader(draft: Draft, loader: Config) -> str:
         isinstance(step, Resize) and "nearest" not in step.kernel for step in draft.steps
     ):
         draft.inexact.append("LoadImageFromFile(to_float32=True) makes Resize work in floating point")
-    return "apply" if color_type == "color" else "ignore"
+    draft.decode = Decode(exif="apply" if color_type == "color" else "ignore")
+    if not loader or _type_name(loader) == "LoadImageFromNDArray":
+        return None
+    if loader.get("imdecode_backend") == "pillow":
+        exif = "apply_with_xmp" if color_type == "color" else "ignore"
+        draft.decode = Decode(exif=exif, sixteen_bit="clip_gray")
+    return {key: loader[key] for key in _LOADER_OPTIONS if key in loader}
 
 
 def _read_transform(draft: Draft, name: str, step: Config) -> dict[str, Any]:
@@ -150,7 +187,8 @@ def _size_rule(draft: Draft, name: str, options: Config) -> SizeRule:
 def _read_pad(draft: Draft, options: Config, is_normalized: bool) -> None:
     value = options.get("pad_val", 0)
     value = value.get("img", 0) if isinstance(value, Mapping) else value
-    fill = {"tensor_fill": value} if is_normalized else {"fill": np.ravel(value)[::-1]}
+    is_bgr = draft.output.channels == "bgr"
+    fill = {"tensor_fill": value} if is_normalized else {"fill": np.ravel(value)[:: -1 if is_bgr else 1]}
     if options.get("size_divisor"):
         draft.steps.append(PadToMultiple(multiple=options["size_divisor"], **fill))
     else:
@@ -165,7 +203,8 @@ def _read_normalize(draft: Draft, options: Config) -> None:
         draft.normalize = statistics("standardize_bytes_by_reciprocal", options["mean"], std)
     else:
         draft.normalize = statistics("standardize_bytes_by_float64_reciprocal", options["mean"], std)
-    draft.output = Output(channels="rgb" if options.get("to_rgb", True) else "bgr")
+    if options.get("to_rgb", True):
+        draft.output = _swapped(draft.output)
 
 
 def _read_preprocessor(draft: Draft, config: Config) -> dict[str, Any]:
@@ -188,7 +227,7 @@ def _read_preprocessor(draft: Draft, config: Config) -> dict[str, Any]:
     if draft.normalize.formula != "none" and (swaps or "mean" in options):
         raise draft.refuse(f"{name} after Normalize", "only one of them may normalise or swap channels")
     if swaps:
-        draft.output = Output(channels="rgb")
+        draft.output = _swapped(draft.output)
     if "mean" in options:
         draft.normalize = statistics("standardize_bytes", options["mean"], options["std"])
     if options.get("pad_size_divisor", 1) > 1:
@@ -196,7 +235,9 @@ def _read_preprocessor(draft: Draft, config: Config) -> dict[str, Any]:
     return {**options, "bgr_to_rgb": swaps}
 
 
-def _real_pipeline(transforms: list[dict[str, Any]], preprocessor: dict[str, Any], as_float: bool) -> Source | str:
+def _real_pipeline(
+    loader: Config | None, transforms: list[dict[str, Any]], preprocessor: Config, is_bgr: bool, as_float: bool
+) -> Source | str:
     def build(type: str, **options: Any) -> Any:
         home = "mmpretrain.datasets.transforms" if type == "ResizeEdge" else "mmcv.transforms"
         return getattr(importlib.import_module(home), type)(**options)
@@ -205,16 +246,22 @@ def _real_pipeline(transforms: list[dict[str, Any]], preprocessor: dict[str, Any
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about compiled operators that preprocessing never uses
             built = [build(**transform) for transform in transforms]
+            load = None if loader is None else build("LoadImageFromFile", **loader)
             finish = importlib.import_module("mmengine.model").ImgDataPreprocessor(**preprocessor)
     except (ImportError, AssertionError) as error:  # OpenMMLab asserts on versions that don't go together
         return f"it can't be run here ({first_line(error)})"
 
-    def run(pixels: np.ndarray) -> Any:
+    def run(results: dict[str, Any]) -> Any:
         import torch
 
-        results = {"img": pixels[..., ::-1].astype(np.float32 if as_float else np.uint8, order="C")}
         for transform in built:
             results = transform(results)
         return finish({"inputs": [torch.from_numpy(results["img"].transpose(2, 0, 1).copy())]})["inputs"][0]
 
-    return run
+    def on_pixels(pixels: np.ndarray) -> Any:
+        ordered = pixels[..., ::-1] if is_bgr else pixels
+        return run({"img": ordered.astype(np.float32 if as_float else np.uint8, order="C")})
+
+    if load is None:
+        return Source(on_pixels)
+    return Source(on_pixels, lambda path: run(load({"img_path": path})), "LoadImageFromFile")

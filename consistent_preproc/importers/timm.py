@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+import inspect
 from typing import Any, Mapping
 
 import numpy as np
@@ -10,7 +12,7 @@ from ..errors import InputError, choice, first_line
 from ..extras import require
 from ..pipeline import Pipeline
 from .draft import statistics
-from .torchvision import read_transform, runner
+from .torchvision import Loader, read_transform, source_of
 
 _CONFIG_KEYS = ("input_size", "interpolation", "mean", "std", "crop_pct", "crop_mode", "crop_border_pixels")
 
@@ -19,7 +21,8 @@ def from_timm(
     model: Any,
     *,
     source: str = "pil",
-    exif: str = "ignore",
+    loader: Loader | None = None,
+    exif: str | None = None,
     pillow: str | None = None,
     approximate: bool = False,
     use_test_size: bool = False,
@@ -28,7 +31,7 @@ def from_timm(
     """The pipeline equal to timm's `create_transform` for a model, a model's name or a data config.
 
     `prefetcher=True` normalises as timm's prefetching loader does, which its train.py and validate.py use.
-    With `source="tensor"` timm resizes floats, which needs `approximate=True`.
+    With `source="tensor"` timm resizes floats, which needs `approximate=True`. `loader` is as in `from_torchvision`.
     """
     timm = require("timm", "from_timm")
     import torch
@@ -36,19 +39,23 @@ def from_timm(
 
     source = choice("source", source, ("pil", "tensor"))
     config = _data_config(timm, model, use_test_size)
-    steps = [timm.data.create_transform(**config, use_prefetcher=prefetcher)]
+    steps = [_create_transform(timm, {"use_prefetcher": prefetcher, **config})]
+    if prefetcher and not config.get("use_prefetcher", True):
+        raise InputError("prefetcher=True contradicts the config's use_prefetcher=False")
     if source == "tensor" and not prefetcher:
         steps.insert(0, transforms.ConvertImageDtype(torch.float32))
     if np.size(config["input_size"]) == 3 and config["input_size"][0] == 1:
         steps.insert(0, transforms.Grayscale())
     transform = transforms.Compose(steps)
     draft = read_transform(transform, source, f"timm {timm.__version__}")
+    if config.get("use_prefetcher") and not prefetcher:
+        draft.caveats.append("use_prefetcher leaves normalising to timm's loader; pass prefetcher=True to include it")
     if prefetcher:
         mean, std = (torch.tensor([255 * value for value in config[key]]).view(-1, 1, 1) for key in ("mean", "std"))
         draft.normalize = statistics("standardize_bytes", mean, std)
         draft.output = draft.output.replace(dtype="float32")
         transform = transforms.Compose([transform, lambda tensor: tensor.float().sub_(mean).div_(std)])
-    return draft.finish(runner(transform, source), exif=exif, pillow=pillow, approximate=approximate)
+    return draft.finish(source_of(transform, source, loader), exif=exif, pillow=pillow, approximate=approximate)
 
 
 def _data_config(timm: Any, model: Any, use_test_size: bool) -> dict[str, Any]:
@@ -65,9 +72,27 @@ def _data_config(timm: Any, model: Any, use_test_size: bool) -> dict[str, Any]:
         # A data config goes to create_transform as it is, whose defaults are not resolve_data_config's.
         config = {"mean": config["mean"], "std": config["std"]}
         config.update((key, known[key]) for key in _CONFIG_KEYS if key in known)
+    if isinstance(model, Mapping):
         if known.get("is_training"):
             raise InputError("this data config is for training, which is random; import the evaluation config")
+        config.update(_other_options(timm, known))
     return config
+
+
+def _other_options(timm: Any, known: Mapping[str, Any]) -> dict[str, Any]:
+    """What else create_transform would take from a config. A key that timm does not know is a mistake."""
+    options = inspect.signature(timm.data.create_transform).parameters
+    describing = {field.name for field in dataclasses.fields(timm.models.PretrainedCfg)}
+    for key in known if "architecture" not in known else ():
+        choice("key of a data config", key, [*options, *describing])
+    return {key: known[key] for key in options if key in known and key not in _CONFIG_KEYS}
+
+
+def _create_transform(timm: Any, config: Mapping[str, Any]) -> Any:
+    try:
+        return timm.data.create_transform(**config)
+    except Exception as error:  # timm asserts, and imports TensorFlow for one option
+        raise InputError(f"timm can't make a transform of this config ({first_line(error)})") from error
 
 
 def _pretrained_config(timm: Any, name: str) -> Mapping[str, Any]:

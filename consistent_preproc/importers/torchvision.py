@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import enum
+import functools
 from typing import Any, Callable, Iterator
 
 import numpy as np
 from PIL import Image
 
-from ..errors import choice
+from ..errors import InputError, choice
 from ..extras import require
 from ..pipeline import Pipeline
 from ..plan.extent import fits_inside, least_size
 from ..spec import CenterCrop, Cover, Exact, Fit, Grayscale, Output, Pad, Resize, ShortSide, SizeRule
 from .draft import Draft, statistics
+from .proof import Source
+
+Loader = Callable[[str], Any]
 
 PIL_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box", 5: "hamming"}
 _WITHOUT_ANTIALIASING = {"bilinear": "opencv.linear_exact", "bicubic": "opencv.cubic"}
@@ -22,31 +27,58 @@ def from_torchvision(
     transform: Any,
     *,
     source: str = "pil",
-    exif: str = "ignore",
+    loader: Loader | None = None,
+    gray: bool | None = None,
+    exif: str | None = None,
     pillow: str | None = None,
     approximate: bool = False,
 ) -> Pipeline:
     """The pipeline equal to an evaluation transform: v1, v2, or `weights.transforms()`.
 
-    `source` is what the transform was fed: "pil" images, or "tensor" for uint8 tensors. The Pillow kernels are
-    those of the installed Pillow, unless `pillow` names the version that the model was trained with.
+    `source` is what the transform was fed: "pil" images, or "tensor" for uint8 tensors. `loader` is what made those
+    from a path, if not ImageFolder's loader or `decode_image`. `gray=True` says that they had one channel, as MNIST's.
+    The Pillow kernels are those of the installed Pillow, unless `pillow` names the version that trained the model.
     """
     torchvision = require("torchvision", "from_torchvision")
     source = choice("source", source, ("pil", "tensor"))
-    draft = read_transform(transform, source, f"torchvision {torchvision.__version__}")
-    return draft.finish(runner(transform, source), exif=exif, pillow=pillow, approximate=approximate)
+    draft = read_transform(transform, source, f"torchvision {torchvision.__version__}", gray=bool(gray))
+    has_one_mean = any(np.size(getattr(step, "mean", ())) == 1 for step in _flatten(transform))
+    if gray is None and has_one_mean and draft.output.channels != "gray":
+        draft.caveats.append("Normalize has one mean, and images were taken to be RGB; say gray=True or gray=False")
+    real = source_of(transform, source, loader, gray=bool(gray))
+    return draft.finish(real, exif=exif, pillow=pillow, approximate=approximate)
 
 
-def runner(transform: Any, source: str) -> Callable[[np.ndarray], Any]:
+def source_of(transform: Any, source: str, loader: Loader | None, gray: bool = False) -> Source:
     import torch
+    from torchvision import datasets, io
 
-    if source == "pil":
-        return lambda pixels: transform(Image.fromarray(pixels))
-    return lambda pixels: transform(torch.from_numpy(pixels).permute(2, 0, 1).contiguous())
+    def on_pixels(pixels: np.ndarray) -> Any:
+        picture = Image.fromarray(pixels).convert("L" if gray else "RGB")
+        if source == "pil":
+            return transform(picture)
+        return transform(torch.from_numpy(np.atleast_3d(np.array(picture))).permute(2, 0, 1).contiguous())
+
+    def usual_loader(path: str) -> Any:
+        if source == "tensor":
+            return io.decode_image(io.read_file(path), mode=io.ImageReadMode.GRAY if gray else io.ImageReadMode.RGB)
+        picture = datasets.folder.pil_loader(path)
+        return picture.convert("L") if gray else picture
+
+    load = checked_loader(loader) or usual_loader
+    name = "your loader" if loader else "decode_image" if source == "tensor" else "ImageFolder's loader"
+    return Source(on_pixels, lambda path: transform(load(path)), name)
 
 
-def read_transform(transform: Any, source: str, origin: str) -> Draft:
-    reader = _Reader(Draft(origin), source)
+def checked_loader(loader: Loader | None) -> Loader | None:
+    if loader is not None and not callable(loader):
+        raise InputError(f"loader must be a function from a path to an image, not {loader!r:.60}")
+    return loader
+
+
+def read_transform(transform: Any, source: str, origin: str, gray: bool = False) -> Draft:
+    draft = Draft(origin, steps=[Grayscale(formula="pillow")] if gray else [])
+    reader = _Reader(draft, source, is_gray=gray)
     for step in _flatten(transform):
         reader.read(step)
     return reader.finished()
@@ -75,13 +107,13 @@ def _height_width(size: Any) -> tuple[int, int]:
 class _Reader:
     """Follows what the image is at each step, since that decides which arithmetic torchvision uses."""
 
-    def __init__(self, draft: Draft, source: str) -> None:
+    def __init__(self, draft: Draft, source: str, is_gray: bool) -> None:
         self.draft = draft
         self.holds = source  # "pil", "tensor" (uint8) or "float"
         self.formula = "standardize_bytes"
         self.dtype = "uint8"
         self.is_normalized = False
-        self.is_gray = False
+        self.is_gray = is_gray
         self.is_v2 = False
         self.name = ""
 
@@ -95,7 +127,11 @@ class _Reader:
             why = "no step of a spec does this; remove it, or apply it outside the pipeline"
             if self.name.startswith("Random") or "Augment" in self.name:
                 why = "it is random; import the evaluation transform instead"
-            elif hasattr(step, "transforms") or hasattr(step, "func"):
+            elif kind.__module__.startswith("albumentations"):
+                why = "it is albumentations' and not torchvision's; diagnose() can recover a function that calls it"
+            elif hasattr(step, "transforms") and not isinstance(step, enum.Enum):
+                why = "only torchvision's own Compose is looked into; pass its steps in one of those"
+            elif isinstance(step, (enum.Enum, functools.partial)):
                 why = "pass the transform itself, such as weights.transforms() with its parentheses"
             raise self.draft.refuse(self.name, why)
         handler(self, step)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,8 @@ __all__ = ["FORMATS", "Frame", "is_array", "to_frame"]
 
 def is_array(image: object) -> bool:
     """Arrays, CPU tensors and tuples of planes, as against files and PIL images."""
+    if isinstance(image, (str, bytes)):  # NumPy's own kinds of these have __array__
+        return False
     return isinstance(image, (np.ndarray, tuple, list)) or hasattr(image, "__array__")
 
 
@@ -27,8 +28,8 @@ def to_frame(
         return frame_from_array(image, policy, format, matrix, range)
     from . import decoding  # Pillow is loaded only when there is something to decode
 
-    if not (isinstance(image, (str, os.PathLike, bytes, bytearray, memoryview)) or decoding.is_pil(image)):
-        raise InputError(f"expected a path, bytes, a PIL image or a uint8 array, not {type(image).__name__}")
+    if not decoding.is_decodable(image):
+        raise InputError(f"expected a path, bytes, a file, a PIL image or a uint8 array, not {type(image).__name__}")
     if matrix or range or format not in (None, "rgb"):
         raise InputError(
             "format=, matrix= and range= describe arrays, but a file or PIL image knows its own; leave them out, "

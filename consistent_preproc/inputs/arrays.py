@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -11,9 +11,11 @@ from ..plan.color import YUV_MATRICES, YUV_RANGES, yuv_rule
 from ..spec import Decode
 from .frames import Frame, composite
 
+Format = Literal["rgb", "bgr", "rgba", "bgra", "gray", "nv12", "i420", "yuyv", "uyvy"]
+
 PACKED = {"rgb": 3, "bgr": 3, "rgba": 4, "bgra": 4, "gray": 1}
 YUV_FORMATS = ("nv12", "i420", "yuyv", "uyvy")
-FORMATS = (*PACKED, *YUV_FORMATS)
+FORMATS: tuple[Format, ...] = get_args(Format)
 
 
 def frame_from_array(
@@ -23,7 +25,7 @@ def frame_from_array(
     if format is None:
         format = _obvious_format(None if is_planes else as_bytes(image))
     elif not isinstance(format, str) or format not in PACKED:
-        format = choice("format", format, FORMATS)
+        format = known_format(format)
     if format in PACKED:
         if matrix or yuv_range:
             raise InputError(f"matrix= and range= apply to YUV formats, not to {format}")
@@ -36,6 +38,14 @@ def frame_from_array(
         choice("matrix", matrix or "bt601", YUV_MATRICES), choice("range", yuv_range or "limited", YUV_RANGES)
     )
     return Frame(format, planes, planes[0].shape[:2], rule)
+
+
+def known_format(format: object) -> Format:
+    # The nearest known name would be the wrong advice for these, which have V before U.
+    planes = {"nv21": "(y, vu[:, 1::2], vu[:, ::2])", "yv12": "(y, u, v)"}.get(str(format).lower())
+    if planes:
+        raise InputError(f"there is no format {format!r}; pass its planes as {planes} with format='i420'")
+    return choice("format", format, FORMATS)
 
 
 def as_bytes(image: Any) -> np.ndarray:

@@ -8,11 +8,12 @@ from typing import Iterable, NamedTuple
 
 from ..errors import InputError, first_line
 from ..files import PathLike, as_path
+from .readers import KNOWN_FORMATS, SIGNATURE_BYTES, reader_for
 
 _EXTENSIONS = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"),
-    *(".ppm", ".pgm", ".pbm", ".pnm"),
-    *(".heic", ".heif", ".avif", ".jp2", ".jxl"),  # can't be decoded, which is better said than passed over
+    *(".ppm", ".pgm", ".pbm", ".pnm", ".heic", ".heif", ".avif"),
+    *(".jp2", ".jxl"),  # can't be decoded, which is better said than passed over
 }
 _LITTER = ("__MACOSX", "@eaDir")
 
@@ -40,7 +41,7 @@ def find_images(sources: PathLike | Iterable[PathLike]) -> list[ImageFile]:
 def _images_below(folder: Path) -> list[ImageFile]:
     found = [ImageFile(path, path.relative_to(folder).as_posix()) for path in _walk(folder, set())]
     if not found:
-        raise InputError(f"{folder}: holds no images (JPEG, PNG, WebP, TIFF, BMP, GIF or PPM); check the path")
+        raise InputError(f"{folder}: holds no images ({KNOWN_FORMATS}); check the path")
     return sorted(found, key=lambda image: image.name)
 
 
@@ -62,12 +63,10 @@ def _walk(folder: Path, ancestors: set[Path]) -> Iterable[Path]:
 
 
 def _starts_like_an_image(path: Path) -> bool:
-    from .decoding import reader_for
-
     try:
         if not path.is_file() or path.suffix.lower() in (".txt", ".csv", ".md", ".npy", ".raw", ".bin"):
             return False
         with path.open("rb") as stream:
-            return reader_for(stream.read(16)) is not None
+            return reader_for(stream.read(SIGNATURE_BYTES)) is not None
     except OSError:
         return False

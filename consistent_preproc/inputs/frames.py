@@ -11,6 +11,7 @@ from ..errors import InputError
 from ..plan.color import YUV_BITS, YuvRule
 from ..plan.stages import Size
 
+_BAND = 16
 _RGB_ORDER = {"rgb": slice(0, 3), "rgba": slice(0, 3), "bgr": slice(2, None, -1), "bgra": slice(2, None, -1)}
 
 
@@ -64,22 +65,29 @@ class Frame(NamedTuple):
             return np.broadcast_to(first, (len(rows), len(columns), 3))
         if self.yuv is None:
             return first[..., _RGB_ORDER[self.format]]
-        y, x = np.arange(rows.start, rows.stop), np.arange(columns.start, columns.stop)
+        rgb = np.empty((len(rows), len(columns), 3), np.uint8)
+        for start in range(0, len(rows), _BAND):  # so that the 32-bit sums stay in the cache
+            _yuv_to_rgb(*self._samples(rows[start : start + _BAND], columns), self.yuv, rgb[start : start + _BAND])
+        return rgb
+
+    def _samples(self, rows: range, columns: range) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Y, U and V for each of these pixels."""
+        lines = self.planes[0][rows.start : rows.stop]
         if self.format in ("yuyv", "uyvy"):
-            luma = int(self.format == "uyvy")
-            chroma = self.planes[0][rows.start : rows.stop, :, 1 - luma]
-            return _yuv_to_rgb(first[..., luma], chroma[:, x // 2 * 2], chroma[:, x // 2 * 2 + 1], self.yuv)
-        u, v = self.planes[1].transpose(2, 0, 1) if self.format == "nv12" else self.planes[1:]
-        return _yuv_to_rgb(first, u[y // 2][:, x // 2], v[y // 2][:, x // 2], self.yuv)
+            place = int(self.format == "uyvy")
+            luma, u, v = lines[..., place], lines[:, 0::2, 1 - place], lines[:, 1::2, 1 - place]
+        else:
+            planes = self.planes[1].transpose(2, 0, 1) if self.format == "nv12" else self.planes[1:]
+            luma, (u, v) = lines, (plane[np.arange(rows.start, rows.stop) // 2] for plane in planes)
+        pairs = np.arange(columns.start, columns.stop) // 2
+        return luma[:, columns.start : columns.stop], u.take(pairs, axis=1), v.take(pairs, axis=1)
 
 
-def _yuv_to_rgb(y: np.ndarray, u: np.ndarray, v: np.ndarray, rule: YuvRule) -> np.ndarray:
+def _yuv_to_rgb(y: np.ndarray, u: np.ndarray, v: np.ndarray, rule: YuvRule, rgb: np.ndarray) -> None:
     luma = np.maximum(y.astype(np.int32) - rule.black, 0) * rule.luma + 2 ** (YUV_BITS - 1)
     u, v = u.astype(np.int32) - 128, v.astype(np.int32) - 128
-    rgb = np.empty((*y.shape, 3), np.uint8)
     for channel, chroma in enumerate((rule.red_v * v, rule.green_u * u + rule.green_v * v, rule.blue_u * u)):
         rgb[..., channel] = np.clip((luma + chroma) >> YUV_BITS, 0, 255)
-    return rgb
 
 
 def composite(pixels: np.ndarray, background: Sequence[int]) -> np.ndarray:

@@ -16,6 +16,14 @@ SPEC_KEY = "consistent_preproc.spec"
 PIXELS_KEY = "consistent_preproc.input_format"  # present when the file does the preprocessing itself
 
 _DTYPES = {1: "float32", 2: "uint8", 3: "int8", 6: "int32", 7: "int64", 9: "bool", 10: "float16", 11: "float64"}
+_OTHER_FORMATS = (
+    (4, b"TFL3", "a TFLite file"),
+    (4, b"ORTM", "in onnxruntime's own .ort format"),
+    (0, b"ftrt", "a TensorRT engine"),
+    (0, b"PK\x03\x04", "a zip archive, such as a torch checkpoint"),
+    (0, b"version https://", "a Git LFS pointer"),
+)
+_OTHER_ENGINES = "give the ONNX file, or run it yourself between check-parity --write-inputs and --outputs"
 # For each message of onnx.proto, the fields through which a tensor or a node can be reached.
 _CHILDREN = {
     "model": {7: "graph", 20: "training", 25: "function"},
@@ -88,6 +96,9 @@ def read_model_info(model: PathLike | bytes) -> ModelInfo:
 
 def _parse(content: Any, name: str) -> ModelInfo:
     info = ModelInfo(name)
+    for start, signature, what in _OTHER_FORMATS:
+        if content[start : start + len(signature)] == signature:
+            raise InputError(f"{name}: is {what}, not an ONNX model; {_OTHER_ENGINES}")
     try:
         model = _Message(content, 0, len(content))
         (graph,) = model.messages(7)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from ..spec import CenterCrop, Crop, Exact, Fit, Grayscale, PadToSize, Resize, ShortSide, Spec, Step
+from typing import Sequence
+
+from ..spec import CenterCrop, Cover, Crop, Exact, Fit, Grayscale, PadToSize, Resize, ShortSide, Spec, Step
 from .sizes import resized
 from .stages import Size
 from .windows import window
@@ -24,6 +26,16 @@ def fixed_size(spec: Spec) -> Size | None:
             size = step.size
         previous = step
     return size
+
+
+def natural_size(steps: Sequence[Step]) -> Size:
+    """The source size that the steps have least to do with."""
+    for step in steps:
+        if isinstance(step, Resize):
+            return step.to.size if isinstance(step.to, (Exact, Fit, Cover)) else (step.to.length,) * 2
+        if isinstance(step, (CenterCrop, Crop, PadToSize)):
+            return step.size
+    return 96, 96
 
 
 def fits_inside(inner: Size, outer: Size) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, Dict, List, Literal, Mapping, Optional, Sequence, Tuple,
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from typing_extensions import Annotated
 
-from ..errors import SpecError, suggest
+from ..errors import SpecError, UnknownNameError, suggest
 
 Self = TypeVar("Self", bound="Model")
 
@@ -81,19 +81,19 @@ def _explain(model: Type[Model], fields: Dict[str, Any], failure: ValidationErro
     context, given = error.get("ctx", {}), error["input"]
     cause = context.get("error")
     if isinstance(cause, SpecError):
-        return SpecError(cause.problem, field + cause.field)
+        return type(cause)(cause.problem, field + cause.field)
     if cause is not None:
         return SpecError(str(cause), field)
     kind = error["type"]
     if kind == "extra_forbidden":
-        return SpecError(f"unknown key; {suggest(field[-1], model.model_fields)}", field)
+        return UnknownNameError(f"unknown key; {suggest(field[-1], model.model_fields)}", field)
     if kind == "missing":
         return SpecError("this key is required; add it", field)
     if kind == "literal_error" and "'" in context["expected"]:
-        return SpecError(f"unknown value {given!r:.60}; {suggest(given, _quoted(context['expected']))}", field)
+        return UnknownNameError(f"unknown value {given!r:.60}; {suggest(given, _quoted(context['expected']))}", field)
     if kind == "union_tag_invalid":
         problem = f"unknown value {context['tag']!r:.60}; {suggest(context['tag'], _quoted(context['expected_tags']))}"
-        return SpecError(problem, (*field, *_quoted(context["discriminator"])))
+        return UnknownNameError(problem, (*field, *_quoted(context["discriminator"])))
     if kind == "union_tag_not_found":
         return SpecError("this key is required; add it", (*field, *_quoted(context["discriminator"])))
     wanted = {"tuple_type": "a list", "model_type": "an object", "model_attributes_type": "an object"}.get(kind)

@@ -6,7 +6,7 @@ from typing import Any, Optional, Tuple
 from pydantic import BeforeValidator, WithJsonSchema
 from typing_extensions import Annotated
 
-from ..errors import InputError, choice
+from ..errors import InputError, UnknownNameError, choice
 
 PILLOW_FILTERS = ("box", "bilinear", "hamming", "bicubic", "lanczos")
 PILLOW_REVISIONS = ("", "@12.2", "@13")
@@ -31,7 +31,10 @@ KERNELS = (
 
 
 def _known(name: Any) -> str:
-    return choice("kernel", name, KERNELS)
+    try:
+        return choice("kernel", name, KERNELS)
+    except InputError as error:
+        raise UnknownNameError(str(error)) from None
 
 
 Kernel = Annotated[str, BeforeValidator(_known), WithJsonSchema({"enum": list(KERNELS)})]

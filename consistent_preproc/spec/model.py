@@ -13,7 +13,7 @@ from .kernels import for_pillow_version
 from .sections import Decode, Normalize, Output
 from .steps import Grayscale, Padding, Resize, Step
 
-FORMAT = 1
+NEWEST_FORMAT = 2
 _CHANGE_NO_BYTE = ("format", "note", "allow_unusual_scale")
 _FLOAT_MAX = {"float16": 65504.0, "float32": 3.4e38}
 
@@ -21,7 +21,7 @@ _FLOAT_MAX = {"float16": 65504.0, "float32": 3.4e38}
 class Spec(Model):
     """Every choice and rounding rule of one model's preprocessing."""
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1
     decode: Decode = Decode()
     steps: Tuple[Step, ...] = ()
     normalize: Normalize = Normalize(formula="none")
@@ -63,6 +63,12 @@ class Spec(Model):
         if isinstance(fields, dict) and isinstance(fields.get("steps"), (list, tuple)):
             limits.check("steps", len(fields["steps"]), "the number of steps")
         return fields
+
+    @model_validator(mode="after")
+    def _oldest_format_that_holds_it(self) -> "Spec":
+        """So that devices with an older release go on reading every spec that uses nothing new."""
+        self.__dict__["format"] = 2 if self.decode.exif == "apply_with_xmp" else 1
+        return self
 
     @model_validator(mode="after")
     def _parts_agree(self) -> "Spec":

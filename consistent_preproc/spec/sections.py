@@ -9,7 +9,7 @@ from typing_extensions import Annotated
 from ..errors import SpecError
 from .base import Color, Part, Real, one_or_many
 
-Exif = Literal["ignore", "apply"]
+Exif = Literal["ignore", "apply", "apply_with_xmp"]
 Formula = Literal[
     "none",
     "divide_then_standardize",

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from .. import jsontext
-from ..errors import LimitError, SpecError
+from ..errors import UPGRADE, LimitError, SpecError, UnknownNameError
 from ..files import PathLike, decode_text, read_bytes
 from .base import TAG_KEYS
-from .model import FORMAT, Spec
+from .model import NEWEST_FORMAT, Spec
 
 
 def read_spec(path: PathLike) -> Spec:
@@ -27,7 +27,9 @@ def parse_spec(text: str, source: PathLike) -> Spec:
             if key not in data:
                 raise SpecError("this key is required; add it", [key])
     except SpecError as error:
-        raise SpecError(error.problem, error.field, str(source)) from None
+        may_be_newer = isinstance(error, UnknownNameError) and UPGRADE not in error.problem
+        advice = f" (if a newer release wrote it, {UPGRADE})" if may_be_newer else ""
+        raise type(error)(error.problem + advice, error.field, str(source)) from None
     except LimitError as error:
         raise LimitError(f"{source}: {error}") from None
     return spec
@@ -47,13 +49,15 @@ def json_schema() -> dict[str, Any]:
 
 
 def _check_format(data: dict[str, Any]) -> None:
-    number = data.get("format", FORMAT)
-    if isinstance(number, bool) or number not in (FORMAT, str(FORMAT)):
-        is_newer = isinstance(number, (int, float)) and number > FORMAT
-        mend = "upgrade consistent-preproc" if is_newer else f"write {FORMAT}"
-        raise SpecError(f"this release reads format {FORMAT}, not {number!r:.40}; {mend}", ["format"])
-    if "format" in data:
-        data["format"] = FORMAT
+    number = data.get("format", 1)
+    for known in range(1, NEWEST_FORMAT + 1):
+        if number in (known, str(known)) and not isinstance(number, bool):
+            data.update({"format": known} if "format" in data else {})
+            return
+    problem = f"this release reads formats up to {NEWEST_FORMAT}, not {number!r:.40}"
+    if isinstance(number, (int, float)) and number > NEWEST_FORMAT:
+        raise UnknownNameError(f"{problem}; {UPGRADE}", ["format"])
+    raise SpecError(f"{problem}; write 1", ["format"])
 
 
 def _lower_case(value: Any) -> Any:

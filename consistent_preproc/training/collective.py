@@ -13,6 +13,7 @@ import torch
 from .. import ranks
 from ..errors import Caveat, InputError, MismatchError, first_line
 from ..pipeline import Pipeline, as_pipeline
+from ..results import Result
 from ..spec.wording import describe
 from ..torch_modules import unwrapped
 from .hashing import digest, plain_id, plain_ids, sort_key
@@ -22,7 +23,7 @@ _NAMES_SHOWN = 8
 
 
 @dataclass(frozen=True)
-class RankReport:
+class RankReport(Result):
     """The same on every rank. `parameters` and `buffers` name all that differ."""
 
     world_size: int
@@ -33,9 +34,6 @@ class RankReport:
     @property
     def ok(self) -> bool:
         return not self.differences
-
-    def __bool__(self) -> bool:
-        return self.ok
 
     def __str__(self) -> str:
         return "; ".join(self.differences) or f"{self.world_size} ranks agree"
@@ -109,7 +107,7 @@ def sync_buffers(model: Any, *, group: Any = None) -> None:
 
 
 @dataclass(frozen=True)
-class Gathered:
+class Gathered(Result):
     """`results` has each id once, in the order of the ids, so that a sum over it is the same for any ranks."""
 
     results: dict[Any, Any]
@@ -120,9 +118,6 @@ class Gathered:
     @property
     def ok(self) -> bool:
         return not (self.overlaps or self.gaps or self.unknown)
-
-    def __bool__(self) -> bool:
-        return self.ok
 
 
 def gather_results(

@@ -13,6 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
 from ..errors import InputError, first_line
+from ..results import Result
 from ..torch_modules import named_tensors, private_copy, unwrapped
 from .hashing import digest, weights_digest, whole_number
 from .seeding import get_rng_state, set_rng_state
@@ -28,7 +29,7 @@ class Flagged(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Nondeterminism:
+class Nondeterminism(Result):
     """`module` is the first whose output or gradient changed between repeats, or None. `phase` says which.
 
     With `has_hidden_state`, it changed only because it keeps a generator or counter outside its state_dict,

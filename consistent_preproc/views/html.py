@@ -17,7 +17,7 @@ from ..checks.report import Difference, Finding, Report, worst_exit_status
 from ..errors import Error
 from . import words
 
-_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _LISTED = 30
 
 
@@ -43,7 +43,7 @@ def page(result: Report | Sequence[Report] | Diagnosis | Audit | Error) -> bytes
         parts = [part for one in ordered for part in (_tag("h2", f"{one.bundle}: {words.verdict(one)}"), *_report(one))]
     head = (
         '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
-        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">{_tag("title", verdict)}'
+        f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">{_tag("title", verdict)}'
         f"<style>{Path(__file__).with_name('report.css').read_text('ascii')}</style>"
     )
     body = "\n".join([_tag("h1", verdict, kind="" if status is None else f"status-{status}"), *parts])
@@ -68,7 +68,8 @@ def _report(report: Report) -> Iterator[_Markup]:
     yield _tag("p", _tag("small", f"{report.bundle}: spec {report.fingerprint[:12]}, on {report.backend}"))
     yield from _causes(report.differences)
     yield _table([check.name, f"{words.STATUS_WORDS[check.status]}: {check.summary}"] for check in report.checks)
-    yield from (_tag("p", _tag("small", note)) for note in (*report.notes, words.environment_line(report)))
+    scope = [words.scope_line(report.rivals)] if report.rivals else []
+    yield from (_tag("p", _tag("small", note)) for note in (*report.notes, *scope, words.environment_line(report)))
     for check in report.checks:
         yield from _findings(f"Worst cases of the {check.name} check", words.own_findings(check))
 
@@ -94,10 +95,10 @@ def _audit(audit: Audit) -> Iterator[_Markup]:
 
 def _causes(differences: Sequence[Difference]) -> Iterator[_Markup]:
     for difference in differences:
-        stage = _tag("b", f"{difference.stage}{'' if difference.certain else ', probably'}: ")
+        stage = _tag("b", f"{difference.stage}: ")
         yield _tag(
             "div",
-            _tag("p", stage, difference.message),
+            _tag("p", stage, difference.hedge, difference.message),
             _tag("p", _tag("small", "mend: "), difference.mend),
             kind="cause",
         )

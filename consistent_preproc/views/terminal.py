@@ -25,6 +25,7 @@ from .words import (
     environment_line,
     own_findings,
     recovery,
+    scope_line,
     verdict,
     verdict_of_many,
 )
@@ -75,6 +76,8 @@ def _report_lines(report: Report) -> Iterator[Line]:
             yield [(f"{'':19}and {len(findings) - _FINDINGS_SHOWN} more", "dim")]
     yield from _difference_lines(report.differences)
     yield from ([f"  {note}"] for note in report.notes)
+    if report.ok and report.rivals:
+        yield [(f"  {scope_line(report.rivals)}", "dim")]
     if report.environment_changes or not report.ok:
         yield [(f"  {environment_line(report)}", "dim" if report.ok else "")]
     yield [(verdict(report), _BY_EXIT_STATUS[report.exit_status])]
@@ -82,8 +85,7 @@ def _report_lines(report: Report) -> Iterator[Line]:
 
 def _difference_lines(differences: Sequence[Difference]) -> Iterator[Line]:
     for difference in differences:
-        hedge = "" if difference.certain else "probably: "
-        yield (f"  {difference.stage}: ", "bold"), (hedge, "yellow"), difference.message
+        yield (f"  {difference.stage}: ", "bold"), (difference.hedge, "yellow"), difference.message
         yield ("    mend: ", "dim"), difference.mend
 
 

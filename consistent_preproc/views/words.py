@@ -7,15 +7,46 @@ from typing import Sequence
 from ..checks.auditing.result import Audit, Share
 from ..checks.diagnosis import Diagnosis
 from ..checks.report import Check, Finding, Report
-from ..spec.wording import describe
+from ..inputs.kinds import in_words
+from ..results import FileKinds, Rivals
+from ..spec.wording import by, describe
 
 STATUS_WORDS = {"passed": "pass", "failed": "FAIL", "unavailable": "NOT RUN", "skipped": "skipped"}
 
 
 def verdict(report: Report) -> str:
-    if report.exit_status == 1:
-        return "MISMATCH" + (f": the first stage that differs is {report.stage}" if report.stage else "")
-    return "PASSED" if report.ok else "INCOMPLETE: a check that was asked for could not run"
+    if report.exit_status == 4:
+        return "INCOMPLETE: a check that was asked for could not run"
+    if report.ok:
+        return "PASSED" + reservations(report.file_kinds)
+    worst, count = next(iter(report.differences), None), len(report.differences)
+    if worst and count > 1:
+        return f"MISMATCH: of {count} causes, the most damaging is in {worst.stage}: {worst.hedge}{worst.message}"
+    if worst and not worst.certain:
+        return "MISMATCH: the cause is " + ("unknown" if worst.stage == "unknown" else f"probably in {worst.stage}")
+    return "MISMATCH" + (f": the first stage that differs is {report.stage}" if report.stage else "")
+
+
+def reservations(kinds: FileKinds | None) -> str:
+    """What a good verdict does not cover, for its own line."""
+    if kinds is None:
+        return ""
+    fates = (kinds.differing, "differ"), (kinds.left_out, "were left out"), (kinds.not_tried, "were not tried")
+    said = "; ".join(f"{in_words(these)} {fate}" for these, fate in fates if these)
+    return f", but {said}" if said else ""
+
+
+def scope_line(rivals: Rivals) -> str:
+    line = (
+        f"The cases, up to {by(rivals.largest_size)}, tell the spec from {rivals.told} wrong ports of it: "
+        "other rounding, kernels, shortcuts and orders of steps."
+    )
+    if rivals.untold:
+        searched = f"{rivals.sizes_searched:,} sizes"
+        line += f" They can't tell {len(rivals.untold)} more, which gave the same bytes in a search of {searched}."
+    if rivals.need_odd_sizes:
+        line += f" Another {len(rivals.need_odd_sizes)} showed only at odd sizes, which YUV frames don't have."
+    return line
 
 
 def verdict_of_many(reports: Sequence[Report]) -> str:
@@ -36,8 +67,12 @@ def diagnosis_verdict(diagnosis: Diagnosis) -> str:
     if diagnosis.exit_status == 4:
         return "INCOMPLETE: the candidate gave no tensor for some images"
     if diagnosis.ok:
-        return "IDENTICAL to the expected pipeline" if diagnosis.expected else "RECOVERED exactly"
-    stages = ", ".join(found.stage + ("" if found.certain else " (probably)") for found in diagnosis.differences)
+        good = "IDENTICAL to the expected pipeline" if diagnosis.expected else "RECOVERED exactly"
+        return good + reservations(diagnosis.file_kinds)
+    stages = ", ".join(
+        "an unknown stage" if found.stage == "unknown" else found.stage + ("" if found.certain else " (probably)")
+        for found in diagnosis.differences
+    )
     if not diagnosis.expected:
         return "NO SPEC EQUALS IT" + (f": the cause is in {stages}" if stages else "")
     return "DIFFERS" + (f" in {stages}" if stages else "")

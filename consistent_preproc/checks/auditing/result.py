@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass, field
 
 from ...difference import Distance
+from ...results import Result
 from ..report import Finding
 
 _Z = 1.959963984540054
@@ -56,7 +57,7 @@ class Outcome:
 
 
 @dataclass
-class Audit:
+class Audit(Result):
     """Without a candidate it only measures, and so is `ok`. With one, every tensor must be the spec's."""
 
     fingerprint: str

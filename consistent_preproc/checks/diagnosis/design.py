@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from typing import Iterable, Iterator
 
 import numpy as np
 
+from ...bundle.choosing import telling_sizes
+from ...bundle.kind_probes import size_for_kinds
+from ...bundle.manifest import SEED
 from ...plan import Size
-from ...probes import Probe, blocks, noise, tiled_noise
+from ...plan.extent import natural_size
+from ...plan.rivals import Steps
+from ...probes import FLAT_SEED, Probe, blocks, noise, pattern, tiled_noise
+from ...spec import Spec
 
 # As multiples of the tensor's side: both orientations, shrunk and enlarged, and with no ratio in common.
 _MARKER_SHAPES = (
@@ -17,7 +24,12 @@ _MARKER_SHAPES = (
 _TEXTURE_SHAPES = ((1.46, 1.95), (2.9, 1.25), (0.29, 0.37), (2, 2), (1, 1.33))
 _CAMERA_SIZES = ((427, 640), (640, 427), (375, 500), (480, 640), (720, 1280))
 _PHOTO_SIZE = 1944, 2592  # large enough for draft, reducing_gap or a first thumbnail to set in
-_SMALLEST_SIDE = 48
+_SMALLEST_SIDE, _USUAL_SIDE, LARGEST_SIDE = 48, 224, 900
+
+
+def side_of(expected: Spec | None) -> int:
+    """About how many pixels across the tensors are, where the candidate can't be asked."""
+    return min(round(math.sqrt(math.prod(natural_size(expected.steps)))), LARGEST_SIDE) if expected else _USUAL_SIDE
 
 
 def markers(size: Size, seed: str) -> np.ndarray:
@@ -50,6 +62,7 @@ def to_infer_from(side: int) -> Iterator[Probe]:
     y, x, channel = np.ogrid[: size[0], : size[1], :3]
     ramp = abs((x * 600 // size[1] + y * 100 // size[0] + 50 * channel) % 510 - 255).astype(np.uint8)
     yield Probe("texture-ramp", ramp)
+    yield Probe("texture-flat", pattern(size, 3, FLAT_SEED))
     yield Probe("texture-impulses", 255 * (tiled_noise(size, "impulses", (61, 67)) < 8).astype(np.uint8))
     yield from textures([_scaled(side, shape) for shape in _TEXTURE_SHAPES])
 
@@ -64,14 +77,19 @@ def flat_colors(colors: np.ndarray) -> Iterator[Probe]:
         yield Probe(f"texture-flat-{bytes(color).hex()}", np.full((_SMALLEST_SIDE, _SMALLEST_SIDE, 3), color))
 
 
-def decoding_probes(side: int) -> Iterator[Probe]:
-    pixels = markers(_scaled(side, (1.05, 1.35)), "decoding")
-    yield Probe("jpeg-420", pixels, "4:2:0")
-    yield Probe("jpeg-exif-rotated", pixels, "4:4:4", orientation=6)
+def against_rivals(steps: Steps) -> Iterator[Probe]:
+    """The sizes that a bundle would have."""
+    for height, width in telling_sizes(steps).sizes:
+        yield Probe(f"size-{height}x{width}", pattern((height, width), 3, SEED))
+
+
+def jpeg_probes(side: int) -> Iterator[Probe]:
+    yield Probe("jpeg-420", markers(_scaled(side, (1.05, 1.35)), "decoding"), "4:2:0")
     yield Probe("jpeg-photo", tiled_noise(_PHOTO_SIZE, "photo", (61, 67)), "4:2:0")
-    yield Probe("palette-file", pixels, has_palette=True)
-    yield Probe("alpha-clear", np.dstack([pixels, np.zeros(pixels.shape[:2], np.uint8)]))
-    yield Probe("deep-gray", pixels[..., 0].astype(np.uint16) * 257)
+
+
+def size_of_kinds(expected: Spec | None, side: int) -> Size | None:
+    return size_for_kinds(expected) if expected else _scaled(side, (1.05, 1.35))
 
 
 def to_check_on(side: int, attempt: int = 0) -> Iterator[Probe]:

@@ -6,12 +6,13 @@ from typing import Any, Iterator, Sequence
 
 import numpy as np
 
+from ...plan.rivals.variations import without_gray
 from ...plan.tables import lookup_table
 from ...spec import Decode, Exact, Grayscale, Normalize, Output, Resize, Spec, Step
 from ...spec.kernels import split_kernel
 from ...spec.wording import describe_normalize, describe_rule, describe_step, numbers
 from ..report import Difference
-from .proposals import with_kernels_of, without_gray
+from .proposals import with_kernels_of
 
 _ROUNDING = {"floor": "down", "ceil": "up", "round_half_even": "half to even", "round_half_up": "half up"}
 _CODE = {"floor": "int({})", "ceil": "math.ceil({})", "round_half_even": "round({})", "round_half_up": "int({} + 0.5)"}
@@ -21,10 +22,9 @@ _PILLOWS = {"": "before 12.2", "12.2": "12.2", "13": "13"}
 
 
 def differences(found: Spec, expected: Spec) -> list[Difference]:
-    """At most one for each stage, in the order in which the stages run."""
+    """At most one for each stage after decoding, in the order in which the stages run."""
     swapped = {found.output.channels, expected.output.channels} == {"rgb", "bgr"}
     stages: Any = {
-        "decode": _decode(found.decode, expected.decode),
         "color": _color(found, expected),
         "resize": _resize(found.steps, expected.steps),
         "geometry": _geometry(found.steps, expected.steps, swapped),
@@ -39,18 +39,20 @@ def differences(found: Spec, expected: Spec) -> list[Difference]:
     ]
 
 
-def _decode(found: Decode, expected: Decode) -> Iterator[tuple[str, str]]:
-    if (found.exif, expected.exif) == ("ignore", "apply"):
-        yield "it ignores the EXIF orientation, which the spec applies", "Use ImageOps.exif_transpose, or cv2.imread."
-    elif found.exif != expected.exif:
+def decode_difference(found: Decode, expected: Decode) -> Iterator[Difference]:
+    """On the usual kinds of file."""
+    if found.exif == "ignore" != expected.exif:
+        message = "it ignores the EXIF orientation, which the spec applies"
+        yield Difference("decode", message, "Use ImageOps.exif_transpose, or cv2.imread.")
+    elif expected.exif == "ignore" != found.exif:
         mend = "Read files with cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION, or without exif_transpose."
-        yield "it applies the EXIF orientation, which the spec ignores", mend
+        yield Difference("decode", "it applies the EXIF orientation, which the spec ignores", mend)
     does, should = (
         "drops alpha" if policy.alpha == "drop" else f"composites alpha on {numbers(policy.background)}"
         for policy in (found, expected)
     )
     if does != should:
-        yield f"it {does}, where the spec {should}", "Treat transparent files as the spec does."
+        yield Difference("decode", f"it {does}, where the spec {should}", "Treat transparent files as the spec does.")
 
 
 def _color(found: Spec, expected: Spec) -> Iterator[tuple[str, str]]:

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from ...bundle.choosing import Box
+from ...errors import InputError, LimitError, without_caveats
 from ...inputs import Frame, to_frame
+from ...inputs.kinds import Kind
+from ...pipeline import Pipeline
 from ...spec import Decode
 
 
@@ -17,15 +21,14 @@ class Role(enum.Enum):
     MARKERS = "markers"  # never repeats and has no plain row, so it shows where it was put
     LEVELS = "levels"  # large areas of 0 and 255
     TEXTURE = "texture"  # any other pixels that every decoder reads alike
+    SIZE = "size"  # tells the spec from a rival; looked at only once the others are explained
     JPEG = "jpeg"
-    PALETTE = "palette"
-    ALPHA = "alpha"
-    DEEP = "deep"  # 16-bit gray
+    KIND = "kind"  # a kind of file on which decoders disagree
     CHECK = "check"  # held out of the inference
 
 
 LOSSLESS = (Role.MARKERS, Role.LEVELS, Role.TEXTURE)
-UNUSUAL = (Role.PALETTE, Role.ALPHA, Role.DEEP)  # files that working code need not be able to read
+UPRIGHT_JPEG = "kind-exif-1"  # as large as the probes of other kinds, and so their control
 
 
 @dataclass(eq=False)
@@ -34,6 +37,32 @@ class Observation:
     role: Role
     source: Frame | bytes  # a file's content, where its decoding is in question
     tensor: np.ndarray
+    kind: Kind | None = None
+    box: Box | None = None  # that the candidate was given, and that `source` shows
+    _decoded: dict[Decode, Frame] = field(default_factory=dict, repr=False)
 
     def frame(self, policy: Decode) -> Frame:
-        return to_frame(self.source, policy) if isinstance(self.source, bytes) else self.source
+        if not isinstance(self.source, bytes):
+            return self.source
+        if self.kind is None:  # every policy reads it alike, and it may be a large photo
+            policy = Decode()
+        if policy not in self._decoded:
+            with without_caveats():
+                self._decoded[policy] = to_frame(self.source, policy)
+        return self._decoded[policy]
+
+    def is_given_by(self, tensor: np.ndarray | None) -> bool:
+        theirs = self.tensor
+        same_form = tensor is not None and (tensor.shape, tensor.dtype) == (theirs.shape, theirs.dtype)
+        return tensor is not None and same_form and tensor.tobytes() == theirs.tobytes()
+
+
+def tensor_if_possible(pipeline: Pipeline, frame: Frame) -> np.ndarray | None:
+    try:
+        return pipeline.run_frame(frame)
+    except (InputError, LimitError):
+        return None
+
+
+def all_given_by(pipeline: Pipeline, seen: list[Observation]) -> bool:
+    return all(each.is_given_by(tensor_if_possible(pipeline, each.frame(pipeline.spec.decode))) for each in seen)

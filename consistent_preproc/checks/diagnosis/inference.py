@@ -12,23 +12,23 @@ from ...backends.cspec import YUV_NAMES
 from ...errors import SpecError
 from ...plan import Size
 from ...plan.color import YuvRule
+from ...plan.rivals import Rival, Steps, separate
+from ...plan.rivals.variations import other_geometries, other_kernels, without_gray
 from ...plan.tables import lookup_table
 from ...probes import plan_if_possible
 from ...spec import Decode, Grayscale, Normalize, Output, Resize, Spec
 from ...spec.kernels import for_pillow_version
 from ...spec.steps import Padding
 from ..candidates import CandidateError
-from ..report import Difference
+from ..report import Difference, Stage
 from . import proposals
 from .evidence import LOSSLESS, Observation, Role
 from .placement import Placement, channel_sources, measure
-from .proposals import Steps
 from .reading import Content, Turn, View, infer_output, infer_scale, padding_value, thinned, view_of
-from .rivals import telling_sizes
 from .scoring import Scorer, content_of, pixel_spec
 from .search import CLOSE, Found, placed, search, toward
 from .statistics import closest_normalize, exact_normalize
-from .symptoms import USE_OURS, is_float16, pixel_symptoms, table_symptom
+from .symptoms import is_float16, pixel_symptoms, table_symptom
 
 _TRUSTED_MATCH = 0.8
 _TURNS: dict[str, Turn] = {
@@ -39,6 +39,10 @@ _TURNS: dict[str, Turn] = {
     "turned clockwise": np.rot90,
     "turned anticlockwise": lambda image: np.rot90(image, -1),
 }
+
+
+def _is_gray(image: np.ndarray) -> bool:
+    return bool((image == image[..., :1]).all())
 
 
 class Inference:
@@ -62,7 +66,10 @@ class Inference:
 
         scale = infer_scale(views)
         levels = [scale.whole_levels(thinned(view.content.of(view.values))) for view in views]
-        is_gray = all((image == image[..., :1]).all() for image in levels)
+        self._sees_color = not all(_is_gray(thinned(view.frame.rgb())) for view in views)
+        expects_gray = expected is not None and without_gray(expected.steps) != expected.steps
+        shows_gray = self._sees_color or expects_gray or self.output.channels == "gray"
+        is_gray = shows_gray and all(map(_is_gray, levels))
         self._gray: Steps = (Grayscale(formula="pillow"),) if is_gray else ()
         order = self._infer_channels()
         self.scorer = Scorer(views, scale, order)
@@ -86,7 +93,7 @@ class Inference:
         self.scorer.views = [*self.scorer.views, *views]
         if self.scorer.score(self.found.steps, 0):
             # Most often one rounding rule was a rival's, and trying those first is much cheaper than the kernels.
-            if nearby := self.scorer.best(proposals.other_geometries(self.found.steps), bound=1e-9):
+            if nearby := self.scorer.best(other_geometries(self.found.steps), bound=1e-9):
                 self.found = Found(*nearby)
             measured = (measure(view) for view in views if view.role is Role.MARKERS)
             self._placements = [*self._placements, *filter(None, measured)]
@@ -102,8 +109,16 @@ class Inference:
     def sizes_in_doubt(self) -> list[Size]:
         """Sizes at which steps that fit the evidence just as well would give other pixels."""
         steps = self.found.steps
-        rivals = [*proposals.other_geometries(steps), *proposals.other_kernels(steps), self._preferred()]
-        return telling_sizes(steps, (rival for rival in rivals if not self.scorer.score(rival, 0)))
+        others = dict.fromkeys([*other_geometries(steps), *other_kernels(steps), self._preferred()])
+        fitting = (Rival("resize", "", other) for other in others if other != steps and not self.scorer.score(other, 0))
+        return separate(steps, fitting).sizes
+
+    def has_evidence_for(self, stage: Stage) -> bool:
+        """Whether a stage that was found to differ is more than a guess, though the pixels are not reproduced."""
+        if stage == "geometry":
+            preferred = proposals.with_kernels_of(self._preferred(), self.found.steps)
+            return self.scorer.score(preferred, model=self.found.model) > 2 * self.found.score
+        return stage in ("color", "layout")  # these are measured directly
 
     def unseen_colors(self) -> np.ndarray:
         """RGB colours that between them have every level that no tensor has shown yet."""
@@ -149,23 +164,23 @@ class Inference:
         """Sets the output's channel order. Returns where in the tensor red, green and blue are."""
         if self.output.channels == "gray":
             return 0, 0, 0
-        if self._gray or not self._placements or self._placements[0].match < _TRUSTED_MATCH:
-            is_bgr = self.expected is not None and self.expected.output.channels == "bgr"
-            sources: Sequence[int] = (2, 1, 0) if is_bgr else (0, 1, 2)
-        else:
+        is_bgr = self.expected is not None and self.expected.output.channels == "bgr"
+        sources: Sequence[int] = (2, 1, 0) if is_bgr else (0, 1, 2)
+        if self._sees_color and not self._gray and self._placements and self._placements[0].match >= _TRUSTED_MATCH:
             sources = channel_sources(self._placements)
-        self.output = self.output.replace(channels="bgr" if sources[0] > sources[2] else "rgb")
+        is_bgr = {(0, 1, 2): False, (2, 1, 0): True}.get((sources[0], sources[1], sources[2]), is_bgr)
+        self.output = self.output.replace(channels="bgr" if is_bgr else "rgb")
         if sorted(sources) != [0, 1, 2]:
             return self.output.source_channels
         if tuple(sources) != self.output.source_channels:
             message = f"its channels are in the order {''.join('RGB'[source] for source in sources)}"
-            self.symptoms.append(Difference("color", message, USE_OURS))
+            self.symptoms.append(Difference("color", message, f"Put them in the order {self.output.channels.upper()}."))
         return np.argsort(sources).tolist()  # type: ignore[no-any-return]
 
     def _filled(self, steps: Steps) -> Steps:
-        if self._gray and proposals.without_gray(steps) == steps:
+        if self._gray and without_gray(steps) == steps:
             steps = (*self._gray, *steps)
-        steps = steps if self._gray else proposals.without_gray(steps)
+        steps = steps if self._gray else without_gray(steps)
         if self._fill is not None:
             return proposals.with_fill(steps, self._fill.tolist())
         pads_after = any(getattr(step, "tensor_fill", None) is not None for step in steps)
@@ -196,7 +211,7 @@ class Inference:
         if self.expected is None:
             # Where no size tells Pillow's revisions apart, the candidate most likely uses the installed one.
             kernels = [step.kernel for step in found.steps if isinstance(step, Resize)]
-            installed = proposals.other_kernels(found.steps, [for_pillow_version(k, PIL.__version__) for k in kernels])
+            installed = other_kernels(found.steps, [for_pillow_version(k, PIL.__version__) for k in kernels])
             found = found._replace(steps=next((s for s in installed if not self.scorer.score(s, 0)), found.steps))
         self.found = found
 

@@ -6,15 +6,17 @@ from dataclasses import dataclass, field
 
 from ...difference import Distance
 from ...pipeline import Pipeline
+from ...results import FileKinds, Result
 from ..report import Difference, Finding, Stage, first_stage
 
 
 @dataclass
-class Diagnosis:
+class Diagnosis(Result):
     """`pipeline` is what the candidate does if `exact`, and otherwise only the closest that a spec can come.
 
     `exact` means that it matched byte for byte on every image, `held_out` of which had no part in inferring it.
-    `residual` is how far it is from the candidate over all of them.
+    `residual` is how far it is from the candidate over all of them. Both speak of plain 8-bit RGB images, and
+    `file_kinds` of the others. `differences` has the most damaging first.
     """
 
     candidate: str
@@ -27,6 +29,7 @@ class Diagnosis:
     findings: list[Finding] = field(default_factory=list)  # against `expected`, or else against `pipeline`
     missed: list[Finding] = field(default_factory=list)  # images for which there is no tensor
     notes: list[str] = field(default_factory=list)
+    file_kinds: FileKinds | None = None
 
     @property
     def exit_status(self) -> int:

@@ -12,12 +12,12 @@ from ...backends.reference import to_gray
 from ...geometry import Geometry
 from ...pipeline import Pipeline
 from ...plan import Border, Gray, Plan, Resample
+from ...plan.rivals import Steps
 from ...probes import plan_if_possible
 from ...spec import Output, Spec
 from .evidence import Role
 from .floating import FloatResize
 from .placement import Placement
-from .proposals import Steps
 from .reading import Content, Scale, View, spread, thinned
 
 _PIXELS = Output(layout="hwc", dtype="uint8")

@@ -6,18 +6,12 @@ import itertools
 import math
 from typing import Callable, Iterable, NamedTuple, Sequence
 
+from ...plan.rivals import Steps
+from ...plan.rivals.variations import kernels_by_direction, other_geometries, other_grays, other_kernels, without_gray
 from ...spec import Grayscale, Resize
 from .floating import FLOAT_RESIZES, FloatResize
 from .placement import Placement
-from .proposals import (
-    Steps,
-    kernels_by_direction,
-    other_geometries,
-    other_grays,
-    other_kernels,
-    with_kernels_of,
-    without_gray,
-)
+from .proposals import with_kernels_of
 from .scoring import Scorer, placement_error
 
 # One of each way to sample. opencv.nearest is half a pixel off the others, which looks like another crop.

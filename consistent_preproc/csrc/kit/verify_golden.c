@@ -7,13 +7,20 @@
 #include "preproc_spec.h"
 
 typedef struct {
-    const char *name;
+    const char *name; /* NULL if only the checksum is kept */
     size_t bytes;
     uint32_t crc32;
 } golden_file;
 
+/* A generated frame is a coarse grid of cells plus a fine tile, with four channels each. */
+enum { CELLS = 16, TILE_ROWS = 13, TILE_COLUMNS = 17 };
+typedef struct {
+    uint8_t cells[CELLS * CELLS * 4], tile[TILE_ROWS * TILE_COLUMNS * 4];
+} golden_seed;
+
 typedef struct {
     const char *name;
+    const golden_seed *seed; /* of a generated frame, which has no files */
     golden_file pixels, tensor;
     cp_format format;
     cp_yuv yuv;
@@ -67,6 +74,52 @@ static uint8_t *read_file(const char *folder, const golden_file *file) {
     return content;
 }
 
+/* Writes one channel of a seed's pattern, with its samples `step` bytes apart. */
+static void generate_channel(const golden_seed *seed, int channel, cp_size size, uint8_t *first, ptrdiff_t pitch,
+                             int step) {
+    for (int64_t y = 0; y < size.height; y++) {
+        const uint8_t *cells = seed->cells + y * CELLS / size.height * CELLS * 4 + channel;
+        const uint8_t *tile = seed->tile + y % TILE_ROWS * TILE_COLUMNS * 4 + channel;
+        for (int32_t x = 0; x < size.width; x++)
+            first[y * pitch + x * step] = (uint8_t)(cells[x * CELLS / size.width * 4] + tile[x % TILE_COLUMNS * 4]);
+    }
+}
+
+/* Where the planes of a case's frame lie: one after the other. */
+static cp_image image_of(const golden_case *c, const uint8_t *pixels) {
+    cp_image image = {c->format, c->size, {pixels, NULL, NULL}, {c->pitch, c->pitch, 0}, c->yuv};
+    if (c->format == CP_FORMAT_NV12 || c->format == CP_FORMAT_I420) image.planes[1] = pixels + c->pitch * c->size.height;
+    if (c->format == CP_FORMAT_I420) {
+        image.strides[1] = image.strides[2] = c->pitch / 2;
+        image.planes[2] = image.planes[1] + c->pitch / 2 * (c->size.height / 2);
+    }
+    return image;
+}
+
+static uint8_t *generate_frame(const golden_case *c) {
+    const ptrdiff_t pitch = c->pitch, luma_bytes = pitch * c->size.height;
+    const cp_size half = {c->size.height / 2, c->size.width / 2}, half_wide = {c->size.height, c->size.width / 2};
+    const size_t bytes = (size_t)luma_bytes * 3 / 2; /* enough for any format */
+    uint8_t *frame = memset(allocate(bytes), 0xA5, bytes);
+    if (c->format == CP_FORMAT_NV12) {
+        generate_channel(c->seed, 0, c->size, frame, pitch, 1);
+        for (int i = 0; i < 2; i++) generate_channel(c->seed, 1 + i, half, frame + luma_bytes + i, pitch, 2);
+    } else if (c->format == CP_FORMAT_I420) {
+        generate_channel(c->seed, 0, c->size, frame, pitch, 1);
+        for (int i = 0; i < 2; i++)
+            generate_channel(c->seed, 1 + i, half, frame + luma_bytes + i * (luma_bytes / 4), pitch / 2, 1);
+    } else if (c->format == CP_FORMAT_YUYV || c->format == CP_FORMAT_UYVY) {
+        const int luma = c->format == CP_FORMAT_UYVY;
+        generate_channel(c->seed, 0, c->size, frame + luma, pitch, 2);
+        for (int i = 0; i < 2; i++) generate_channel(c->seed, 1 + i, half_wide, frame + !luma + 2 * i, pitch, 4);
+    } else {
+        const int has_alpha = c->format == CP_FORMAT_RGBA || c->format == CP_FORMAT_BGRA;
+        const int channels = c->format == CP_FORMAT_GRAY ? 1 : 3 + has_alpha;
+        for (int i = 0; i < channels; i++) generate_channel(c->seed, i, c->size, frame + i, pitch, channels);
+    }
+    return frame;
+}
+
 static int maps_back(const golden_case *c, cp_size source) {
     cp_box box = c->in_model;
     if (cp_boxes_to_source(&preproc_spec, source, &box, 1, 0) != CP_OK) return 0;
@@ -74,10 +127,9 @@ static int maps_back(const golden_case *c, cp_size source) {
     return fabs(box.x1 - want->x1) + fabs(box.y1 - want->y1) + fabs(box.x2 - want->x2) + fabs(box.y2 - want->y2) < 1e-6;
 }
 
-/* Returns whether the case gives the recorded bytes, and says how it fails if not. */
+/* Returns whether the case gives the recorded bytes, and says how it fails if not. `expected` may be NULL. */
 static int passes(const golden_case *c, cp_isa isa, const uint8_t *pixels, const uint8_t *expected) {
-    const uint8_t *chroma = c->format == CP_FORMAT_NV12 ? pixels + c->pitch * c->size.height : NULL;
-    const cp_image image = {c->format, c->size, {pixels, chroma, NULL}, {c->pitch, c->pitch, 0}, c->yuv};
+    const cp_image image = image_of(c, pixels);
     cp_size source = c->size;
     cp_needs needs;
     cp_status status = c->is_crop ? cp_crop_size(c->crop, &source) : CP_OK;
@@ -88,19 +140,23 @@ static int passes(const golden_case *c, cp_isa isa, const uint8_t *pixels, const
     }
     const cp_workspace workspace = {allocate(needs.workspace_bytes), needs.workspace_bytes, isa};
     uint8_t *tensor = allocate(needs.tensor_bytes);
-    for (size_t i = 0; i < needs.tensor_bytes; i++) tensor[i] = (uint8_t)~expected[i]; /* so that a gap can't pass */
+    /* So that a gap can't pass, even where malloc hands back the tensor of the last run. */
+    for (size_t i = 0; i < needs.tensor_bytes; i++) tensor[i] = (uint8_t)(expected ? ~expected[i] : (int)(i % 251));
     status = c->is_crop ? cp_preprocess_crop(&preproc_spec, &image, c->crop, &workspace, tensor, needs.tensor_bytes)
                         : cp_preprocess(&preproc_spec, &image, &workspace, tensor, needs.tensor_bytes);
     const size_t size = sizeof(preproc_element), count = needs.tensor_bytes / size;
     size_t differing = 0;
-    for (size_t i = 0; i < count; i++) differing += memcmp(tensor + i * size, expected + i * size, size) != 0;
+    for (size_t i = 0; expected && i < count; i++) differing += memcmp(tensor + i * size, expected + i * size, size) != 0;
+    const int has_checksum = crc32_of(tensor, needs.tensor_bytes) == c->tensor.crc32;
     if (status != CP_OK)
         printf("  %s on %s: %s\n", c->name, cp_isa_name(isa), cp_status_message(status));
     else if (differing)
         printf("  %s on %s: %zu of %zu values differ\n", c->name, cp_isa_name(isa), differing, count);
+    else if (!has_checksum)
+        printf("  %s on %s: the tensor differs from its checksum\n", c->name, cp_isa_name(isa));
     free(tensor);
     free(workspace.memory);
-    return status == CP_OK && !differing;
+    return status == CP_OK && !differing && has_checksum;
 }
 
 /* The folder "cases" beside the program if there is one, as on a device that it was copied to. */
@@ -120,12 +176,13 @@ int main(int argc, char **argv) {
     char beside[PATH_BYTES];
     const char *folder = argc == 2 ? argv[1] : default_folder(argv[0], beside);
     int passed[CP_ISA_NEON + 1] = {0}, result = PASSED;
-    printf("spec %.12s, cases in %s\n", PREPROC_FINGERPRINT, folder);
+    printf("spec %.12s, cases in %s\n%s\n", PREPROC_FINGERPRINT, folder, GOLDEN_SCOPE);
     for (int i = 0; i < CASE_COUNT; i++) {
-        uint8_t *pixels = read_file(folder, &golden_cases[i].pixels),
-                *tensor = read_file(folder, &golden_cases[i].tensor);
+        const golden_case *c = &golden_cases[i];
+        uint8_t *pixels = c->seed ? generate_frame(c) : read_file(folder, &c->pixels);
+        uint8_t *tensor = c->seed ? NULL : read_file(folder, &c->tensor);
         for (cp_isa isa = CP_ISA_SCALAR; isa <= CP_ISA_NEON; isa++)
-            if (cp_isa_name(isa)) passed[isa] += passes(&golden_cases[i], isa, pixels, tensor);
+            if (cp_isa_name(isa)) passed[isa] += passes(c, isa, pixels, tensor);
         free(pixels);
         free(tensor);
     }

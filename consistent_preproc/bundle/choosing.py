@@ -1,0 +1,71 @@
+"""Which sizes and boxes a bundle gets: those that tell its spec from its rivals."""
+
+from __future__ import annotations
+
+import functools
+from typing import Iterator, Tuple
+
+import numpy as np
+
+from ..inputs import Frame
+from ..pipeline import Pipeline
+from ..plan import Size
+from ..plan.rivals import Rival, Separation, Steps, rivals_of, separate, steps_for
+from ..plan.rivals.pool import is_fair
+from ..probes import pattern
+from ..spec import Output, Resize, Spec
+from .manifest import SEED, Coverage
+
+Box = Tuple[float, float, float, float]
+
+CAMERA_SIZES = ((1080, 1920), (1920, 1080))
+LARGE_FRAME, PHOTO = (2160, 3840), (3024, 4032)  # for shortcuts that set in late
+
+
+@functools.lru_cache(maxsize=8)
+def telling_sizes(steps: Steps, frame_sizes: tuple[Size, ...] = ()) -> Separation:
+    """A rival counts as told only once it has been run on the probe of that size, and has given other pixels."""
+    has_resize = any(isinstance(step, Resize) for step in steps)
+    usual = [size for size in (*CAMERA_SIZES, *[LARGE_FRAME] * has_resize) if is_fair(steps, size)]
+
+    @functools.lru_cache(maxsize=2)
+    def probe(size: Size) -> Frame:
+        return Frame.of_pixels(pattern(size, 3, SEED))
+
+    @functools.lru_cache(maxsize=16)
+    def pixels(concrete: Steps, size: Size) -> np.ndarray:
+        return Pipeline(Spec(steps=concrete, output=Output(layout="hwc", dtype="uint8"))).run_frame(probe(size))
+
+    def gives_other_pixels(rival: Rival, size: Size) -> bool:
+        theirs = steps_for(rival.steps, size)
+        return theirs is None or not np.array_equal(pixels(theirs, size), pixels(steps, size))
+
+    return separate(steps, rivals_of(steps), [*usual, *frame_sizes], gives_other_pixels)
+
+
+def coverage_of(separation: Separation) -> Coverage:
+    return Coverage(
+        told=len(separation.told),
+        told_only_by_odd_sizes=[rival.mistake for rival in separation.told_only_by_odd_sizes],
+        untold=[rival.mistake for rival in separation.untold],
+        sizes_searched=separation.searched,
+    )
+
+
+def crop_of_size(size: Size) -> tuple[Size, Box]:
+    """A frame, and a box of this size in it. It starts on odd pixels, in the middle of a YUV frame's chroma."""
+    height, width = size
+    return (height // 2 * 2 + 8, width // 2 * 2 + 8), (5, 3, 5 + width, 3 + height)
+
+
+def telling_boxes(frame: Size) -> Iterator[tuple[str, Box]]:
+    """Boxes that show each other way to round an edge, or to treat what lies outside the frame."""
+    height, width = frame
+    left, top, right, bottom = (2 * (side // 2) for side in (width // 8, height // 8, width * 7 // 8, height * 7 // 8))
+    yield "halves-down", (left + 0.5, top + 0.5, right + 0.5, bottom + 0.5)
+    yield "halves-up", (left + 1.5, top + 1.5, right + 1.5, bottom + 1.5)
+    yield "rounded-out", (left + 0.4, top + 0.4, right + 0.6, bottom + 0.6)
+    yield "rounded-in", (left + 0.6, top + 0.6, right + 0.4, bottom + 0.4)
+    yield "past-top-left", (-6.7, -4.7, right, bottom)
+    yield "past-bottom-right", (left, top, width + 7.2, height + 5.2)
+    yield "small", (left + 1, top + 1, left + 10, top + 15)

@@ -1,0 +1,117 @@
+"""A generated file or more of each kind. Some are put together by hand, as the oldest Pillow can't write them."""
+
+from __future__ import annotations
+
+import io
+import struct
+import zlib
+from typing import Any, Iterator, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from ..inputs.kinds import Kind
+from ..inputs.orientation import EXIF_TAG, XMP_IN_JPEG
+from ..plan import Size
+from ..plan.rivals.pool import is_fair
+from ..probes import noise, pattern, scaled_size
+from ..spec import Spec
+
+_LONGEST_SIDE = 160  # there are many of these files, and noise makes a large JPEG
+
+
+class KindProbe(NamedTuple):
+    name: str
+    kind: Kind
+    content: bytes
+
+    @property
+    def file_name(self) -> str:
+        return self.name + (".png" if self.content.startswith(b"\x89PNG") else ".jpg")
+
+
+def size_for_kinds(spec: Spec) -> Size | None:
+    """A size that is not square, and that the spec can take either way up."""
+    steps = spec.geometry_only().steps
+    height, width = scaled_size(spec, 1.1, 1.45)
+    small = max(min(height, _LONGEST_SIDE * 3 // 4), 24), max(min(width, _LONGEST_SIDE), 32)
+    sizes = [small, (height, width), (2 * max(height, width), 2 * max(height, width) + 8), (1080, 1440)]
+    return next(
+        (size for size in sizes if size[0] != size[1] and is_fair(steps, size) and is_fair(steps, size[::-1])), None
+    )
+
+
+def kind_probes(size: Size) -> Iterator[KindProbe]:
+    rgba = pattern(size, 4, "kinds").copy()
+    rgba[: size[0] // 2, : size[1] // 2, 3] = 0  # wholly clear, as around a cut-out, and right up to the middle
+    color, gray = Image.fromarray(rgba[..., :3]), Image.fromarray(rgba[..., 0])
+    palette, cut_out = gray.copy(), Image.fromarray(rgba[..., 0] * (rgba[..., 3] > 0))
+    for indexed in (palette, cut_out):
+        indexed.putpalette(noise((256, 3), "palette").tobytes())
+    deep = rgba[..., :3].astype(np.uint16) * 256 + rgba[..., 1:]
+    deep[::2] >>= 7  # rows on both sides of 255, where clipping begins
+
+    for orientation in range(1, 9):
+        exif = Image.Exif()
+        exif[EXIF_TAG] = orientation
+        yield KindProbe(f"kind-exif-{orientation}", "exif", _saved(color, "JPEG", exif=exif.tobytes()))
+    yield KindProbe("kind-gray-jpeg", "gray", _saved(gray, "JPEG"))
+    yield KindProbe("kind-gray-png", "gray", _saved(gray, "PNG"))
+    yield KindProbe("kind-palette", "palette", _saved(palette, "PNG"))
+    yield KindProbe("kind-alpha", "alpha", _saved(Image.fromarray(rgba), "PNG"))
+    yield KindProbe("kind-alpha-gray", "alpha", _saved(Image.fromarray(rgba[..., [0, 3]]), "PNG"))
+    yield KindProbe("kind-alpha-palette", "alpha", _saved(cut_out, "PNG", transparency=0))
+    yield KindProbe("kind-16-bit-gray", "16-bit", _sixteen_bit_png(deep[..., :1]))
+    yield KindProbe("kind-16-bit-color", "16-bit", _sixteen_bit_png(deep))
+    yield KindProbe("kind-cmyk", "cmyk", _saved(Image.frombytes("CMYK", color.size, rgba.tobytes()), "JPEG"))
+    yield KindProbe("kind-icc", "icc", _saved(color, "JPEG", icc_profile=_wide_gamut_profile()))
+    yield KindProbe("kind-xmp", "xmp", _turned_by_xmp(_saved(color, "JPEG")))
+
+
+def _saved(picture: Any, format: str, **options: Any) -> bytes:
+    stream = io.BytesIO()
+    picture.save(stream, format, **options)
+    return stream.getvalue()
+
+
+def _sixteen_bit_png(samples: np.ndarray) -> bytes:
+    def chunk(name: bytes, body: bytes) -> bytes:
+        return struct.pack(">I", len(body)) + name + body + struct.pack(">I", zlib.crc32(name + body))
+
+    height, width, channels = samples.shape
+    header = struct.pack(">IIBBBBB", width, height, 16, 2 if channels == 3 else 0, 0, 0, 0)
+    unfiltered_rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in samples)
+    chunks = chunk(b"IHDR", header), chunk(b"IDAT", zlib.compress(unfiltered_rows)), chunk(b"IEND", b"")
+    return b"\x89PNG\r\n\x1a\n" + b"".join(chunks)
+
+
+def _turned_by_xmp(jpeg: bytes) -> bytes:
+    packet = XMP_IN_JPEG + (
+        b'<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">'
+        b'<rdf:Description xmlns:tiff="http://ns.adobe.com/tiff/1.0/" tiff:Orientation="6"/></rdf:RDF></x:xmpmeta>'
+    )
+    after_jfif = 4 + int.from_bytes(jpeg[4:6], "big")
+    return jpeg[:after_jfif] + b"\xff\xe1" + struct.pack(">H", 2 + len(packet)) + packet + jpeg[after_jfif:]
+
+
+def _wide_gamut_profile() -> bytes:
+    """An ICC version 2 profile with the primaries of Display P3, as phones have, and a gamma of 2.2."""
+
+    def xyz(*values: float) -> bytes:
+        return struct.pack(">3i", *(round(value * 65536) for value in values))
+
+    white = xyz(0.9642, 1.0, 0.8249)
+    gamma = b"curv\0\0\0\0" + struct.pack(">IHH", 1, round(2.2 * 256), 0)
+    tags = {
+        b"wtpt": b"XYZ \0\0\0\0" + white,
+        b"rXYZ": b"XYZ \0\0\0\0" + xyz(0.5151, 0.2412, -0.0011),
+        b"gXYZ": b"XYZ \0\0\0\0" + xyz(0.2920, 0.6922, 0.0419),
+        b"bXYZ": b"XYZ \0\0\0\0" + xyz(0.1571, 0.0666, 0.7841),
+        **dict.fromkeys((b"rTRC", b"gTRC", b"bTRC"), gamma),
+    }
+    table, position = struct.pack(">I", len(tags)), 128 + 4 + 12 * len(tags)
+    for name, body in tags.items():
+        table += name + struct.pack(">II", position, len(body))
+        position += len(body)
+    header = struct.pack(">I4xI4s4s4s12x4s28x12s48x", position, 0x02100000, b"mntr", b"RGB ", b"XYZ ", b"acsp", white)
+    return header + table + b"".join(tags.values())

@@ -1,0 +1,132 @@
+"""A bundle's cases as a deployment takes them: as files, as frames of one format, or as boxes in such frames."""
+
+from __future__ import annotations
+
+import os
+from typing import Any, Iterator, NamedTuple
+
+import numpy as np
+
+from ..errors import InputError, UnavailableError, choice
+from ..inputs import Frame
+from ..inputs.arrays import YUV_FORMATS, known_format
+from ..plan.color import YUV_MATRICES, YUV_RANGES
+from .choosing import Box
+from .manifest import Case, RawLayout
+from .rawframes import as_frame, camera_layout, from_nv12, from_rgb, generated_array, generated_name
+from .reading import Bundle
+
+
+class Route(NamedTuple):
+    """Image files if `format` is None."""
+
+    format: str | None = None
+    matrix: str | None = None
+    range: str | None = None
+    crops: bool = False
+
+    @classmethod
+    def of(cls, format: str | None, matrix: str | None = None, range: str | None = None, crops: bool = False) -> Route:
+        """From a caller's options, checked and with their defaults."""
+        format = None if format is None else known_format(format)
+        if crops and format is None:
+            raise InputError("crops are cut from frames, so name their format too, such as bgr or nv12")
+        if format in YUV_FORMATS:
+            matrix = choice("matrix", matrix or "bt601", YUV_MATRICES)
+            return cls(format, matrix, choice("range", range or "limited", YUV_RANGES), crops)
+        if matrix or range:
+            raise InputError(f"matrix and range apply to the formats {', '.join(YUV_FORMATS)}")
+        return cls(format, crops=crops)
+
+    def __str__(self) -> str:
+        if self.format is None:
+            return "image files"
+        conversion = f" ({self.matrix}, {self.range} range)" if self.matrix else ""
+        return f"{'boxes in ' * self.crops}{self.format} frames{conversion}"
+
+
+class Given(NamedTuple):
+    """One input on a route. `case` is what was recorded of it.
+
+    A bundle records each generated frame in few formats. In any other, `other_layout` is set, and `case` is the
+    BGR frame of the same size and box.
+    """
+
+    name: str
+    case: Case
+    route: Route
+    other_layout: RawLayout | None = None
+
+    @property
+    def box(self) -> Box | None:
+        return self.case.box if self.route.crops else None
+
+
+def as_recorded(case: Case) -> Given:
+    raw = case.raw
+    return Given(case.name, case, Route(raw.format, raw.matrix, raw.range, case.box is not None) if raw else Route())
+
+
+def cases_on(bundle: Bundle, route: Route) -> list[Given]:
+    if route.format is None:
+        return [as_recorded(case) for case in bundle.all_cases if case.is_file]
+    stored = [Given(case.name, case, route) for case in bundle.cases if _suits(bundle, case, route)]
+    return [*stored, *_generated(bundle, route)]
+
+
+def _suits(bundle: Bundle, case: Case, route: Route) -> bool:
+    """Whether a stored case can be given in the route's format with its pixels unchanged."""
+    own = as_recorded(case).route
+    if route.format in YUV_FORMATS or own.format in YUV_FORMATS:
+        return (own.matrix, own.range, own.crops) == (route.matrix, route.range, route.crops)
+    if route.crops and not own.crops:
+        return False
+    frame = bundle.recorded_frame(case) if route.format == "gray" else None
+    return frame is None or from_rgb(frame.rgb(), "gray") is not None
+
+
+def _generated(bundle: Bundle, route: Route) -> Iterator[Given]:
+    assert route.format is not None
+    recorded = {case.name: case for case in bundle.all_cases}
+    for case in bundle.all_cases:
+        if not (case.seed and case.raw and as_recorded(case).route == Route("bgr", crops=route.crops)):
+            continue
+        height, width = case.raw.size
+        if route.format in YUV_FORMATS and (height % 2 or width % 2):
+            continue
+        layout = camera_layout(route.format, case.raw.size, route.matrix, route.range)
+        name = generated_name(layout, route.crops, label=case.name.partition("-bgr-")[2])
+        yield Given(name, recorded[name], route) if name in recorded else Given(name, case, route, layout)
+
+
+def input_of(bundle: Bundle, given: Given) -> Any:
+    """A file's path, or an array in the route's format."""
+    case, format = given.case, given.route.format
+    if format is None:
+        return os.path.abspath(bundle.path(case))
+    if given.other_layout and case.seed:
+        return generated_array(given.other_layout, case.seed)
+    if case.raw and (case.raw.format, case.box) == (format, given.box):
+        return bundle.array(case)
+    if format in YUV_FORMATS:
+        return from_nv12(bundle.array(case), format)
+    frame = bundle.recorded_frame(case)
+    if frame is None:
+        raise UnavailableError("its file decodes differently here, so its recorded pixels can't be handed over")
+    return from_rgb((frame if given.box else bundle.cropped(case, frame)).rgb(), format)
+
+
+def layout_of(bundle: Bundle, given: Given, array: np.ndarray) -> RawLayout:
+    """Of the array that `input_of` gave."""
+    size = given.case.decoded_size if given.box else bundle.source_size(given.case)
+    route = given.route
+    return RawLayout(format=route.format, size=size, pitch=array.strides[0], matrix=route.matrix, range=route.range)
+
+
+def expected_tensor(bundle: Bundle, given: Given) -> np.ndarray:
+    """In another layout, NumPy converts the frame, and a backend that has just got the BGR one right does the rest."""
+    if given.other_layout is None:
+        return bundle.tensor(given.case)
+    pipeline, _ = bundle.recomputed(given.case)
+    frame = as_frame(input_of(bundle, given), given.other_layout, bundle.spec.decode)
+    return pipeline.run_frame(Frame.of_pixels(bundle.cropped(given.case, frame).rgb()))

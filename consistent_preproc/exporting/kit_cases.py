@@ -1,0 +1,90 @@
+"""A bundle's cases as the C kit's verify_golden takes them: golden_cases.h, and the files that it names."""
+
+from __future__ import annotations
+
+import textwrap
+import zlib
+from pathlib import Path
+from typing import Iterable
+
+from ..bundle import Bundle, Case
+from ..errors import UnavailableError
+from ..files import read_bytes
+from ..pipeline import Pipeline
+from ..probes import pattern_tables
+from ..verification.scope import FIXED_CASES
+
+
+def braced(values: Iterable[object]) -> str:
+    return f"{{{', '.join(map(str, values))}}}"
+
+
+def write_cases(bundle: Bundle, folder: Path) -> str:
+    """Writes the files into `folder`, and returns the header's text."""
+    cases = [case for case in bundle.all_cases if _is_for_the_kit(bundle, case)]
+    seeds = list(dict.fromkeys(case.seed for case in cases if case.seed))
+    coverage = bundle.manifest.coverage
+    scope = f"{FIXED_CASES} Record a new one, and export that."
+    if coverage:
+        scope = (
+            f"The cases tell the spec from {coverage.told} wrong ports of it, and not from {len(coverage.untold)} more."
+        )
+    tables = "".join(_seed_tables(number, seed) for number, seed in enumerate(seeds))
+    entries = "".join(_write_case(bundle, case, seeds, folder) for case in cases)
+    return f'#define GOLDEN_SCOPE "{scope}"\n\n{tables}static const golden_case golden_cases[] = {{\n{entries}}};\n'
+
+
+def _is_for_the_kit(bundle: Bundle, case: Case) -> bool:
+    """The kit starts at pixels, so it has no use for what tests a decoder, or alpha compositing."""
+    if case.raw is None:
+        return case.pixels is not None
+    return not (case.raw.format in ("rgba", "bgra") and bundle.spec.decode.alpha == "composite")
+
+
+def _seed_tables(number: int, seed: str) -> str:
+    tables = ", ".join(braced(table.ravel().tolist()) for table in pattern_tables(seed))
+    body = textwrap.fill(tables, 110, initial_indent="    ", subsequent_indent="    ")
+    return f"static const golden_seed seed_{number} = {{\n{body}\n}};\n\n"
+
+
+def _file_entry(content: bytes, folder: Path, name: str | None) -> str:
+    """A golden_file. Without a name, only its checksum is kept."""
+    if name:
+        (folder / name).write_bytes(content)
+    return braced([f'"{name}"' if name else "NULL", len(content), f"0x{zlib.crc32(content):08x}u"])
+
+
+def _write_case(bundle: Bundle, case: Case, seeds: list[str], folder: Path) -> str:
+    """Writes the case's pixels and tensor, unless it is generated, and returns its golden_case."""
+    frame, raw = bundle.recorded_frame(case), case.raw
+    if frame is None:
+        raise UnavailableError(
+            f"{bundle.path(case)}: decodes differently here, so its recorded pixels can't go into the kit; "
+            "run export-c on the machine that recorded the bundle"
+        )
+    if case.seed:
+        pixels = f"&seed_{seeds.index(case.seed)}, {{NULL, 0, 0}}"
+    elif raw:
+        name = f"{raw.format}-{zlib.crc32(str(case.input).encode()):08x}.frame"
+        pixels = "NULL, " + _file_entry(read_bytes(bundle.path(case)), folder, name)
+    else:
+        pixels = "NULL, " + _file_entry(frame.rgb().tobytes(), folder, f"{case.name}.rgb")
+    tensor = _file_entry(bundle.tensor(case).tobytes(), folder, None if case.seed else f"{case.name}.tensor")
+
+    in_model = [1.5, 2.25, 17.0, 11.75]
+    in_source = Pipeline(bundle.spec).geometry(bundle.source_size(case)).boxes_to_source(in_model, clip=False)
+    layout = [
+        f"CP_FORMAT_{raw.format if raw else 'rgb'}".upper(),
+        f"CP_YUV_{f'{raw.matrix}_{raw.range}' if raw and raw.matrix else 'bt601_limited'}".upper(),
+        braced(frame.size),
+        str(raw.pitch if raw else frame.size[1] * 3),
+        str(int(case.box is not None)),
+        braced(case.box or (0, 0, 0, 0)),
+    ]
+    lines = [
+        f'"{case.name}"',
+        f"{pixels}, {tensor}",
+        ", ".join(layout),
+        f"{braced(in_model)}, {braced(in_source.tolist())}",
+    ]
+    return "    {" + ",\n     ".join(lines) + "},\n"

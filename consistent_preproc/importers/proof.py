@@ -1,0 +1,83 @@
+"""A spec against the framework's own code: on probe images, and through its loader on every kind of file."""
+
+from __future__ import annotations
+
+import tempfile
+import warnings
+from pathlib import Path
+from typing import Any, Callable, NamedTuple
+
+import numpy as np
+
+from ..bundle.kind_probes import kind_probes, size_for_kinds
+from ..checks.diagnosis.decoding import differing_kinds, infer_decoding
+from ..checks.diagnosis.evidence import Observation, Role
+from ..difference import Distance, distance
+from ..errors import first_line
+from ..inputs.kinds import KINDS, Kinds, in_order
+from ..pipeline import Pipeline
+from ..probes import proof_probes
+from ..spec import Decode, Spec
+from ..spec.wording import by
+
+
+class Source(NamedTuple):
+    """The framework's own code, which ends in its tensor."""
+
+    on_pixels: Callable[[np.ndarray], Any]  # uint8 H x W x 3 RGB
+    on_file: Callable[[str], Any] | None = None
+    loader: str = ""  # what reads the file, in words
+
+
+class OnPixels(NamedTuple):
+    gap: Distance
+    compared: int
+    first_mismatch: str
+    failures: list[str]  # of the source, one for each probe on which it raised
+
+
+class OnFiles(NamedTuple):
+    decode: Decode  # the policy that is nearest to the loader's
+    differing: Kinds
+    unanswered: Kinds  # the source raises on these, or there is no probe that the steps can take
+
+
+def prove_on_pixels(spec: Spec, source: Source) -> OnPixels:
+    pipeline = Pipeline(spec)
+    total, compared, first_mismatch, failures = Distance(0, 0), 0, "", []
+    for probe in proof_probes(spec):
+        size = by(probe.pixels.shape[:2])
+        try:
+            theirs = _as_array(source.on_pixels(probe.pixels.copy()))
+        except Exception as error:  # some sources reject extreme shapes, and then have no answer to equal
+            failures.append(f"{size}: {first_line(error)}")
+            continue
+        gap = distance(pipeline(probe.pixels, format="rgb"), theirs, spec)
+        total, compared = total + gap, compared + 1
+        if gap and not first_mismatch:
+            first_mismatch = f"on a {size} probe image {gap}"
+    return OnPixels(total, compared, first_mismatch, failures)
+
+
+def prove_on_files(spec: Spec, on_file: Callable[[str], Any], is_exact: bool) -> OnFiles:
+    """Unless the steps are exact, what they leave hides any smaller difference, and none is claimed."""
+    size, seen, refused = size_for_kinds(spec), [], set()
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the loader's remarks on our odd files
+        for probe in kind_probes(size) if size else ():
+            path = Path(folder, probe.file_name)
+            path.write_bytes(probe.content)
+            try:
+                seen.append(
+                    Observation(probe.name, Role.KIND, probe.content, _as_array(on_file(str(path))), probe.kind)
+                )
+            except Exception:  # a framework may raise anything
+                refused.add(probe.kind)
+    decode = infer_decoding(spec, seen, is_exact)
+    differing = differing_kinds(Pipeline(spec.replace(decode=decode)), seen) if is_exact else {}
+    unanswered = refused if size else set(KINDS)
+    return OnFiles(decode, in_order(differing), in_order(unanswered - set(differing)))
+
+
+def _as_array(tensor: Any) -> np.ndarray:
+    return np.ascontiguousarray(np.atleast_3d(np.asarray(tensor)))

@@ -1,0 +1,75 @@
+"""The kinds of file on which decoders disagree."""
+
+from __future__ import annotations
+
+import io
+from typing import Iterable, Literal, Tuple, get_args
+
+from ..errors import InputError, choice
+from .decoding import has_alpha, is_sixteen_bit_gray
+from .orientation import exif_orientation, xmp_orientation
+from .readers import loaded, open_image
+
+Kind = Literal["exif", "gray", "palette", "alpha", "16-bit", "cmyk", "icc", "xmp"]
+Kinds = Tuple[Kind, ...]
+
+KINDS: Kinds = get_args(Kind)
+USUAL_KINDS: Kinds = ("exif", "gray", "palette", "alpha")
+RARE_KINDS: Kinds = ("16-bit", "cmyk", "icc", "xmp")
+KIND_WORDS: dict[Kind, str] = {
+    "exif": "EXIF-turned",
+    "gray": "gray",
+    "palette": "palette",
+    "alpha": "alpha",
+    "16-bit": "16-bit",
+    "cmyk": "CMYK",
+    "icc": "ICC-tagged",
+    "xmp": "XMP-turned",
+}
+
+_GROUPS: dict[str, Kinds] = {"jpeg": ("exif", "gray"), "none": ()}
+
+
+def in_order(kinds: Iterable[Kind]) -> Kinds:
+    present = set(kinds)
+    return tuple(kind for kind in KINDS if kind in present)
+
+
+def in_words(kinds: Iterable[Kind]) -> str:
+    *others, last = (KIND_WORDS[kind] for kind in in_order(kinds))
+    return f"{', '.join(others)} and {last} files" if others else f"{last} files"
+
+
+def chosen_kinds(file_kinds: str | Iterable[str] | None, every: bool = False, default: Kinds = USUAL_KINDS) -> Kinds:
+    """From the options `file_kinds` and `all_file_kinds`. A text may list several, with commas between."""
+    if file_kinds is None:
+        return KINDS if every else default
+    if every:
+        raise InputError("give either file kinds or all file kinds, not both")
+    names = file_kinds if isinstance(file_kinds, Iterable) and not isinstance(file_kinds, str) else [file_kinds]
+    chosen: list[Kind] = []
+    for word in (word.strip() for name in names for word in str(name).split(",")):
+        name = choice("kind of file", word, [*KINDS, *_GROUPS])
+        chosen += _GROUPS[name] if name in _GROUPS else [choice("kind of file", name, KINDS)]
+    return in_order(chosen)
+
+
+def kinds_of(content: bytes) -> Kinds:
+    """Of a file that is known to decode."""
+    image = open_image(io.BytesIO(content), "the file")
+    # Colour is cut to 8 bits as it is loaded, and a TIFF is turned, so these show only before.
+    is_deep = is_sixteen_bit_gray(image) or any(mark in str(image.tile) for mark in (";16B", ";16L", ";16N", "65535"))
+    orientation = exif_orientation(image)
+    if image.format == "PNG":  # its tags may come after the pixels
+        orientation = exif_orientation(loaded(image))
+    found: dict[Kind, bool] = {
+        "exif": orientation in range(2, 9),
+        "gray": image.mode in ("1", "L", "LA"),
+        "palette": image.mode in ("P", "PA"),
+        "alpha": has_alpha(image),
+        "16-bit": is_deep,
+        "cmyk": image.mode == "CMYK",
+        "icc": bool(image.info.get("icc_profile")),
+        "xmp": orientation is None and xmp_orientation(image) in range(2, 9),
+    }
+    return tuple(kind for kind in KINDS if found[kind])

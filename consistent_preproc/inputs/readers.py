@@ -1,0 +1,155 @@
+"""Opening and loading image files with Pillow, alike on every version, and without touching its global settings."""
+
+from __future__ import annotations
+
+import importlib
+import io
+import re
+import types
+from typing import IO, Any
+
+import PIL
+from PIL import Image, ImageFile
+
+from ..errors import InputError
+from ..extras import require
+from . import jpeg
+
+KNOWN_FORMATS = "JPEG, PNG, WebP, TIFF, BMP, GIF, PPM, HEIC or AVIF"
+SIGNATURE_BYTES = 64
+
+# Only these readers ever see a file. Image.open would try all of Pillow's, one of which runs Ghostscript.
+_READERS = (
+    (re.compile(rb"\xff\xd8\xff"), "Jpeg"),
+    (re.compile(rb"\x89PNG"), "Png"),
+    (re.compile(rb"RIFF....WEBP", re.DOTALL), "WebP"),
+    (re.compile(rb"II[*+]\0|MM\0[*+]"), "Tiff"),
+    (re.compile(rb"BM"), "Bmp"),
+    (re.compile(rb"GIF8"), "Gif"),
+    (re.compile(rb"P[1-6]\s"), "Ppm"),
+    # These two share a container, whose header lists brands of four letters.
+    (re.compile(rb"....ftyp(....)*?avi[fs]", re.DOTALL), "Avif"),
+    (re.compile(rb"....ftyp(....)*?he[iv][cxms]", re.DOTALL), "Heic"),
+)
+_PILLOW = tuple(int(number) for number in PIL.__version__.split(".")[:2])
+_PPM_MAXIMUM = re.compile(rb"P[2356](?:(?:\s|#.*)+(\d+)){3}")
+_BMP_RLE4 = 2
+
+
+def reader_for(start: bytes) -> str | None:
+    """Which reader takes a file that begins with these bytes."""
+    return next((reader for signature, reader in _READERS if signature.match(start)), None)
+
+
+def open_image(stream: IO[bytes], name: str) -> Any:
+    """Reads the header only."""
+    start = stream.read(SIGNATURE_BYTES)
+    stream.seek(0)
+    reader = reader_for(start)
+    if reader is None:
+        raise _not_an_image(start, name)
+    if reader == "Ppm":
+        _refuse_unscaled_ppm(stream, name)
+    image = _reader_class(reader, name)(stream)
+    if reader == "Bmp" and image.info.get("compression") == _BMP_RLE4 and _PILLOW < (13, 0):
+        raise _misread(name, "a 4-bit run-length BMP", "13")
+    return image
+
+
+def _reader_class(reader: str, name: str) -> Any:
+    if reader == "Heic":
+        return require("pillow_heif", f"{name}: reading HEIC").HeifImageFile
+    if reader == "Avif" and _PILLOW < (11, 3):
+        return require("pillow_avif.AvifImagePlugin", f"{name}: reading AVIF before Pillow 11.3").AvifImageFile
+    return getattr(importlib.import_module(f"PIL.{reader}ImagePlugin"), f"{reader}ImageFile")
+
+
+def _not_an_image(start: bytes, name: str) -> InputError:
+    if start.startswith(b"version https://"):
+        return InputError(f"{name}: is a Git LFS pointer, not an image; run `git lfs pull`")
+    found = f"is not a {KNOWN_FORMATS} image" if start else "is empty"
+    return InputError(f"{name}: {found}; check the file, or convert it to PNG")
+
+
+def _refuse_unscaled_ppm(stream: IO[bytes], name: str) -> None:
+    header = _PPM_MAXIMUM.match(stream.read(4096))
+    stream.seek(0)
+    if header and _PILLOW < (9, 1):
+        is_gray, largest = header[0][:2] in (b"P2", b"P5"), int(header[1])
+        if largest != 255 and not (is_gray and largest == 65535):
+            raise _misread(name, f"a PPM or PGM whose largest value is {largest}", "9.1")
+
+
+def _misread(name: str, what: str, needed: str) -> InputError:
+    return InputError(f"{name}: Pillow {PIL.__version__} misreads {what}; use Pillow {needed}, or convert it to PNG")
+
+
+def _with_globals(function: Any, **settings: Any) -> Any:
+    """A copy of a function that sees other values for some globals of its module."""
+    module = {**function.__globals__, **settings}
+    return types.FunctionType(function.__code__, module, None, function.__defaults__, function.__closure__)
+
+
+# Many training scripts set this global, and Pillow then paints over truncated and damaged files. Turning it off for
+# a moment would break their other threads, so Pillow's loop runs as a copy for which it is always off.
+_strict_load = _with_globals(ImageFile.ImageFile.load, LOAD_TRUNCATED_IMAGES=False)
+
+
+def loaded(image: Any) -> Any:
+    """The image with its pixels in memory. Raises if any of them are missing from the file."""
+    if not getattr(image, "tile", None):
+        image.load()
+    elif image.format in ("JPEG", "MPO"):
+        return _loaded_jpeg(image)
+    elif image.format == "TIFF":
+        _load_tiff(image)
+    elif type(image).load is ImageFile.ImageFile.load:
+        _read_deep_ppm_by_high_byte(image)
+        _strict_load(image)
+    else:  # a library that decodes the whole file in one call, and is strict by itself
+        image.load()
+    return image
+
+
+def _loaded_jpeg(image: Any) -> Any:
+    stream = image.fp
+    image.load_read = stream.read  # the reader's own would make up an end for a truncated file
+    try:
+        _strict_load(image)
+    except OSError:
+        stream.seek(0)
+        content = stream.read().rstrip(b"\xff")  # half of the marker
+        if image.tell() or not jpeg.lacks_only_end_marker(content, _decode_jpeg):
+            raise
+        return _decode_jpeg(content + jpeg.END_MARKER)
+    finally:
+        del image.load_read
+    return image
+
+
+def _decode_jpeg(content: bytes) -> Any:
+    image = open_image(io.BytesIO(content), "")
+    _strict_load(image)
+    return image
+
+
+def _load_tiff(image: Any) -> None:
+    # Pillow applies its own size limit, which is below ours, unless the memory is there already.
+    image.im = Image.new(image.mode, getattr(image, "_tile_size", image.size), None).im
+    # Newer versions also turn a TIFF by its XMP while loading, which is for the spec to decide.
+    xmp = {"xmp": image.info.pop("xmp")} if "xmp" in image.info else {}
+    try:
+        if image.use_load_libtiff:
+            image.load()
+        else:
+            _strict_load(image)
+    finally:
+        image.info.update(xmp)
+
+
+def _read_deep_ppm_by_high_byte(image: Any) -> None:
+    """Pillow takes the high byte of 16-bit colour in every format but PPM, where it rounds."""
+    tile = image.tile[0]
+    if image.format == "PPM" and tile[0] == "ppm" and tuple(tile[3]) == ("RGB", 65535):
+        fields = ("raw", *tile[1:3], ("RGB;16B", 0, 1))
+        image.tile = [type(tile)(*fields) if hasattr(tile, "_fields") else fields]

@@ -1,0 +1,133 @@
+"""What steps do to a source of one size, in plain numbers: light enough to compare by the hundred thousand."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, Callable, List, Literal, NamedTuple, Sequence, Tuple, Union
+
+from ...spec import Crop, Exact, Grayscale, Resize, Step
+from ...spec.kernels import split_kernel
+from ..kernels import Resample
+from ..kernels.pillow import is_vertical_first
+from ..sizes import resized
+from ..stages import Axis, Gray, Size
+from ..windows import window
+
+Steps = Tuple[Step, ...]
+
+_LARGEST_PIXELS = 16_000_000  # of any step's result: more than a photo, and quick enough to compute
+
+
+class Scale(NamedTuple):
+    kernel: str
+    size: Size
+
+
+class Show(NamedTuple):
+    """A crop or padding: these source coordinates, with `fill` beyond the edges."""
+
+    rows: range
+    columns: range
+    fill: tuple[int, int, int]
+
+
+Move = Union[Scale, Show, Gray]
+Slip = Callable[[Size], List[Move]]
+"""A step that no spec can state: from the size of its input to what it does."""
+
+
+class Rival(NamedTuple):
+    """One way to get a spec's steps wrong. `fix` is empty for one that is a spec too, and so explains itself."""
+
+    stage: Literal["color", "resize", "geometry"]
+    mistake: str
+    steps: tuple[Step | Slip, ...]
+    fix: str = ""
+
+
+def scale_to(step: Resize, size: Size, target: Size) -> Scale:
+    grows = target[0] > size[0] or target[1] > size[1]
+    return Scale(step.enlarge_kernel if grows and step.enlarge_kernel else step.kernel, target)
+
+
+def move_of(step: Step, size: Size) -> Move:
+    if step.op == "resize":
+        return scale_to(step, size, resized(step.to, size))
+    if step.op == "grayscale":
+        return Gray(step.formula)
+    return Show(window(step, 0, size[0]), window(step, 1, size[1]), step.fill)
+
+
+def moves_by(step: Step | Slip, size: Size) -> list[Move]:
+    return step(size) if callable(step) else [move_of(step, size)]
+
+
+def size_after(move: Move, size: Size) -> Size:
+    if isinstance(move, Scale):
+        return move.size
+    return (len(move.rows), len(move.columns)) if isinstance(move, Show) else size
+
+
+def size_after_steps(steps: Steps, size: Size) -> Size:
+    for step in steps:
+        size = size_after(move_of(step, size), size)
+    return size
+
+
+def moves_of(steps: Sequence[Step | Slip], size: Size) -> list[tuple[Size, Move]] | None:
+    """Each move that changes something, with the size of its input. None if nothing is left, or far too much."""
+    moves = []
+    for step in steps:
+        for move in moves_by(step, size):
+            result = size_after(move, size)
+            if isinstance(move, Show):
+                (top, bottom), (left, right) = ((span.start, span.stop) for span in move[:2])
+                if top >= size[0] or left >= size[1] or bottom <= 0 or right <= 0:
+                    return None
+                if top >= 0 and left >= 0 and bottom <= size[0] and right <= size[1]:
+                    move = Show(move.rows, move.columns, (0, 0, 0))  # the fill does not show
+                is_idle = result == size and top == left == 0
+            else:
+                is_idle = result == size and isinstance(move, Scale)
+            if min(result) < 1 or result[0] * result[1] > _LARGEST_PIXELS:
+                return None
+            if not is_idle:
+                moves.append((size, move))
+            size = result
+    return moves
+
+
+def outcome(steps: Sequence[Step | Slip], size: Size) -> list[Any] | None:
+    """Steps with equal outcomes give equal pixels from a source of this size. Unequal ones very likely don't."""
+    moves = moves_of(steps, size)
+    if moves is None:
+        return None
+    return [_arithmetic(source, move) if isinstance(move, Scale) else move for source, move in moves]
+
+
+@functools.lru_cache(maxsize=256)
+def _arithmetic(source: Size, scale: Scale) -> Any:
+    """The same for two names of one computation."""
+    rows, columns = (Axis(length, target, range(target)) for length, target in zip(source, scale.size))
+    library, name, revision = split_kernel(scale.kernel)
+    if name.startswith("nearest"):
+        picks = Resample(scale.kernel, rows, columns).filter
+        return picks.vertical.index.tobytes(), picks.horizontal.index.tobytes()
+    has_two_passes = rows.source != rows.target and columns.source != columns.target
+    order = library == "pillow" and has_two_passes and is_vertical_first(revision, rows, columns)
+    return library, name, order, scale.size
+
+
+def steps_for(steps: Sequence[Step | Slip], size: Size) -> Steps | None:
+    """Ordinary steps that do the same to a source of this one size, so that any backend can run a rival."""
+    moves = moves_of(steps, size)
+    return None if moves is None else tuple(_as_step(move) for _, move in moves)
+
+
+def _as_step(move: Move) -> Step:
+    if isinstance(move, Scale):
+        return Resize(kernel=move.kernel, to=Exact(size=move.size))
+    if isinstance(move, Show):
+        size = len(move.rows), len(move.columns)
+        return Crop(size=size, top=move.rows.start, left=move.columns.start, fill=move.fill)
+    return Grayscale(formula=move.formula)

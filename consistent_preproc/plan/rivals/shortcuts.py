@@ -1,0 +1,62 @@
+"""Slips that resize in another way, but only at some sizes."""
+
+from __future__ import annotations
+
+import functools
+from typing import Callable, Iterator
+
+from ...spec import Exact, Resize
+from ..sizes import resized
+from ..stages import Size
+from .moves import Move, Rival, Scale, move_of, scale_to
+
+SHORTCUT_FIX = "Look for Image.draft, reducing_gap, thumbnail, pyrDown or a cap on the size, and resize in one step."
+_WHEN_STRETCHING: dict[str, Callable[[Size, Size], bool]] = {
+    "when only the height grows": lambda size, target: target[0] > size[0] and target[1] < size[1],
+    "when only the width grows": lambda size, target: target[0] < size[0] and target[1] > size[1],
+}
+_OCCASIONS: dict[str, Callable[[Size, Size], bool]] = {
+    "when it halves an image exactly": lambda size, target: size == (2 * target[0], 2 * target[1]),
+    "when it doubles an image exactly": lambda size, target: target == (2 * size[0], 2 * size[1]),
+    "when it shrinks by 2 or more": lambda size, target: size[0] >= 2 * target[0] and size[1] >= 2 * target[1],
+    "when it enlarges by 2 or more": lambda size, target: target[0] >= 2 * size[0] and target[1] >= 2 * size[1],
+}
+
+
+def shortcuts(step: Resize) -> Iterator[Rival]:
+    """Each has one step, to take this one's place."""
+    occasions = {**_OCCASIONS, **(_WHEN_STRETCHING if isinstance(step.to, Exact) else {})}
+    kernels = [
+        name
+        for name in ("opencv.area", "opencv.linear", "opencv.nearest")
+        if step.enlarge_kernel or name != step.kernel
+    ]
+    for words, applies in occasions.items():
+        for kernel in kernels:
+            moves = functools.partial(_with_kernel, step, kernel, applies)
+            yield Rival("resize", f"it resizes with {kernel} {words}", (moves,), "Use one kernel at every size.")
+    for least in (2, 4):
+        mistake = f"it first halves an image that it shrinks by {least} or more"
+        yield Rival("resize", mistake, (functools.partial(_halved_first, step, least),), SHORTCUT_FIX)
+    for cap in (1024, 2048):
+        mistake = f"it first shrinks a large image to {cap} pixels"
+        yield Rival("resize", mistake, (functools.partial(_capped_first, step, cap),), SHORTCUT_FIX)
+
+
+def _with_kernel(step: Resize, kernel: str, applies: Callable[[Size, Size], bool], size: Size) -> list[Move]:
+    target = resized(step.to, size)
+    return [Scale(kernel, target) if applies(size, target) else scale_to(step, size, target)]
+
+
+def _halved_first(step: Resize, least: int, size: Size) -> list[Move]:
+    target, half = resized(step.to, size), (size[0] // 2, size[1] // 2)
+    if size[0] < least * target[0] or size[1] < least * target[1]:
+        return [move_of(step, size)]
+    return [Scale("opencv.area", half), scale_to(step, half, target)]
+
+
+def _capped_first(step: Resize, cap: int, size: Size) -> list[Move]:
+    if max(size) <= cap:
+        return [move_of(step, size)]
+    capped = max(size[0] * cap // max(size), 1), max(size[1] * cap // max(size), 1)
+    return [Scale(step.kernel, capped), move_of(step, capped)]

@@ -1,0 +1,140 @@
+"""Slips in the size of a resize."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from typing import Any, Callable, Iterator, NamedTuple, Sequence, Union
+
+import numpy as np
+
+from ...spec import Cover, Detectron2ShortSide, DetrShortSide, Exact, Fit, Resize, ShortSide
+from ...spec.wording import describe_rule
+from ..sizes import resized
+from ..stages import Size
+from .moves import Move, Rival, scale_to
+
+Formula = Callable[[Any, Any, Any], Any]
+KeepsRatio = Union[ShortSide, DetrShortSide, Detectron2ShortSide, Fit, Cover]
+
+SIZE_FIX = "Compute the size as pre.geometry(size) does; docs/spec.md has each rule's arithmetic."
+
+# How a side follows when `base`, the side that decides, becomes `target`. Equal on paper, and not in floating point.
+_FORMULAS: dict[str, Formula] = {
+    "side * target / base": lambda side, base, target: side * target / base,
+    "side * (target / base)": lambda side, base, target: side * (target / base),
+    "side / (base / target)": lambda side, base, target: side / (base / target),
+    "target * (side / base)": lambda side, base, target: target * (side / base),
+    "target / (base / side)": lambda side, base, target: target / (base / side),
+}
+ROUNDINGS: dict[str, Callable[[float], int]] = {
+    "rounded down": math.floor,
+    "rounded half up (as std::round does)": lambda value: math.floor(value + 0.5),
+    "rounded half to even": round,
+    "rounded up": math.ceil,
+}
+
+
+_float32 = functools.lru_cache(maxsize=4096)(np.float32)  # making one takes longer than the arithmetic
+
+
+class Reach(NamedTuple):
+    """The side that decides the scale: the one along `axis` becomes `target`."""
+
+    axis: int
+    target: int
+
+
+def reach_of(rule: KeepsRatio, size: Size) -> Reach:
+    """As the rule means it, in exact arithmetic."""
+    short = int(size[1] <= size[0])
+    if rule.rule == "fit" or rule.rule == "cover":
+        box = rule.size
+        if rule.either_orientation:
+            box = (max(box), min(box)) if short else (min(box), max(box))
+        height_is_tighter = box[0] * size[1] <= box[1] * size[0]
+        axis = int(height_is_tighter == (rule.rule == "cover"))
+        return Reach(axis, box[axis] if rule.enlarge else min(box[axis], size[axis]))
+    if rule.max_long_side is not None and rule.length * size[1 - short] > rule.max_long_side * size[short]:
+        return Reach(1 - short, rule.max_long_side)
+    return Reach(short, rule.length)
+
+
+def size_slips(step: Resize) -> Iterator[Rival]:
+    """Each has one step, to take this one's place."""
+    rule = describe_rule(step.to)
+
+    def slip(mistake: str, fix: str, new_size: Callable[[Size], Sequence[int]]) -> Rival:
+        def moves(size: Size) -> list[Move]:
+            height, width = new_size(size)
+            return [scale_to(step, size, (max(height, 1), max(width, 1)))]
+
+        return Rival("geometry", mistake, (moves,), fix)
+
+    own = functools.partial(resized, step.to)
+    for axis, name in enumerate(("height", "width")):
+        fix = "Skip the resize only if both sides are right."
+        yield slip(f"it does not resize if the {name} is right already", fix, functools.partial(_if_right, own, axis))
+    fix = f"Resize small images too: {rule}."
+    yield slip("it never enlarges", fix, lambda size: min(size, own(size), key=math.prod))
+    if isinstance(step.to, Exact):
+        return
+
+    for words, new_size in _other_arithmetic(step.to):
+        yield slip(f"it computes {words}", SIZE_FIX, new_size)
+    for way, odd_pixel in (("down", -1), ("up", 1)):
+        even = functools.partial(_made_even, own, odd_pixel)
+        yield slip(f"it rounds the resized sides {way} to even numbers", "Keep odd sides.", even)
+    yield slip("it rounds the resized size twice", SIZE_FIX, functools.partial(_rounded_twice, step.to))
+    for words, is_wide in (("landscape", True), ("portrait", False)):
+        for way, rounded in ROUNDINGS.items():
+            mistake = f"it takes every image for {words}, with the sides {way}"
+            assuming = functools.partial(_assuming, step.to, is_wide, rounded)
+            yield slip(mistake, f"Let either side decide the scale: {rule}.", assuming)
+
+
+def _other_arithmetic(rule: KeepsRatio) -> Iterator[tuple[str, Callable[[Size], Sequence[int]]]]:
+    formulas = dict(_FORMULAS)
+    formulas.update({f"{text} in float32": functools.partial(_in_float32, plain) for text, plain in _FORMULAS.items()})
+    formulas["side * a float32 scale, in float64"] = lambda side, base, target: side * float(np.float32(target / base))
+    for (text, formula), (way, rounded) in itertools.product(formulas.items(), ROUNDINGS.items()):
+        for sides, both in (("the side that follows", False), ("both sides", True)):
+            yield f"{sides} as {text}, {way}", functools.partial(_by_formula, rule, formula, rounded, both)
+
+
+def _in_float32(formula: Formula, side: int, base: int, target: int) -> float:
+    return float(formula(_float32(side), _float32(base), _float32(target)))
+
+
+def _by_formula(rule: KeepsRatio, formula: Formula, rounded: Callable[[float], int], both: bool, size: Size) -> Size:
+    axis, target = reach_of(rule, size)
+    following = rounded(formula(size[1 - axis], size[axis], target))
+    deciding = rounded(formula(size[axis], size[axis], target)) if both else target
+    return (following, deciding) if axis else (deciding, following)
+
+
+def _if_right(own: Callable[[Size], Size], axis: int, size: Size) -> Size:
+    return size if own(size)[axis] == size[axis] else own(size)
+
+
+def _made_even(own: Callable[[Size], Size], odd_pixel: int, size: Size) -> list[int]:
+    return [side + odd_pixel * (side % 2) for side in own(size)]
+
+
+def _rounded_twice(rule: KeepsRatio, size: Size) -> Size:
+    """The deciding side is worked out again from the other, once that is rounded."""
+    axis, target = reach_of(rule, size)
+    following = round(size[1 - axis] * target / size[axis])
+    deciding = int(following * size[axis] / size[1 - axis])
+    return (following, deciding) if axis else (deciding, following)
+
+
+def _assuming(rule: KeepsRatio, is_wide: bool, rounded: Callable[[float], int], size: Size) -> Sequence[int]:
+    """The side that decides for an image of that shape decides for all."""
+    short, long = sorted(size)
+    assumed = (short, long) if is_wide else (long, short)
+    if assumed == size:
+        return resized(rule, size)
+    axis, target = reach_of(rule, assumed)
+    return [rounded(side * target / size[axis]) for side in size]

@@ -1,0 +1,113 @@
+"""The steps that are one choice away from given ones, and that a spec can state."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any, Iterable, Iterator, Sequence, get_args
+
+from ...errors import SpecError
+from ...spec import (
+    KERNELS,
+    CenterCrop,
+    Cover,
+    Detectron2ShortSide,
+    DetrShortSide,
+    Exact,
+    Fit,
+    Grayscale,
+    PadToSize,
+    Resize,
+    ShortSide,
+    SizeRule,
+    Step,
+)
+from ...spec.base import Model, Rounding
+from ...spec.steps import GrayFormula
+from .moves import Steps
+
+CHOICES: dict[str, Sequence[Any]] = {
+    "rounding": get_args(Rounding),
+    "ratio": ("target_over_source", "source_over_target"),
+    **dict.fromkeys(("enlarge", "either_orientation", "clamp"), (False, True)),
+    "offset": ("round_half_even", "floor", "ceil"),
+    "if_smaller": ("pad_odd_after", "pad_odd_before", "pad_after", "keep"),
+    "position": ("center", "top_left"),
+}
+_LENGTHS = ("length", "max_long_side", "top", "bottom", "left", "right")
+
+
+def other_geometries(steps: Steps, *, lengths: bool = True) -> Iterator[Steps]:
+    """With one rounding rule or option changed, or with `lengths` one length off by one."""
+    for index, step in enumerate(steps):
+        if isinstance(step, Resize):
+            rules = (*_changed(step.to, lengths), *_related_rules(step.to))
+            yield from replacing(steps, index, (step.replace(to=rule) for rule in rules))
+        else:
+            yield from replacing(steps, index, _changed(step, lengths))
+        if isinstance(step, PadToSize) and not step.stride and step.tensor_fill is None:
+            odd_first = CenterCrop(size=step.size, if_smaller="pad_odd_before", fill=step.fill)
+            yield from replacing(steps, index, [odd_first])
+
+
+def _changed(part: Model, lengths: bool) -> Iterator[Any]:
+    for name, value in part:
+        others = CHOICES.get(name, ())
+        if lengths and name in _LENGTHS and value is not None:
+            others = value - 1, value + 1
+        elif lengths and name == "size":
+            others = [(value[0] + y, value[1] + x) for y in (-1, 0, 1) for x in (-1, 0, 1) if x * y >= 0]
+        for other in others:
+            with contextlib.suppress(SpecError):
+                if other != value:
+                    yield part.replace(**{name: other})
+
+
+def _related_rules(rule: SizeRule) -> Iterator[SizeRule]:
+    """The same intent in other code, which rounds differently now and then."""
+    if isinstance(rule, Exact) or (isinstance(rule, Fit) and not rule.either_orientation):
+        return
+    if isinstance(rule, (Fit, Cover)):
+        short, cap = min(rule.size), max(rule.size) if isinstance(rule, Fit) else None
+    else:
+        short, cap = rule.length, rule.max_long_side
+    for rounding in CHOICES["rounding"]:
+        yield ShortSide(length=short, max_long_side=cap, rounding=rounding)
+        for ratio in CHOICES["ratio"]:
+            if cap:
+                yield Fit(size=sorted((short, cap)), rounding=rounding, ratio=ratio, either_orientation=True)
+            else:
+                yield Cover(size=(short, short), rounding=rounding, ratio=ratio)
+    if cap:
+        yield from (kind(length=short, max_long_side=cap) for kind in (DetrShortSide, Detectron2ShortSide))
+
+
+def other_kernels(steps: Steps, kernels: Sequence[str] = KERNELS) -> Iterator[Steps]:
+    for index, step in enumerate(steps):
+        if isinstance(step, Resize):
+            yield from replacing(steps, index, (step.replace(kernel=name, enlarge_kernel=None) for name in kernels))
+
+
+def kernels_by_direction(steps: Steps) -> Iterator[Steps]:
+    """With one kernel for shrinking and another for enlarging."""
+    for index, step in enumerate(steps):
+        if isinstance(step, Resize):
+            enlarging = step.enlarge_kernel or step.kernel
+            pairs = [pair for name in KERNELS for pair in ((name, enlarging), (step.kernel, name))]
+            changed = (step.replace(kernel=down, enlarge_kernel=up) for down, up in pairs if down != up)
+            yield from replacing(steps, index, changed)
+
+
+def other_grays(steps: Steps) -> Iterator[Steps]:
+    rest = without_gray(steps)
+    if rest != steps:
+        after_resize = max((index + 1 for index, step in enumerate(rest) if isinstance(step, Resize)), default=0)
+        for place in dict.fromkeys((0, after_resize)):
+            yield from ((*rest[:place], Grayscale(formula=name), *rest[place:]) for name in get_args(GrayFormula))
+
+
+def without_gray(steps: Steps) -> Steps:
+    return tuple(step for step in steps if not isinstance(step, Grayscale))
+
+
+def replacing(steps: Steps, index: int, others: Iterable[Step]) -> Iterator[Steps]:
+    return ((*steps[:index], other, *steps[index + 1 :]) for other in others)

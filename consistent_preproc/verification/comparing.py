@@ -1,0 +1,68 @@
+"""One tensor against a bundle's, and on through the model."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..bundle import Bundle
+from ..bundle.routes import Given, expected_tensor
+from ..checks.parity import Parity
+from ..checks.report import Check, Finding, Stage, Tally, tensor_finding
+from ..difference import distance
+from ..errors import UnavailableError
+
+
+def compare(bundle: Bundle, given: Given, tensor: np.ndarray) -> Finding | None:
+    """None if every byte is right. Raises UnavailableError if the right bytes can't be had on this machine."""
+    has_recorded_hash = given.other_layout is None
+    if has_recorded_hash and bundle.is_recorded_tensor(given.case, tensor):
+        return None
+    try:
+        expected = expected_tensor(bundle, given)
+    except UnavailableError as error:
+        if not has_recorded_hash:
+            raise
+        return Finding(given.name, None, f"the tensor differs from the recorded hash; {error}")
+    gap = distance(expected, tensor, bundle.spec)
+    if not gap:
+        return None
+    stage: Stage | None = None
+    if gap.form and given.case.kind is None:  # a file of some kind may have another shape from its decoding alone
+        stage = "layout" if sorted(expected.shape) == sorted(tensor.shape) or tensor.ndim != 3 else "geometry"
+    return tensor_finding(given.name, stage, gap, expected, tensor, bundle.spec)
+
+
+class WholePipeline:
+    """From each input to its tensor, and on through the model if that runs here."""
+
+    def __init__(self, bundle: Bundle, parity: Parity | None) -> None:
+        self._bundle = bundle
+        self._tensors = Tally("pipeline", "end-to-end tensors")
+        self._parity = parity
+        self._outputs = parity.tally("pipeline") if parity and parity.session else None
+
+    def add(self, given: Given, tensor: np.ndarray) -> Finding | None:
+        finding = compare(self._bundle, given, tensor)
+        if finding:
+            self._tensors.differs(Finding(given.name, None, finding.message, finding.distance, finding.severity))
+        else:
+            self._tensors.same()
+        is_well_formed = not (finding and finding.distance and finding.distance.form)
+        if self._parity and self._parity.session and self._outputs and given.case.outputs and is_well_formed:
+            self._parity.add(self._outputs, given.case, self._parity.session.run(tensor[None]))
+        return finding
+
+    def missed(self, name: str, why: str) -> None:
+        self._tensors.missed(name, why)
+
+    def result(self) -> Check:
+        check = self._tensors.result()
+        predictions = self._outputs.result() if self._outputs else None
+        if predictions and predictions.compared:
+            check.summary += f"; through the model, {predictions.summary}"
+            check.figures = predictions.figures
+            for finding in predictions.findings:
+                finding.stage = None  # the checks before this one say where it began
+            check.findings = predictions.findings or check.findings
+            check.status = "failed" if predictions.status == "failed" else check.status
+        return check
