@@ -8,7 +8,7 @@ from typing import Callable
 from ..spec import Cover, Detectron2ShortSide, DetrShortSide, Exact, Fit, ShortSide, SizeRule
 from .stages import Size
 
-_ROUND: dict[str, Callable[[float], int]] = {
+ROUND: dict[str, Callable[[float], int]] = {
     "floor": math.floor,
     "round_half_even": round,
     "round_half_up": lambda value: math.floor(value + 0.5),
@@ -36,7 +36,7 @@ def resized(rule: SizeRule, size: Size) -> Size:
 
 def _short_side(rule: ShortSide, short: int, long: int) -> Size:
     # Lengths are below 2**24, so these quotients round as exact fractions would.
-    rounded = _ROUND[rule.rounding]
+    rounded = ROUND[rule.rounding]
     long = rounded(rule.length * long / short)
     if rule.max_long_side is not None and long > rule.max_long_side:
         return rounded(rule.max_long_side * rule.length / long), rule.max_long_side
@@ -72,7 +72,7 @@ def _by_ratio(rule: Fit | Cover, size: Size) -> Size:
         ratio = (max if fits else min)(height / box[0], width / box[1])
         ratio = ratio if rule.enlarge else max(ratio, 1.0)
         real = height / ratio, width / ratio
-    height, width = map(_ROUND[rule.rounding], real)
+    height, width = map(ROUND[rule.rounding], real)
     if isinstance(rule, Fit) and rule.clamp:
         return min(height, box[0]), min(width, box[1])
     return height, width

@@ -187,6 +187,10 @@ def _with_evidence(
             continue  # only the closest kernel or dtype, and a symptom says so
         if inference.error <= CLOSE:
             # Steps that fail at some sizes for no known reason may fit the others by chance.
-            yield dataclasses.replace(difference, certain=not (is_unexplained and stage in ("geometry", "resize")))
+            is_doubtful = is_unexplained and stage in ("geometry", "resize")
+            is_doubtful = is_doubtful or (stage == "geometry" and inference.has_loose_geometry())
+            # Without exact pixels, black and white may have been misjudged.
+            is_doubtful = is_doubtful or (stage == "normalize" and is_unexplained and not inference.has_exact_pixels)
+            yield dataclasses.replace(difference, certain=not is_doubtful)
         elif inference.error < _UNLIKE and inference.has_evidence_for(stage):
             yield dataclasses.replace(difference, certain=stage == "layout")

@@ -14,7 +14,7 @@ from ..report import Difference, Finding, Findings, Stage, tensor_finding
 from .account import Account
 from .damage import most_damaging_first
 from .decoding import differing_kinds, infer_decoding, kind_difference
-from .differences import decode_difference
+from .differences import decode_differences
 from .evidence import Observation, Role, tensor_if_possible
 from .result import Diagnosis
 
@@ -43,8 +43,9 @@ def conclude(
         as_expected = Pipeline(spec.replace(decode=expected.decode))
         against_expected = differing_kinds(as_expected, seen) if is_exact else {}
         differing = set(against_expected)
-        differences += decode_difference(spec.decode, expected.decode)
-        explained = {"exif", "alpha"} - set(unexplained)  # by the difference in policy
+        # Another policy is the cause only where it gives all files of its kind.
+        explained = {"exif", "alpha"} - set(unexplained)
+        differences += (found for kind, found in decode_differences(spec.decode, expected.decode) if kind in explained)
         for kind in in_order(differing.intersection(counted) - explained):
             differences.append(kind_difference(kind, against_expected[kind]))
 

@@ -6,6 +6,7 @@ from typing import Any, Iterator, Sequence
 
 import numpy as np
 
+from ...inputs.kinds import Kind
 from ...plan.rivals.variations import without_gray
 from ...plan.tables import lookup_table
 from ...spec import Decode, Exact, Grayscale, Normalize, Output, Resize, Spec, Step
@@ -39,20 +40,23 @@ def differences(found: Spec, expected: Spec) -> list[Difference]:
     ]
 
 
-def decode_difference(found: Decode, expected: Decode) -> Iterator[Difference]:
-    """On the usual kinds of file."""
+def decode_differences(found: Decode, expected: Decode) -> Iterator[tuple[Kind, Difference]]:
+    """Each with the usual kind of file that it touches."""
     if found.exif == "ignore" != expected.exif:
         message = "it ignores the EXIF orientation, which the spec applies"
-        yield Difference("decode", message, "Use ImageOps.exif_transpose, or cv2.imread.")
+        yield "exif", Difference("decode", message, "Use ImageOps.exif_transpose, or cv2.imread.")
     elif expected.exif == "ignore" != found.exif:
         mend = "Read files with cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION, or without exif_transpose."
-        yield Difference("decode", "it applies the EXIF orientation, which the spec ignores", mend)
+        yield "exif", Difference("decode", "it applies the EXIF orientation, which the spec ignores", mend)
     does, should = (
         "drops alpha" if policy.alpha == "drop" else f"composites alpha on {numbers(policy.background)}"
         for policy in (found, expected)
     )
     if does != should:
-        yield Difference("decode", f"it {does}, where the spec {should}", "Treat transparent files as the spec does.")
+        yield (
+            "alpha",
+            Difference("decode", f"it {does}, where the spec {should}", "Treat transparent files as the spec does."),
+        )
 
 
 def _color(found: Spec, expected: Spec) -> Iterator[tuple[str, str]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from dataclasses import replace
 from typing import Iterator, Sequence
 
 import numpy as np
@@ -24,7 +25,7 @@ from ..report import Difference, Stage
 from . import proposals
 from .evidence import LOSSLESS, Observation, Role
 from .placement import Placement, channel_sources, measure
-from .reading import Content, Turn, View, infer_output, infer_scale, padding_value, thinned, view_of
+from .reading import Content, Turn, View, expected_scale, infer_output, infer_scale, padding_value, thinned, view_of
 from .scoring import Scorer, content_of, pixel_spec
 from .search import CLOSE, Found, placed, search, toward
 from .statistics import closest_normalize, exact_normalize
@@ -64,7 +65,7 @@ class Inference:
         if self.turn:
             views = self._views_of(lossless)
 
-        scale = infer_scale(views)
+        scale = expected_scale(views, expected) or infer_scale(views)
         levels = [scale.whole_levels(thinned(view.content.of(view.values))) for view in views]
         self._sees_color = not all(_is_gray(thinned(view.frame.rgb())) for view in views)
         expects_gray = expected is not None and without_gray(expected.steps) != expected.steps
@@ -117,8 +118,15 @@ class Inference:
         """Whether a stage that was found to differ is more than a guess, though the pixels are not reproduced."""
         if stage == "geometry":
             preferred = proposals.with_kernels_of(self._preferred(), self.found.steps)
-            return self.scorer.score(preferred, model=self.found.model) > 2 * self.found.score
+            return self.scorer.score(preferred, model=self.found.model) > 4 * self.found.score
         return stage in ("color", "layout")  # these are measured directly
+
+    def has_loose_geometry(self) -> bool:
+        """Whether the steps are of another kind than expected, and have a length that the evidence leaves open."""
+        steps = self.found.steps
+        kinds = [[type(getattr(step, "to", step)) for step in side] for side in (steps, self._preferred())]
+        off_by_one = set(other_geometries(steps)) - set(other_geometries(steps, lengths=False))
+        return kinds[0] != kinds[1] and any(not self.scorer.score(other, 0) for other in off_by_one)
 
     def unseen_colors(self) -> np.ndarray:
         """RGB colours that between them have every level that no tensor has shown yet."""
@@ -134,7 +142,7 @@ class Inference:
             is_rounded = is_float16(table[~np.isnan(table)])
             normalize = closest_normalize(self.scorer.scale, self.output, wanted, 0.6 if is_rounded else 0.02)
             if is_rounded or (self.scorer.scale.is_bytes and self.error <= CLOSE):
-                symptoms.append(table_symptom(table))
+                symptoms.append(replace(table_symptom(table), certain=is_rounded or self.has_exact_pixels))
         steps = self._with_tensor_fill(normalize)
         try:
             return Spec(decode=decode, steps=steps, normalize=normalize, output=self.output), symptoms

@@ -8,7 +8,8 @@ from typing import Callable, NamedTuple, Sequence
 import numpy as np
 
 from ...inputs import Frame
-from ...spec import Decode, Output
+from ...plan.tables import lookup_table
+from ...spec import Decode, Output, Spec
 from ..candidates import CandidateError
 from .evidence import Observation, Role
 
@@ -129,6 +130,18 @@ class Scale(NamedTuple):
             plane += 0.5 - black / step
             levels[..., channel] = np.clip(plane, 0, 255, out=plane)
         return levels
+
+
+def expected_scale(views: Sequence[View], expected: Spec | None) -> Scale | None:
+    """The expected one, if its table holds every value. That needs no black or white, which a few frames may lack."""
+    if expected is None or expected.output.channel_count != views[0].values.shape[2]:
+        return None
+    table = lookup_table(expected.normalize, expected.output).astype(np.float32)
+    samples = np.concatenate([thinned(view.content.of(view.values)).reshape(-1, len(table)) for view in views])
+    if not all(np.isin(values, row).all() and row[-1] > row[0] for values, row in zip(samples.T, table)):
+        return None
+    black, white = table[:, [0, 255]].astype(np.float64).T
+    return Scale(black, (white - black) / 255, True)
 
 
 def infer_scale(views: Sequence[View]) -> Scale:

@@ -171,6 +171,7 @@ def _other_boxes(pipeline: Pipeline) -> Iterator[Suspect]:
         "rounds a box's edges outwards": lambda low, high: (math.floor(low), math.ceil(high)),
         "rounds a box's corner and size, not its edges": lambda low, high: (round(low), round(low) + round(high - low)),
         "truncates a box's corner and size": lambda low, high: (int(low), int(low) + int(high - low)),
+        "takes a box's far edges for its last pixels": lambda low, high: (round(low), round(high) + 1),
         "moves a box's edges to even pixels": lambda low, high: (round(low) // 2 * 2, round(high) // 2 * 2),
     }
 

@@ -46,11 +46,11 @@ def window_slips(step: WindowStep) -> Iterator[Rival]:
     for axis, sides in enumerate(("above and below", "left and right")):
         moves = functools.partial(_unpadded, step, axis)
         yield Rival("geometry", f"its {noun} adds nothing {sides}", (moves,), "Pad on both axes.")
-        multiple = step.multiple if isinstance(step, PadToMultiple) else getattr(step, "stride", None)
-        if multiple:
-            mistake = f"it pads a side that is a multiple of {multiple} already, {sides}"
-            moves = functools.partial(_one_more, step, axis, multiple)
-            yield Rival("geometry", mistake, (moves,), f"Pad by -side % {multiple}.")
+    multiple = step.multiple if isinstance(step, PadToMultiple) else getattr(step, "stride", None)
+    for where, axes in (("a side", (0, 1)), ("a height", (0,)), ("a width", (1,))) if multiple else ():
+        moves = functools.partial(_one_more, step, axes, multiple or 0)
+        mistake = f"it pads {where} that is a multiple of {multiple} already"
+        yield Rival("geometry", mistake, (moves,), f"Pad by -side % {multiple}.")
 
 
 def _started(step: WindowStep, start: Start, axes: tuple[int, ...], real: list[float] | None, size: Size) -> list[Move]:
@@ -67,10 +67,11 @@ def _unpadded(step: WindowStep, axis: int, size: Size) -> list[Move]:
     return [Show(spans[0], spans[1], step.fill)]
 
 
-def _one_more(step: WindowStep, axis: int, multiple: int, size: Size) -> list[Move]:
+def _one_more(step: WindowStep, axes: tuple[int, ...], multiple: int, size: Size) -> list[Move]:
     spans = [window(step, each, length) for each, length in enumerate(size)]
-    if len(spans[axis]) == size[axis]:
-        spans[axis] = range(size[axis] + multiple)
+    for axis in axes:
+        if len(spans[axis]) == size[axis]:
+            spans[axis] = range(size[axis] + multiple)
     return [Show(spans[0], spans[1], step.fill)]
 
 

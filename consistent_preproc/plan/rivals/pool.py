@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import functools
-import math
+import itertools
 import random
 from typing import Iterator
 
 from ...spec import Exact, Resize
 from ..extent import natural_size
 from ..stages import Size
+from .delicate import LONGEST_SIDE, delicate_sizes, targets_of
 from .moves import Scale, Steps, moves_of, size_after_steps
-from .sizing import KeepsRatio, reach_of
+from .sizing import KeepsRatio, without_cap
 
-_LONGEST_SIDE, _MOST_PIXELS = 4096, 9_000_000
+_MOST_PIXELS = 13_000_000
 _SMALLEST_SIDE = 2
 
 
@@ -24,8 +25,7 @@ def sizes_to_try(steps: Steps) -> tuple[Size, ...]:
     sizes = [*_around_each_step(steps), *_ordinary(natural_size(steps), draw)]
     for index, step in enumerate(steps):
         if isinstance(step, Resize) and not isinstance(step.to, Exact):
-            delicate = [*_with_whole_or_half_results(step.to, draw), *_near_a_change_of_side(step.to, draw)]
-            sizes += [_source_of(steps[:index], size) for size in delicate]
+            sizes += [_source_of(steps[:index], size) for size in _for_a_rule(step.to, draw)]
             break
     ordered = sorted(set(sizes), key=lambda size: (size[0] * size[1], size))
     if any(isinstance(step, Resize) and step.kernel.startswith("pillow") for step in steps):
@@ -43,7 +43,7 @@ def is_fair(steps: Steps, size: Size) -> bool:
 
 
 def _is_ordinary(size: Size) -> bool:
-    return min(size) >= _SMALLEST_SIDE and max(size) <= _LONGEST_SIDE and size[0] * size[1] <= _MOST_PIXELS
+    return min(size) >= _SMALLEST_SIDE and max(size) <= LONGEST_SIDE and size[0] * size[1] <= _MOST_PIXELS
 
 
 def _around_each_step(steps: Steps) -> Iterator[Size]:
@@ -64,43 +64,26 @@ def _ordinary(natural: Size, draw: random.Random) -> Iterator[Size]:
 
 def _needle(natural: Size) -> Size:
     """Pillow 12.2 changed the order of its passes only for images over 100 times as tall as wide."""
-    height = min(max(2 * natural[0], 808), _LONGEST_SIDE)
+    height = min(max(2 * natural[0], 808), LONGEST_SIDE)
     return height, height // 202 * 2
 
 
-def _with_whole_or_half_results(rule: KeepsRatio, draw: random.Random) -> Iterator[Size]:
-    """Float error changes a rounded side only where the true result is a whole number, or half of one."""
-    for target in _targets(rule):
-        usual = range(max(target // 4, 8) * 2, max(3 * target, 400), 2)
-        # A half needs more factors of two in the deciding side than in its target.
-        power = 2 * (target & -target)
-        with_halves = range(power, min(60 * power, _LONGEST_SIDE) + 1, power)
-        bases = [(draw.choice(usual) + (number % 8 == 0), 2) for number in range(160)]
-        for base, count in [*bases, *((base, 240 // len(with_halves)) for base in with_halves)]:
-            stride = base // math.gcd(base, 2 * target)
-            for axis in (0, 1):
-                sides = range(stride * max(base // 4 // stride, 1), 4 * base + 1, stride)
-                sizes = [(side, base) if axis else (base, side) for side in _some(sides, 4 * count, draw)]
-                yield from [size for size in sizes if reach_of(rule, size) == (axis, target)][:count]
-
-
-def _some(sides: range, count: int, draw: random.Random) -> list[int]:
-    return draw.sample(sides, min(count, len(sides)))
-
-
-def _targets(rule: KeepsRatio) -> list[int]:
-    """What the deciding side can become."""
-    shapes = [(10**6, 10**6), (10**6, 10**8), (10**8, 10**6)]
-    return sorted({reach_of(rule, shape).target for shape in shapes})
-
-
-def _near_a_change_of_side(rule: KeepsRatio, draw: random.Random) -> Iterator[Size]:
-    """Shapes at which the other side, or a cap on the long side, begins to decide."""
-    short, *_, long = _targets(rule) * 2
+def _for_a_rule(rule: KeepsRatio, draw: random.Random) -> Iterator[Size]:
+    yield from delicate_sizes(rule)
+    if before_cap := without_cap(rule):  # the cap hides most errors of the first computation, so it takes more tries
+        yield from delicate_sizes(before_cap, of_each_sort=4)
+    short, *_, long = targets_of(rule) * 2
+    shapes = []
+    # One side keeps its length, while the other, which decides, changes by a pixel or two.
+    for target, off, share in itertools.product({short, long}, (-2, -1, 1, 2), (0.1, 0.2, 0.3)):
+        shapes += [(2 * round(target * share / 2), target + off)]
+    # The other side, or a cap on the long side, is about to decide.
     for _ in range(40):
         side = 2 * round(short * draw.uniform(0.3, 1.5))
-        other = side * long // short + draw.choice((-1, 0, 1, 2))
-        yield from ((side, other), (other, side))
+        shapes.append((side, side * long // short + draw.choice((-1, 0, 1, 2))))
+    # The short side is right already, and the cap then gives it a whole or half result.
+    shapes += [(short, side) for side in range(long, LONGEST_SIDE + 1) if 2 * short * long % side == 0]
+    yield from (*shapes, *(shape[::-1] for shape in shapes))
 
 
 def _source_of(earlier: Steps, size: Size) -> Size:

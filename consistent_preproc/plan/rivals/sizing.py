@@ -11,7 +11,7 @@ import numpy as np
 
 from ...spec import Cover, Detectron2ShortSide, DetrShortSide, Exact, Fit, Resize, ShortSide
 from ...spec.wording import describe_rule
-from ..sizes import resized
+from ..sizes import ROUND, resized
 from ..stages import Size
 from .moves import Move, Rival, scale_to
 
@@ -21,7 +21,7 @@ KeepsRatio = Union[ShortSide, DetrShortSide, Detectron2ShortSide, Fit, Cover]
 SIZE_FIX = "Compute the size as pre.geometry(size) does; docs/spec.md has each rule's arithmetic."
 
 # How a side follows when `base`, the side that decides, becomes `target`. Equal on paper, and not in floating point.
-_FORMULAS: dict[str, Formula] = {
+_IN_FLOAT64: dict[str, Formula] = {
     "side * target / base": lambda side, base, target: side * target / base,
     "side * (target / base)": lambda side, base, target: side * (target / base),
     "side / (base / target)": lambda side, base, target: side / (base / target),
@@ -29,14 +29,27 @@ _FORMULAS: dict[str, Formula] = {
     "target / (base / side)": lambda side, base, target: target / (base / side),
 }
 ROUNDINGS: dict[str, Callable[[float], int]] = {
-    "rounded down": math.floor,
-    "rounded half up (as std::round does)": lambda value: math.floor(value + 0.5),
-    "rounded half to even": round,
-    "rounded up": math.ceil,
+    "rounded down": ROUND["floor"],
+    "rounded half up (as std::round does)": ROUND["round_half_up"],
+    "rounded half to even": ROUND["round_half_even"],
+    "rounded up": ROUND["ceil"],
 }
 
 
-_float32 = functools.lru_cache(maxsize=4096)(np.float32)  # making one takes longer than the arithmetic
+def _float32(number: Any) -> Any:
+    return number.astype(np.float32) if isinstance(number, np.ndarray) else np.float32(number)
+
+
+def _in_float32(formula: Formula, side: Any, base: Any, target: Any) -> Any:
+    return formula(_float32(side), _float32(base), _float32(target))
+
+
+# Each takes numbers or arrays.
+FORMULAS: dict[str, Formula] = {
+    **_IN_FLOAT64,
+    **{f"{text} in float32": functools.partial(_in_float32, plain) for text, plain in _IN_FLOAT64.items()},
+    "side * a float32 scale, in float64": lambda side, base, target: side * np.float64(_float32(target / base)),
+}
 
 
 class Reach(NamedTuple):
@@ -95,22 +108,38 @@ def size_slips(step: Resize) -> Iterator[Rival]:
 
 
 def _other_arithmetic(rule: KeepsRatio) -> Iterator[tuple[str, Callable[[Size], Sequence[int]]]]:
-    formulas = dict(_FORMULAS)
-    formulas.update({f"{text} in float32": functools.partial(_in_float32, plain) for text, plain in _FORMULAS.items()})
-    formulas["side * a float32 scale, in float64"] = lambda side, base, target: side * float(np.float32(target / base))
-    for (text, formula), (way, rounded) in itertools.product(formulas.items(), ROUNDINGS.items()):
+    before_cap = without_cap(rule)
+    for (text, formula), (way, rounded) in itertools.product(FORMULAS.items(), ROUNDINGS.items()):
         for sides, both in (("the side that follows", False), ("both sides", True)):
-            yield f"{sides} as {text}, {way}", functools.partial(_by_formula, rule, formula, rounded, both)
+            follow = functools.partial(_by_formula, formula, rounded, both)
+            yield f"{sides} as {text}, {way}", functools.partial(follow, rule)
+            if isinstance(rule, ShortSide) and before_cap:
+                first = functools.partial(follow, before_cap)
+                own_first, own_cap = functools.partial(resized, before_cap), functools.partial(_own_cap, rule)
+                cap = functools.partial(follow, Fit(size=(rule.max_long_side,) * 2, enlarge=False))
+                yield f"{sides} as {text}, {way}, before the cap", functools.partial(_then, first, own_cap)
+                yield f"{sides} as {text}, {way}, under the cap", functools.partial(_then, own_first, cap)
 
 
-def _in_float32(formula: Formula, side: int, base: int, target: int) -> float:
-    return float(formula(_float32(side), _float32(base), _float32(target)))
+def without_cap(rule: KeepsRatio) -> ShortSide | None:
+    """The first of two computations, for a rule that caps sides which it has rounded already."""
+    return rule.replace(max_long_side=None) if isinstance(rule, ShortSide) and rule.max_long_side else None
 
 
-def _by_formula(rule: KeepsRatio, formula: Formula, rounded: Callable[[float], int], both: bool, size: Size) -> Size:
+def _then(first: Callable[[Size], Size], second: Callable[[Size], Size], size: Size) -> Size:
+    height, width = first(size)
+    return second((max(height, 1), max(width, 1)))
+
+
+def _own_cap(rule: ShortSide, size: Size) -> Size:
+    cap, rounded = rule.max_long_side or max(size), ROUND[rule.rounding]
+    return size if max(size) <= cap else (rounded(cap * size[0] / max(size)), rounded(cap * size[1] / max(size)))
+
+
+def _by_formula(formula: Formula, rounded: Callable[[float], int], both: bool, rule: KeepsRatio, size: Size) -> Size:
     axis, target = reach_of(rule, size)
-    following = rounded(formula(size[1 - axis], size[axis], target))
-    deciding = rounded(formula(size[axis], size[axis], target)) if both else target
+    following = rounded(float(formula(size[1 - axis], size[axis], target)))
+    deciding = rounded(float(formula(size[axis], size[axis], target))) if both else target
     return (following, deciding) if axis else (deciding, following)
 
 
