@@ -116,7 +116,7 @@ class Recipe:
             "bytes": ("standardize_bytes", 255),
         }[self.arithmetic]
         spec = cp.Spec(
-            decode={"exif": "apply" if self.exif else "ignore"},
+            decode={"exif": "apply_with_xmp" if self.exif else "ignore", "sixteen_bit": "clip_gray"},
             steps=[{"op": "resize", "kernel": self.kernel, "to": rule}, *windows],
             normalize={"formula": formula, "mean": np.array(self.mean) * unit, "std": np.array(self.std) * unit},
         )

@@ -14,6 +14,11 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests already run one proce
 sys.modules["openvino_telemetry"] = None  # OpenVINO then uses its silent stand-in
 
 
+def quick(values, count):
+    """The first few for every run, and the others marked as slow."""
+    return [pytest.param(value, marks=[pytest.mark.slow] * (index >= count)) for index, value in enumerate(values)]
+
+
 @pytest.fixture
 def cli(capsys, monkeypatch, tmp_path):
     """Runs a command in this process, in an empty folder. Checks its exit status and returns what it printed."""

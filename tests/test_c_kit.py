@@ -8,6 +8,9 @@ from support import GOLDEN, ROOT, random_spec, run
 
 import consistent_preproc as cp
 from consistent_preproc.bundle import Bundle
+from consistent_preproc.bundle.recording import Recorder
+from consistent_preproc.files import new_folder
+from consistent_preproc.probes import proof_probes
 
 STRICT = "-Wall -Wextra -Werror -pedantic"
 CORE = ROOT / "consistent_preproc/csrc/core"
@@ -54,11 +57,35 @@ def test_the_kit_on_emulated_aarch64(name, tmp_path):
 
 
 @pytest.mark.slow
+def test_the_kit_fails_each_slip_in_its_constants(tmp_path):
+    pre = cp.preset("yolov5", size=64, exif="ignore")
+    composited = pre.with_spec(pre.spec.replace(decode={"alpha": "composite"}))
+    kit = cp.export_c(cp.make_golden(composited, tmp_path / "bundle"), tmp_path / "kit")
+    printed = run(build(kit) / "verify_golden")
+    assert "wrong ports" in printed and int(re.search(r"scalar +(\d+)", printed)[1]) > 70
+    assert sum(path.stat().st_size for path in (kit / "cases").iterdir()) < 3_000_000
+    constants = (kit / "preproc_spec.c").read_text()
+    for right, wrong in [
+        ("ROUND_HALF_EVEN", "ROUND_HALF_UP"),
+        ("TARGET_OVER_SOURCE", "SOURCE_OVER_TARGET"),
+        (".enlarge = 1", ".enlarge = 0"),
+        (".kernel = {CP_FILTER_OPENCV_LINEAR", ".kernel = {CP_FILTER_OPENCV_LINEAR_EXACT"),
+    ]:
+        assert right in constants
+        (kit / "preproc_spec.c").write_text(constants.replace(right, wrong))
+        assert re.search(r"frame-nv12\S*\d+x\d+", run(build(kit) / "verify_golden", status=1)), wrong
+
+
+@pytest.mark.slow
 def test_any_spec_becomes_the_right_constants(tmp_path):
     run("gcc", "-std=c99", "-O1", "-ffp-contract=off", "-c", *CORE.glob("*.c"), cwd=tmp_path)
     rng = random.Random(5)
     for index in range(25):
-        bundle = cp.make_golden(cp.Pipeline(random_spec(rng)), tmp_path / f"bundle-{index}")
+        spec, bundle = random_spec(rng), tmp_path / f"bundle-{index}"
+        with new_folder(bundle) as scratch:  # the constants are in question, for which a few cases do
+            recorder = Recorder(scratch, spec)
+            recorder.add_probes(proof_probes(spec))
+            recorder.finish()
         kit = cp.export_c(bundle, tmp_path / f"kit-{index}")
         sources = ["verify_golden.c", "preproc_spec.c", *tmp_path.glob("*.o")]
         run("gcc", "-std=c99", *STRICT.split(), "-Icore", *sources, "-lm", "-o", "verify_golden", cwd=kit)

@@ -13,8 +13,9 @@ from PIL import Image
 from support import assert_identical, image, source_sizes
 
 import consistent_preproc as cp
+from consistent_preproc.presets import PRESETS
 
-pytestmark = pytest.mark.filterwarnings("ignore:Fail to import")
+pytestmark = pytest.mark.filterwarnings("ignore:Fail to import", "ignore::consistent_preproc.Caveat")
 
 STATISTICS = {"mean": [123.675, 116.28, 103.53], "std": [58.395, 57.12, 57.375]}
 LOAD = {"type": "LoadImageFromFile"}
@@ -143,17 +144,41 @@ def test_letterbox_presets(name, size, options):
     assert_equals_on_bgr_frames(pipeline, letterbox(size, **options), [(1080, 1920), *source_sizes(300)])
 
 
-@pytest.mark.parametrize(("size", "batch_shape"), [(640, None), (96, None), (96, (128, 128))])
-def test_yolov5_validation(size, batch_shape):
+def test_the_stretch_of_rt_detr():
+    pipeline = cp.preset("ultralytics", size=(64, 96), stretch=True)
+    assert_equals_on_bgr_frames(pipeline, letterbox((64, 96), scale_fill=True), source_sizes(300))
+
+
+def test_presets_keep_their_fingerprints():
+    assert {name: cp.preset(name).fingerprint[:16] for name in PRESETS} == {
+        "torchvision-imagenet": "7ed64222f8a16e87",
+        "yolov5": "9b5f4e3df50fbfec",
+        "ultralytics": "9b5f4e3df50fbfec",
+        "yolov5-val": "3fe28629f0c653de",
+        "mmdet": "d7a5d1a87c78b5c2",
+        "mmpretrain": "3ab25079558705c9",
+        "detectron2": "06594f608e1cd894",
+    }
+
+
+def test_a_presets_size_is_one_number_or_a_pair():
+    assert cp.preset("mmdet", scale=640) == cp.preset("mmdet", scale=(640, 640))
+    assert cp.preset("yolov5-val", size=(384, 640)) == cp.preset("yolov5-val", size=640, batch_shape=(384, 640))
+
+
+@pytest.mark.parametrize(
+    ("size", "batch_shape", "rounding"), [(640, None, "ceil"), (96, None, "ceil"), (96, (128, 128), "floor")]
+)
+def test_yolov5_validation(size, batch_shape, rounding):
     """YOLOv5 is not a package, so its loader's rule is restated here with the real OpenCV."""
 
     def load(frame):
         ratio = size / max(frame.shape[:2])
-        target = [math.ceil(side * ratio) for side in frame.shape[1::-1]]
+        target = [getattr(math, rounding)(side * ratio) for side in frame.shape[1::-1]]
         frame = cv2.resize(frame, target, interpolation=cv2.INTER_AREA if ratio < 1 else cv2.INTER_LINEAR)
         return letterbox(batch_shape or size, scaleup=False)(frame)
 
-    pipeline = cp.preset("yolov5-val", size=size, batch_shape=batch_shape)
+    pipeline = cp.preset("yolov5-val", size=size, batch_shape=batch_shape, rounding=rounding)
     assert_equals_on_bgr_frames(pipeline, load, [(700, 1050), *source_sizes(300)])
 
 

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 import pytest
 from black_boxes import Recipe, assert_equal_on_fresh_images, faulty, random_recipe
+from conftest import quick
 from PIL import Image
 from rewrites import MISTAKES, imagenet
 from support import GOLDEN
@@ -26,7 +27,7 @@ def stages(result):
     return [difference.stage for difference in result.differences]
 
 
-@pytest.mark.parametrize("first", [0, *(pytest.param(first, marks=pytest.mark.slow) for first in FIRST_SEEDS[1:])])
+@pytest.mark.parametrize("first", quick(FIRST_SEEDS, 1))
 def test_faults_are_named_and_the_pipeline_is_recovered(first, tmp_path):
     for seed in range(first, first + 10):
         expected, candidate, faults = faulty(seed)
@@ -45,7 +46,7 @@ def test_those_pipelines_have_every_fault_and_few_that_cannot_be_exact():
     assert sum(candidate.kernel == "opencv.cubic" for _, candidate, _ in drawn) <= 3
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", quick(range(20), 5))
 def test_what_no_spec_can_express_is_never_exact(seed):
     recipe = random_recipe(random.Random(seed))
     change, stage, words = [
@@ -61,7 +62,7 @@ def test_what_no_spec_can_express_is_never_exact(seed):
     assert {difference.stage for difference in found.differences if difference.certain} <= {stage}
 
 
-@pytest.mark.parametrize("seed", range(300, 312))
+@pytest.mark.parametrize("seed", quick(range(300, 312), 3))
 def test_without_an_expected_pipeline_it_is_an_importer(seed, tmp_path):
     candidate = faulty(seed)[1]
     found = cp.diagnose(candidate)
@@ -196,7 +197,7 @@ def test_a_candidate_that_fails(cli):
         with pytest.raises(cp.Error, match=message):
             cp.diagnose(candidate)
     found = cp.diagnose(lambda path: SMALL(path) if Image.open(path).width < 1000 else 1 / 0, SMALL.pipeline())
-    assert (found.exact, found.exit_status, len(found.missed)) == (False, 4, 3)
+    assert (found.exact, found.exit_status) == (False, 4) and "size-1080x1920 (1080x1920)" in str(found.missed)
 
 
 @pytest.mark.parametrize(("format", "code"), [("nv12", cv2.COLOR_YUV2RGB_NV12), ("bgr", cv2.COLOR_BGR2RGB)])
@@ -215,7 +216,7 @@ def test_the_wrong_yuv_range_on_frames(pre, bundle):
         assert "as bt601 limited range, where the frames are bt709 full range" in result.differences[0].message
 
 
-@pytest.mark.parametrize("seed", range(400, 406))
+@pytest.mark.parametrize("seed", quick(range(400, 406), 2))
 def test_from_recorded_tensors(seed, cli, tmp_path):
     expected, candidate, faults = faulty(seed)
     expected.save("spec.json")
@@ -251,6 +252,7 @@ def test_a_failing_verify_golden_names_the_cause(mistake):
     assert mistake != "pillow13" or 'pillow="13"' in report.differences[0].mend
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(500, 512))
 def test_several_faults_from_a_bundles_cases_alone(seed, tmp_path):
     expected, candidate, faults = faulty(seed)
@@ -287,6 +289,7 @@ def with_shortcut(shortcut):
     return candidate
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shortcut", "stage"), [("draft", "decode"), ("reducing_gap", "resize"), ("thumbnail", "resize")]
 )
@@ -298,7 +301,7 @@ def test_a_shortcut_on_large_images_is_caught(shortcut, stage, tmp_path):
 
 
 def test_a_late_conversion_to_rgb_is_noted():
-    assert "palette files" in " ".join(cp.diagnose(with_shortcut("late")).notes)
+    assert "It reads palette, alpha" in " ".join(cp.diagnose(with_shortcut("late")).notes)
     assert "palette" not in " ".join(cp.diagnose(with_shortcut(None)).notes)
 
 

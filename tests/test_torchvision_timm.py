@@ -81,9 +81,9 @@ def test_weights_transforms(weights):
 
 def test_the_imagenet_preset_is_torchvisions_recipe():
     transform = v1.Compose([v1.Resize(256), v1.CenterCrop(224), v1.ToTensor(), v1.Normalize(MEAN, STD)])
-    preset = cp.preset("torchvision-imagenet", pillow=PIL.__version__)
+    preset = cp.preset("torchvision-imagenet", pillow=PIL.__version__, sixteen_bit="clip_gray")
     assert preset == cp.from_torchvision(transform)
-    assert cp.preset("torchvision-imagenet") == cp.from_torchvision(transform, pillow="11")
+    assert cp.preset("torchvision-imagenet", sixteen_bit="clip_gray") == cp.from_torchvision(transform, pillow="11")
     assert_equals_on_seeded_sizes(preset, transform, 300)
 
 

@@ -44,7 +44,10 @@ def test_each_mistake_is_caught_by_the_probes_alone(mistake, cli, tmp_path):
     assert "% of values differ, by up to" in printed
 
 
-@pytest.mark.parametrize(("crop", "short"), [(32, 36), (227, 256), (299, 342), (64, 64)])
+@pytest.mark.parametrize(
+    ("crop", "short"),
+    [(32, 36), *(pytest.param(*sizes, marks=pytest.mark.slow) for sizes in [(227, 256), (299, 342), (64, 64)])],
+)
 def test_probes_follow_the_spec(crop, short, tmp_path):
     cp.make_golden(cp.preset("torchvision-imagenet", size=crop, resize=short), tmp_path / "bundle")
     for mistake in (None, *MISTAKES):
@@ -193,7 +196,7 @@ def test_init_and_apply(cli, photos, pre, tmp_path):
     cli("init", "--preset", "yolov5", "--set", "auto=True", "--set", "stride=64", "-o", "yolo.json")
     assert cp.load("yolo.json") == cp.preset("yolov5", auto=True, stride=64)
     cli("init", "--from-torchvision", "ResNet18_Weights.DEFAULT", "--pillow", "10.4", "-o", "resnet.json")
-    assert cp.load("resnet.json") == cp.preset("torchvision-imagenet")
+    assert cp.load("resnet.json") == cp.preset("torchvision-imagenet", sixteen_bit="clip_gray")
     cli("init", "--from-timm", "resnet18.a1_in1k", "-o", "timm.json")
 
     (photos / "broken.png").write_text("text")

@@ -8,6 +8,7 @@ from typing import Any, Callable, Iterator
 END_MARKER = b"\xff\xd9"
 
 _MARKER = re.compile(rb"\xff([^\x00\xd0-\xd7\xff])")  # not a stuffed byte, a restart or padding
+_RESTART = re.compile(rb"\xff[\xd0-\xd7]")
 _FRAME_HEADERS, _SCAN_HEADER = (0xC0, 0xC1, 0xC2, 0xC9, 0xCA), 0xDA
 _COEFFICIENTS = 64
 
@@ -18,15 +19,17 @@ def lacks_only_end_marker(content: bytes, decode: Callable[[bytes], Any]) -> boo
         return False
     try:
         pixels = decode(content + END_MARKER).tobytes()
-        return all(decode(content + tail + END_MARKER).tobytes() == pixels for tail in _possible_tails())
+        return all(decode(content + tail + END_MARKER).tobytes() == pixels for tail in _possible_tails(content))
     except OSError:
         return False
 
 
-def _possible_tails() -> Iterator[bytes]:
-    """Each has all eight restart markers, since a file that was cut between two intervals waits for one."""
+def _possible_tails(content: bytes) -> Iterator[bytes]:
+    """Each has the next restart marker, since a file that was cut between two intervals waits for that."""
+    last_scan = content[content.rfind(bytes([0xFF, _SCAN_HEADER])) :]
+    restart = bytes([0xFF, 0xD0 + len(_RESTART.findall(last_scan)) % 8])
     for filler in (b"\x00\x55\x33", b"\xaa\xcc\x0f", b"\xfe\x7f\xbd"):
-        yield b"".join(filler * 20 + bytes([0xFF, 0xD0 + number]) for number in range(8))
+        yield filler * 20 + restart + filler * 20
 
 
 def _has_every_scan(content: bytes) -> bool:

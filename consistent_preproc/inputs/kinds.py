@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 from typing import Iterable, Literal, Tuple, get_args
 
 from ..errors import InputError, choice
@@ -58,7 +59,8 @@ def kinds_of(content: bytes) -> Kinds:
     """Of a file that is known to decode."""
     image = open_image(io.BytesIO(content), "the file")
     # Colour is cut to 8 bits as it is loaded, and a TIFF is turned, so these show only before.
-    is_deep = is_sixteen_bit_gray(image) or any(mark in str(image.tile) for mark in (";16B", ";16L", ";16N", "65535"))
+    raw_format = str([tile[3] for tile in image.tile[:1]])
+    is_deep = is_sixteen_bit_gray(image) or bool(re.search(r";16[BLN]|'RGB', 65535", raw_format))
     orientation = exif_orientation(image)
     if image.format == "PNG":  # its tags may come after the pixels
         orientation = exif_orientation(loaded(image))

@@ -32,7 +32,8 @@ class FileKinds:
     def notes(self) -> list[str]:
         if not self.differing:
             return []
-        return [f"It reads {in_words(self.differing)} differently. If you have any, check with --all-file-kinds."]
+        advice = " --all-file-kinds makes them count." if set(self.differing).isdisjoint(self.counted) else ""
+        return [f"It reads {in_words(self.differing)} differently.{advice}"]
 
     @classmethod
     def of(cls, counted: Kinds, tried: Iterable[Kind], differing: Iterable[Kind]) -> FileKinds:

@@ -154,7 +154,7 @@ def _on_the_rest(gaps: dict[Observation, Distance]) -> Iterator[Difference]:
     least = min(min(sizes[seen]) for seen in wrong)
     large_and_right = [seen for seen in gaps if seen not in wrong and min(sizes[seen]) >= least]
     counting = [seen for seen in large_and_right if not only_jpegs or seen.role is Role.JPEG]
-    is_shrunk = all(min(sizes[seen]) > sorted(seen.tensor.shape)[-2] for seen in wrong)
+    is_shrunk = all(areas[seen] * 3 > seen.tensor.size for seen in wrong)
     largest_is_wrong = max(jpegs if only_jpegs else gaps, key=areas.__getitem__) in wrong
     if is_shrunk and largest_is_wrong and not any(min(sizes[seen]) > _MUCH_LARGER * least for seen in counting):
         in_decoder = only_jpegs and bool(large_and_right)

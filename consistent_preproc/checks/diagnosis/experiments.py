@@ -59,7 +59,8 @@ def diagnose(
         subject = _Function(candidate, Path(folder), route, spec)
         side = subject.tensor_side()
         subject.observe(design.to_infer_from(side))
-        subject.observe(design.against_rivals(spec.geometry_only().steps) if spec else ())
+        if spec and all_given_by(Pipeline(spec), subject.seen):  # what is left to find is rare, so look harder
+            subject.observe(design.against_rivals(spec.geometry_only().steps))
         if route.format is None:
             subject.observe(design.jpeg_probes(side))
             subject.observe_kinds(design.size_of_kinds(spec, side), counted)
