@@ -5,6 +5,8 @@ from __future__ import annotations
 import hashlib
 import io
 import itertools
+import struct
+import zlib
 from typing import Any, Iterator, NamedTuple
 
 import numpy as np
@@ -34,7 +36,9 @@ class Probe(NamedTuple):
     def encoded(self, compress: bool = True) -> bytes:
         from PIL import Image
 
-        options: dict[str, Any] = {"format": "PNG"} if compress else {"format": "PNG", "compress_level": 0}
+        if not (compress or self.jpeg_subsampling):
+            return plain_png(self.pixels)
+        options: dict[str, Any] = {"format": "PNG"}
         if self.jpeg_subsampling:
             options = {"format": "JPEG", "quality": 90, "subsampling": self.jpeg_subsampling}
         if self.orientation != 1:
@@ -44,6 +48,20 @@ class Probe(NamedTuple):
         stream = io.BytesIO()
         Image.fromarray(self.pixels).save(stream, **options)
         return stream.getvalue()
+
+
+def plain_png(samples: np.ndarray) -> bytes:
+    """Gray or RGB, uncompressed. Pillow can't write 16-bit colour, and spends long on filters even when it stores."""
+
+    def chunk(name: bytes, body: bytes) -> bytes:
+        return struct.pack(">I", len(body)) + name + body + struct.pack(">I", zlib.crc32(body, zlib.crc32(name)))
+
+    height, width, channels = samples.shape
+    header = struct.pack(">IIBBBBB", width, height, 8 * samples.itemsize, 2 if channels == 3 else 0, 0, 0, 0)
+    rows = samples.astype(samples.dtype.newbyteorder(">"), order="C").reshape(height, -1).view(np.uint8)
+    unfiltered = np.pad(rows, ((0, 0), (1, 0))).tobytes()
+    chunks = chunk(b"IHDR", header), chunk(b"IDAT", zlib.compress(unfiltered, 0)), chunk(b"IEND", b"")
+    return b"\x89PNG\r\n\x1a\n" + b"".join(chunks)
 
 
 def noise(shape: tuple[int, ...], seed: str) -> np.ndarray:

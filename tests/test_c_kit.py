@@ -58,7 +58,7 @@ def test_the_kit_on_emulated_aarch64(name, tmp_path):
 
 @pytest.mark.slow
 def test_the_kit_fails_each_slip_in_its_constants(tmp_path):
-    pre = cp.preset("yolov5", size=64, exif="ignore")
+    pre = cp.preset("yolov5", size=96)
     composited = pre.with_spec(pre.spec.replace(decode={"alpha": "composite"}))
     kit = cp.export_c(cp.make_golden(composited, tmp_path / "bundle"), tmp_path / "kit")
     printed = run(build(kit) / "verify_golden")

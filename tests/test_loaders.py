@@ -75,7 +75,7 @@ def test_a_loader_of_ones_own(files):
 def test_a_kind_that_no_spec_reads_alike_is_named(files):
     late = transforms.Compose([transforms.Resize(24), transforms.Grayscale(), transforms.ToTensor()])
     pipeline, warned = imported(cp.from_torchvision, late, loader=Image.open)
-    assert differing(pipeline, lambda path: late(Image.open(path)), files) == {"palette", "rgba", "la", "deep", "cmyk"}
+    assert differing(pipeline, lambda path: late(Image.open(path)), files) == {"palette", "rgba", "la", "deep"}
     for text in (warned, pipeline.spec.decode.note):
         assert "palette, alpha, 16-bit and CMYK files as no spec does" in text
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import struct
-import zlib
 from typing import Any, Iterator, NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ from ..inputs.kinds import Kind
 from ..inputs.orientation import EXIF_TAG, XMP_IN_JPEG
 from ..plan import Size
 from ..plan.rivals.pool import is_fair
-from ..probes import noise, pattern, scaled_size
+from ..probes import noise, pattern, plain_png, scaled_size
 from ..spec import Spec
 
 _LONGEST_SIDE = 160  # there are many of these files, and noise makes a large JPEG
@@ -61,8 +60,8 @@ def kind_probes(size: Size) -> Iterator[KindProbe]:
     yield KindProbe("kind-alpha", "alpha", _saved(Image.fromarray(rgba), "PNG"))
     yield KindProbe("kind-alpha-gray", "alpha", _saved(Image.fromarray(rgba[..., [0, 3]]), "PNG"))
     yield KindProbe("kind-alpha-palette", "alpha", _saved(cut_out, "PNG", transparency=0))
-    yield KindProbe("kind-16-bit-gray", "16-bit", _sixteen_bit_png(deep[..., :1]))
-    yield KindProbe("kind-16-bit-color", "16-bit", _sixteen_bit_png(deep))
+    yield KindProbe("kind-16-bit-gray", "16-bit", plain_png(deep[..., :1]))
+    yield KindProbe("kind-16-bit-color", "16-bit", plain_png(deep))
     yield KindProbe("kind-cmyk", "cmyk", _saved(Image.frombytes("CMYK", color.size, rgba.tobytes()), "JPEG"))
     yield KindProbe("kind-icc", "icc", _saved(color, "JPEG", icc_profile=_wide_gamut_profile()))
     yield KindProbe("kind-xmp", "xmp", _turned_by_xmp(_saved(color, "JPEG")))
@@ -72,17 +71,6 @@ def _saved(picture: Any, format: str, **options: Any) -> bytes:
     stream = io.BytesIO()
     picture.save(stream, format, **options)
     return stream.getvalue()
-
-
-def _sixteen_bit_png(samples: np.ndarray) -> bytes:
-    def chunk(name: bytes, body: bytes) -> bytes:
-        return struct.pack(">I", len(body)) + name + body + struct.pack(">I", zlib.crc32(name + body))
-
-    height, width, channels = samples.shape
-    header = struct.pack(">IIBBBBB", width, height, 16, 2 if channels == 3 else 0, 0, 0, 0)
-    unfiltered_rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in samples)
-    chunks = chunk(b"IHDR", header), chunk(b"IDAT", zlib.compress(unfiltered_rows)), chunk(b"IEND", b"")
-    return b"\x89PNG\r\n\x1a\n" + b"".join(chunks)
 
 
 def _turned_by_xmp(jpeg: bytes) -> bytes:

@@ -17,6 +17,7 @@ from .proposals import with_kernels_of
 
 _ROUNDING = {"floor": "down", "ceil": "up", "round_half_even": "half to even", "round_half_up": "half up"}
 _CODE = {"floor": "int({})", "ceil": "math.ceil({})", "round_half_even": "round({})", "round_half_up": "int({} + 0.5)"}
+_RATIOS = {"target_over_source": "side * (target / source)", "source_over_target": "side / (source / target)"}
 _POSITIONS = {"center": "on both sides", "top_left": "below and to the right"}
 _LAYOUTS = {"chw": "CHW", "hwc": "HWC", "hwc_as_chw": "HWC memory under a CHW shape"}
 _PILLOWS = {"": "before 12.2", "12.2": "12.2", "13": "13"}
@@ -150,6 +151,9 @@ def _field(name: str, has: Any, wanted: Any, whole: Any) -> tuple[str, str]:
     if name == "offset":
         code = _CODE[wanted].format("(side - crop) / 2")
         return f"it rounds the crop's offset {_ROUNDING[has]}, not {_ROUNDING[wanted]}", f"Start the crop at {code}."
+    if name == "ratio":  # only one of many formulas that give those sizes
+        does, should = (_RATIOS[value] for value in (has, wanted))
+        return f"its resized size is one pixel off now and then, as with {does}", f"Compute a side from {should}."
     if name == "position":
         return f"it pads {_POSITIONS[has]}, not {_POSITIONS[wanted]}", f"Pad {_POSITIONS[wanted]}."
     if name == "enlarge":

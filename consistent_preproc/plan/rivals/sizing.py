@@ -115,8 +115,11 @@ def _other_arithmetic(rule: KeepsRatio) -> Iterator[tuple[str, Callable[[Size], 
             yield f"{sides} as {text}, {way}", functools.partial(follow, rule)
             if isinstance(rule, ShortSide) and before_cap:
                 first = functools.partial(follow, before_cap)
-                own_first, own_cap = functools.partial(resized, before_cap), functools.partial(_own_cap, rule)
-                cap = functools.partial(follow, Fit(size=(rule.max_long_side,) * 2, enlarge=False))
+                own_first = functools.partial(resized, before_cap)
+                own_cap = functools.partial(_if_over_the_cap, rule, functools.partial(_own_cap, rule))
+                cap = functools.partial(
+                    _if_over_the_cap, rule, functools.partial(follow, Fit(size=(rule.max_long_side,) * 2))
+                )
                 yield f"{sides} as {text}, {way}, before the cap", functools.partial(_then, first, own_cap)
                 yield f"{sides} as {text}, {way}, under the cap", functools.partial(_then, own_first, cap)
 
@@ -131,9 +134,13 @@ def _then(first: Callable[[Size], Size], second: Callable[[Size], Size], size: S
     return second((max(height, 1), max(width, 1)))
 
 
+def _if_over_the_cap(rule: ShortSide, capped: Callable[[Size], Size], size: Size) -> Size:
+    return capped(size) if rule.max_long_side and max(size) > rule.max_long_side else size
+
+
 def _own_cap(rule: ShortSide, size: Size) -> Size:
-    cap, rounded = rule.max_long_side or max(size), ROUND[rule.rounding]
-    return size if max(size) <= cap else (rounded(cap * size[0] / max(size)), rounded(cap * size[1] / max(size)))
+    height, width = (ROUND[rule.rounding]((rule.max_long_side or 0) * side / max(size)) for side in size)
+    return height, width
 
 
 def _by_formula(formula: Formula, rounded: Callable[[float], int], both: bool, rule: KeepsRatio, size: Size) -> Size:
