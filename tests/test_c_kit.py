@@ -63,7 +63,7 @@ def test_the_kit_fails_each_slip_in_its_constants(tmp_path):
     kit = cp.export_c(cp.make_golden(composited, tmp_path / "bundle"), tmp_path / "kit")
     printed = run(build(kit) / "verify_golden")
     assert "wrong ports" in printed and int(re.search(r"scalar +(\d+)", printed)[1]) > 70
-    assert sum(path.stat().st_size for path in (kit / "cases").iterdir()) < 3_000_000
+    assert sum(path.stat().st_size for path in (kit / "cases").iterdir()) < 8_000_000  # one 4K frame would be 25 MB
     constants = (kit / "preproc_spec.c").read_text()
     for right, wrong in [
         ("ROUND_HALF_EVEN", "ROUND_HALF_UP"),

@@ -72,6 +72,22 @@ def test_a_loader_of_ones_own(files):
     assert "XMP-turned" in imported(cp.from_torchvision, TRANSFORM, loader=upright, exif="apply")[1]
 
 
+def test_a_loader_that_changes_plain_files():
+    def drafted(path):
+        picture = Image.open(path)
+        picture.draft("RGB", (64, 64))
+        return picture.convert("RGB")
+
+    pipeline, warned = imported(cp.from_torchvision, TRANSFORM, loader=drafted)
+    assert "on a 192x341 JPEG" in warned and "kind of file" not in pipeline.spec.decode.note
+    for loader, message in [
+        (lambda path: Image.fromarray(cv2.imread(path)), "PNG .* of values differ"),
+        (lambda path: 1 / 0, "division by zero"),
+    ]:
+        with pytest.raises(cp.UnsupportedError, match=f"your loader: on a .*{message}"):
+            cp.from_torchvision(TRANSFORM, loader=loader)
+
+
 def test_a_kind_that_no_spec_reads_alike_is_named(files):
     late = transforms.Compose([transforms.Resize(24), transforms.Grayscale(), transforms.ToTensor()])
     pipeline, warned = imported(cp.from_torchvision, late, loader=Image.open)

@@ -18,6 +18,7 @@ import consistent_preproc as cp
 from consistent_preproc import _native
 from consistent_preproc.bundle import Bundle
 from consistent_preproc.bundle.kind_probes import kind_probes
+from consistent_preproc.bundle.routes import Route, cases_on
 from consistent_preproc.inputs.kinds import kinds_of
 from consistent_preproc.views.words import verdict
 
@@ -29,6 +30,12 @@ CAMERA = 486, 650
 def recorded(tmp_path_factory):
     """Shared, so no test may change it."""
     return cp.make_golden(PRE, tmp_path_factory.mktemp("routes") / "bundle", frame_sizes=[CAMERA])
+
+
+@pytest.fixture(scope="module")
+def stretching(tmp_path_factory):
+    pre = cp.preset("ultralytics", size=(32, 48), stretch=True)
+    return cp.make_golden(pre, tmp_path_factory.mktemp("routes") / "stretching")
 
 
 def on_pil(read):
@@ -82,6 +89,25 @@ def test_every_route_has_the_camera_1080p_and_portrait(route, recorded):
 
     assert cp.verify(recorded, candidate=candidate, **route).ok
     assert {CAMERA, (1080, 1920), (1920, 1080)} < sizes and max(sizes) >= (2160, 3840)
+
+
+@pytest.mark.parametrize("route", [{}, {"candidate_format": "nv12"}, {"candidate_format": "bgr", "crops": True}])
+def test_every_route_has_the_sizes_for_which_code_has_a_branch(route, stretching):
+    opened, chosen = Bundle(stretching), Route.of(route.get("candidate_format"), crops="crops" in route)
+    sizes = {opened.source_size(given.case) for given in cases_on(opened, chosen)}
+    assert {(32, 48), (96, 144)} < sizes and any(height == width > 48 for height, width in sizes)
+
+
+def test_exif_comes_in_both_byte_orders_and_in_a_png(stretching):
+    def turning_if(is_read):
+        return lambda path: pre(
+            cp.decode(path, exif="apply" if is_read(Path(path).read_bytes()) else "ignore"), format="rgb"
+        )
+
+    pre = cp.load(stretching)
+    for mark in (b"Exif\0\0MM", b"Exif\0\0II", b"Exif\0\0"):
+        assert cp.verify(stretching, candidate=turning_if(lambda content, mark=mark: mark in content)).exit_status == 1
+    assert cp.verify(stretching, candidate=turning_if(bool)).ok
 
 
 def test_a_frame_in_a_layout_that_was_not_recorded_is_not_judged_by_a_faulty_backend(recorded, monkeypatch):

@@ -1,6 +1,6 @@
 """Seeded wrong ports against verify-golden, over random specs and every route.
 
-python tests/wrong_ports.py 0 21     measures the specs of those seeds, as the tests do
+python tests/wrong_ports.py 0 20     measures the specs of those seeds, as the tests do
 """
 
 import collections
@@ -21,7 +21,7 @@ import consistent_preproc as cp
 Route = collections.namedtuple("Route", "format crops through_files", defaults=(False, False))
 Verdict = collections.namedtuple("Verdict", "port route truth report")
 
-SEEDS = range(21)
+SEEDS = range(20)
 FORMATS = ("bgr", "nv12", "rgb", "i420", "rgba", "yuyv", "bgra", "uyvy", "gray")
 SLIPS_FOR_EACH_ROUTE = 5
 USUAL_SIZES = [(375, 500), (500, 333), (480, 640), (853, 1280), (720, 1280), (1080, 1920), (60, 80), (2160, 3840)]

@@ -10,6 +10,7 @@ import numpy as np
 from ..inputs import Frame
 from ..pipeline import Pipeline
 from ..plan import Size
+from ..plan.extent import fixed_size, natural_size
 from ..plan.rivals import Rival, Separation, Steps, rivals_of, separate, steps_for
 from ..plan.rivals.pool import is_fair
 from ..probes import pattern
@@ -25,8 +26,7 @@ LARGE_FRAME, PHOTO = (2160, 3840), (3024, 4032)  # for shortcuts that set in lat
 @functools.lru_cache(maxsize=8)
 def telling_sizes(steps: Steps, frame_sizes: tuple[Size, ...] = ()) -> Separation:
     """A rival counts as told only once it has been run on the probe of that size, and has given other pixels."""
-    has_resize = any(isinstance(step, Resize) for step in steps)
-    usual = [size for size in (*CAMERA_SIZES, *[LARGE_FRAME] * has_resize) if is_fair(steps, size)]
+    usual = [size for size in dict.fromkeys(_always_tried(steps)) if is_fair(steps, size)]
 
     @functools.lru_cache(maxsize=2)
     def probe(size: Size) -> Frame:
@@ -41,6 +41,17 @@ def telling_sizes(steps: Steps, frame_sizes: tuple[Size, ...] = ()) -> Separatio
         return theirs is None or not np.array_equal(pixels(theirs, size), pixels(steps, size))
 
     return separate(steps, rivals_of(steps), [*usual, *frame_sizes], gives_other_pixels)
+
+
+def _always_tried(steps: Steps) -> Iterator[Size]:
+    """Sizes for which code often has a branch of its own, in which anything may be wrong."""
+    height, width = natural_size(steps)
+    yield fixed_size(Spec(steps=steps)) or (height, width)
+    yield 3 * height, 3 * width  # a whole ratio, and not 2, at which several kernels agree
+    yield (2 * (max(height, width) * 5 // 8 + 1),) * 2
+    yield from CAMERA_SIZES
+    if any(isinstance(step, Resize) for step in steps):
+        yield LARGE_FRAME
 
 
 def coverage_of(separation: Separation) -> Coverage:

@@ -51,11 +51,11 @@ def kind_probes(size: Size) -> Iterator[KindProbe]:
     deep[::2] >>= 7  # rows on both sides of 255, where clipping begins
 
     for orientation in range(1, 9):
-        exif = Image.Exif()
-        exif[EXIF_TAG] = orientation
-        yield KindProbe(f"kind-exif-{orientation}", "exif", _saved(color, "JPEG", exif=exif.tobytes()))
+        yield KindProbe(f"kind-exif-{orientation}", "exif", _saved(color, "JPEG", exif=_exif(orientation)))
+    yield KindProbe("kind-exif-png", "exif", _saved(color, "PNG", exif=_exif(8)))
     yield KindProbe("kind-gray-jpeg", "gray", _saved(gray, "JPEG"))
     yield KindProbe("kind-gray-png", "gray", _saved(gray, "PNG"))
+    yield KindProbe("kind-gray-1-bit", "gray", _saved(gray.convert("1"), "PNG"))
     yield KindProbe("kind-palette", "palette", _saved(palette, "PNG"))
     yield KindProbe("kind-alpha", "alpha", _saved(Image.fromarray(rgba), "PNG"))
     yield KindProbe("kind-alpha-gray", "alpha", _saved(Image.fromarray(rgba[..., [0, 3]]), "PNG"))
@@ -71,6 +71,16 @@ def _saved(picture: Any, format: str, **options: Any) -> bytes:
     stream = io.BytesIO()
     picture.save(stream, format, **options)
     return stream.getvalue()
+
+
+def _exif(orientation: int) -> bytes:
+    """Cameras write either byte order, so the orientations take turns. As in theirs, the maker's name comes first."""
+    order, mark = ("<", b"II") if orientation % 2 == 0 else (">", b"MM")
+    maker, turn = (
+        struct.pack(f"{order}HHI4s", 0x010F, 2, 4, b"Any"),
+        struct.pack(f"{order}HHIH2x", EXIF_TAG, 3, 1, orientation),
+    )
+    return b"Exif\0\0" + mark + struct.pack(f"{order}HIH", 42, 8, 2) + maker + turn + bytes(4)
 
 
 def _turned_by_xmp(jpeg: bytes) -> bytes:

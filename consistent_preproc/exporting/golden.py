@@ -64,7 +64,7 @@ def make_golden(
 
 
 def as_frame_sizes(frame_sizes: Iterable[Size]) -> list[Size]:
-    if isinstance(frame_sizes, str) or not isinstance(frame_sizes, Iterable):
+    if isinstance(frame_sizes, str) or not np.iterable(frame_sizes):
         raise InputError(f"frame_sizes must be a list such as [(1080, 1920)], not {frame_sizes!r:.60}")
     return [as_size(size, "each of frame_sizes") for size in frame_sizes]
 

@@ -14,7 +14,7 @@ from ..inputs.kinds import in_words
 from ..pipeline import Pipeline
 from ..spec import Decode, Normalize, Output, Spec, Step
 from ..spec.sections import Exif
-from .proof import OnPixels, Source, prove_on_files, prove_on_pixels
+from .proof import USERS_LOADER, OnPixels, Source, prove_on_files, prove_on_pixels, prove_on_plain_files
 
 
 @dataclass
@@ -48,7 +48,7 @@ class Draft:
         else:
             proof = prove_on_pixels(spec, source)
             proven += self._judge_pixels(proof, approximate)
-            proven += self._judge_files(spec, source, is_exact=not proof.gap)
+            proven += self._judge_files(spec, source, not proof.gap, approximate)
         changes = list(self._apply_exif(exif))
         if pillow is not None and spec.for_pillow(pillow) != spec:
             changes.append(f"compared with Pillow {PIL.__version__}, then set to Pillow {pillow}")
@@ -75,11 +75,19 @@ class Draft:
         else:
             yield f"identical on {proof.compared} probe images"
 
-    def _judge_files(self, spec: Spec, source: Source, is_exact: bool) -> Iterator[str]:
+    def _judge_files(self, spec: Spec, source: Source, is_exact: bool, approximate: bool) -> Iterator[str]:
         """Takes over the loader's policy, and yields what was proven."""
         if source.on_file is None:
             yield "it takes arrays, so no file was compared"
             return
+        if is_exact:
+            plain = prove_on_plain_files(spec, source.on_file, source.is_gray)
+            problems = [*plain.differing, *plain.failures]
+            is_wholly_other = not plain.equal and (plain.differing or (problems and source.loader == USERS_LOADER))
+            if is_wholly_other and not approximate:
+                raise self.refuse(source.loader, f"{problems[0]}; put all that changes pixels into the transform")
+            self.caveats += (f"through {source.loader}, {problem}" for problem in problems)
+            is_exact = not problems
         proof = prove_on_files(spec, source.on_file, is_exact)
         self.decode = proof.decode
         if proof.differing:

@@ -12,7 +12,7 @@ from ..extras import require
 from ..pipeline import Pipeline
 from ..spec import CenterCrop, DetrShortSide, Exact, Fit, Output, PadToSize, Resize, ShortSide, SizeRule
 from .draft import Draft, statistics
-from .proof import Source
+from .proof import USERS_LOADER, Source
 from .torchvision import Loader, checked_loader, filter_name
 
 # Classes with pixel code of their own that is mirrored here. Any other must inherit all of it.
@@ -67,7 +67,7 @@ def from_huggingface(
 
 def _loader_for(processor: Any, loader: Loader | None, exif: str | None) -> tuple[Loader, str]:
     if loader:
-        return loader, "your loader"
+        return loader, USERS_LOADER
     if str(exif).lower().startswith("apply"):
         return require("transformers.image_utils", "from_huggingface").load_image, "load_image"
     if getattr(processor, "do_convert_rgb", False):

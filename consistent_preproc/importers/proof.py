@@ -16,9 +16,11 @@ from ..difference import Distance, distance
 from ..errors import first_line
 from ..inputs.kinds import KINDS, Kinds, in_order
 from ..pipeline import Pipeline
-from ..probes import proof_probes
+from ..probes import Probe, camera_probe, pattern, proof_probes
 from ..spec import Decode, Spec
 from ..spec.wording import by
+
+USERS_LOADER = "your loader"
 
 
 class Source(NamedTuple):
@@ -27,6 +29,7 @@ class Source(NamedTuple):
     on_pixels: Callable[[np.ndarray], Any]  # uint8 H x W x 3 RGB
     on_file: Callable[[str], Any] | None = None
     loader: str = ""  # what reads the file, in words
+    is_gray: bool = False  # whether its ordinary files have one channel
 
 
 class OnPixels(NamedTuple):
@@ -34,6 +37,14 @@ class OnPixels(NamedTuple):
     compared: int
     first_mismatch: str
     failures: list[str]  # of the source, one for each probe on which it raised
+
+
+class OnPlainFiles(NamedTuple):
+    """Each in words, for a PNG, a JPEG, and a JPEG large enough for a shortcut."""
+
+    equal: list[str]
+    differing: list[str]
+    failures: list[str]
 
 
 class OnFiles(NamedTuple):
@@ -57,6 +68,23 @@ def prove_on_pixels(spec: Spec, source: Source) -> OnPixels:
         if gap and not first_mismatch:
             first_mismatch = f"on a {size} probe image {gap}"
     return OnPixels(total, compared, first_mismatch, failures)
+
+
+def prove_on_plain_files(spec: Spec, on_file: Callable[[str], Any], is_gray: bool) -> OnPlainFiles:
+    size, pipeline, result = size_for_kinds(spec), Pipeline(spec), OnPlainFiles([], [], [])
+    small = [Probe("PNG", pattern(size, 3, "plain")), Probe("JPEG", pattern(size, 3, "plain"), "4:2:0")] if size else []
+    with tempfile.TemporaryDirectory() as folder:
+        for probe in [*small, *(large._replace(name="JPEG") for large in camera_probe(spec))]:
+            path, what = Path(folder, probe.file_name), f"a {by(probe.pixels.shape[:2])} {probe.name}"
+            path.write_bytes((probe._replace(pixels=probe.pixels[..., 0]) if is_gray else probe).encoded())
+            try:
+                theirs = _as_array(on_file(str(path)))
+            except Exception as error:  # a framework may raise anything
+                result.failures.append(f"on {what} it fails ({first_line(error)})")
+                continue
+            gap = distance(pipeline(path), theirs, spec)
+            (result.differing if gap else result.equal).append(f"on {what} {gap}")
+    return result
 
 
 def prove_on_files(spec: Spec, on_file: Callable[[str], Any], is_exact: bool) -> OnFiles:

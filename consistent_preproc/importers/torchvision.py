@@ -15,7 +15,7 @@ from ..pipeline import Pipeline
 from ..plan.extent import fits_inside, least_size
 from ..spec import CenterCrop, Cover, Exact, Fit, Grayscale, Output, Pad, Resize, ShortSide, SizeRule
 from .draft import Draft, statistics
-from .proof import Source
+from .proof import USERS_LOADER, Source
 
 Loader = Callable[[str], Any]
 
@@ -41,6 +41,8 @@ def from_torchvision(
     """
     torchvision = require("torchvision", "from_torchvision")
     source = choice("source", source, ("pil", "tensor"))
+    if gray not in (None, True, False):
+        raise InputError(f"gray must be true or false, not {gray!r}")
     draft = read_transform(transform, source, f"torchvision {torchvision.__version__}", gray=bool(gray))
     has_one_mean = any(np.size(getattr(step, "mean", ())) == 1 for step in _flatten(transform))
     if gray is None and has_one_mean and draft.output.channels != "gray":
@@ -66,8 +68,8 @@ def source_of(transform: Any, source: str, loader: Loader | None, gray: bool = F
         return picture.convert("L") if gray else picture
 
     load = checked_loader(loader) or usual_loader
-    name = "your loader" if loader else "decode_image" if source == "tensor" else "ImageFolder's loader"
-    return Source(on_pixels, lambda path: transform(load(path)), name)
+    name = USERS_LOADER if loader else "decode_image" if source == "tensor" else "ImageFolder's loader"
+    return Source(on_pixels, lambda path: transform(load(path)), name, is_gray=gray)
 
 
 def checked_loader(loader: Loader | None) -> Loader | None:

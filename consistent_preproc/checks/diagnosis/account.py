@@ -145,10 +145,11 @@ def _on_the_rest(gaps: dict[Observation, Distance]) -> Iterator[Difference]:
     evidence = f"on {example.name} ({by(sizes[example])}) {wrong[example]}"
     jpegs = [seen for seen in gaps if seen.role is Role.JPEG]
     only_jpegs = all(seen.role is Role.JPEG for seen in wrong)
-    if only_jpegs and min(jpegs, key=areas.__getitem__) in wrong and not total.form and total.mean < _OTHER_DECODER:
-        message = f"it has another JPEG decoder: lossless images are exact, and on JPEGs {total}"
+    if only_jpegs and min(jpegs, key=areas.__getitem__) in wrong:
+        is_slight = not total.form and total.mean < _OTHER_DECODER
+        what = "it has another JPEG decoder" if is_slight else "it treats JPEGs in a way of their own"
         fix = "Decode with libjpeg-turbo at its default settings, as Pillow does, or check with lossless files."
-        yield Difference("decode", message, fix)
+        yield Difference("decode", f"{what}: lossless images are exact, and on JPEGs {total}", fix, certain=is_slight)
         return
     # An image that is as large as a wrong one, and right, speaks against a shortcut, unless only JPEGs take it.
     least = min(min(sizes[seen]) for seen in wrong)
