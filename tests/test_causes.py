@@ -45,7 +45,8 @@ def causes(result):
 @pytest.mark.parametrize(
     ("format", "slip", "stage", "words"),
     [
-        (None, "even sides", "geometry", "resized size is one pixel off"),
+        (None, "even sides", "geometry", "down to even numbers"),
+        (None, "by a scale with four decimals", "geometry", "resized size is one pixel off"),
         (None, "mirrored padding", "geometry", "pads by mirroring"),
         ("nv12", "U and V swapped", "color", "swaps the chroma planes"),
         ("nv12", "chroma pitch is the width", "color", "wrong pitch"),

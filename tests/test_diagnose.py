@@ -301,7 +301,7 @@ def test_a_shortcut_on_large_images_is_caught(shortcut, stage, tmp_path):
 
 
 def test_a_late_conversion_to_rgb_is_noted():
-    assert "It reads palette, alpha" in " ".join(cp.diagnose(with_shortcut("late")).notes)
+    assert "It reads gray, palette, alpha" in " ".join(cp.diagnose(with_shortcut("late")).notes)
     assert "palette" not in " ".join(cp.diagnose(with_shortcut(None)).notes)
 
 
