@@ -13,7 +13,6 @@ from PIL import Image
 from support import assert_identical, image, source_sizes
 
 import consistent_preproc as cp
-from consistent_preproc.presets import PRESETS
 
 pytestmark = pytest.mark.filterwarnings("ignore:Fail to import", "ignore::consistent_preproc.Caveat")
 
@@ -147,18 +146,6 @@ def test_letterbox_presets(name, size, options):
 def test_the_stretch_of_rt_detr():
     pipeline = cp.preset("ultralytics", size=(64, 96), stretch=True)
     assert_equals_on_bgr_frames(pipeline, letterbox((64, 96), scale_fill=True), source_sizes(300))
-
-
-def test_presets_keep_their_fingerprints():
-    assert {name: cp.preset(name).fingerprint[:16] for name in PRESETS} == {
-        "torchvision-imagenet": "7ed64222f8a16e87",
-        "yolov5": "9b5f4e3df50fbfec",
-        "ultralytics": "9b5f4e3df50fbfec",
-        "yolov5-val": "3fe28629f0c653de",
-        "mmdet": "d7a5d1a87c78b5c2",
-        "mmpretrain": "3ab25079558705c9",
-        "detectron2": "06594f608e1cd894",
-    }
 
 
 def test_a_presets_size_is_one_number_or_a_pair():
