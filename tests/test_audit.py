@@ -85,6 +85,7 @@ def test_unreadable_files_are_listed_and_the_rest_is_done(discs, cli):
     assert "no image can be read" in cli("audit", BUNDLE, discs / CLASSES[0] / "cut.jpg", "--model", MODEL, status=2)
 
 
+@pytest.mark.slow
 def test_memory_is_flat(discs, pre, tmp_path):
     peaks = []
     for count in (10, 100, 1000):

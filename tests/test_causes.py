@@ -42,6 +42,7 @@ def causes(result):
     return [(found.stage, found.certain) for found in result.differences]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("format", "slip", "stage", "words"),
     [

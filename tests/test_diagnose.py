@@ -27,7 +27,8 @@ def stages(result):
     return [difference.stage for difference in result.differences]
 
 
-@pytest.mark.parametrize("first", quick(FIRST_SEEDS, 1))
+@pytest.mark.slow
+@pytest.mark.parametrize("first", FIRST_SEEDS)
 def test_faults_are_named_and_the_pipeline_is_recovered(first, tmp_path):
     for seed in range(first, first + 10):
         expected, candidate, faults = faulty(seed)
@@ -46,7 +47,7 @@ def test_those_pipelines_have_every_fault_and_few_that_cannot_be_exact():
     assert sum(candidate.kernel == "opencv.cubic" for _, candidate, _ in drawn) <= 3
 
 
-@pytest.mark.parametrize("seed", quick(range(20), 5))
+@pytest.mark.parametrize("seed", quick(range(20), 2))
 def test_what_no_spec_can_express_is_never_exact(seed):
     recipe = random_recipe(random.Random(seed))
     change, stage, words = [
@@ -62,7 +63,7 @@ def test_what_no_spec_can_express_is_never_exact(seed):
     assert {difference.stage for difference in found.differences if difference.certain} <= {stage}
 
 
-@pytest.mark.parametrize("seed", quick(range(300, 312), 3))
+@pytest.mark.parametrize("seed", quick(range(300, 312), 1))
 def test_without_an_expected_pipeline_it_is_an_importer(seed, tmp_path):
     candidate = faulty(seed)[1]
     found = cp.diagnose(candidate)
@@ -82,6 +83,7 @@ def by_float_scale(path):
     return cv2.dnn.blobFromImage(pixels[:96, :96], 1 / 127.5, mean=(127.5,) * 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "candidate",
     [
@@ -105,6 +107,7 @@ def test_other_shapes_of_pipeline(candidate, tmp_path):
     assert_equal_on_fresh_images(found.pipeline, candidate, tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("base", "change", "words"),
     [
@@ -147,6 +150,7 @@ def with_opencvs_color_conversion(picture):
     return cv2.cvtColor(np.asarray(picture)[..., [0, 2, 1]], cv2.COLOR_YCrCb2RGB)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("candidate", "stage", "words"),
     [
@@ -173,6 +177,7 @@ def test_the_alpha_policy():
     assert found.exact and stages(found) == ["decode"] and found.pipeline.spec.decode.background == (255, 250, 240)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "candidate",
     [
@@ -216,7 +221,7 @@ def test_the_wrong_yuv_range_on_frames(pre, bundle):
         assert "as bt601 limited range, where the frames are bt709 full range" in result.differences[0].message
 
 
-@pytest.mark.parametrize("seed", quick(range(400, 406), 2))
+@pytest.mark.parametrize("seed", quick(range(400, 406), 1))
 def test_from_recorded_tensors(seed, cli, tmp_path):
     expected, candidate, faults = faulty(seed)
     expected.save("spec.json")
@@ -263,6 +268,7 @@ def test_several_faults_from_a_bundles_cases_alone(seed, tmp_path):
     assert set(stages(cp.verify(tmp_path / "bundle", tensors=tmp_path / "out"))) == set(faults.values())
 
 
+@pytest.mark.slow
 def test_the_commands(cli):
     Path("boxes.py").write_text("from black_boxes import Recipe\ngood, soft = Recipe(), Recipe(effect='blur')")
     cli("init", "--from-function", "boxes:good", "-o", "spec.json")
@@ -300,6 +306,7 @@ def test_a_shortcut_on_large_images_is_caught(shortcut, stage, tmp_path):
     assert all(shortcut in result.differences[0].mend for result in (found, report))
 
 
+@pytest.mark.slow
 def test_a_late_conversion_to_rgb_is_noted():
     assert "It reads gray, palette, alpha" in " ".join(cp.diagnose(with_shortcut("late")).notes)
     assert "palette" not in " ".join(cp.diagnose(with_shortcut(None)).notes)

@@ -52,6 +52,7 @@ def test_export_writes_a_checked_bundle_and_leaves_the_model_alone(pre, photos, 
         cp.export(model, pre, tmp_path / "out")
 
 
+@pytest.mark.slow
 def test_the_lowest_opset_that_works_is_written(pre, tmp_path, capfd):
     needs_14 = Then(lambda logits: torch.tril(logits[:, None] * logits[..., None]))
     assert cp.export(needs_14, pre, tmp_path / "a").opset == 14

@@ -113,6 +113,7 @@ def test_stopped_at_any_point_a_command_leaves_the_old_output_or_the_new(output,
                     cp.verify(half)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("output", COMMANDS)
 def test_a_write_that_fails_halfway_leaves_everything_as_it_was(output, start):
     before = contents(start)

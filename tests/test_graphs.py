@@ -103,6 +103,7 @@ def test_fixed_graphs_are_exact_with_tf32(monkeypatch):
     assert (with_tf32(model, frames) != expected_for(spec, pixels, frames)).any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", FREE_KERNELS)
 def test_one_graph_takes_any_size(kernel):
     sizes = [*source_sizes(290, seed=kernel), *((101 * side + 5, side) for side in range(1, 9)), (375, 500), (720, 405)]
@@ -124,6 +125,7 @@ def test_graphs_for_any_size_have_every_rule_step_and_format():
         assert_identical(actual, expected_for(pipeline.spec, pixels, frames), (pipeline.spec, pixels))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["torchvision-imagenet", "yolov5", "mmdet", "detectron2"])
 def test_presets_at_photo_sizes_in_one_graph(name):
     pre = cp.preset(name)

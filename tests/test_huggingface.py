@@ -27,6 +27,7 @@ def assert_equals_processor(pipeline, processor, sizes):
         assert_identical(pipeline(picture), processor(picture, return_tensors="pt")["pixel_values"][0], size)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["", "Pil"])
 @pytest.mark.parametrize(("family", "options"), PROCESSORS)
 def test_processors(family, options, backend):

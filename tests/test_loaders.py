@@ -107,6 +107,7 @@ def test_a_transform_for_gray_data(source, files):
     assert "gray=True" not in imported(cp.from_torchvision, mnist, source=source, gray=False)[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["CLIPImageProcessor", "CLIPImageProcessorPil", "SiglipImageProcessor"])
 def test_processors_that_composite_alpha(family, files):
     processor = getattr(transformers, family)()

@@ -212,6 +212,7 @@ def test_at_export_the_module_that_diverges_is_named(pre, tmp_path):
         cp.export(model, pre, tmp_path / "out")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("size", "format"), [(None, "rgb"), ((48, 64), "bgr"), ((48, 64), "nv12")])
 def test_export_can_join(size, format, pre, tmp_path, cli):
     cp.export(classifier(), pre, "out", join=True, input_size=size, input_format=format)

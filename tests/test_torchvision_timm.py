@@ -164,6 +164,7 @@ def test_timm_data_configs(crop_mode, input_size):
     assert_equals_on_seeded_sizes(cp.from_timm(config), timm.data.create_transform(**config))
 
 
+@pytest.mark.slow
 def test_timm_models_and_names():
     model = timm.create_model("resnet18.a1_in1k")
     pipeline = cp.from_timm(model)

@@ -25,6 +25,7 @@ from consistent_preproc import training
 from consistent_preproc.training import Augment, ShardSampler, find_nondeterminism
 
 
+@pytest.mark.slow
 def test_seed_everything():
     script = """
 import json, random, warnings, numpy, torch

@@ -105,6 +105,7 @@ def test_tensors_from_other_code(bundle, cli, tmp_path):
     verify("absent", status=2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", ["rgb", "bgr", "rgba", "bgra", "gray", "nv12", "i420", "yuyv", "uyvy"])
 def test_a_candidate_can_take_arrays(format, bundle, pre):
     def convert(frame):
