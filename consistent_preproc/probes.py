@@ -131,12 +131,16 @@ def lossless_probes(spec: Spec) -> Iterator[Probe]:
     return (probe for probe in candidates if plan_if_possible(spec, probe.pixels.shape[:2]))
 
 
+def size_probe(size: Size, seed: str) -> Probe:
+    return Probe(f"size-{size[0]}x{size[1]}", pattern(size, 3, seed))
+
+
 def proof_probes(spec: Spec) -> Iterator[Probe]:
     """For code that is meant to be this spec, and could at worst be another: an importer's source, or a graph."""
     yield from lossless_probes(spec)
     steps = spec.geometry_only().steps
-    for height, width in separate(steps, other_specs(steps)).sizes:
-        yield Probe(f"size-{height}x{width}", pattern((height, width), 3, "proof"))
+    for size in separate(steps, other_specs(steps)).sizes:
+        yield size_probe(size, "proof")
 
 
 def photo_probe(size: Size) -> Probe:

@@ -50,7 +50,7 @@ def _row_bytes(format: str, width: int) -> int:
 
 
 def generated_array(layout: RawLayout, seed: str) -> np.ndarray:
-    """A frame that is not stored. docs/bundle.md defines it, and the C kit makes the same."""
+    """A frame that is not stored. docs/bundle-format.md defines it, and the C kit makes the same."""
     height, width = layout.size
     limits.check_image("source_pixels", layout.size, "a generated frame")
     if layout.format in PACKED:

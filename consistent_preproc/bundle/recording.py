@@ -33,6 +33,7 @@ from ..probes import (
     photo_probe,
     plan_if_possible,
     scaled_size,
+    size_probe,
     sized_probes,
 )
 from ..spec import Spec
@@ -151,7 +152,7 @@ class Recorder:
         if size == LARGE_FRAME and plan_if_possible(self._spec, PHOTO):
             file = photo_probe(PHOTO)
         else:
-            file = Probe(f"size-{by(size)}", pattern(size, 3, SEED))
+            file = size_probe(size, SEED)
         self._add_file(file.name, file.encoded(), in_full=False)
         self._add_generated(camera_layout("bgr", size))
         if size[0] % 2 == size[1] % 2 == 0:

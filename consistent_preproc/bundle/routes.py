@@ -67,6 +67,10 @@ def as_recorded(case: Case) -> Given:
     return Given(case.name, case, Route(raw.format, raw.matrix, raw.range, case.box is not None) if raw else Route())
 
 
+def all_as_recorded(bundle: Bundle) -> list[Given]:
+    return [as_recorded(case) for case in bundle.all_cases]
+
+
 def cases_on(bundle: Bundle, route: Route) -> list[Given]:
     if route.format is None:
         return [as_recorded(case) for case in bundle.all_cases if case.is_file]

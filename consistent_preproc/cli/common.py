@@ -75,8 +75,11 @@ def _withdraw_earlier_results(arguments: List[str]) -> None:
 
 
 def _is_a_result(path: Path) -> bool:
+    if not os.path.isfile(path):
+        return False
     try:
-        start = path.read_bytes()[:400] if path.is_file() else b""
+        with path.open("rb") as stream:
+            start = stream.read(400)
     except OSError:
         return False
     return start.startswith(b'{\n  "ok":') or (start.startswith(b"<!doctype html") and POLICY.encode() in start)

@@ -7,6 +7,7 @@ import zlib
 from pathlib import Path
 from typing import Iterable
 
+from ..backends.cspec import YUV_NAMES
 from ..bundle import Bundle, Case
 from ..errors import UnavailableError
 from ..files import read_bytes
@@ -75,7 +76,7 @@ def _write_case(bundle: Bundle, case: Case, seeds: list[str], folder: Path) -> s
     in_source = Pipeline(bundle.spec).geometry(bundle.source_size(case)).boxes_to_source(in_model, clip=False)
     layout = [
         f"CP_FORMAT_{raw.format if raw else 'rgb'}".upper(),
-        f"CP_YUV_{f'{raw.matrix}_{raw.range}' if raw and raw.matrix else 'bt601_limited'}".upper(),
+        f"CP_YUV_{YUV_NAMES[frame.yuv] if frame.yuv else 'bt601_limited'}".upper(),
         braced(frame.size),
         str(raw.pitch if raw else frame.size[1] * 3),
         str(int(case.box is not None)),

@@ -16,7 +16,6 @@ Kinds = Tuple[Kind, ...]
 
 KINDS: Kinds = get_args(Kind)
 USUAL_KINDS: Kinds = ("exif", "gray", "palette", "alpha")
-RARE_KINDS: Kinds = ("16-bit", "cmyk", "icc", "xmp")
 KIND_WORDS: dict[Kind, str] = {
     "exif": "EXIF-turned",
     "gray": "gray",

@@ -8,7 +8,7 @@ from typing import Callable, Iterable, Sequence
 import numpy as np
 
 from ..bundle import Bundle
-from ..bundle.routes import Given, Route, as_recorded, cases_on
+from ..bundle.routes import Given, Route, all_as_recorded, cases_on
 from ..checks.candidates import Candidate, CandidateError, load_candidate, name_of
 from ..checks.diagnosis.cases import Explainer
 from ..checks.parity import Parity, files_check
@@ -79,7 +79,7 @@ def verify(
         checks = _check_theirs([*inputs, *others], tensor_of, kinds, whole, explainer)
         notes += _notes_on_others(others, route, checks[0])
     else:
-        inputs = list(map(as_recorded, opened.all_cases))
+        inputs = all_as_recorded(opened)
         subject, checks = _check_backend(opened, backend, options, inputs, kinds, whole)
     report = Report(
         bundle=str(bundle),
@@ -165,7 +165,7 @@ def _check_theirs(
 def _also_written(bundle: Bundle, folder: PathLike, inputs: Sequence[Given]) -> list[Given]:
     """Cases of other routes that have a tensor in the folder. A wrong one must not lie there beside a pass."""
     names = {given.name for given in inputs}
-    others = (as_recorded(case) for case in bundle.all_cases if case.name not in names)
+    others = (given for given in all_as_recorded(bundle) if given.name not in names)
     return [given for given in others if tensor_file(as_path(folder), given)]
 
 

@@ -9,10 +9,9 @@ from typing import Any
 
 from ..bundle import Bundle
 from ..bundle.rawframes import raw_bytes
-from ..bundle.routes import Given, Route, as_recorded, cases_on, input_of, layout_of
+from ..bundle.routes import Given, Route, all_as_recorded, cases_on, input_of, layout_of
 from ..errors import UnavailableError
 from ..files import PathLike, as_path, check_replaceable, new_folder, read_bytes
-from ..inputs import FORMATS
 
 INDEX = "cases.csv"
 _COLUMNS = ("name", "file", "format", "height", "width", "pitch", "matrix", "range", "x1", "y1", "x2", "y2")
@@ -33,7 +32,7 @@ def write_inputs(
     Your program turns each into NAME.npy or NAME.raw, for `verify(bundle, tensors=...)` with the same options.
     """
     route, opened = Route.of(format, matrix, range, crops), Bundle(bundle)
-    inputs = cases_on(opened, route) if route.format else list(map(as_recorded, opened.all_cases))
+    inputs = cases_on(opened, route) if route.format else all_as_recorded(opened)
     if not inputs:
         raise UnavailableError(f"{bundle}: has no case that can be given as {route}; record it again")
 
@@ -55,7 +54,7 @@ def write_inputs(
 def _write_input(bundle: Bundle, given: Given, folder: Path) -> dict[str, Any]:
     """Returns its row of the index."""
     source = input_of(bundle, given)
-    if given.route.format not in FORMATS:
+    if given.route.format is None:
         file = given.name + Path(source).suffix
         (folder / file).write_bytes(read_bytes(source))
         return {"name": given.name, "file": file, "format": "file"}

@@ -6,7 +6,7 @@ import math
 from typing import Iterator, Sequence
 
 from ..bundle import Bundle
-from ..bundle.routes import Given, as_recorded
+from ..bundle.routes import Given, all_as_recorded
 from ..results import Rivals
 
 FIXED_CASES = "This bundle has a fixed list of cases, which wrong rounding, shortcuts and decoding can pass."
@@ -14,7 +14,7 @@ FIXED_CASES = "This bundle has a fixed list of cases, which wrong rounding, shor
 
 def rivals_told(bundle: Bundle, inputs: Sequence[Given] | None = None) -> Rivals | None:
     """By these inputs, or by all of its cases. None if the cases were not chosen against rivals."""
-    inputs = list(map(as_recorded, bundle.all_cases)) if inputs is None else inputs
+    inputs = all_as_recorded(bundle) if inputs is None else inputs
     coverage = bundle.manifest.coverage
     if coverage is None or not inputs:
         return None

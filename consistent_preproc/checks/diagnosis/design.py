@@ -13,7 +13,7 @@ from ...bundle.manifest import SEED
 from ...plan import Size
 from ...plan.extent import natural_size
 from ...plan.rivals import Steps
-from ...probes import FLAT_SEED, Probe, blocks, noise, pattern, tiled_noise
+from ...probes import FLAT_SEED, Probe, blocks, noise, pattern, size_probe, tiled_noise
 from ...spec import Spec
 
 # As multiples of the tensor's side: both orientations, shrunk and enlarged, and with no ratio in common.
@@ -79,8 +79,7 @@ def flat_colors(colors: np.ndarray) -> Iterator[Probe]:
 
 def against_rivals(steps: Steps) -> Iterator[Probe]:
     """The sizes that a bundle would have."""
-    for height, width in telling_sizes(steps).sizes:
-        yield Probe(f"size-{height}x{width}", pattern((height, width), 3, SEED))
+    return (size_probe(size, SEED) for size in telling_sizes(steps).sizes)
 
 
 def jpeg_probes(side: int) -> Iterator[Probe]:

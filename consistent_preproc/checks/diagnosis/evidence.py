@@ -52,9 +52,9 @@ class Observation:
         return self._decoded[policy]
 
     def is_given_by(self, tensor: np.ndarray | None) -> bool:
-        theirs = self.tensor
-        same_form = tensor is not None and (tensor.shape, tensor.dtype) == (theirs.shape, theirs.dtype)
-        return tensor is not None and same_form and tensor.tobytes() == theirs.tobytes()
+        if tensor is None or (tensor.shape, tensor.dtype) != (self.tensor.shape, self.tensor.dtype):
+            return False
+        return tensor.tobytes() == self.tensor.tobytes()
 
 
 def tensor_if_possible(pipeline: Pipeline, frame: Frame) -> np.ndarray | None:
