@@ -34,6 +34,8 @@ if TYPE_CHECKING:
     from .geometry import Geometry
     from .importers import from_huggingface, from_mmengine, from_timm, from_torchvision
     from .loading import load
+    from .models.boxes import Detections
+    from .models.detections import detections
     from .pipeline import Pipeline
     from .presets import preset
     from .spec import KERNELS, Spec
@@ -42,6 +44,7 @@ if TYPE_CHECKING:
 # Loaded on first use, so that a program pays only for what it uses.
 _LAZY = {
     "Audit": "checks.auditing",
+    "Detections": "models.boxes",
     "Diagnosis": "checks.diagnosis",
     "Geometry": "geometry",
     "KERNELS": "spec",
@@ -52,6 +55,7 @@ _LAZY = {
     "check_parity": "checks.parity",
     "compare_runs": "checks.runs",
     "decode": "functions",
+    "detections": "models.detections",
     "diagnose": "checks.diagnosis",
     "diagnose_recorded": "checks.diagnosis",
     "export": "exporting.export",
@@ -74,6 +78,7 @@ __all__ = [
     "Audit",
     "BundleError",
     "Caveat",
+    "Detections",
     "Diagnosis",
     "Error",
     "Geometry",
@@ -92,6 +97,7 @@ __all__ = [
     "check_parity",
     "compare_runs",
     "decode",
+    "detections",
     "diagnose",
     "diagnose_recorded",
     "export",

@@ -18,6 +18,7 @@ class Limits:
     steps: int = 64
     spec_bytes: int = 1_000_000
     manifest_bytes: int = 64_000_000
+    output_bytes: int = 2_000_000_000
     nesting: int = 16
 
     def check(self, name: str, amount: int, what: str) -> None:

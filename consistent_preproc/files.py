@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import codecs
 import contextlib
 import ctypes
 import errno
+import json
 import os
 import shutil
 import sys
@@ -47,16 +47,8 @@ def read_bytes(path: PathLike, limit: str | None = None) -> bytes:
 
 def decode_text(content: bytes, source: PathLike) -> str:
     """Text as editors save it: UTF-8 or UTF-16, with or without a byte-order mark."""
-    if content.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encoding = "utf-32"
-    elif content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif b"\0" in content[:2]:
-        encoding = "utf-16-be" if content[0] == 0 else "utf-16-le"
-    else:
-        encoding = "utf-8-sig"
     try:
-        return content.decode(encoding)
+        return content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
         raise InputError(f"{source}: byte {error.start} is not {error.encoding} text; save it as UTF-8") from None
 

@@ -13,15 +13,17 @@ from .files import PathLike
 _STRING_OR_BRACKET = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[\[\]{}]')
 
 
-def parse(text: str, source: PathLike) -> Any:
+def parse(text: str, source: PathLike, *, ignores_case: bool = False) -> Any:
+    """With `ignores_case`, two keys that differ only in their letter case are the same."""
     _check_nesting(text, source)
 
     def without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         seen = set()
         for key, _ in pairs:
-            if key.lower() in seen:
+            name = key.lower() if ignores_case else key
+            if name in seen:
                 raise InputError(f"{source}: {key}: this key appears twice; keep one")
-            seen.add(key.lower())
+            seen.add(name)
         return dict(pairs)
 
     try:

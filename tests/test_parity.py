@@ -6,14 +6,14 @@ import numpy as np
 import onnx
 import pytest
 import torch
+from consistent_preproc.checks.outputs import OutputTally
+from consistent_preproc.checks.predictions import compare_predictions, detections, ends_in_sigmoid
 from support import assert_identical
 from test_export import Then, classifier
 from torch import nn
 
 import consistent_preproc as cp
 from consistent_preproc.bundle import Bundle, Tolerance
-from consistent_preproc.checks.outputs import OutputTally
-from consistent_preproc.checks.predictions import compare_predictions, detections, ends_in_sigmoid
 from consistent_preproc.models.runtimes import open_session
 
 

@@ -12,6 +12,8 @@ from typing_extensions import Annotated
 from ..errors import SpecError
 from ..inputs.arrays import Format
 from ..inputs.kinds import Kind
+from ..models.precisions import PRECISIONS, Precision
+from ..models.tasks.heads import Head, TaskName
 from ..spec.base import Length, Model, Real, Size
 
 FORMAT = 2
@@ -30,7 +32,7 @@ def inside_path(path: str) -> str:
 InsidePath = Annotated[str, AfterValidator(inside_path)]
 Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 NotNegative = Annotated[Real, Field(ge=0)]
-Task = Literal["classifier", "segmenter", "detector", "yolov5", "ultralytics", "values"]
+Share = Annotated[Real, Field(ge=0, le=1)]
 
 
 class RawLayout(Model):
@@ -69,6 +71,10 @@ class Case(Model):
     def is_file(self) -> bool:
         return self.raw is None and self.box is None
 
+    @property
+    def is_probe(self) -> bool:
+        return self.origin == "probe"
+
     @model_validator(mode="after")
     def _has_one_input(self) -> "Case":
         is_stored = self.input is not None and self.seed is None and self.decoded_sha256 is not None
@@ -90,21 +96,40 @@ class Coverage(Model):
 
 
 class Tolerance(Model):
-    """A value may be off by absolute + relative * |expected| + of_peak * max|expected|."""
+    """How format 1 recorded a precision. `of_peak` tells which one it was."""
 
     absolute: NotNegative = 1e-3
     relative: NotNegative = 1e-3
     of_peak: NotNegative = 0.0
-    changed_predictions: Annotated[Real, Field(ge=0, le=1)] = 0.0
+    changed_predictions: Share = 0.0
+
+    @property
+    def precision(self) -> Precision:
+        least_shares = {"int8": 0.2, "fp16": 0.02, "tf32": 0.005, "fp32": 0}
+        name = next(name for name, share in least_shares.items() if self.of_peak >= share)
+        return PRECISIONS[name]._replace(changed=self.changed_predictions)
 
 
 class ModelRecord(Model):
     file: InsidePath
     outputs: Annotated[Tuple[str, ...], Field(min_length=1)]
-    task: Task
-    tolerance: Tolerance
+    task: TaskName
+    task_is_guess: bool = False
+    head: Optional[Head] = None
+    precision: Literal["fp32", "tf32", "fp16", "int8"] = "fp32"
+    tolerance: Optional[Tolerance] = None
+    score_threshold: Optional[Share] = None
     recorded_by: str
     joined: Optional[InsidePath] = None
+
+    @property
+    def recorded_precision(self) -> Precision:
+        return self.tolerance.precision if self.tolerance else PRECISIONS[self.precision]
+
+    @property
+    def is_own_recording(self) -> bool:
+        """Whether the outputs came from the ONNX file itself, and not from its checkpoint."""
+        return self.recorded_by.startswith("onnxruntime")
 
 
 class Manifest(Model):
@@ -135,8 +160,12 @@ class Manifest(Model):
         if len({case.name for case in self.cases}) != len(self.cases):
             raise SpecError("two cases have the same name", ["cases"])
         for index, case in enumerate(self.cases):
-            if set(case.outputs) != set(self.model.outputs if self.model and case.pixels else ()):
+            may_have_none = not case.pixels or (case.is_probe and self.format > 1)
+            has_all = set(case.outputs) == set(self.model.outputs if self.model else ())
+            if not (has_all or (may_have_none and not case.outputs)):
                 raise SpecError("these are not the model's outputs", ["cases", index, "outputs"])
+        if self.model and not any(case.outputs for case in self.cases):
+            raise SpecError("no case has the model's outputs", ["cases"])
         return self
 
 

@@ -24,6 +24,7 @@ from ..spec import Decode, Spec
 from ..spec.storage import read_spec
 from ..tensorfiles import read_npy
 from .manifest import FORMAT, MANIFEST, SEAL, SPEC, TABLE, Case, Manifest, array_digest, file_digest, seal_of
+from .output_files import read_output
 from .rawframes import as_frame, generated_array, raw_array
 
 _MEND = "copy the bundle again, or record a new one"
@@ -51,7 +52,8 @@ def _written_by_a_newer_release(error: UnknownNameError, source: str) -> Unknown
 class Bundle:
     """A bundle whose files have been checked. Raises BundleError if it is damaged or mixed up.
 
-    `cases` are those with stored pixels and the model's outputs. `all_cases` adds those that keep only a hash.
+    `cases` are those with stored pixels, and `model_cases` those of them with the model's outputs. `all_cases` adds
+    those that keep only a hash.
     """
 
     def __init__(self, folder: PathLike) -> None:
@@ -64,6 +66,7 @@ class Bundle:
         self.manifest = self._read_manifest()
         self.all_cases = self.manifest.cases
         self.cases = tuple(case for case in self.all_cases if case.pixels)
+        self.model_cases = tuple(case for case in self.cases if case.outputs)
         with self._as_damage():
             self._check_files()
             self.spec: Spec = read_spec(self.folder / SPEC)
@@ -96,7 +99,7 @@ class Bundle:
 
     def was_turned_by_xmp(self, case: Case) -> bool:
         """Format 1 left the orientation to the recording machine's Pillow, which may have taken it from XMP."""
-        if self.manifest.format > 1 or not case.is_file or case.origin == "probe":
+        if self.manifest.format > 1 or not case.is_file or case.is_probe:
             return False
         with contextlib.suppress(Exception), without_caveats():  # a file that does not decode is reported elsewhere
             if "xmp" in kinds_of(read_bytes(self.path(case))):
@@ -168,7 +171,7 @@ class Bundle:
         """The model's recorded outputs for a batch of one."""
         names = self.manifest.model.outputs if self.manifest.model and case.outputs else ()
         with self._as_damage():
-            return {name: read_npy(self.folder / case.outputs[name]) for name in names}
+            return {name: read_output(self.folder / case.outputs[name]) for name in names}
 
     def cropped(self, case: Case, frame: Frame) -> Frame:
         with self._as_damage():

@@ -59,6 +59,7 @@ from .manifest import (
     file_digest,
     seal_of,
 )
+from .output_files import output_file
 from .rawframes import as_frame, camera_layout, generated_array, generated_name, raw_array, stored_frames
 
 RunModel = Callable[[np.ndarray], Mapping[str, np.ndarray]]
@@ -68,18 +69,22 @@ _LOSSY = ("Jpeg", "WebP", "Heic", "Avif")
 # Decoded, a large photo would take ten times its file's space.
 _LARGEST_STORED_DECODE = 2_000_000
 _SMALLEST_FRAME = 32  # that has room for every box
+# A YOLO head has 3 MB of outputs. The user's images always get theirs, and the probes what is left of this.
+_OUTPUT_BYTES, _FEWEST_PROBES_WITH_OUTPUTS = 32_000_000, 2
 
 
 class Recorder:
-    """Fills an empty folder, case by case. `run_model` takes a batch of one.
+    """Fills an empty folder, case by case. `run_model` takes one tensor, and gives the outputs of a batch of one.
 
     The cases that tell rivals and kinds of file apart are many, so they keep only a hash, and the model skips them.
     """
 
-    def __init__(self, folder: Path, spec: Spec, run_model: RunModel | None = None) -> None:
+    def __init__(self, folder: Path, spec: Spec, run_model: RunModel | None = None, image_count: int = 0) -> None:
         self._folder = folder
         self._spec = spec
         self._run_model = run_model
+        self._image_count = image_count
+        self._probes_with_outputs = self._output_bytes = 0
         self._cases: dict[str, Case] = {}
         self._coverage: Coverage | None = None
         self._kinds_seen: set[Kind] = set()
@@ -225,7 +230,10 @@ class Recorder:
         write_tensor(pixels, plan, tensor)
         if in_full:
             fields["pixels"] = self._write_png(f"expected/{name}.pixels.png", pixels)
-            fields.update(pixels_sha256=array_digest(pixels), outputs=self._write_outputs(name, tensor))
+            fields["pixels_sha256"] = array_digest(pixels)
+            if fields["origin"] != "probe" or self._has_room_for_a_probes_outputs():
+                fields["outputs"] = self._write_outputs(name, tensor)
+                self._probes_with_outputs += fields["origin"] == "probe"
         self._cases[name] = Case(
             name=name,
             box=box,
@@ -235,15 +243,20 @@ class Recorder:
             **fields,
         )
 
+    def _has_room_for_a_probes_outputs(self) -> bool:
+        total = (self._probes_with_outputs + 1 + self._image_count) * self._output_bytes
+        return total <= _OUTPUT_BYTES or self._probes_with_outputs < _FEWEST_PROBES_WITH_OUTPUTS
+
     def _write_outputs(self, name: str, tensor: np.ndarray) -> dict[str, str]:
-        outputs = self._run_model(tensor[None]) if self._run_model else {}
-        for output, values in outputs.items():
+        outputs = self._run_model(tensor) if self._run_model else {}
+        self._output_bytes = sum(values.nbytes for values in outputs.values())
+        paths = {}
+        for index, (output, values) in enumerate(outputs.items()):
             if not np.isfinite(values).all():
-                raise InputError(f"the model's output {output!r} is NaN or infinite on {name}; mend the model first")
-        return {
-            output: self._write(f"expected/{name}.output-{index}.npy", npy_bytes(values))
-            for index, (output, values) in enumerate(outputs.items())
-        }
+                raise InputError(f"the model's output {output!r} is NaN or infinite on {name}; fix the model first")
+            suffix, content = output_file(values)
+            paths[output] = self._write(f"expected/{name}.output-{index}{suffix}", content)
+        return paths
 
     def _unused_name(self, file_name: str) -> str:
         """Lower-case ASCII, so that it survives any file system and locale."""

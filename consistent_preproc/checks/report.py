@@ -14,7 +14,7 @@ from ..spec import Spec
 Stage = Literal["decode", "color", "resize", "geometry", "normalize", "layout", "model", "unknown"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
 Status = Literal["passed", "failed", "unavailable", "skipped"]
-"""A check is unavailable if it was asked for and could not run, and skipped if it was not asked for."""
+"""A check is unavailable if it was asked for and could not run or tell, and skipped if it was not asked for."""
 
 _PICTURED = 6
 
@@ -64,6 +64,7 @@ class Check:
     compared: int = 0
     findings: list[Finding] = field(default_factory=list)
     figures: dict[str, float] = field(default_factory=dict)
+    is_unsure: bool = False  # it ran, and could not tell a sound model from a broken one
 
 
 @dataclass
@@ -83,8 +84,7 @@ class Report(Result):
 
     @property
     def exit_status(self) -> int:
-        statuses = {check.status for check in self.checks}
-        return 1 if "failed" in statuses else 4 if "unavailable" in statuses else 0
+        return exit_status_of(self.checks)
 
     @property
     def ok(self) -> bool:
@@ -100,6 +100,11 @@ class Report(Result):
 
     def check(self, name: str) -> Check:
         return {check.name: check for check in self.checks}[name]
+
+
+def exit_status_of(checks: Iterable[Check]) -> int:
+    statuses = {check.status for check in checks}
+    return 1 if "failed" in statuses else 4 if "unavailable" in statuses else 0
 
 
 def first_stage(stages: set[Stage | None]) -> Stage | None:

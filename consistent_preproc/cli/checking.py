@@ -9,11 +9,11 @@ import typer
 from .. import verification
 from ..backends import BACKENDS
 from ..bundle import shipped_bundles
-from ..checks import engines, parity
+from ..checks import parity
+from ..checks.parity import engines
 from ..checks.report import Report, worst_exit_status
 from ..errors import InputError
 from ..models.runtimes import RUNTIMES
-from ..spec.wording import by
 from ..verification.scope import FIXED_CASES
 from ..views.terminal import say, show_many, show_report
 from .common import (
@@ -23,16 +23,18 @@ from .common import (
     HTML_OPTION,
     JSON_OPTION,
     MATRIX_OPTION,
+    MAX_CHANGED_OPTION,
     OVERWRITE_OPTION,
     PROVIDER_OPTION,
     RANGE_OPTION,
     TASK_OPTION,
+    THRESHOLD_OPTION,
     ResultFiles,
     finish,
 )
 
 _PRECISION_OPTION = typer.Option(
-    None, metavar="fp32|tf32|fp16|int8", help="In place of the model's recorded tolerance."
+    None, metavar="fp32|tf32|fp16|int8", help="In place of the bundle's recorded precision."
 )
 
 
@@ -55,6 +57,8 @@ def verify_golden(
     device: Optional[str] = typer.Option(None, metavar="NAME", help="For --backend torch, such as cuda."),
     isa: Optional[str] = typer.Option(None, metavar="scalar|avx2|neon", help="For --backend native."),
     precision: Optional[str] = _PRECISION_OPTION,
+    task: Optional[str] = TASK_OPTION,
+    score_threshold: Optional[float] = THRESHOLD_OPTION,
     json_file: Optional[Path] = JSON_OPTION,
     html_file: Optional[Path] = HTML_OPTION,
 ) -> None:
@@ -65,7 +69,7 @@ def verify_golden(
       verify-golden bundle --candidate deploy:preprocess
     """
     options: Any = {"backend": backend, "provider": provider, "device": device, "isa": isa, "precision": precision}
-    options.update(file_kinds=file_kinds, all_file_kinds=all_file_kinds)
+    options.update(file_kinds=file_kinds, all_file_kinds=all_file_kinds, task=task, score_threshold=score_threshold)
     route: Any = {"matrix": matrix, "range": yuv_range, "crops": crops}
     if write_inputs is not None:
         if bundle is None:
@@ -126,8 +130,9 @@ def check_parity(
     runtime: str = typer.Option("onnxruntime", metavar="|".join(RUNTIMES), help="What runs the model."),
     provider: Optional[str] = PROVIDER_OPTION,
     precision: Optional[str] = _PRECISION_OPTION,
-    max_changed: Optional[float] = typer.Option(None, metavar="SHARE", help="Predictions that may change, 0 to 1."),
+    max_changed: Optional[float] = MAX_CHANGED_OPTION,
     task: Optional[str] = TASK_OPTION,
+    score_threshold: Optional[float] = THRESHOLD_OPTION,
     top_k: int = typer.Option(1, metavar="K", help="A classifier's best K classes must stay the same."),
     write_inputs: Optional[Path] = typer.Option(None, metavar="DIR", help="Only write raw inputs for another engine."),
     outputs: Optional[Path] = typer.Option(None, metavar="DIR", help="Check the outputs that another engine wrote."),
@@ -141,11 +146,10 @@ def check_parity(
       consistent-preproc check-parity bundle --precision fp16 --top-k 3
     """
     if write_inputs is not None:
-        if model or provider or outputs or json_file or html_file:
+        if provider or outputs or json_file or html_file:
             raise InputError("--write-inputs checks nothing; run your engine on the files, then use --outputs")
-        shapes = engines.write_inputs(bundle, write_inputs)
-        for case, shape in shapes.items():
-            say(f"{write_inputs / case}.input.raw: {by(shape)}")
+        for case, form in engines.write_inputs(bundle, write_inputs, model).items():
+            say(f"{write_inputs / case}.input.raw: {form}")
         say("Nothing was checked yet. Run your engine on each file, then give its results to --outputs.")
         return
     with ResultFiles(json_file, html_file, bundle, model, outputs) as files:
@@ -158,6 +162,7 @@ def check_parity(
             max_changed=max_changed,
             task=task,
             top_k=top_k,
+            score_threshold=score_threshold,
             outputs_from=outputs,
         )
     show_report(report)

@@ -12,10 +12,10 @@ from typing import Any, List, NoReturn, Optional, Tuple, Union
 import typer
 
 from .. import jsontext
-from ..checks.predictions import TASKS
 from ..errors import Caveat, Error, InputError, UnavailableError
 from ..files import write_bytes
 from ..inputs.kinds import KINDS
+from ..models.tasks import TASKS
 from ..views.data import result_as_json
 from ..views.html import POLICY, page
 from ..views.terminal import say
@@ -25,6 +25,8 @@ HTML_OPTION = typer.Option(None, "--html", metavar="FILE", help="Also write the 
 FORMAT_OPTION = typer.Option(None, metavar="FORMAT", help="Hand the candidate arrays, not files: bgr, nv12, ...")
 PROVIDER_OPTION = typer.Option(None, metavar="NAME", help="Such as cuda or tensorrt. The default is cpu.")
 TASK_OPTION = typer.Option(None, metavar="NAME", help=f"How predictions are compared: {', '.join(TASKS)}.")
+THRESHOLD_OPTION = typer.Option(None, metavar="SCORE", help="The score over which your application keeps a box.")
+MAX_CHANGED_OPTION = typer.Option(None, metavar="SHARE", help="Predictions that may change, 0 to 1.")
 FILE_KINDS_OPTION = typer.Option(None, metavar="KIND,...", help=f"Those that count, of {', '.join(KINDS)}; or jpeg.")
 ALL_FILE_KINDS_OPTION = typer.Option(False, "--all-file-kinds", help="16-bit, CMYK, ICC and XMP files count too.")
 OVERWRITE_OPTION = typer.Option(False, "--overwrite", "--force", help="Replace what is there already.")

@@ -19,11 +19,13 @@ from .common import (
     HTML_OPTION,
     JSON_OPTION,
     MATRIX_OPTION,
+    MAX_CHANGED_OPTION,
     OVERWRITE_OPTION,
     PROVIDER_OPTION,
     RANGE_OPTION,
     SPEC_ARGUMENT,
     TASK_OPTION,
+    THRESHOLD_OPTION,
     ResultFiles,
     finish,
     parse_shape,
@@ -89,14 +91,20 @@ def audit(
     images: List[Path] = typer.Argument(..., metavar="IMAGES", help="A folder of images."),
     model: Path = typer.Option(..., metavar="M.onnx", help="The model, which takes the spec's tensors."),
     candidate: Optional[str] = typer.Option(None, metavar="MODULE:FUNCTION", help="In place of the usual rewrites."),
+    against: Optional[Path] = typer.Option(None, metavar="M.onnx", help="A converted model to compare with --model."),
+    precision: Optional[str] = typer.Option(None, metavar="fp32|tf32|fp16|int8", help="That of --against."),
+    max_changed: Optional[float] = MAX_CHANGED_OPTION,
     labels: Optional[str] = typer.Option(None, metavar="CSV|folders", help="Columns file and label, or class folders."),
     classes: Optional[Path] = typer.Option(None, metavar="FILE", help="The model's class names, one to a line."),
     task: Optional[str] = TASK_OPTION,
+    score_threshold: Optional[float] = THRESHOLD_OPTION,
     provider: Optional[str] = PROVIDER_OPTION,
     json_file: Optional[Path] = JSON_OPTION,
     html_file: Optional[Path] = HTML_OPTION,
 ) -> None:
-    """Measure what other preprocessing does to a model's predictions. Under torchrun the ranks share the images.
+    """Measure what other preprocessing, or a converted model, does to the predictions on a data set.
+
+    Under torchrun the ranks share the images.
 
     \b
     Example:
@@ -105,12 +113,16 @@ def audit(
     is_shared = ranks.is_launched_by_torchrun()
     speaks = not is_shared or os.environ["RANK"] == "0"
     files = ResultFiles(
-        json_file if speaks else None, html_file if speaks else None, spec, model, labels, classes, *images
+        json_file if speaks else None, html_file if speaks else None, spec, model, against, labels, classes, *images
     )
     try:
         with files, progress_bar("audit", speaks) as progress:
             pipeline = load(spec)
-            recorded = Bundle(spec).manifest.model if spec.is_dir() else None
+            if recorded := Bundle(spec).manifest.model if spec.is_dir() else None:
+                is_vague = recorded.task_is_guess or (recorded.task == "values" and recorded.head is None)
+                task = task or (None if is_vague else recorded.task)
+                score_threshold = recorded.score_threshold if score_threshold is None else score_threshold
+                precision = precision or (recorded.recorded_precision.name if against else None)
             result = auditing.audit(
                 pipeline,
                 images,
@@ -118,7 +130,11 @@ def audit(
                 candidate=candidate,
                 labels=labels,
                 classes=classes,
-                task=task or (recorded.task if recorded and recorded.task != "values" else None),
+                against=against,
+                precision=precision,
+                max_changed=max_changed,
+                task=task,
+                score_threshold=score_threshold,
                 provider=provider,
                 distributed=is_shared,
                 progress=progress,

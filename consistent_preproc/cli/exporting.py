@@ -22,6 +22,7 @@ from .common import (
     RANGE_OPTION,
     SPEC_ARGUMENT,
     TASK_OPTION,
+    THRESHOLD_OPTION,
     parse_size,
 )
 
@@ -32,7 +33,8 @@ def make_golden(
     images: Optional[List[Path]] = typer.Option(None, metavar="DIR", help="Your own images. May be repeated."),
     model: Optional[Path] = typer.Option(None, metavar="M.onnx", help="A model to take along, with its outputs."),
     task: Optional[str] = TASK_OPTION,
-    precision: str = typer.Option("fp32", metavar="NAME", help="The tolerance to record: fp32, tf32, fp16 or int8."),
+    precision: str = typer.Option("fp32", metavar="NAME", help="The checks' default: fp32, tf32, fp16 or int8."),
+    score_threshold: Optional[float] = THRESHOLD_OPTION,
     frame_size: Optional[List[str]] = typer.Option(None, metavar="HxW", help="Your camera's. May be repeated."),
     file_kinds: Optional[str] = FILE_KINDS_OPTION,
     all_file_kinds: bool = ALL_FILE_KINDS_OPTION,
@@ -55,6 +57,7 @@ def make_golden(
         model=model,
         task=task,
         precision=precision,
+        score_threshold=score_threshold,
         frame_sizes=[parse_size(text, "--frame-size") for text in frame_size or ()],
         file_kinds=file_kinds,
         all_file_kinds=all_file_kinds,
@@ -62,7 +65,7 @@ def make_golden(
     )
     opened = Bundle(bundle)
     cases = opened.all_cases
-    probes = sum(case.origin == "probe" for case in cases)
+    probes = sum(case.is_probe for case in cases)
     say(
         (str(bundle), "bold"),
         f": spec {pipeline.fingerprint[:12]}, {probes} probes and {len(cases) - probes} of your images",

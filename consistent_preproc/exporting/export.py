@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,21 +12,25 @@ import numpy as np
 
 from ..bundle import Bundle
 from ..bundle.recording import Recorder
-from ..checks.layers import Run, against_modules
 from ..checks.parity import check_parity
+from ..checks.parity.layers import Run, against_modules
+from ..checks.parity.tally import MORE_IMAGES
 from ..checks.report import Report
 from ..errors import Caveat, InputError, MismatchError, UnavailableError
 from ..extras import require
 from ..files import PathLike, as_path
 from ..inputs.kinds import chosen_kinds
 from ..models.onnxfile import SPEC_KEY, read_model_info
+from ..models.precisions import precision_named
+from ..models.runtimes import open_session
 from ..pipeline import Pipeline, as_pipeline, as_size
 from ..plan import Size
 from ..probes import lossless_probes
 from ..results import Result, Rivals
 from ..spec.storage import spec_text
 from ..verification.scope import rivals_told
-from .golden import MODEL, Images, ModelRecording, as_frame_sizes, new_bundle
+from .golden import Images, as_frame_sizes, new_bundle
+from .model_recording import MODEL, ModelRecording, copy_model
 
 if TYPE_CHECKING:
     from .torch_model import FlatModel
@@ -35,7 +40,7 @@ JOINED = "joined.onnx"
 
 @dataclass(frozen=True)
 class Export(Result):
-    """What was written. `opset` and `ir_version` are read back from the file."""
+    """What was written. `opset` and `ir_version` are read back from the file, and `exporter` says what wrote it."""
 
     folder: Path
     opset: int
@@ -59,10 +64,12 @@ def export(
     folder: PathLike,
     *,
     images: Images = None,
+    onnx: PathLike | None = None,
     opset: int | None = None,
     outputs: Sequence[str] | None = None,
     task: str | None = None,
-    precision: str = "fp32",
+    precision: str | None = None,
+    score_threshold: float | None = None,
     dynamic_batch: bool = True,
     join: bool = False,
     input_size: Size | None = None,
@@ -71,72 +78,129 @@ def export(
     file_kinds: str | Iterable[str] | None = None,
     all_file_kinds: bool = False,
     overwrite: bool = False,
+    progress: bool = True,
 ) -> Export:
     """Writes a bundle with model.onnx and torch's outputs on the probes and `images`. `model` is left as it was.
 
-    `outputs` chooses among nested outputs by path, such as "logits" or "aux.0". `task` says how predictions are
-    compared, where the outputs' names and shapes don't. If ONNX and torch disagree, nothing is written.
+    If ONNX and torch disagree, nothing is written. `onnx` is another exporter's file, to check in place of writing one.
+    `outputs` chooses among nested outputs by path, such as "logits" or "aux.0". `task`, `precision` and
+    `score_threshold` are as in `check_parity`, and become the bundle's defaults.
     Without `dynamic_batch` the file takes one image, and its outputs need no batch axis, as a list of boxes has none.
     `join` adds joined.onnx, which takes pixels in `input_format` (rgb, bgr or nv12), of `input_size` or any size.
-    `frame_sizes`, `file_kinds` and `all_file_kinds` are as in `make_golden`.
+    `frame_sizes`, `file_kinds` and `all_file_kinds` are as in `make_golden`. `progress` names each step on stderr.
     """
     spec = as_pipeline(pipeline, "the second argument of export").spec
     torch = require("torch", "export")
-    onnx = require("onnx", "export")
+    require("onnx", "export")
     require("onnxruntime", "export, which checks what it writes,")
     from ..graph import PixelInput
+    from . import frameworks
     from .graphs import checked_graph, serialized
-    from .torch_model import FlatModel, write_onnx
+    from .torch_model import FlatModel
 
     pixels = PixelInput(None if input_size is None else as_size(input_size, "input_size"), input_format).checked()
     if not join and pixels != PixelInput(None):
         raise InputError("input_size and input_format describe the joined model; pass join=True as well")
+    if onnx is not None and opset is not None:
+        raise InputError("opset is for a file that export writes, and onnx= gives one; leave one of them out")
     sizes, kinds = as_frame_sizes(frame_sizes), chosen_kinds(file_kinds, all_file_kinds)
+
+    def announce(step: str) -> None:
+        if progress:
+            print(f"{folder}: {step}", file=sys.stderr, flush=True)
 
     with new_bundle(folder, images, overwrite) as (scratch, found), torch.random.fork_rng(devices=[]):
         tensor = pipeline(next(lossless_probes(spec)).pixels, format="rgb")
-        sample = np.stack([tensor, tensor[:, ::-1]] if dynamic_batch else [tensor])
-        flat = FlatModel(model, sample, outputs)
-        recording = ModelRecording(flat.run, f"torch {torch.__version__}, CPU", task, precision)
-        free_axes = {0: "batch"} if dynamic_batch else {}
-        if pipeline.output_shape is None:
-            free_axes.update(enumerate(("height", "width"), 1 if spec.output.layout == "hwc" else 2))
-        recorder = Recorder(scratch, spec, recording)
+        sample = np.stack([tensor, tensor[:, ::-1]] if dynamic_batch and onnx is None else [tensor])
+        their_metadata = {} if onnx is None else read_model_info(onnx).metadata
+        network = frameworks.inference_copy(model)
+        if not outputs:  # which name those of the model as it is
+            frameworks.set_to_deploy(network, has_free_size=pipeline.output_shape is None, like=their_metadata)
+        flat = FlatModel(network, sample, outputs)
+        if onnx is not None:
+            copy_model(as_path(onnx), scratch, spec)
+            flat.keep_outputs_like(open_session(onnx).run_one(tensor), tensor, str(onnx))
+        first_outputs = flat.run_one(tensor)
+        metadata = {} if outputs and not _has_a_head(first_outputs) else frameworks.metadata_of(network, first_outputs)
+
+        announce(f"running the model on the probes and {len(found)} images")
+        precision = precision_named(precision or ("fp16" if flat.is_half else "fp32")).name
+        recording = ModelRecording(
+            flat.run_one,
+            f"torch {torch.__version__}, CPU",
+            task=task,
+            declared=frameworks.declared_layout(network, {**their_metadata, **metadata}, first_outputs),
+            precision=precision,
+            score_threshold=score_threshold,
+        )
+        recorder = Recorder(scratch, spec, recording, image_count=len(found))
         recorder.add_all_probes(sizes)
         if pixels.size:
             recorder.add_probes_of_size(pixels.size, pixels.format)
         recorder.add_images(found)
 
-        exporter = write_onnx(flat, sample, free_axes, scratch / MODEL, opset)
-        graph = onnx.load(scratch / MODEL, load_external_data=False)
-        graph.metadata_props.add(key=SPEC_KEY, value=spec_text(spec))
-        (scratch / MODEL).write_bytes(graph.SerializeToString())
-        info = read_model_info(scratch / MODEL)
+        exporter = f"given as {onnx}"
+        if onnx is None:
+            announce(f"writing {MODEL}")
+            exporter = _write_model(flat, pipeline, sample, scratch / MODEL, opset, metadata)
         if join:
+            announce(f"writing {JOINED}")
             (scratch / JOINED).write_bytes(serialized(checked_graph(spec, pixels, scratch / MODEL)))
         recorder.finish(recording.record(JOINED if join else None), kinds)
 
-        parity = check_parity(scratch, trace=False)
+        announce("checking ONNX against torch")
+        parity = _checked_parity(scratch, precision, is_ours=onnx is None)
         parity.bundle = str(folder)
-        _require_parity(parity, scratch, flat)
-        rivals = rivals_told(Bundle(scratch))
-    for note in parity.notes:
+        _require_parity(parity, scratch, flat, precision, is_ours=onnx is None)
+        info, rivals = read_model_info(scratch / MODEL), rivals_told(Bundle(scratch))
+    notes = list(parity.notes)
+    if precision != "fp32" and len(found) < 2:
+        notes.append(f"No model can pass at {precision} with {len(found)} images. {MORE_IMAGES}")
+    for note in notes:
         warnings.warn(note, Caveat, stacklevel=2)
-    return Export(as_path(folder), info.opset, info.ir_version, exporter, parity, tuple(parity.notes), rivals)
+    return Export(as_path(folder), info.opset, info.ir_version, exporter, parity, tuple(notes), rivals)
 
 
-def _require_parity(parity: Report, scratch: Path, model: FlatModel) -> None:
+def _has_a_head(outputs: dict[str, np.ndarray]) -> bool:
+    """Whether the outputs that the user chose begin with the model's result, and not with a feature map."""
+    return next(iter(outputs)) in ("logits", "pred_boxes", "output", "output.0", "output.0.0")
+
+
+def _write_model(
+    model: FlatModel, pipeline: Pipeline, sample: np.ndarray, path: Path, opset: int | None, metadata: dict[str, str]
+) -> str:
+    from .onnx_writing import finish_onnx, write_onnx
+
+    free_axes = {0: "batch"} if len(sample) > 1 else {}
+    if pipeline.output_shape is None:
+        free_axes.update(enumerate(("height", "width"), 1 if pipeline.spec.output.layout == "hwc" else 2))
+    exporter = write_onnx(model, sample, free_axes, path, opset)
+    finish_onnx(path, {SPEC_KEY: spec_text(pipeline.spec), **metadata})
+    return exporter
+
+
+def _checked_parity(scratch: Path, precision: str, is_ours: bool) -> Report:
+    """Our own file is the model at full precision, whatever it will be converted to, so that is tried first."""
+    if is_ours and precision != "fp32" and (strict := check_parity(scratch, precision="fp32", trace=False)):
+        return strict
+    return check_parity(scratch, trace=False)
+
+
+def _require_parity(parity: Report, scratch: Path, model: FlatModel, precision: str, is_ours: bool) -> None:
     from .torch_model import module_samples
 
-    for check in parity.checks:
-        if check.status not in ("failed", "unavailable"):
+    for check in sorted(parity.checks, key=lambda check: check.status != "failed"):
+        if check.status not in ("failed", "unavailable") or (check.is_unsure and is_ours):
             continue
         clues = [f"on {finding.case}, {finding.message}" for finding in check.findings[:1]]
-        if (check.name, check.status) == ("model", "failed"):
+        if (check.name, check.status) == ("model", "failed") and check.findings and precision == "fp32":
             bundle = Bundle(scratch)
-            batch = bundle.tensor(next(case for case in bundle.cases if case.name == check.findings[0].case))[None]
-            found = against_modules(module_samples(model, batch), Run(scratch / MODEL, batch))
+            tensor = bundle.tensor(next(case for case in bundle.cases if case.name == check.findings[0].case))
+            found = against_modules(module_samples(model, tensor), Run(scratch / MODEL, tensor))
             clues.append(found.message if found else "no single module diverges")
         message = "; ".join([f"{parity.bundle} was not written: {check.name} check: {check.summary}", *clues])
+        advice = [cause.mend for cause in parity.differences] + parity.notes * (not is_ours)
         error = MismatchError if check.status == "failed" else UnavailableError
-        raise error(message.replace(str(scratch), parity.bundle))
+        raise error(
+            ". ".join([message, " ".join(advice)] if advice else [message]).replace(str(scratch), parity.bundle)
+        )

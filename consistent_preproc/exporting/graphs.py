@@ -8,13 +8,13 @@ from typing import Any, Iterator
 import numpy as np
 import onnx
 
-from ..checks.outputs import TOLERANCES, excess
 from ..difference import distance
 from ..errors import Caveat, MismatchError, UnavailableError, UnsupportedError, first_line
 from ..extras import require
 from ..files import PathLike
 from ..graph import PixelInput, build_model
 from ..graph.joining import join
+from ..models.precisions import PRECISIONS
 from ..models.runtimes import open_session
 from ..pipeline import Pipeline
 from ..plan import Arithmetic, Resample, make_plan
@@ -40,7 +40,7 @@ def checked_graph(spec: Spec, pixels: PixelInput, model: PathLike | None = None)
         if gap := distance(expected, run(batch)[0], spec):
             raise MismatchError(f"the graph is not exact on {engine}: on a {by(frame.shape)} probe {gap}")
         if whole is not None and model is not None and frame is frames[0]:
-            _check_joined(whole, batch, model, expected[None])
+            _check_joined(whole, frame, model, expected)
     result = alone if whole is None else whole
     result.metadata_props.add(key=CHECKED_KEY, value=f"identical on {len(frames)} probe images, on {engine}")
     for caveat in _caveats(spec, pixels):
@@ -88,11 +88,10 @@ def _frames(spec: Spec, pixels: PixelInput) -> Iterator[np.ndarray]:
 
 def _check_joined(joined: onnx.ModelProto, pixels: np.ndarray, model: PathLike, tensor: np.ndarray) -> None:
     plain = open_session(model)
-    repeats = (plain.input.shape or (1,))[0] or 1
-    expected = plain.run(tensor.repeat(repeats, axis=0))
-    actual = open_session(serialized(joined)).run(pixels.repeat(repeats, axis=0))
+    expected, actual = plain.run_one(tensor), open_session(serialized(joined)).run_one(pixels)
     for name, values in expected.items():
-        if actual[name].shape != values.shape or excess(values, actual[name], TOLERANCES["fp32"])[1] > 1:
+        noise = PRECISIONS["fp32"].rounding * np.abs(values.astype(np.float64)).max(initial=1)
+        if actual[name].shape != values.shape or not np.allclose(actual[name], values, rtol=1e-3, atol=noise):
             raise MismatchError(f"joined to the preprocessing, {model} gives another {name!r} than it does alone")
 
 
@@ -103,5 +102,3 @@ def _caveats(spec: Spec, pixels: PixelInput) -> Iterator[str]:
             "opencv.area at this size rounds in float32, so it is exact only on a runtime that keeps the order of "
             "additions; TensorRT does not promise that, so check it with verify-golden --backend onnx --provider"
         )
-    if spec.output.dtype == "uint8" and pixels.size:
-        yield "the graph ends in a Cast to uint8, which TensorRT 8.5's operator table does not list"

@@ -15,6 +15,8 @@ from ..pipeline import Pipeline
 from ..probes import pattern_tables
 from ..verification.scope import FIXED_CASES
 
+_LARGEST_STORED_TENSOR = 1_000_000  # bytes. A YOLO input has five million, for each of thirty cases
+
 
 def braced(values: Iterable[object]) -> str:
     return f"{{{', '.join(map(str, values))}}}"
@@ -70,7 +72,9 @@ def _write_case(bundle: Bundle, case: Case, seeds: list[str], folder: Path) -> s
         pixels = "NULL, " + _file_entry(read_bytes(bundle.path(case)), folder, name)
     else:
         pixels = "NULL, " + _file_entry(frame.rgb().tobytes(), folder, f"{case.name}.rgb")
-    tensor = _file_entry(bundle.tensor(case).tobytes(), folder, None if case.seed else f"{case.name}.tensor")
+    content = bundle.tensor(case).tobytes()
+    is_stored = not case.seed and len(content) <= _LARGEST_STORED_TENSOR
+    tensor = _file_entry(content, folder, f"{case.name}.tensor" if is_stored else None)
 
     in_model = [1.5, 2.25, 17.0, 11.75]
     in_source = Pipeline(bundle.spec).geometry(bundle.source_size(case)).boxes_to_source(in_model, clip=False)

@@ -4,66 +4,84 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import warnings
-from pathlib import Path
 from typing import Any, Mapping, Sequence
-from unittest import mock
 
 import numpy as np
 import torch
 
-from ..checks.layers import Sample
+from ..checks.parity.layers import Sample
 from ..errors import InputError, UnsupportedError, first_line, suggest
-from ..models.onnxfile import read_model_info
-from ..torch_modules import named_tensors, private_copy
-
-INPUT = "input"
-OLDEST_OPSET, _NEWEST_TRACED_OPSET, _OLDEST_DYNAMO_OPSET = 13, 20, 18
+from ..spec.wording import by
+from ..torch_modules import named_tensors
+from . import frameworks
 
 
 class FlatModel(torch.nn.Module):
-    """Outputs are named by their path: "logits", "aux.0", and "output" for a lone tensor."""
+    """`paths` has the outputs that are kept, by their names: "logits", "aux.0", and "output" for a lone tensor."""
 
-    def __init__(self, model: Any, sample: np.ndarray, outputs: Sequence[str] | None) -> None:
+    def __init__(self, model: torch.nn.Module, sample: np.ndarray, outputs: Sequence[str] | None) -> None:
         super().__init__()
-        if not isinstance(model, torch.nn.Module):
-            raise InputError(f"export takes a torch.nn.Module, not {type(model).__name__}; for ONNX use make_golden")
-        self.model = private_copy(model).cpu()
-        for part in self.model.modules():  # .cpu() passes over tensors that are plain attributes
-            vars(part).update({key: value.cpu() for key, value in vars(part).items() if torch.is_tensor(value)})
-        self.eval()
-        found = dict(named_tensors(self._call_model(sample)))
-        self.names = _chosen(list(found), outputs)
-        for name in self.names:
-            if len(sample) > 1 and found[name].shape[:1] != (len(sample),):
+        self.model, self.training = model, False
+        floats = {parameter.dtype for parameter in model.parameters() if parameter.is_floating_point()}
+        self.is_half = floats == {torch.float16}
+        self._input_dtype = floats.pop() if floats in ({torch.float16}, {torch.float32}) else None
+        found = self._call_model(sample)
+        if not found:
+            raise UnsupportedError("the model returns no tensor, alone or in a tuple, list, dict or dataclass")
+        if outputs:
+            self.paths = {path: path for path in _chosen(list(found), outputs)}
+        else:
+            self.paths = frameworks.meant_outputs(model, list(found))
+        for path in self.paths.values():
+            if len(sample) > 1 and found[path].shape[:1] != (len(sample),):
                 raise UnsupportedError(
-                    f"the output {name!r} has shape {tuple(found[name].shape)} for a batch of {len(sample)}, "
+                    f"the output {path!r} has shape {tuple(found[path].shape)} for a batch of {len(sample)}, "
                     "so it has no batch axis; choose others with outputs=, or pass dynamic_batch=False"
                 )
 
     def forward(self, batch: torch.Tensor) -> tuple[torch.Tensor, ...]:
         found = dict(named_tensors(self.model(batch)))
-        return tuple(found[name] for name in self.names)
+        return tuple(found[path] for path in self.paths.values())
 
-    def run(self, batch: np.ndarray) -> dict[str, np.ndarray]:
-        found = dict(named_tensors(self._call_model(batch)))
-        return {name: found[name].numpy().copy() for name in self.names}
+    def as_input(self, batch: np.ndarray) -> torch.Tensor:
+        """In the float type of the model's weights."""
+        tensor = torch.tensor(batch)
+        return tensor.to(self._input_dtype) if self._input_dtype and tensor.is_floating_point() else tensor
 
-    def _call_model(self, batch: np.ndarray) -> Any:
+    def run_one(self, tensor: np.ndarray) -> dict[str, np.ndarray]:
+        found = self._call_model(tensor[None])
+        return {name: found[path].numpy().copy() for name, path in self.paths.items()}
+
+    def keep_outputs_like(self, theirs: Mapping[str, np.ndarray], tensor: np.ndarray, file: str) -> None:
+        """Another exporter's file has names of its own. Its outputs are ours of that name, or else of that shape."""
+        found = self._call_model(tensor[None])
+        # The outputs that users mean come first.
+        offered = {**self.paths, **{path: path for path in found if path not in self.paths.values()}}
+        paths = {name: offered[name] for name in theirs if name in offered}
+        for position, (name, values) in enumerate(theirs.items()):
+            free = [path for path in offered.values() if path not in paths.values()]
+            fitting = [path for path in free if tuple(found[path].shape or (1,)) == values.shape]
+            if len(theirs) == len(self.paths):  # the parity check will name the shape
+                fitting += [path for path in free if path == list(self.paths.values())[position]]
+            if name not in paths and not fitting:
+                own = ", ".join(f"{path} {by(found[path].shape)}" for path in self.paths.values())
+                raise InputError(f"{file}: its output {name} {by(values.shape)} is like none of the model's: {own}")
+            paths[name] = paths.get(name) or fitting[0]
+        self.paths = {name: paths[name] for name in theirs}
+
+    def _call_model(self, batch: np.ndarray) -> dict[str, torch.Tensor]:
         try:
             with torch.no_grad(), torch.autocast("cpu", enabled=False):
-                return self.model(torch.tensor(batch))
+                return dict(named_tensors(self.model(self.as_input(batch))))
         except Exception as error:
             raise InputError(
                 f"the model fails on the spec's {batch.dtype} batch of shape {batch.shape}: {first_line(error)}"
             ) from error
 
 
-def _chosen(names: list[str], wanted: Sequence[str] | None) -> list[str]:
-    if not names:
-        raise UnsupportedError("the model returns no tensor, alone or in a tuple, list, dict or dataclass")
+def _chosen(names: list[str], wanted: Sequence[str]) -> list[str]:
     chosen: list[str] = []
-    for path in [wanted] if isinstance(wanted, str) else wanted or names:
+    for path in [wanted] if isinstance(wanted, str) else wanted:
         below = [name for name in names if f"{name}.".startswith((f"{path}.", f"output.{path}."))]
         if not below:
             raise InputError(f"the model has no output {path!r}; {suggest(path, names)}")
@@ -71,55 +89,7 @@ def _chosen(names: list[str], wanted: Sequence[str] | None) -> list[str]:
     return list(dict.fromkeys(chosen))
 
 
-def write_onnx(
-    model: FlatModel, sample: np.ndarray, free_axes: Mapping[int, str], path: Path, opset: int | None
-) -> str:
-    """Writes the lowest opset that works, or `opset`. Returns which of torch's exporters wrote it."""
-    if opset is not None and (not isinstance(opset, int) or opset < 7):
-        raise InputError(f"opset must be a whole number from 7, not {opset!r}")
-    attempts = (
-        [(False, number) for number in range(OLDEST_OPSET, _NEWEST_TRACED_OPSET + 1)]
-        if opset is None
-        else [(False, opset)]
-    )
-    attempts.append((True, opset or _OLDEST_DYNAMO_OPSET))
-    failures: dict[bool, str] = {}
-    is_hopeless = False
-    for dynamo, number in attempts:
-        if not dynamo and (is_hopeless or number > _NEWEST_TRACED_OPSET):
-            continue
-        try:
-            _export(model, torch.tensor(sample), free_axes, path, number, dynamo)
-        except Exception as error:
-            failures[dynamo] = first_line(error)
-            is_hopeless = not isinstance(error, torch.onnx.OnnxExporterError)  # a later opset mends only operators
-            continue
-        # Asked for an old opset, the dynamo exporter writes a newer one and returns normally.
-        written = read_model_info(path).opset
-        if opset in (None, written):
-            return "dynamo" if dynamo else "TorchScript"
-        failures[dynamo] = f"it wrote opset {written} instead"
-    reasons = "; ".join(f"{'dynamo' if dynamo else 'TorchScript'}: {why}" for dynamo, why in failures.items())
-    raise UnsupportedError(f"the model can't be exported at {f'opset {opset}' if opset else 'any opset'} ({reasons})")
-
-
-def _export(
-    model: FlatModel, sample: torch.Tensor, free_axes: Mapping[int, str], path: Path, opset: int, dynamo: bool
-) -> None:
-    options: dict[str, Any] = {"input_names": [INPUT], "output_names": model.names, "opset_version": opset}
-    if dynamo:
-        options.update(dynamic_shapes=(dict(free_axes),), verbose=False)
-    else:
-        batch = {0: free_axes[0]} if 0 in free_axes else {}
-        options["dynamic_axes"] = {INPUT: dict(free_axes), **dict.fromkeys(model.names, batch)}
-    # An opset that fails would print the whole graph, thousands of lines, before the next one succeeds.
-    quietly = mock.patch.object(torch._C, "_jit_onnx_log", create=True)
-    with quietly, warnings.catch_warnings(), torch.autocast("cpu", enabled=False):
-        warnings.simplefilter("ignore")  # the tracer's guesses at what may go wrong; the parity check finds out
-        torch.onnx.export(model, (sample,), str(path), dynamo=dynamo, **options)
-
-
-def module_samples(model: FlatModel, batch: np.ndarray) -> list[Sample]:
+def module_samples(model: FlatModel, image: np.ndarray) -> list[Sample]:
     """What each module takes and gives, in the order of execution."""
     samples: list[Sample] = []
     latest: list[torch.Tensor] = []
@@ -139,5 +109,5 @@ def module_samples(model: FlatModel, batch: np.ndarray) -> list[Sample]:
             if not isinstance(module, torch.jit.ScriptModule):
                 hooks.enter_context(module.register_forward_pre_hook(functools.partial(record, name, "input")))
                 hooks.enter_context(module.register_forward_hook(functools.partial(record, name, "output")))
-        model.run(batch)
+        model.run_one(image)
     return samples

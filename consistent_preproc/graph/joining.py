@@ -42,8 +42,9 @@ def join(spec: Spec, pixels: PixelInput, path: PathLike) -> tuple[onnx.ModelProt
     alone = build_model(spec, pixels, prefix)
     tensor = read_model_info(alone.SerializeToString()).outputs[0]
     declared = zip((info.input.shape or ())[1:], (tensor.shape or ())[1:])
+    needs_cast = info.input.dtype != tensor.dtype and {info.input.dtype, tensor.dtype} == {"float16", "float32"}
     if (
-        info.input.dtype != tensor.dtype
+        (info.input.dtype != tensor.dtype and not needs_cast)
         or len(info.input.shape or "nchw") != 4
         or any(need not in (None, given) for need, given in declared)
     ):
@@ -52,9 +53,12 @@ def join(spec: Spec, pixels: PixelInput, path: PathLike) -> tuple[onnx.ModelProt
     # The pixels take over the input's name, so whatever is configured with that name goes on working.
     front = onnx.GraphProto()
     front.CopyFrom(alone.graph)
-    _rename(model.graph, {info.input.name: prefix + OUTPUT})
+    _rename(model.graph, {info.input.name: prefix + ("cast" if needs_cast else OUTPUT)})
     _rename(front, {INPUT: info.input.name, OUTPUT: prefix + OUTPUT})
     (entry,) = (entry for entry in model.graph.input if entry.name == info.input.name)
+    if needs_cast:
+        element_type = entry.type.tensor_type.elem_type
+        front.node.append(onnx.helper.make_node("Cast", [prefix + OUTPUT], [prefix + "cast"], to=element_type))
     sides = front.input[0].type.tensor_type.shape.dim
     for batch in entry.type.tensor_type.shape.dim[:1]:
         sides[0].CopyFrom(batch)

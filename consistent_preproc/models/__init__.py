@@ -1,1 +1,1 @@
-"""ONNX models: reading their files, and running them."""
+"""ONNX models: reading their files, running them, and what their outputs mean."""

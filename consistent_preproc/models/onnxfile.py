@@ -63,6 +63,12 @@ class ModelInfo:
     outputs: list[Port] = field(default_factory=list)
     operators: set[str] = field(default_factory=set)
     side_files: set[str] = field(default_factory=set)
+    has_float16: bool = False
+    training_nodes: list[str] = field(default_factory=list)  # that use a batch's statistics, or drop values at random
+
+    @property
+    def is_quantized(self) -> bool:
+        return any("quantize" in operator.lower() for operator in self.operators)
 
     @property
     def spec(self) -> Spec | None:
@@ -108,22 +114,43 @@ def _parse(content: Any, name: str) -> ModelInfo:
         weights = {tensor.text(8) for tensor in graph.messages(5)}
         info.inputs = [port for port in map(_port, graph.messages(11)) if port.name not in weights]
         info.outputs = list(map(_port, graph.messages(12)))
-        _collect(model, "model", info)
+        _collect(list(_walk(model, "model")), info)
     except (IndexError, ValueError, RecursionError):
         raise InputError(f"{name}: is not an ONNX model, or is cut short; check the file") from None
     return info
 
 
-def _collect(message: _Message, kind: str, info: ModelInfo) -> None:
-    if kind == "node":
-        domain = message.text(7)
-        info.operators.add(message.text(4) if domain in ("", "ai.onnx") else f"{domain}.{message.text(4)}")
-    elif kind == "tensor":
-        locations = [entry.text(2) for entry in message.messages(13) if entry.text(1) == "location"]
-        info.side_files.update(map(posixpath.normpath, locations))
+def _walk(message: _Message, kind: str) -> Iterator[tuple[str, _Message]]:
+    yield kind, message
     for number, child_kind in _CHILDREN[kind].items():
         for child in message.messages(number):
-            _collect(child, child_kind, info)
+            yield from _walk(child, child_kind)
+
+
+def _collect(messages: list[tuple[str, _Message]], info: ModelInfo) -> None:
+    nodes, tensors = ([message for kind, message in messages if kind == wanted] for wanted in ("node", "tensor"))
+    for tensor in tensors:
+        locations = [entry.text(2) for entry in tensor.messages(13) if entry.text(1) == "location"]
+        info.side_files.update(map(posixpath.normpath, locations))
+        info.has_float16 |= _DTYPES.get(tensor.number(2) or 0) == "float16"
+    true_constants = {tensor.text(8) for tensor in tensors if _is_true(tensor)} - {""}
+    for node in nodes:
+        domain, operator = node.text(7), node.text(4)
+        info.operators.add(operator if domain in ("", "ai.onnx") else f"{domain}.{operator}")
+        inputs, outputs, attributes = node.texts(1), node.texts(2), list(node.messages(5))
+        is_true_constant = any(_is_true(tensor) for attribute in attributes for tensor in attribute.messages(5))
+        if (operator == "Constant" and is_true_constant) or (operator == "Identity" and true_constants & set(inputs)):
+            true_constants.update(outputs)
+        # Before opset 14, only the outputs for its running statistics show that a BatchNormalization trains.
+        has_flag = any(attribute.text(1) == "training_mode" and attribute.number(3) for attribute in attributes)
+        is_training = operator == "BatchNormalization" and (has_flag or any(outputs[1:]))
+        if is_training or (operator == "Dropout" and true_constants & set(inputs[2:])):
+            info.training_nodes.append(node.text(3) or operator)
+
+
+def _is_true(tensor: _Message) -> bool:
+    """As raw data, or as a packed integer."""
+    return _DTYPES.get(tensor.number(2) or 0) == "bool" and (tensor.holds(9, b"\1") or tensor.holds(5, b"\1"))
 
 
 def _port(value: _Message) -> Port:
@@ -164,8 +191,15 @@ class _Message:
         return self._numbers.get(number)
 
     def text(self, number: int) -> str:
-        start, end = self._spans.get(number, [(0, 0)])[-1]
-        return bytes(self._content[start:end]).decode("utf-8", "replace")
+        return ["", *self.texts(number)][-1]
+
+    def texts(self, number: int) -> list[str]:
+        spans = self._spans.get(number, [])
+        return [bytes(self._content[start:end]).decode("utf-8", "replace") for start, end in spans]
+
+    def holds(self, number: int, content: bytes) -> bool:
+        spans = self._spans.get(number, [])
+        return any(end - start == len(content) and self._content[start:end] == content for start, end in spans)
 
     def messages(self, number: int) -> Iterator[_Message]:
         return (_Message(self._content, *span) for span in self._spans.get(number, []))

@@ -6,6 +6,7 @@ import abc
 import collections
 import json
 import os
+import platform
 import tempfile
 from pathlib import Path
 from typing import Any, Dict
@@ -15,10 +16,11 @@ import numpy as np
 from ..errors import Error, InputError, UnavailableError, choice, first_line
 from ..extras import require
 from ..files import PathLike
-from .onnxfile import read_model_info
+from .onnxfile import PIXELS_KEY, Port, read_model_info
 
 Outputs = Dict[str, np.ndarray]
 _CPU = "CPUExecutionProvider"
+_EXACT_INT8 = "session.x64quantprecision"
 
 
 class Session(abc.ABC):
@@ -30,6 +32,8 @@ class Session(abc.ABC):
         self.info = read_model_info(model)
         self.input = self.info.input
         self.output_names = [port.name for port in self.info.outputs]
+        self.batch_size = (self.input.shape or (None,))[0]  # None if it takes any
+        self.notes: list[str] = []
         try:
             # The runtimes take paths as UTF-8 whatever the locale is.
             self._load(model if isinstance(model, bytes) else os.fsencode(model).decode(), provider)
@@ -41,12 +45,25 @@ class Session(abc.ABC):
                 f"{self.description}: {first_line(error)}"
             ) from error
 
+    def run_one(self, image: np.ndarray) -> Outputs:
+        """The outputs for a batch of one. A graph with a larger constant batch gets the image that many times."""
+        count = self.batch_size or 1
+        outputs = self.run(image[None].repeat(count, axis=0))
+        return {
+            name: values[:1] if count > 1 and values.shape[:1] == (count,) else values
+            for name, values in outputs.items()
+        }
+
     def run(self, batch: np.ndarray) -> Outputs:
+        batch = as_input_of(self.input, batch)
+        if PIXELS_KEY in self.info.metadata:  # which may take them as floats
+            batch = batch.astype(self.input.dtype, copy=False)
         if not self.input.accepts(batch.shape) or batch.dtype.name != self.input.dtype:
             given = "x".join(map(str, batch.shape))
             raise InputError(f"{self.info.name} takes {self.input}, but was given {batch.dtype} {given}")
         try:
-            return dict(zip(self.output_names, map(np.array, self._run(np.ascontiguousarray(batch)))))
+            outputs = self._run(np.ascontiguousarray(batch))
+            return {name: np.array(values, ndmin=1) for name, values in zip(self.output_names, outputs)}
         except Error:
             raise
         except Exception as error:
@@ -57,6 +74,12 @@ class Session(abc.ABC):
 
     @abc.abstractmethod
     def _run(self, batch: np.ndarray) -> list[Any]: ...
+
+
+def as_input_of(port: Port, batch: np.ndarray) -> np.ndarray:
+    """As the caller of a float16 model has to convert it."""
+    is_converted = port.dtype.startswith("float") and batch.dtype.kind == "f"
+    return batch.astype(port.dtype, copy=False) if is_converted else batch
 
 
 class _OnnxRuntime(Session):
@@ -71,6 +94,12 @@ class _OnnxRuntime(Session):
         # onnxruntime ignores this variable, by which torchrun keeps its ranks from taking every core each.
         if os.environ.get("OMP_NUM_THREADS", "").isdecimal():
             options.intra_op_num_threads = int(os.environ["OMP_NUM_THREADS"])
+        if self.info.is_quantized and self._provider == _CPU and platform.machine().lower() in ("x86_64", "amd64"):
+            options.add_session_config_entry(_EXACT_INT8, "1")
+            self.notes.append(
+                f"It ran with {_EXACT_INT8}=1. If you deploy on x86, set that too: without VNNI instructions, "
+                "onnxruntime's INT8 sums otherwise saturate."
+            )
         self._profile_folder = None
         if self._provider != _CPU:
             # Only a profile shows where nodes really ran.

@@ -1,12 +1,12 @@
-"""What JetPack 5 can load, by the operator table of TensorRT 8.5's ONNX parser. Not tried on TensorRT itself."""
+"""What JetPack 5 won't run, from the source and operator table of TensorRT 8.5's ONNX parser. Not tried on TensorRT."""
 
 from __future__ import annotations
 
 from .onnxfile import ModelInfo
 
-_NEWEST_OPSET, _NEWEST_IR_VERSION = 17, 8
+_NEWEST_OPSET = 17
 _UNSUPPORTED = """
-    Bernoulli BitShift BlackmanWindow Compress ConcatFromSequence ConvInteger DFT Det DynamicQuantizeLinear
+    Bernoulli BitShift BlackmanWindow CastLike Compress ConcatFromSequence ConvInteger DFT Det DynamicQuantizeLinear
     HammingWindow HannWindow Hardmax IsInf LayerNormalization MatMulInteger MaxRoiPool MaxUnpool MelWeightMatrix
     Multinomial NegativeLogLikelihoodLoss Optional OptionalGetElement OptionalHasElement QLinearConv QLinearMatMul
     STFT SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert SequenceLength SequenceMap
@@ -16,14 +16,18 @@ _AFTER_OPSET_17 = """
     AffineGrid Attention BitwiseAnd BitwiseNot BitwiseOr BitwiseXor CenterCropPad Col2Im DeformConv Gelu
     GroupNormalization Mish RMSNormalization RotaryEmbedding Swish
 """
+# From opset 18 these take their axes as an input. The parser looks for an attribute, and without one reduces them all.
+_AXES_IGNORED = "ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd"
 
 
 def jetpack_5_notes(info: ModelInfo) -> list[str]:
     notes = []
-    if info.opset > _NEWEST_OPSET or info.ir_version > _NEWEST_IR_VERSION:
+    if info.opset > _NEWEST_OPSET:
+        misread = ", ".join(name for name in _AXES_IGNORED if name in info.operators)
+        harm = f"ignores the axes of its {misread}, and so gives wrong results" if misread else "may misread it"
         notes.append(
-            f"JetPack 5 won't load this model: it has opset {info.opset} and IR version {info.ir_version}, "
-            f"and JetPack 5 takes up to opset {_NEWEST_OPSET} and IR version {_NEWEST_IR_VERSION}."
+            f"TensorRT 8.5 (JetPack 5) knows opsets up to {_NEWEST_OPSET}. It does not refuse this model's opset "
+            f"{info.opset}, but {harm}. Export it at opset {_NEWEST_OPSET}, or check the engine with --outputs."
         )
     unsupported = {*_UNSUPPORTED.split(), *_AFTER_OPSET_17.split()}
     if lacking := sorted(name for name in info.operators if name in unsupported or "." in name):

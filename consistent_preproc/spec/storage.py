@@ -16,7 +16,7 @@ def read_spec(path: PathLike) -> Spec:
 
 
 def parse_spec(text: str, source: PathLike) -> Spec:
-    data = _lower_case(jsontext.parse(text, source))
+    data = _lower_case(jsontext.parse(text, source, ignores_case=True))
     try:
         if not isinstance(data, dict):
             raise SpecError(f"a spec is a JSON object with the keys {', '.join(Spec.model_fields)}")

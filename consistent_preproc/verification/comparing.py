@@ -49,7 +49,7 @@ class WholePipeline:
             self._tensors.same()
         is_well_formed = not (finding and finding.distance and finding.distance.form)
         if self._parity and self._parity.session and self._outputs and given.case.outputs and is_well_formed:
-            self._parity.add(self._outputs, given.case, self._parity.session.run(tensor[None]))
+            self._parity.add(self._outputs, given.case, self._parity.session.run_one(tensor))
         return finding
 
     def missed(self, name: str, why: str) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from typing import Callable, Iterable, Sequence
+from typing import Any, Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -41,6 +41,8 @@ def verify(
     device: str | None = None,
     isa: str | None = None,
     precision: str | None = None,
+    task: str | None = None,
+    score_threshold: float | None = None,
 ) -> Report:
     """Checks a bundle. A mismatch is data in the report; bad input and a damaged bundle raise.
 
@@ -48,6 +50,7 @@ def verify(
     it takes an array and an xyxy box. `tensors` is a folder of CASE.npy or CASE.raw files that your code wrote.
     Without either, `backend` is checked. `file_kinds` or `all_file_kinds` says which kinds of file count.
     `model` is False to leave the bundle's model out, or the path of another ONNX file to check in its place.
+    `precision`, `task` and `score_threshold` are as in `check_parity`.
     """
     is_theirs = candidate is not None or tensors is not None
     if sum(option is not None for option in (candidate, tensors, backend)) > 1:
@@ -67,7 +70,8 @@ def verify(
     if options and is_theirs:
         raise InputError(f"{' and '.join(options)} would have no effect on a candidate or a folder of tensors")
 
-    model_checks, parity, notes = _check_model(opened, model, provider, precision)
+    rules = {"precision": precision, "task": task, "score_threshold": score_threshold}
+    model_checks, parity, notes = _check_model(opened, model, provider, rules)
     whole, explainer = WholePipeline(opened, parity), Explainer(opened)
     if candidate is not None and function is not None:
         subject, inputs = f"the candidate {name_of(candidate)}, given {route}", cases_on(opened, route)
@@ -100,11 +104,12 @@ def verify(
     report.notes += report.file_kinds.notes if report.file_kinds and report.ok else []
     if is_theirs and report.check("tensor").status == "failed":
         explainer.explain(report)
+    report.differences += parity.causes if parity else []
     return report
 
 
 def _check_model(
-    bundle: Bundle, model: PathLike | bool, provider: str | None, precision: str | None
+    bundle: Bundle, model: PathLike | bool, provider: str | None, rules: dict[str, Any]
 ) -> tuple[list[Check], Parity | None, list[str]]:
     if model is False or (model is True and bundle.manifest.model is None):
         return (
@@ -113,13 +118,12 @@ def _check_model(
             [],
         )
     try:
-        parity = Parity(bundle, precision=precision)
+        parity = Parity(bundle, **rules)
     except UnavailableError as error:
         return [Check("model", "unavailable", str(error))], None, []
-    checks, engine = parity.of_models(
-        None if isinstance(model, bool) else model, "onnxruntime", provider, batches=False
-    )
-    return checks, parity, [f"The model ran on {engine}."] if any(check.compared for check in checks) else []
+    checks, engine = parity.of_models(None if isinstance(model, bool) else model, "onnxruntime", provider)
+    where = [f"The model ran on {engine}."] if any(check.compared for check in checks) else []
+    return checks, parity, list(dict.fromkeys([*where, *parity.notes]))
 
 
 def _check_backend(

@@ -13,7 +13,7 @@ from PIL import Image
 
 from ..checks.auditing import Audit
 from ..checks.diagnosis import Diagnosis
-from ..checks.report import Difference, Finding, Report, worst_exit_status
+from ..checks.report import Check, Difference, Finding, Report, worst_exit_status
 from ..errors import Error
 from . import words
 
@@ -36,7 +36,7 @@ def page(result: Report | Sequence[Report] | Diagnosis | Audit | Error) -> bytes
         verdict, status, parts = words.diagnosis_verdict(result), result.exit_status, _diagnosis(result)
     elif isinstance(result, Audit):
         verdict, parts = words.audit_verdict(result), _audit(result)
-        status = result.exit_status if result.candidate else None  # a survey has no pass to show in green
+        status = result.exit_status if result.candidate or result.against else None  # a survey has no pass
     else:
         verdict, status = words.verdict_of_many(result), worst_exit_status(report.exit_status for report in result)
         ordered = sorted(result, key=lambda report: report.ok)
@@ -67,11 +67,15 @@ def _table(rows: Iterable[Sequence[str]], *, has_header: bool = False) -> _Marku
 def _report(report: Report) -> Iterator[_Markup]:
     yield _tag("p", _tag("small", f"{report.bundle}: spec {report.fingerprint[:12]}, on {report.backend}"))
     yield from _causes(report.differences)
-    yield _table([check.name, f"{words.STATUS_WORDS[check.status]}: {check.summary}"] for check in report.checks)
+    yield _checks(report.checks)
     scope = [words.scope_line(report.rivals)] if report.rivals else []
     yield from (_tag("p", _tag("small", note)) for note in (*report.notes, *scope, words.environment_line(report)))
     for check in report.checks:
         yield from _findings(f"Worst cases of the {check.name} check", words.own_findings(check))
+
+
+def _checks(checks: Sequence[Check]) -> _Markup:
+    return _table([check.name, f"{words.status_word(check)}: {check.summary}"] for check in checks)
 
 
 def _diagnosis(diagnosis: Diagnosis) -> Iterator[_Markup]:
@@ -87,7 +91,14 @@ def _diagnosis(diagnosis: Diagnosis) -> Iterator[_Markup]:
 def _audit(audit: Audit) -> Iterator[_Markup]:
     yield _tag("p", _tag("small", f"spec {audit.fingerprint[:12]}, on {audit.engine}"))
     yield _table(words.audit_table(audit), has_header=True)
+    if audit.checks:
+        yield _checks(audit.checks)
     yield from (_tag("p", _tag("small", note)) for note in words.audit_notes(audit))
+    if audit.against:
+        (outcome,) = audit.outcomes
+        findings = [*outcome.changes, *outcome.worst, *(found for check in audit.checks for found in check.findings)]
+        yield from _findings(outcome.name, findings, "The worst images:")
+        return
     for outcome in sorted(audit.outcomes, key=lambda outcome: -len(outcome.changes)):
         pictured = [finding for finding in outcome.worst if finding.pictures]
         yield from _findings(outcome.name, [*pictured, *outcome.changes])
@@ -104,7 +115,9 @@ def _causes(differences: Sequence[Difference]) -> Iterator[_Markup]:
         )
 
 
-def _findings(heading: str, findings: Sequence[Finding]) -> Iterator[_Markup]:
+def _findings(
+    heading: str, findings: Sequence[Finding], caption: str = "Predictions that changed:"
+) -> Iterator[_Markup]:
     if not findings:
         return
     yield _tag("h2", heading)
@@ -120,7 +133,7 @@ def _findings(heading: str, findings: Sequence[Finding]) -> Iterator[_Markup]:
             three = _tag("div", *_side_by_side(finding.pictures.expected, finding.pictures.actual), kind="three")
             yield _tag("div", _tag("p", _tag("b", finding.case), f": {finding.message}"), three, kind="case")
     if changed:
-        yield from (_tag("p", "Predictions that changed:"), _tag("div", *changed, kind="many"))
+        yield from (_tag("p", caption), _tag("div", *changed, kind="many"))
     yield from rest[:_LISTED]
     if rest[_LISTED:]:
         yield _tag("p", _tag("small", f"and {len(rest) - _LISTED} more"))

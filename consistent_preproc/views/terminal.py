@@ -14,10 +14,9 @@ from rich.text import Text
 
 from ..checks.auditing import Audit
 from ..checks.diagnosis import Diagnosis
-from ..checks.report import Difference, Report
+from ..checks.report import Check, Difference, Report
 from ..checks.runs import RunComparison
 from .words import (
-    STATUS_WORDS,
     audit_notes,
     audit_table,
     audit_verdict,
@@ -26,6 +25,7 @@ from .words import (
     own_findings,
     recovery,
     scope_line,
+    status_word,
     verdict,
     verdict_of_many,
 )
@@ -68,12 +68,7 @@ def report_text(report: Report) -> str:
 
 def _report_lines(report: Report) -> Iterator[Line]:
     yield (report.bundle, "bold"), f": spec {report.fingerprint[:12]}, on {report.backend}"
-    for check in report.checks:
-        yield f"  {check.name:<9}", (f"{STATUS_WORDS[check.status]:<8}", _COLORS[check.status]), check.summary
-        findings = own_findings(check)
-        yield from ([f"{'':19}{finding.case}: {finding.message}"] for finding in findings[:_FINDINGS_SHOWN])
-        if len(findings) > _FINDINGS_SHOWN:
-            yield [(f"{'':19}and {len(findings) - _FINDINGS_SHOWN} more", "dim")]
+    yield from _check_lines(report.checks)
     yield from _difference_lines(report.differences)
     yield from ([f"  {note}"] for note in report.notes)
     if report.ok and report.rivals:
@@ -81,6 +76,15 @@ def _report_lines(report: Report) -> Iterator[Line]:
     if report.environment_changes or not report.ok:
         yield [(f"  {environment_line(report)}", "dim" if report.ok else "")]
     yield [(verdict(report), _BY_EXIT_STATUS[report.exit_status])]
+
+
+def _check_lines(checks: Sequence[Check]) -> Iterator[Line]:
+    for check in checks:
+        yield f"  {check.name:<9}", (f"{status_word(check):<8}", _COLORS[check.status]), check.summary
+        findings = own_findings(check)
+        yield from ([f"{'':19}{finding.case}: {finding.message}"] for finding in findings[:_FINDINGS_SHOWN])
+        if len(findings) > _FINDINGS_SHOWN:
+            yield [(f"{'':19}and {len(findings) - _FINDINGS_SHOWN} more", "dim")]
 
 
 def _difference_lines(differences: Sequence[Difference]) -> Iterator[Line]:
@@ -122,8 +126,9 @@ def show_audit(audit: Audit) -> None:
     for number, (name, *cells) in enumerate(rows):
         line = "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
         say((f"  {line}".rstrip(), "" if number else "bold"))
-    for change in audit.outcomes[0].changes[:_FINDINGS_SHOWN] if audit.candidate else ():
+    for change in audit.outcomes[0].changes[:_FINDINGS_SHOWN] if audit.candidate or audit.against else ():
         say(f"  {change.case}: {change.message}")
+    _say_all(_check_lines(audit.checks))
     for note in audit_notes(audit):
         say(f"  {note}")
     say((audit_verdict(audit), _BY_EXIT_STATUS[audit.exit_status]))

@@ -7,16 +7,27 @@ from typing import Sequence
 from ..checks.auditing.result import Audit, Share
 from ..checks.diagnosis import Diagnosis
 from ..checks.report import Check, Finding, Report
+from ..difference import Distance
 from ..inputs.kinds import in_words
 from ..results import FileKinds, Rivals
 from ..spec.wording import by, describe
 
-STATUS_WORDS = {"passed": "pass", "failed": "FAIL", "unavailable": "NOT RUN", "skipped": "skipped"}
+_STATUS_WORDS = {"passed": "pass", "failed": "FAIL", "unavailable": "NOT RUN", "skipped": "skipped"}
+
+
+def status_word(check: Check) -> str:
+    return "UNSURE" if check.is_unsure else _STATUS_WORDS[check.status]
+
+
+def _without_a_verdict(checks: Sequence[Check]) -> str:
+    if all(check.is_unsure for check in checks if check.status == "unavailable"):
+        return "INCONCLUSIVE: these cases can't tell a sound model from a broken one"
+    return "INCOMPLETE: a check that was asked for could not run"
 
 
 def verdict(report: Report) -> str:
     if report.exit_status == 4:
-        return "INCOMPLETE: a check that was asked for could not run"
+        return _without_a_verdict(report.checks)
     if report.ok:
         return "PASSED" + reservations(report.file_kinds)
     worst, count = next(iter(report.differences), None), len(report.differences)
@@ -88,7 +99,22 @@ def recovery(diagnosis: Diagnosis) -> list[tuple[str, str]]:
     return [*lines, ("residual", f"not exact: {residual}")]
 
 
+def _verdict_on_model(audit: Audit) -> str:
+    changed = audit.outcomes[0].changed
+    changes = f": {changed.count} of {changed.total} predictions change" if changed else ""
+    if audit.exit_status == 1:
+        failed = next(check for check in audit.checks if check.status == "failed")
+        return f"MISMATCH at {audit.precision}: {failed.summary}"
+    if audit.unreadable:
+        return f"INCOMPLETE: {len(audit.unreadable)} images could not be compared"
+    return (
+        f"PASSED at {audit.precision} on {audit.images} images{changes}" if audit else _without_a_verdict(audit.checks)
+    )
+
+
 def audit_verdict(audit: Audit) -> str:
+    if audit.against is not None:
+        return _verdict_on_model(audit)
     counted = [outcome for outcome in audit.outcomes if outcome.changed]
     if audit.candidate is None:
         worst = max(counted, key=lambda outcome: outcome.changed.count if outcome.changed else 0, default=None)
@@ -104,24 +130,31 @@ def audit_verdict(audit: Audit) -> str:
 
 def audit_table(audit: Audit) -> list[list[str]]:
     """With its header first, and without the columns that are empty."""
-    rows = [["pipeline", "predictions changed", "confident ones", "accuracy", "change", "values differing", "largest"]]
+    header = ["model" if audit.against else "pipeline", "predictions changed", "confident ones", "near ties"]
+    rows = [[*header, "accuracy", "change", "values differing", "largest"]]
     if audit.accuracy:
-        rows.append(["the spec", "", "", _percent(audit.accuracy), "", "", ""])
+        rows.append([audit.model or "the spec", "", "", "", _percent(audit.accuracy), "", "", ""])
     for outcome in audit.outcomes:
-        gap = outcome.tensors
-        share = f"{100 * gap.differing / gap.total:.3g}%" if gap.total else "not run"
         changes = [
             f"{part.count}/{part.total} {_interval(part)}" if part else ""
             for part in (outcome.changed, outcome.confident_changed)
         ]
+        ties = str(outcome.near_ties) if audit.against and outcome.changed else ""
         accuracy = _percent(outcome.accuracy), _percent(outcome.accuracy_change, "+")
-        rows.append([outcome.name, *changes, *accuracy, share, "shape or dtype" if gap.form else f"{gap.largest:.3g}"])
+        tensors = ("", "") if audit.against else _tensor_cells(outcome.tensors)
+        rows.append([outcome.name, *changes, ties, *accuracy, *tensors])
     used = [column for column in range(len(rows[0])) if any(row[column] for row in rows[1:])]
     return [[row[column] for column in used] for row in rows]
 
 
+def _tensor_cells(gap: Distance) -> tuple[str, str]:
+    share = f"{100 * gap.differing / gap.total:.3g}%" if gap.total else "not run"
+    return share, "shape or dtype" if gap.form else f"{gap.largest:.3g}"
+
+
 def audit_notes(audit: Audit) -> list[str]:
-    notes = ["Brackets hold 95% intervals. The largest difference is in levels of 255. Confident is p >= 0.5."]
+    unit = "" if audit.against else " The largest difference is in levels of 255."
+    notes = [f"Brackets hold 95% intervals.{unit} Confident is p >= 0.5."]
     for outcome in audit.outcomes:
         if missed := outcome.first_missed:
             notes.append(f"{outcome.name}: no prediction for {outcome.missed} images; {missed.case}: {missed.message}")

@@ -1,6 +1,6 @@
-"""What a difference in preprocessing costs on a data set."""
+"""What other preprocessing, or a converted model, costs on a data set."""
 
 from .result import Audit
-from .survey import audit
+from .running import audit
 
 __all__ = ["Audit", "audit"]

@@ -5,14 +5,16 @@ from __future__ import annotations
 import collections
 import csv
 import io
+import math
 import re
 import unicodedata
 from typing import Iterator, NamedTuple, Sequence
 
 from ...errors import InputError, suggest
-from ...files import PathLike, decode_text, read_bytes
+from ...files import PathLike, read_bytes
 
 FOLDERS = "folders"
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _FILE_HEADS = (
     "filepath",
     "imagepath",
@@ -63,11 +65,13 @@ def read_labels(source: PathLike | None, images: Sequence[str], count: int, clas
 
 
 def _text_of(path: PathLike) -> str:
-    content = read_bytes(path)
-    try:
-        return decode_text(content, path)
-    except InputError:
-        return content.decode("cp1252", "replace")  # Excel's plain CSV. A name that is misread matches no image.
+    import charset_normalizer
+
+    # What editors and Excel write. Any text in them will do, however unlike a language its file names are.
+    found = charset_normalizer.from_bytes(read_bytes(path), cp_isolation=_ENCODINGS, threshold=math.inf).best()
+    if found is None:
+        raise InputError(f"{path}: is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
+    return str(found)
 
 
 def _class_names(path: PathLike, count: int) -> list[str]:
@@ -117,9 +121,13 @@ def _find_columns(rows: list[list[str]], path: PathLike) -> tuple[int, int, int]
     return (0, used[1], used[0]) if dotted[1] > dotted[0] else (0, used[0], used[1])
 
 
-def _key(name: str) -> str:
+def _spelling(name: str) -> str:
     # In an ASCII locale, Python hands over a file's UTF-8 name undecoded.
-    return unicodedata.normalize("NFC", name.encode("utf-8", "surrogateescape").decode("utf-8", "replace")).casefold()
+    return unicodedata.normalize("NFC", name.encode("utf-8", "surrogateescape").decode("utf-8", "replace"))
+
+
+def _key(name: str) -> str:
+    return _spelling(name).casefold()
 
 
 def _matched(rows: list[_Row], images: Sequence[str], path: PathLike) -> tuple[list[_Row], list[str]]:
@@ -163,13 +171,18 @@ def _numbered(rows: list[_Row], count: int, names: list[str] | None, notes: list
     if names is None and len(numbers) == count and (is_folders or not any(numbers.values())):
         names = sorted(numbers)
         notes.append(f"Classes are numbered in sorted order, as ImageFolder does: {names[0]} is 0. See --classes.")
-    index_of = {_key(name): index for index, name in enumerate(names or ())}
+    spellings = collections.defaultdict(list)
+    for index, name in enumerate(names or ()):
+        spellings[_key(name)].append((index, name))
 
     by_image: dict[str, int] = {}
     for row in rows:
         number = numbers[row.label]
-        index = index_of.get(_key(row.label), int(number[1]) if number else None)
-        if index is None:
+        if alike := spellings.get(_key(row.label)):
+            index = _one_class(row, alike)
+        elif number:
+            index = int(number[1])
+        else:
             mend = suggest(row.label, names[:1000]) if names else "give the model's class names with --classes"
             raise InputError(f"{row.where}: the label {row.label!r} is no class of the model; {mend[:200]}")
         if not 0 <= index < count:
@@ -177,3 +190,12 @@ def _numbered(rows: list[_Row], count: int, names: list[str] | None, notes: list
         if by_image.setdefault(row.image, index) != index:
             raise InputError(f"{row.where}: {row.image} has another label on an earlier line; keep one")
     return by_image
+
+
+def _one_class(row: _Row, alike: list[tuple[int, str]]) -> int:
+    """ImageNet has the dog Cardigan and the garment cardigan, and two classes called crane."""
+    fitting = [(index, name) for index, name in alike if _spelling(name) == _spelling(row.label)] or alike
+    if len(fitting) > 1:
+        classes = " or ".join(f"{index} ({name})" for index, name in fitting[:3])
+        raise InputError(f"{row.where}: the label {row.label!r} could be class {classes}; use numbers, or unique names")
+    return fitting[0][0]

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 
 from ...difference import Distance
 from ...results import Result
-from ..report import Finding
+from ..report import Check, Finding, exit_status_of
 
 _Z = 1.959963984540054
 
 
 @dataclass(frozen=True)
 class Share:
-    """`count` of `total` images, with the interval of the share."""
+    """`count` of `total`, with the interval of the share."""
 
     count: int
     total: int
@@ -22,12 +22,17 @@ class Share:
     high: float
 
     @classmethod
-    def of(cls, count: int, total: int) -> Share | None:
-        """Wilson's interval, which holds up for few images and for shares near 0 and 1."""
+    def of(cls, count: int, total: int, images: int | None = None) -> Share | None:
+        """Wilson's interval, which holds up for few images and for shares near 0 and 1.
+
+        The pixels or boxes of one image are not independent, so they narrow it no more than their `images` do.
+        """
         if not total:
             return None
-        center, reach = count + _Z**2 / 2, _Z * math.sqrt(count * (total - count) / total + _Z**2 / 4)
-        low, high = ((center + side * reach) / (total + _Z**2) for side in (-1, 1))
+        trials = min(total, images or total)
+        hits = count * trials / total
+        center, reach = hits + _Z**2 / 2, _Z * math.sqrt(hits * (trials - hits) / trials + _Z**2 / 4)
+        low, high = ((center + side * reach) / (trials + _Z**2) for side in (-1, 1))
         return cls(count, total, max(low, 0.0), min(high, 1.0))
 
     @classmethod
@@ -42,7 +47,7 @@ class Share:
 
 @dataclass
 class Outcome:
-    """One other pipeline against the spec. A share is None where there is nothing to count."""
+    """Another pipeline or model against the original. A share is None where there is nothing to count."""
 
     name: str
     tensors: Distance
@@ -51,14 +56,15 @@ class Outcome:
     accuracy: Share | None
     accuracy_change: Share | None
     changes: list[Finding] = field(default_factory=list)  # the most confident of the changed predictions
-    worst: list[Finding] = field(default_factory=list)  # the tensors that differ most
+    worst: list[Finding] = field(default_factory=list)  # the tensors, or another model's outputs, that differ most
     missed: int = 0
     first_missed: Finding | None = None
+    near_ties: int = 0  # of another model. They are not among the changed
 
 
 @dataclass
 class Audit(Result):
-    """Without a candidate it only measures, and so is `ok`. With one, every tensor must be the spec's."""
+    """A `candidate` must give the spec's tensors, and `against` must pass the `checks`. Else it only measures."""
 
     fingerprint: str
     engine: str
@@ -68,9 +74,15 @@ class Audit(Result):
     outcomes: list[Outcome]
     unreadable: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    model: str | None = None
+    against: str | None = None
+    precision: str | None = None
+    checks: list[Check] = field(default_factory=list)
 
     @property
     def exit_status(self) -> int:
+        if self.against is not None:
+            return exit_status_of(self.checks) or (4 if self.unreadable else 0)
         if self.candidate is None:
             return 0
         (outcome,) = self.outcomes

@@ -1,227 +1,165 @@
-"""An audit: every image through the spec and through each other pipeline, one image at a time."""
+"""What both kinds of audit do: every image through the spec and the model, one image at a time."""
 
 from __future__ import annotations
 
+import abc
 import contextlib
+import functools
 import hashlib
-import itertools
-from pathlib import Path
-from typing import Callable, Iterable
+from typing import Callable, Iterable, Sequence
 
 import numpy as np
 
-from ... import ranks
-from ...bundle.manifest import Task
-from ...difference import distance
-from ...errors import Error, InputError, LimitError, choice
+from ...errors import Error, InputError, LimitError
 from ...files import PathLike, as_path
 from ...inputs import Frame, to_frame
-from ...inputs.folders import ImageFile, find_images
+from ...inputs.folders import ImageFile
 from ...models.onnxfile import PIXELS_KEY
-from ...models.runtimes import Outputs, open_session
-from ...pipeline import Pipeline, as_pipeline
+from ...models.runtimes import Session, open_session
+from ...models.tasks import Outputs, chosen_layout, layout_in
+from ...models.tasks.classifier import Classifier
+from ...pipeline import Pipeline
 from ...probes import lossless_probes
-from ..candidates import Candidate, call_candidate, load_candidate, name_of
-from ..predictions import (
-    TASKS,
-    class_scores,
-    compare_predictions,
-    ends_in_sigmoid,
-    infer_task,
-    is_box_list,
-    probabilities,
-)
-from ..report import Finding, Pictures, as_picture, tensor_finding
+from ..parity.judge import Judge, Recorded
+from ..report import Finding, Pictures, as_picture
 from .labels import FOLDERS, Labels, read_labels
-from .result import Audit, Outcome
-from .rewrites import Rewrite, usual_rewrites
+from .result import Audit
 from .tally import Tally
 
-_SPEC = ""  # the key of the spec's own tally
-_PICTURED_CHANGES = 12
+_ORIGINAL = ""  # the key of the tally of the spec with the model
+_PICTURED = 12
 
 
-def audit(
-    pipeline: Pipeline,
-    images: PathLike | Iterable[PathLike],
-    model: PathLike,
-    *,
-    candidate: Candidate | None = None,
-    labels: PathLike | None = None,
-    classes: PathLike | None = None,
-    task: str | None = None,
-    provider: str | None = None,
-    distributed: bool = False,
-    progress: Callable[[int, int], None] | None = None,
-) -> Audit:
-    """Measures what `candidate`, or else each of the usual rewrites, does to an ONNX model's predictions.
+class Subject:
+    """The spec, the images and the model that everything else is compared with."""
 
-    `labels` is a CSV file or "folders", and `classes` a file of class names. With `distributed` it is a collective
-    call, which shares the images among the ranks. `progress` gets the images done and to do.
-    """
-    with ranks.joined() if distributed else contextlib.nullcontext():
-        rank, world_size = ranks.rank_and_world_size() if distributed else (0, 1)
-        own: Error | _Share
-        try:
-            survey = _Survey(as_pipeline(pipeline, "pipeline"), find_images(images), model, candidate, task, provider)
-            survey.read_labels(labels, classes)
-            own = survey.run(rank, world_size, progress)
-        except Error as error:
-            if not distributed:
-                raise
-            own = error  # raised below, once no rank is left waiting for this one
-        shares = ranks.from_every_rank(own) if distributed else [own]
-    for share in shares:
-        if isinstance(share, Error):
-            raise share
-    return survey.result([share for share in shares if not isinstance(share, Error)])
+    def __init__(
+        self, pipeline: Pipeline, files: list[ImageFile], model: PathLike, provider: str | None, task: str | None
+    ) -> None:
+        self.pipeline, self.files = pipeline, {file.name: file.path for file in files}
+        if len(self.files) < len(files):
+            raise InputError("two of the images have the same name; give the folder that holds both")
+        self.notes: list[str] = []
+        self._provider = provider
+        self.session = self.open(model)
+        tensors = (pipeline(probe.pixels, format="rgb") for probe in lossless_probes(pipeline.spec))
+        self.probes = held([self.session.run_one(tensor) for tensor in tensors])
+        if not all(map(is_finite, self.probes)):
+            raise InputError(f"{model}: gives NaN or infinite values on probe images; fix the model first")
+        self.layout = chosen_layout(task, layout_in(self.session.info.metadata), self.probes[0])
+
+    def open(self, model: PathLike) -> Session:
+        session = open_session(model, provider=self._provider)
+        if PIXELS_KEY in session.info.metadata:
+            raise InputError(f"{model}: does its own preprocessing; give the plain model")
+        if session.info.has_other_spec_than(self.pipeline.spec):
+            self.notes.append("The model was exported for another spec than the one that is audited.")
+        self.notes += session.notes
+        return session
+
+    def read(self, name: str) -> tuple[Frame, np.ndarray]:
+        frame = to_frame(self.files[name], self.pipeline.spec.decode)
+        return frame, self.pipeline.run_frame(frame)
+
+    def add_pictures(self, findings: Sequence[Finding]) -> None:
+        """Made again at the end for the few that are shown, so that none is kept or sent between ranks."""
+        with contextlib.suppress(Error):  # a file that has changed since
+            for finding in findings[:_PICTURED]:
+                finding.pictures = Pictures(as_picture(self.read(finding.case)[1], self.pipeline.spec))
 
 
-class _Share:
+def held(cases: Iterable[Outputs]) -> Recorded:
+    return Recorded(functools.partial(dict, outputs) for outputs in cases)
+
+
+def is_finite(outputs: Outputs) -> bool:
+    return all(np.isfinite(values).all() for values in outputs.values())
+
+
+class RankShare:
     """One rank's part of the work."""
 
     def __init__(self, listing: str, names: Iterable[str]) -> None:
         self.listing = listing
-        self.tallies = {name: Tally() for name in (_SPEC, *names)}
+        self.tallies = {name: Tally() for name in (_ORIGINAL, *names)}
         self.unreadable: list[Finding] = []
 
 
-class _Survey:
-    def __init__(
-        self,
-        pipeline: Pipeline,
-        files: list[ImageFile],
-        model: PathLike,
-        candidate: Candidate | None,
-        task: str | None,
-        provider: str | None,
-    ) -> None:
-        self._pipeline, self._files = pipeline, {file.name: file.path for file in files}
-        if len(self._files) < len(files):
-            raise InputError("two of the images have the same name; give the folder that holds both")
-        self._candidate = None if candidate is None else name_of(candidate)
-        self._rewrites: dict[str, Rewrite]
-        if candidate is None:
-            self._rewrites = usual_rewrites(pipeline)
-        else:
-            function = load_candidate(candidate)
-            self._rewrites = {name_of(candidate): lambda path, frame: call_candidate(function, str(path))}
+class Survey(abc.ABC):
+    """`others` are the names of what is compared with the subject."""
 
-        self._session = open_session(model, provider=provider)
-        if PIXELS_KEY in self._session.info.metadata:
-            raise InputError(f"{model}: does its own preprocessing; give the plain model")
-        self._notes = []
-        if self._session.info.has_other_spec_than(pipeline.spec):
-            self._notes.append("The model was exported for another spec than the one that is audited.")
-        samples = (
-            self._session.run(pipeline(probe.pixels, format="rgb")[None]) for probe in lossless_probes(pipeline.spec)
-        )
-        self._sample = next(samples)
-        self._task: Task = choice("task", task, TASKS) if task else infer_task(self._sample)
-        self._sigmoid = ends_in_sigmoid(self._task, itertools.chain([self._sample], samples))
-        if self._task == "values":
-            self._notes.append("No predictions are compared, since the outputs don't say what they are. See --task.")
+    def __init__(self, subject: Subject, judge: Judge, others: Iterable[str]) -> None:
+        self._subject, self._judge, self._others = subject, judge, list(others)
         self._labels = Labels({}, [])
 
+    @abc.abstractmethod
+    def _compare(
+        self, other: str, image: str, frame: Frame, tensor: np.ndarray, expected: Outputs, tally: Tally
+    ) -> Outputs | None:
+        """Adds one image to the tally. Returns the other's outputs, or None if it has none that can be read."""
+
+    @abc.abstractmethod
+    def _conclude(self, audit: Audit, tallies: dict[str, Tally]) -> None:
+        """Adds the outcomes."""
+
     def read_labels(self, labels: PathLike | None, classes: PathLike | None) -> None:
+        files, task = self._subject.files, self._judge.task
         if labels is not None and labels != FOLDERS and as_path(labels).is_dir():
-            if not all((as_path(labels) / name).exists() for name in self._files):
+            if not all((as_path(labels) / name).exists() for name in files):
                 raise InputError(f"{labels}: is a folder, and not that of the images; give a CSV file")
             labels = FOLDERS
-        if self._task == "classifier":
-            self._labels = read_labels(labels, list(self._files), class_scores(self._sample).size, classes)
+        if isinstance(task, Classifier) and (count := task.class_count(self._subject.probes[0])):
+            self._labels = read_labels(labels, list(files), count, classes)
         elif labels is not None or classes is not None:
-            raise InputError(f"labels are for classifiers, and this model's task is {self._task}; leave them out")
+            found = f"this model's task is {self._subject.layout.task}"
+            raise InputError(f"labels are for classifiers that give scores, and {found}; leave them out")
 
-    def run(self, rank: int, world_size: int, progress: Callable[[int, int], None] | None) -> _Share:
-        listing = ascii([self._pipeline.fingerprint, list(self._files), sorted(self._labels.by_image.items())])
-        share = _Share(hashlib.sha256(listing.encode()).hexdigest(), self._rewrites)
-        names = list(self._files)[rank::world_size]
+    def run(self, rank: int, world_size: int, progress: Callable[[int, int], None] | None) -> RankShare:
+        subject = self._subject
+        listing = ascii([subject.pipeline.fingerprint, list(subject.files), sorted(self._labels.by_image.items())])
+        share = RankShare(hashlib.sha256(listing.encode()).hexdigest(), self._others)
+        names = list(subject.files)[rank::world_size]
         for done, name in enumerate(names, 1):
             try:
-                frame, tensor = self._read(name)
+                frame, tensor = subject.read(name)
             except (InputError, LimitError) as error:
-                share.unreadable.append(Finding(name, "decode", str(error).replace(f"{self._files[name]}: ", "")))
+                share.unreadable.append(Finding(name, "decode", str(error).replace(f"{subject.files[name]}: ", "")))
             else:
-                self._compare(name, frame, tensor, share.tallies)
+                self._add_image(name, frame, tensor, share.tallies)
             if progress:
                 progress(done, len(names))
         return share
 
-    def _read(self, name: str) -> tuple[Frame, np.ndarray]:
-        frame = to_frame(self._files[name], self._pipeline.spec.decode)
-        return frame, self._pipeline.run_frame(frame)
+    def _add_image(self, name: str, frame: Frame, tensor: np.ndarray, tallies: dict[str, Tally]) -> None:
+        expected, label = self._subject.session.run_one(tensor), self._labels.by_image.get(name)
+        answers: dict[str, Outputs] = {_ORIGINAL: expected}
+        for other in self._others:
+            if (actual := self._compare(other, name, frame, tensor, expected, tallies[other])) is not None:
+                answers[other] = actual
+        for key, outputs in answers.items() if label is not None else ():
+            tallies[key].add_answer(self._best_class(expected) == label, self._best_class(outputs) == label)
 
-    def _compare(self, name: str, frame: Frame, tensor: np.ndarray, tallies: dict[str, Tally]) -> None:
-        expected, label = self._session.run(tensor[None]), self._labels.by_image.get(name)
-        is_classifier = self._task == "classifier"
-        confidence = float(probabilities(class_scores(expected, self._sigmoid)).max()) if is_classifier else None
+    def _best_class(self, outputs: Outputs) -> int | None:
+        assert isinstance(self._judge.task, Classifier), "only a classifier has labels"
+        return self._judge.task.best_class(outputs) if is_finite(outputs) else None
 
-        def is_right(outputs: Outputs) -> bool:
-            return _is_finite(outputs) and bool(class_scores(outputs, self._sigmoid).argmax() == label)
-
-        if label is not None:
-            tallies[_SPEC].add_answer(is_right(expected), is_right(expected))
-        for key, rewrite in self._rewrites.items():
-            try:
-                theirs = rewrite(self._files[name], frame)
-                gap = distance(tensor, theirs, self._pipeline.spec)
-                tallies[key].add_tensor(name, gap)
-                actual = self._outputs_like(expected, theirs) if gap else expected
-            except Error as error:
-                tallies[key].add_missed(name, str(error))
-                continue
-            if self._task != "values":
-                change = "the outputs are NaN or infinite"
-                if _is_finite(actual):
-                    change = compare_predictions(self._task, expected, actual, sigmoid=self._sigmoid).message
-                tallies[key].add_prediction(name, change, confidence)
-            if label is not None:
-                tallies[key].add_answer(is_right(expected), is_right(actual))
-
-    def _outputs_like(self, expected: Outputs, tensor: np.ndarray) -> Outputs:
-        if tensor.dtype.kind == "f" and self._session.input.dtype.startswith("float"):
-            tensor = tensor.astype(self._session.input.dtype, copy=False)  # as its caller would have to
-        actual = self._session.run(tensor[None])
-        if any(actual[name].shape != expected[name].shape for name in expected) and not is_box_list(self._task, actual):
-            raise InputError("the model's outputs have another shape, so they can't be compared")
-        return actual
-
-    def result(self, shares: list[_Share]) -> Audit:
+    def result(self, shares: list[RankShare]) -> Audit:
         if len({share.listing for share in shares}) > 1:
             raise InputError("the ranks see different images, labels or specs; give each the same files")
+        subject = self._subject
         unreadable = sorted((file for share in shares for file in share.unreadable), key=lambda file: file.case)
-        if len(unreadable) == len(self._files):
+        if len(unreadable) == len(subject.files):
             raise InputError(f"no image can be read; {unreadable[0].case}: {unreadable[0].message}")
-        own, *outcomes = (
-            sum((share.tallies[name] for share in shares), Tally()).outcome(name) for name in shares[0].tallies
-        )
-        for outcome in outcomes:
-            self._add_pictures(outcome)
-        return Audit(
-            fingerprint=self._pipeline.fingerprint,
-            engine=self._session.description,
-            candidate=self._candidate,
-            images=len(self._files) - len(unreadable),
-            accuracy=own.accuracy,
-            outcomes=outcomes,
+        tallies = {name: sum((share.tallies[name] for share in shares), Tally()) for name in shares[0].tallies}
+        audit = Audit(
+            fingerprint=subject.pipeline.fingerprint,
+            engine=subject.session.description,
+            candidate=None,
+            images=len(subject.files) - len(unreadable),
+            accuracy=tallies.pop(_ORIGINAL).outcome(_ORIGINAL).accuracy,
+            outcomes=[],
             unreadable=unreadable,
-            notes=self._notes + self._labels.notes,
+            notes=[*dict.fromkeys(subject.notes), *self._labels.notes],
         )
-
-    def _add_pictures(self, outcome: Outcome) -> None:
-        """Made again at the end for the few that are shown, so that none is kept or sent between ranks."""
-        spec = self._pipeline.spec
-        with contextlib.suppress(Error):  # a file that has changed since
-            for finding in outcome.changes[:_PICTURED_CHANGES]:
-                finding.pictures = Pictures(as_picture(self._read(finding.case)[1], spec))
-            for finding in outcome.worst[: None if self._candidate else 1]:
-                frame, tensor = self._read(finding.case)
-                theirs = self._rewrites[outcome.name](Path(self._files[finding.case]), frame)
-                finding.pictures = tensor_finding(
-                    "", None, distance(tensor, theirs, spec), tensor, theirs, spec
-                ).pictures
-
-
-def _is_finite(outputs: Outputs) -> bool:
-    return all(np.isfinite(values).all() for values in outputs.values())
+        self._conclude(audit, tallies)
+        return audit

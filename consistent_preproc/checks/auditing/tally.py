@@ -7,6 +7,9 @@ from dataclasses import dataclass, field
 from typing import Iterable
 
 from ...difference import Distance
+from ...models.tasks import Agreement
+from ..parity.judge import Comparison, Totals
+from ..parity.tally import finding_of
 from ..report import Finding
 from .result import Outcome, Share
 
@@ -21,6 +24,7 @@ class Tally:
     changes: list[Finding] = field(default_factory=list)
     worst: list[Finding] = field(default_factory=list)
     missed: list[Finding] = field(default_factory=list)
+    totals: Totals = field(default_factory=Totals)  # of a second model
 
     def add_tensor(self, image: str, gap: Distance) -> None:
         total_error = round(min(gap.mean, 1e9) * _UNIT) * gap.total
@@ -30,13 +34,25 @@ class Tally:
             finding = Finding(image, None, str(gap), gap, float("inf") if gap.form else gap.mean)
             self.worst = _first([*self.worst, finding], _LISTED_WORST)
 
-    def add_prediction(self, image: str, change: str, confidence: float | None) -> None:
-        is_confident = confidence is not None and confidence >= 0.5
-        changed = bool(change)
-        self.counts.update(predicted=1, changed=changed, confident=is_confident, sure_changed=changed and is_confident)
-        if changed:
-            finding = Finding(image, None, change, severity=confidence or 0.0)
+    def add_prediction(self, image: str, agreement: Agreement) -> None:
+        """An image counts as changed if any of its predictions does."""
+        self.counts.update(
+            predicted=1,
+            changed=bool(agreement.message),
+            confident=bool(agreement.confident),
+            sure_changed=bool(agreement.confident_changed),
+        )
+        if agreement.message:
+            finding = Finding(image, None, agreement.message, severity=agreement.confidence)
             self.changes = _first([*self.changes, finding], _LISTED_CHANGES)
+
+    def add_comparison(self, image: str, comparison: Comparison) -> None:
+        self.totals += comparison.totals
+        if finding := finding_of(image, comparison):
+            self.changes = _first([*self.changes, finding], _LISTED_CHANGES)
+        elif error := comparison.totals.largest_error:
+            finding = Finding(image, None, f"no prediction changed; largest error {error:.3g}", severity=error)
+            self.worst = _first([*self.worst, finding], _LISTED_WORST)
 
     def add_answer(self, was_right: bool, is_right: bool) -> None:
         self.counts.update(labelled=1, right=is_right, gained=is_right > was_right, lost=is_right < was_right)
@@ -52,6 +68,7 @@ class Tally:
             _first([*self.changes, *other.changes], _LISTED_CHANGES),
             _first([*self.worst, *other.worst], _LISTED_WORST),
             _first([*self.missed, *other.missed], 1),
+            self.totals + other.totals,
         )
 
     def outcome(self, name: str) -> Outcome:

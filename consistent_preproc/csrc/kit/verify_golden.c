@@ -180,7 +180,7 @@ int main(int argc, char **argv) {
     for (int i = 0; i < CASE_COUNT; i++) {
         const golden_case *c = &golden_cases[i];
         uint8_t *pixels = c->seed ? generate_frame(c) : read_file(folder, &c->pixels);
-        uint8_t *tensor = c->seed ? NULL : read_file(folder, &c->tensor);
+        uint8_t *tensor = c->tensor.name ? read_file(folder, &c->tensor) : NULL;
         for (cp_isa isa = CP_ISA_SCALAR; isa <= CP_ISA_NEON; isa++)
             if (cp_isa_name(isa)) passed[isa] += passes(c, isa, pixels, tensor);
         free(pixels);

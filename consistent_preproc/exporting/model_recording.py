@@ -1,0 +1,91 @@
+"""A bundle's model: its file, its outputs, and what the manifest says of them."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+from ..bundle.manifest import ATTRIBUTES, MANIFEST, SEAL, SPEC, TABLE, ModelRecord, inside_path
+from ..bundle.recording import RunModel
+from ..errors import Caveat, InputError
+from ..models.detections import check_share
+from ..models.onnxfile import PIXELS_KEY, read_model_info
+from ..models.precisions import precision_named
+from ..models.tasks import Layout, Outputs, chosen_layout, task_of
+from ..spec import Spec
+
+MODEL = "model.onnx"
+RESERVED = (MODEL, MANIFEST, SEAL, SPEC, TABLE, ATTRIBUTES, "inputs", "expected")
+_LARGE_OUTPUT_BYTES = 2_000_000
+
+
+class ModelRecording:
+    """Runs the model for a Recorder. `declared` is what the model says of its own outputs."""
+
+    def __init__(
+        self,
+        run: RunModel,
+        recorded_by: str,
+        *,
+        task: str | None,
+        declared: Layout | None,
+        precision: str,
+        score_threshold: float | None,
+    ) -> None:
+        check_share("score_threshold", score_threshold)
+        self._run, self._recorded_by, self._task, self._declared = run, recorded_by, task, declared
+        self._precision, self._score_threshold = precision_named(precision), score_threshold
+        self._layout: Layout | None = None
+        self._names: list[str] = []
+
+    def __call__(self, tensor: np.ndarray) -> Outputs:
+        outputs = {name: np.atleast_1d(values) for name, values in self._run(tensor).items()}
+        if self._layout is None and all(np.isfinite(values).all() for values in outputs.values()):
+            self._names, self._layout = list(outputs), chosen_layout(self._task, self._declared, outputs)
+            first_part = task_of(self._layout, [outputs]).parts[0]  # raises if the outputs don't suit the task
+            others = [name for name, values in outputs.items() if values.ndim == 4 and name != first_part.output]
+            size = sum(outputs[name].nbytes for name in others)
+            if size > _LARGE_OUTPUT_BYTES and self._layout.task != "ultralytics-segment":
+                advice = "If they are feature maps that you don't use, leave them out with outputs=."
+                warnings.warn(f"{', '.join(others)} take {size / 1e6:.0f} MB for each image. {advice}", Caveat, 2)
+        return outputs
+
+    def record(self, joined: str | None = None) -> ModelRecord:
+        assert self._layout is not None, "the model has not run"
+        return ModelRecord(
+            file=MODEL,
+            outputs=self._names,
+            task=self._layout.task,
+            task_is_guess=self._layout.is_guess,
+            head=self._layout.head,
+            precision=self._precision.name,
+            score_threshold=self._score_threshold,
+            recorded_by=self._recorded_by,
+            joined=joined,
+        )
+
+
+def copy_model(model: Path, folder: Path, spec: Spec) -> None:
+    info = read_model_info(model)
+    if PIXELS_KEY in info.metadata:
+        raise InputError(
+            f"{model}: does its own preprocessing; record the plain model, and give this one to check-parity"
+        )
+    if info.has_other_spec_than(spec):
+        raise InputError(f"{model}: was exported for another spec; pass the model itself as the spec to use that one")
+    shutil.copyfile(model, folder / MODEL)
+    for name in info.side_files:
+        try:
+            inside_path(name)
+        except ValueError as error:
+            raise InputError(f"{model}: {error}; save the model with its weights beside it") from None
+        if name.partition("/")[0] in RESERVED:
+            raise InputError(f"{model}: its side file {name} has a name that bundles use; save it under another")
+        if not (model.parent / name).is_file():
+            raise InputError(f"{model}: its side file {name} is missing; put it beside the model")
+        os.makedirs((folder / name).parent, exist_ok=True)
+        shutil.copyfile(model.parent / name, folder / name)

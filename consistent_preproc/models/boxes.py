@@ -1,0 +1,153 @@
+"""Boxes in NumPy: their overlap, non-maximum suppression, and which of two lists belong together."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any, Iterator
+
+import numpy as np
+
+SAME_BOX_IOU = 0.75  # COCO's strict threshold
+_ROWS_AT_ONCE = 256  # which keeps a table of distances in the cache
+_TINY = 1e-12
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Detections:
+    """One row for each object, in the coordinates of the model's input. It unpacks as boxes, scores and classes."""
+
+    boxes: np.ndarray  # xyxy. An oriented box is this one, turned about its centre
+    scores: np.ndarray
+    classes: np.ndarray
+    angles: np.ndarray | None = None  # in radians
+    keypoints: np.ndarray | None = None  # for each, x and y, and its score if the model gives one
+    mask_coefficients: np.ndarray | None = None
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return iter((self.boxes, self.scores, self.classes))
+
+    def rows(self, chosen: Any) -> Detections:
+        columns: Any = {name: None if values is None else values[chosen] for name, values in vars(self).items()}
+        return Detections(**columns)
+
+
+def corners_of(centered: np.ndarray) -> np.ndarray:
+    """From centre and size to xyxy."""
+    center, half = centered[:, :2], centered[:, 2:] / 2
+    return np.hstack([center - half, center + half])
+
+
+def overlap(first: Detections, second: Detections) -> np.ndarray:
+    """The IoU of each row with its counterpart, or of one row with many."""
+    if first.angles is not None and second.angles is not None:
+        return _probabilistic_iou(first.boxes, first.angles, second.boxes, second.angles)
+    top_left = np.maximum(first.boxes[:, :2], second.boxes[:, :2])
+    bottom_right = np.minimum(first.boxes[:, 2:], second.boxes[:, 2:])
+    width, height = np.maximum(bottom_right - top_left, 0).T
+    shared = width * height
+    return np.asarray(shared / np.maximum(areas(first.boxes) + areas(second.boxes) - shared, _TINY))
+
+
+def areas(boxes: np.ndarray) -> np.ndarray:
+    return np.asarray((boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1]))
+
+
+def _probabilistic_iou(
+    first: np.ndarray, first_angles: np.ndarray, second: np.ndarray, second_angles: np.ndarray
+) -> np.ndarray:
+    """ProbIoU (Murrugarra-Llerena et al.): one minus the Hellinger distance between the boxes as Gaussians."""
+    first_covariance, second_covariance = _covariance(first, first_angles), _covariance(second, second_angles)
+    xx, yy, xy = ((one + other) / 2 for one, other in zip(first_covariance, second_covariance))
+    determinant = np.maximum(xx * yy - xy**2, _TINY)
+    dx, dy = ((first[:, :2] + first[:, 2:]) / 2 - (second[:, :2] + second[:, 2:]) / 2).T
+    mahalanobis_squared = (yy * dx**2 - 2 * xy * dx * dy + xx * dy**2) / determinant
+    root_of_determinants = np.abs(areas(first) * areas(second)) / 12**2
+    likeness = np.exp(-mahalanobis_squared / 8) * np.sqrt(root_of_determinants / determinant)
+    return np.asarray(1 - np.sqrt(np.maximum(1 - likeness, 0)))
+
+
+def _covariance(boxes: np.ndarray, angles: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The xx, yy and xy moments of points spread evenly over each box."""
+    along, across = ((boxes[:, 2:] - boxes[:, :2]) ** 2 / 12).T
+    cos, sin = np.cos(angles), np.sin(angles)
+    return along * cos**2 + across * sin**2, along * sin**2 + across * cos**2, (along - across) * cos * sin
+
+
+def survivors(ranked: Detections, iou_threshold: float, most: int) -> np.ndarray:
+    """Non-maximum suppression within each class. The rows come best first, and the first `most` survivors return."""
+    shapes = Detections(ranked.boxes, ranked.scores, ranked.classes, ranked.angles)
+    if ranked.angles is not None:
+        return _not_overlapped(shapes, iou_threshold, most)
+    is_left = np.ones(len(ranked.scores), bool)
+    kept: list[int] = []
+    while len(kept) < most and is_left.any():
+        best = int(is_left.argmax())
+        kept.append(best)
+        rivals = np.flatnonzero(is_left & (ranked.classes == ranked.classes[best]))
+        is_left[rivals] = overlap(shapes.rows([best]), shapes.rows(rivals)) <= iou_threshold
+        is_left[best] = False
+    return np.array(kept, int)
+
+
+def _not_overlapped(ranked: Detections, iou_threshold: float, most: int) -> np.ndarray:
+    """Fast NMS, which Ultralytics uses for oriented boxes: a box that is suppressed still suppresses others."""
+    centers = (ranked.boxes[:, :2] + ranked.boxes[:, 2:]) / 2
+    x, y = centers.T.copy()
+    kept: list[int] = []
+    for row, label in enumerate(ranked.classes):
+        if len(kept) == most:
+            break
+        better = np.flatnonzero(ranked.classes[:row] == label)
+        one = ranked.rows([row])
+        # Most candidates lose to a near neighbour, which saves comparing them with all the others.
+        distances = np.abs(x[better] - x[row]) + np.abs(y[better] - y[row])
+        nearest = better[distances == distances.min(initial=np.inf)]
+        if all(overlap(one, ranked.rows(rivals)).max(initial=0) <= iou_threshold for rivals in (nearest, better)):
+            kept.append(row)
+    return np.array(kept, int)
+
+
+def is_same_box(first: Detections, second: Detections, rounding: float) -> np.ndarray:
+    """Row by row. A box of a few pixels loses its overlap to `rounding` alone, so that much of a move is no change."""
+    is_in_place = np.abs(first.boxes - second.boxes).max(axis=1, initial=0) <= rounding
+    if first.angles is not None and second.angles is not None:
+        reach = np.abs(first.boxes[:, 2:] - first.boxes[:, :2]).max(axis=1, initial=0) / 2
+        is_in_place &= np.abs(first.angles - second.angles) * reach <= rounding
+    return np.asarray(is_in_place | (overlap(first, second) >= SAME_BOX_IOU))
+
+
+def pair_up(first: Detections, second: Detections, rounding: float) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of each that are the same box of the same class. No row is used twice, and the closest choose first."""
+    partners = np.full(len(first.scores), -1)
+    is_free = np.ones(len(second.scores), bool)
+    if len(partners) == len(is_free):
+        is_unchanged = (first.boxes == second.boxes).all(axis=1) & (first.classes == second.classes)
+        is_unchanged &= first.scores == second.scores
+        partners[is_unchanged], is_free[is_unchanged] = np.flatnonzero(is_unchanged), False
+
+    for label in np.unique(first.classes):
+        waiting = np.flatnonzero((first.classes == label) & (partners < 0))
+        while len(waiting) and len(offered := np.flatnonzero((second.classes == label) & is_free)):
+            nearest, distances = _nearest(_as_points(first.rows(waiting)), _as_points(second.rows(offered)))
+            wanted = offered[nearest]
+            fits = np.flatnonzero(is_same_box(first.rows(waiting), second.rows(wanted), rounding))
+            fits = fits[np.argsort(distances[fits], kind="stable")]
+            taken, winners = np.unique(wanted[fits], return_index=True)
+            partners[waiting[fits[winners]]], is_free[taken] = taken, False
+            waiting = waiting[np.delete(fits, winners)]
+    paired = np.flatnonzero(partners >= 0)
+    return paired, partners[paired]
+
+
+def _as_points(found: Detections) -> np.ndarray:
+    """The score is a fifth coordinate, which tells apart rows that have the same box."""
+    return np.column_stack([found.boxes, found.scores]).astype(np.float64)
+
+
+def _nearest(points: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's nearest other, and its squared distance. As a matrix product, for lists of thousands."""
+    weights = np.vstack([-2 * others.T, (others**2).sum(axis=1)])
+    with_ones = np.column_stack([points, np.ones(len(points))])
+    starts = range(0, len(points), _ROWS_AT_ONCE)
+    nearest = np.concatenate([(with_ones[at : at + _ROWS_AT_ONCE] @ weights).argmin(axis=1) for at in starts])
+    return nearest, ((points - others[nearest]) ** 2).sum(axis=1)
