@@ -4,7 +4,7 @@ import sys
 
 import pytest
 from PIL import Image
-from support import GOLDEN, image
+from support import GOLDEN, copy_of_photos, image
 
 import consistent_preproc as cp
 from consistent_preproc.cli import main
@@ -60,10 +60,9 @@ def photos(tmp_path):
 
 @pytest.fixture(scope="session")
 def real_photos(tmp_path_factory):
-    """Photos that scikit-image's wheel ships, all CC0 or in the public domain."""
-    import skimage.data
+    return copy_of_photos(tmp_path_factory.mktemp("real-photos"), 4)
 
-    folder = tmp_path_factory.mktemp("real-photos")
-    for name in ("chelsea.png", "coffee.png", "rocket.jpg", "astronaut.png"):
-        shutil.copy(os.path.join(skimage.data.data_dir, name), folder)
-    return folder
+
+@pytest.fixture(scope="session")
+def ten_photos(tmp_path_factory):
+    return copy_of_photos(tmp_path_factory.mktemp("ten-photos"), 10)

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -21,6 +22,17 @@ MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 def image(height, width, channels=3, seed=0):
     return noise((height, width, channels), f"{height} {width} {seed}")
+
+
+def copy_of_photos(folder, count):
+    """Photos that scikit-image's wheel ships."""
+    import skimage.data
+
+    names = ["chelsea.png", "coffee.png", "rocket.jpg", "astronaut.png", "motorcycle_left.png", "camera.png"]
+    names += ["coins.png", "clock_motion.png", "brick.png", "hubble_deep_field.jpg"]
+    for name in names[:count]:
+        shutil.copy(os.path.join(skimage.data.data_dir, name), folder)
+    return folder
 
 
 def assert_identical(actual, expected, context=""):

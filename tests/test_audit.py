@@ -10,6 +10,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+from conversions import converted, planted
 from PIL import Image
 from scipy import stats
 from support import GOLDEN, ROOT, assert_identical, image, python
@@ -111,14 +112,16 @@ def test_the_interval_of_a_change_covers_the_truth():
 
 
 @pytest.mark.slow
-def test_the_same_result_for_any_number_of_ranks(discs, cli):
-    (discs / CLASSES[0] / "cut.jpg").write_bytes(b"\xff\xd8\xff")
-    arguments = "audit", BUNDLE, discs, "--model", MODEL, "--json"
-    cli(*arguments, "1.json")
-    for ranks in (2, 3):
-        launch = "-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={ranks}", "-m", "consistent_preproc"
-        assert python(*launch, *arguments, f"{ranks}.json", cwd=".").count("MEASURED") == 1
-        assert Path(f"{ranks}.json").read_text() == Path("1.json").read_text()
+@pytest.mark.parametrize(("ranks", "against"), [(2, False), (3, True)])
+def test_the_same_result_for_any_number_of_ranks(ranks, against, discs, cli):
+    options = ["--against", converted(MODEL, "half.onnx", "fp16"), "--precision", "fp16"] if against else []
+    if not against:
+        (discs / CLASSES[0] / "cut.jpg").write_bytes(b"\xff\xd8\xff")
+    arguments = "audit", BUNDLE, discs, "--model", MODEL, *options, "--json"
+    cli(*arguments, "one.json")
+    launch = "-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={ranks}", "-m", "consistent_preproc"
+    assert python(*launch, *arguments, "many.json", cwd=".").count("PASSED" if against else "MEASURED") == 1
+    assert Path("many.json").read_text() == Path("one.json").read_text()
 
 
 CLEAN = "file,label\n" + "".join(f"{name},{name[0]}\n" for name in NAMES)
@@ -181,6 +184,54 @@ def test_class_folders_and_names(tmp_path):
         read_labels("folders", images, 3, None)
     (tmp_path / "classes.txt").write_text("Dog\nfox\ncat\n")
     assert read_labels("folders", images, 3, tmp_path / "classes.txt").by_image == {"dog/x.png": 0, "cat/x.png": 2}
+
+
+def test_class_names_that_are_alike(tmp_path):
+    (tmp_path / "classes.txt").write_text("Cardigan\ncrane\ncardigan\ncrane\n")
+
+    def label_of(text):
+        (tmp_path / "labels.csv").write_text(f"x.png,{text}")
+        return read_labels(tmp_path / "labels.csv", ["x.png"], 4, tmp_path / "classes.txt").by_image["x.png"]
+
+    assert [label_of(text) for text in ("Cardigan", "cardigan", 3)] == [0, 2, 3]
+    for text, classes in (("crane", r"1 \(crane\) or 3"), ("CARDIGAN", r"0 \(Cardigan\) or 2")):
+        with pytest.raises(cp.InputError, match=f"could be class {classes}"):
+            label_of(text)
+
+
+def test_one_model_against_another(discs, pre, cli):
+    converted(MODEL, "sound.onnx", "int8", [pre(discs / name) for name in NAMES])
+    planted("sound.onnx", "broken.onnx", "output", order=[0, 2, 1])
+    audit = "audit", BUNDLE, discs, "--model", MODEL, "--html", "page.html", "--against"
+    assert "PASSED at int8 on 20 images" in cli(*audit, "sound.onnx", "--precision", "int8")
+    assert "img" in Page("page.html").tags
+    assert "See --precision int8" in cli(*audit, "sound.onnx", status=1)
+
+    printed = cli(*audit, "broken.onnx", "--precision", "int8", status=1)
+    assert "13 of 20 top-1 predictions changed (1 allowed)" in printed and "-65.0% [" in printed
+    assert Page("page.html").tags.count("img") >= 12
+    result = cp.audit(pre, discs, MODEL, against="broken.onnx", precision="int8")
+    (outcome,) = result.outcomes
+    assert not result and outcome.changed.count == outcome.confident_changed.count == 13
+    assert (result.accuracy.count, outcome.accuracy.count) == (20, 7)
+    unlabelled = cp.audit(pre, discs / CLASSES[2], MODEL, against="broken.onnx", precision="int8")
+    assert (unlabelled.exit_status, unlabelled.accuracy, unlabelled.outcomes[0].changed.count) == (1, None, 6)
+
+    assert "not both" in cli(*audit, "sound.onnx", "--candidate", "audited:pre", status=2)
+    assert "--against" in cli(*audit[:-1], "--precision", "int8", status=2)
+    assert "INCONCLUSIVE" in cli(*audit[:2], discs / NAMES[0], *audit[3:], MODEL, "--precision", "int8", status=4)
+    (discs / "cut.jpg").write_bytes(b"\xff\xd8\xff")
+    assert "INCOMPLETE" in cli(*audit, "sound.onnx", "--precision", "int8", status=4)
+
+
+def test_near_ties_that_all_go_the_wrong_way_fail_by_accuracy(discs, pre, tmp_path):
+    """Red is never ahead by more than noise, so the second model loses every red disc in a near tie."""
+    first = planted(MODEL, tmp_path / "a.onnx", "output", order=[0, 0, 2], offset=[0.01, 0, 0])
+    second = planted(MODEL, tmp_path / "b.onnx", "output", order=[0, 0, 2], offset=[0, 0.01, 0])
+    (tmp_path / "labels.csv").write_text("".join(f"{name},0\n" for name in NAMES if name[0] == "0"))
+    result = cp.audit(pre, discs, first, against=second, precision="fp16", labels=tmp_path / "labels.csv")
+    assert (result.outcomes[0].changed.count, result.outcomes[0].accuracy_change.count) == (0, -7)
+    assert [(check.name, check.status) for check in result.checks] == [("model", "passed"), ("accuracy", "failed")]
 
 
 class Page(html.parser.HTMLParser):

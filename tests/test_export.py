@@ -59,7 +59,7 @@ def test_the_lowest_opset_that_works_is_written(pre, tmp_path, capfd):
     assert not capfd.readouterr().out
     with pytest.raises(cp.UnsupportedError, match="opset 13"):
         cp.export(needs_14, pre, tmp_path / "b", opset=13)
-    with pytest.warns(cp.Caveat, match="JetPack 5 won't load"):
+    with pytest.warns(cp.Caveat, match="TensorRT 8.5 .* opset 18, but may misread it"):
         assert cp.export(classifier(), pre, tmp_path / "c", opset=18).opset == 18
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "c"]
 
@@ -106,6 +106,62 @@ def test_parity_covers_every_output(spoil, message, pre, tmp_path, cli):
     spoiled = Then(lambda logits: (logits, spoil(logits * 2))).eval()
     torch.onnx.export(spoiled, torch.zeros(1, 3, 32, 32), "spoiled.onnx", output_names=["logits", "aux"], dynamo=False)
     assert message in cli("check-parity", "out", "--model", "spoiled.onnx", status=1)
+
+
+def test_outputs_whose_names_differ_only_in_case(pre, tmp_path):
+    cp.export(Then(lambda logits: {"Y": logits, "y": logits * 2}), pre, tmp_path / "out")
+    assert cp.verify(tmp_path / "out")
+
+
+def test_a_mean_that_tensorrt_would_take_over_every_axis(pre, tmp_path):
+    with pytest.warns(cp.Caveat, match="ignores the axes of its ReduceMean, and so gives wrong results"):
+        cp.export(Then(lambda logits: logits - logits.mean(1, keepdim=True)), pre, tmp_path / "out", opset=18)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_another_exporters_file(pre, real_photos, tmp_path):
+    model = Then(lambda logits: {"aux": logits[:, :2], "logits": logits})
+    for name, function in {"right": lambda x: x, "wrong": lambda x: x.flip(1), "other": lambda x: x[:, :3]}.items():
+        torch.onnx.export(Then(function).eval(), torch.zeros(1, 3, 32, 32), tmp_path / name, dynamo=False)
+    result = cp.export(model, pre, tmp_path / "out", onnx=tmp_path / "right", images=real_photos)
+    assert result and (tmp_path / "out/model.onnx").read_bytes() == (tmp_path / "right").read_bytes()
+    assert not any("own outputs" in note for note in cp.check_parity(tmp_path / "out").notes)
+
+    with pytest.raises(cp.MismatchError, match="top-1 predictions changed"):
+        cp.export(model, pre, tmp_path / "not", onnx=tmp_path / "wrong")
+    with pytest.raises(cp.InputError, match="1x3 is like none of the model's: aux 1x2, logits 1x5"):
+        cp.export(model, pre, tmp_path / "not", onnx=tmp_path / "other")
+    with pytest.raises(cp.UnavailableError, match="only your own images are judged"):
+        cp.export(model, pre, tmp_path / "not", onnx=tmp_path / "right", precision="fp16")
+    assert not (tmp_path / "not").exists()
+
+
+def test_a_precision_for_later_does_not_keep_the_bundle_from_being_written(pre, tmp_path, capsys):
+    with pytest.warns(cp.Caveat, match="No model can pass at int8 with 0 images"):
+        assert cp.export(classifier(), pre, tmp_path / "out", precision="int8")
+    assert cp.check_parity(tmp_path / "out").exit_status == 4
+    assert "writing model.onnx" in capsys.readouterr().err
+
+
+def test_a_model_in_float16(pre, real_photos, tmp_path):
+    assert cp.export(classifier().half(), pre, tmp_path / "out", images=real_photos, outputs=["output"])
+    assert read_model_info(tmp_path / "out/model.onnx").input.dtype == "float16" and cp.verify(tmp_path / "out")
+
+
+class Trainer(Then):
+    def train(self, data=None, epochs=100):
+        raise AssertionError("a training run was started")
+
+
+class Caching(Then):
+    def train(self, mode=True):
+        self.function = (lambda logits: logits * np.nan) if mode else (lambda logits: logits)
+        return super().train(mode)
+
+
+@pytest.mark.parametrize("make", [Trainer, lambda function: nn.Sequential(Trainer(function)), Caching])
+def test_a_train_method_is_called_only_if_it_sets_the_mode(make, pre, tmp_path):
+    assert cp.export(make(None if make is Caching else lambda logits: logits), pre, tmp_path / "out")
 
 
 def test_height_and_width_are_free_where_the_spec_varies(tmp_path):

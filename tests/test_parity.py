@@ -1,19 +1,22 @@
 """check-parity in depth: precisions, tasks, other runtimes and engines, and the first layer that diverges."""
 
 import json
+import re
 
 import numpy as np
 import onnx
 import pytest
 import torch
-from consistent_preproc.checks.outputs import OutputTally
-from consistent_preproc.checks.predictions import compare_predictions, detections, ends_in_sigmoid
-from support import assert_identical
+from conversions import converted, quantized
+from onnxruntime import quantization
+from support import reseal
 from test_export import Then, classifier
 from torch import nn
+from zoo import SIDE, ZOO, written
 
 import consistent_preproc as cp
-from consistent_preproc.bundle import Bundle, Tolerance
+from consistent_preproc.bundle import Bundle
+from consistent_preproc.models.onnxfile import read_model_info
 from consistent_preproc.models.runtimes import open_session
 
 
@@ -41,9 +44,9 @@ def test_other_runtimes(runtime, shown, bundle, cli):
 @pytest.mark.parametrize(
     ("change", "passes_from"),
     [
-        (lambda weights: weights.astype(np.float16), "tf32"),
-        (lambda weights: weights * 1.005, "fp16"),
-        (lambda weights: np.round(weights * 20) / 20, "int8"),
+        (lambda weights: weights * 1.001, "tf32"),
+        (lambda weights: weights * 1.016, "fp16"),
+        (lambda weights: weights * 1.05, "int8"),
         (lambda weights: -weights, None),
     ],
 )
@@ -55,62 +58,11 @@ def test_each_precision_has_its_tolerance(change, passes_from, bundle, cli):
         cli("check-parity", bundle, "--model", "changed.onnx", "--precision", precision, status=int(not passes))
 
 
-@pytest.mark.parametrize(("budget", "status"), [(0, "failed"), (0.04, "failed"), (0.05, "passed")])
-def test_the_budget_of_changed_predictions(budget, status):
-    tally = OutputTally("model", "classifier", Tolerance(changed_predictions=budget))
-    for index in range(20):
-        tally.add(str(index), {"y": np.array([[1, 1.0001]])}, {"y": np.array([[1.0002 if index == 7 else 1, 1.0001]])})
-    assert tally.result().status == status
-    assert tally.result().findings[0].message.startswith("top-1 changed from 1 (margin 0.0001) to 0")
-
-
-def test_classifiers_by_top_k():
-    was, now = {"y": np.array([[9, 5, 4.9, 1]])}, {"y": np.array([[9, 4.9, 5, 1]])}
-    assert [compare_predictions("classifier", was, now, k).changed for k in (1, 2, 3)] == [0, 1, 0]
-
-
-def test_segmenters_by_pixel_agreement():
-    was = np.zeros((1, 3, 10, 10))
-    was[:, 1] = 1
-    now = was.copy()
-    now[:, 2, :2, :2] = 2
-    assert compare_predictions("segmenter", {"y": was}, {"y": now}) == (4, 100, "pixel agreement is 96%")
-
-
-@pytest.mark.parametrize(
-    "form",
-    [
-        lambda logit: logit[None, None],
-        lambda logit: 1 / (1 + np.exp(-logit[None])),
-        lambda logit: np.dstack([logit, -logit])[None],
-        lambda logit: 3 + (logit[None] > 0),
-    ],
-    ids=["logit", "sigmoid", "channels last", "argmax"],
-)
-def test_other_forms_of_segmenter(form):
-    logits = np.linspace(-5, 5, 200).reshape(10, 20)
-    was, now = {"y": form(logits)}, {"y": form(logits + 1)}
-    sigmoid = ends_in_sigmoid("segmenter", [was])
-    assert compare_predictions("segmenter", was, now, sigmoid=sigmoid)[:2] == (20, 200)
-
-
 def test_a_classifier_with_one_probability(pre, tmp_path):
     cp.export(Then(lambda logits: (logits[:, :1] * 0).sigmoid() + 0.01), pre, tmp_path / "a", task="classifier")
     cp.export(Then(lambda logits: (logits[:, :1] * 0).sigmoid() - 0.01), pre, tmp_path / "b", task="classifier")
     figures = cp.check_parity(tmp_path / "a", model=tmp_path / "b/model.onnx").check("model").figures
     assert figures["changed"] == figures["predictions"] > 0
-
-
-def test_a_list_of_boxes_may_change_its_order_and_its_faint_tail():
-    def status(rows):
-        tally, outputs = OutputTally("model", "detector", Tolerance()), []
-        for table in (np.array([[0, 0.9], [20, 0.8], [40, 0.05]]), np.array(rows)):
-            outputs.append({"boxes": table[:, :1] + [0, 0, 9, 9], "scores": table[:, 1], "labels": 0 * table[:, 0]})
-        tally.add("case", *outputs)
-        return tally.result().status
-
-    assert status([[20, 0.8], [0, 0.9]]) == "passed"
-    assert {status(rows) for rows in ([[20, 0.8], [0, 0.7]], [[0, 0.9], [40, 0.05]], [[0, np.nan]])} == {"failed"}
 
 
 def test_a_detector_whose_outputs_have_no_batch_axis(pre, tmp_path):
@@ -143,27 +95,11 @@ def test_a_joined_model_of_a_size_that_no_case_has(format, bundle, cli):
     assert name in cli("check-parity", bundle, "--model", "changed.onnx", status=1)
 
 
-@pytest.mark.parametrize("task", ["detector", "yolov5", "ultralytics"])
-def test_detectors_by_boxes_matched_on_class_and_iou(task):
-    def outputs(*found):
-        boxes = np.array([[x, 50, 20, 20] for x, _, _ in found], float)
-        scores = np.array([np.eye(2)[label] * score for _, label, score in found])
-        if task == "detector":
-            corners = np.hstack([boxes[:, :2] - 10, boxes[:, :2] + 10])
-            return {"boxes": corners[None], "scores": scores.max(1)[None], "labels": scores.argmax(1)[None]}
-        head = np.hstack([boxes, *([np.ones((len(found), 1))] if task == "yolov5" else []), scores])
-        return {"y": (head if task == "yolov5" else head.T)[None]}
-
-    was = outputs((20, 0, 0.9), (70, 1, 0.51))
-    for second, changed in [((71, 1, 0.49), 0), ((76, 1, 0.51), 1), ((70, 0, 0.51), 1), ((70, 1, 0.1), 1)]:
-        assert compare_predictions(task, was, outputs(second, (20, 0, 0.9)))[:2] == (changed, 2)
-
-
 @pytest.mark.parametrize("kind", ["trtexec", "raw", "npy"])
 def test_another_engine_through_files(kind, bundle, cli, tmp_path):
     assert "Nothing was checked yet" in cli("check-parity", bundle, "--write-inputs", "inputs")
-    session, written = open_session(bundle / "model.onnx"), tmp_path / "outputs"
-    written.mkdir()
+    session, folder = open_session(bundle / "model.onnx"), tmp_path / "outputs"
+    folder.mkdir()
 
     def run_engine(case, offset=0.0):
         batch = np.fromfile(f"inputs/{case}.input.raw", "<f4").reshape(1, 3, 32, 32)
@@ -171,19 +107,19 @@ def test_another_engine_through_files(kind, bundle, cli, tmp_path):
         if kind == "trtexec":
             numbers = ", ".join(f"{value:g}" for value in values.ravel())
             text = f'[\n  {{ "name" : "output"\n  , "dimensions" : "1x3"\n  , "values" : [ {numbers} ]\n  }}\n]\n'
-            (written / f"{case}.json").write_text(text)
+            (folder / f"{case}.json").write_text(text)
         elif kind == "raw":
-            values.tofile(written / f"{case}.output.raw")
+            values.tofile(folder / f"{case}.output.raw")
         else:
-            np.save(written / f"{case}.npy", values[0])
+            np.save(folder / f"{case}.npy", values[0])
 
     first, *others = (case.name for case in Bundle(bundle).cases)
     for case in others:
         run_engine(case)
-    assert first in cli("check-parity", bundle, "--outputs", written, status=4)
+    assert first in cli("check-parity", bundle, "--outputs", folder, status=4)
     for offset, status in [(0, 0), (0.1, 1), (np.nan, 1)]:
         run_engine(first, offset)
-        cli("check-parity", bundle, "--outputs", written, status=status)
+        cli("check-parity", bundle, "--outputs", folder, status=status)
 
 
 def test_operators_that_tensorrt_lacks_are_named(pre, tmp_path):
@@ -221,52 +157,93 @@ def test_export_can_join(size, format, pre, tmp_path, cli):
     assert cp.check_parity("out", model="changed.onnx").first_layer == name
 
 
+def tensors_of(bundle):
+    opened = Bundle(bundle)
+    return [opened.tensor(case) for case in opened.cases if not case.is_probe]
+
+
+def test_a_float16_input_in_every_check(bundle, cli, tmp_path):
+    converted(bundle / "model.onnx", "half.onnx", "fp16")
+    assert read_model_info("half.onnx").input.dtype == "float16"
+    assert "See --precision fp16" in cli("check-parity", bundle, "--model", "half.onnx", status=1)
+    for command in ("check-parity", "verify-golden"):
+        assert "batch    pass" in cli(command, bundle, "--model", "half.onnx", "--precision", "fp16")
+    cli("export-onnx", bundle, "-o", "camera.onnx", "--input-size=90x160", "--format=nv12", "--model", "half.onnx")
+    assert "on probes and images" in cli("check-parity", bundle, "--model", "camera.onnx", "--precision", "fp16")
+
+    assert "float16 1x3x32x32" in cli("check-parity", bundle, "--model", "half.onnx", "--write-inputs", "inputs")
+    for path in (tmp_path / "inputs").iterdir():
+        (values,) = open_session("half.onnx").run(np.fromfile(path, "<f2").reshape(1, 3, 32, 32)).values()
+        values.tofile(str(path).replace(".input.", ".output."))
+    cli("check-parity", bundle, "--outputs", "inputs", "--precision", "fp16")
+
+
+def test_without_images_nothing_passes_at_a_reduced_precision(bundle, cli):
+    cli("make-golden", bundle, "probes", "--model", bundle / "model.onnx")
+    assert "compared with its own outputs" in cli("check-parity", "probes")
+    for command in ("check-parity", "verify-golden"):
+        printed = cli(command, "probes", "--precision", "fp16", status=4)
+        assert "spoiled  UNSURE" in printed and "--images" in printed and "INCONCLUSIVE" in printed
+    assert "its own outputs" not in cli("check-parity", bundle)
+
+
+@pytest.mark.parametrize(("of_peak", "precision"), [(0, "fp32"), (0.005, "tf32"), (0.02, "fp16"), (0.2, "int8")])
+def test_a_tolerance_of_format_1_is_read_as_its_precision(of_peak, precision, bundle):
+    manifest = json.loads((bundle / "manifest.json").read_text())
+    manifest["model"]["tolerance"]["of_peak"] = of_peak
+    reseal(bundle, manifest)
+    assert Bundle(bundle).manifest.model.recorded_precision.name == precision and cp.check_parity(bundle)
+
+
+@pytest.mark.parametrize("format", ["QDQ", "QOperator"])
+@pytest.mark.parametrize("layer", [0, 1])
+def test_the_trace_goes_through_quantised_nodes(format, layer, bundle, tmp_path, cli):
+    options = {"quant_format": quantization.QuantFormat[format], "activation_type": quantization.QuantType.QUInt8}
+    quantized(bundle / "model.onnx", "sound.onnx", tensors_of(bundle), **options)
+    assert cp.check_parity(bundle, model="sound.onnx", precision="int8")
+    name = with_weights(bundle / "model.onnx", lambda weights: weights[::-1], layer)
+    quantized("changed.onnx", "broken.onnx", tensors_of(bundle), **options)
+    report = cp.check_parity(bundle, model="broken.onnx", precision="int8")
+    assert report.first_layer in (name, f"{name}_quant") and report.differences[0].certain
+
+
 @pytest.mark.slow
-def test_resnet18_from_photos_in_one_file(real_photos, cli):
-    import timm
-
-    model = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
-    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
-    cp.export(model, cp.from_timm(model), "out", images=real_photos, join=True)
-    joined = open_session("out/joined.onnx")
-    for picture in pictures(real_photos):
-        expected = model(transform(picture)[None]).detach().numpy()
-        actual = joined.run(np.asarray(picture)[None])["output"]
-        assert_identical(np.argsort(-actual)[0, :5], np.argsort(-expected)[0, :5])
-
-    def one_weight(weights):
-        weights = weights.copy()
-        weights[5, 3, 1, 1] += 0.5
-        return weights
-
-    name = with_weights("out/model.onnx", one_weight, layer=10)
-    assert "layer3.0/conv1" in name
-    assert cp.check_parity("out", model="changed.onnx").first_layer == name
+def test_scores_that_the_quantiser_joins_to_coordinates(real_photos, cli):
+    pre = cp.preset("torchvision-imagenet", size=SIDE)
+    tensors = [pre(path) for path in real_photos.iterdir()]
+    model = written(ZOO["ultralytics"], "yolo.onnx", tensors)
+    cp.make_golden(pre, "out", images=real_photos, model=model, task="ultralytics", precision="int8")
+    printed = cli("check-parity", "out", "--model", quantized(model, "int8.onnx", tensors), status=1)
+    assert "output0 scores stays at 0 on every case" in printed
+    assert re.search(r"node /Concat_\d, which is quantised in steps of 2\.\d+, .* reaches only [01]", printed)
 
 
-@pytest.mark.slow
-def test_detr_from_photos_in_one_file(real_photos, cli):
-    import transformers
-
-    name, size = "facebook/detr-resnet-50", {"shortest_edge": 256, "longest_edge": 427}
-    model = transformers.AutoModelForObjectDetection.from_pretrained(name).eval()
-    processor = transformers.AutoImageProcessor.from_pretrained(name, size=size)
-    pre = cp.from_huggingface(processor)
-    result = cp.export(model, pre, "out", images=real_photos, outputs=["logits", "pred_boxes"], join=True)
-    assert "boxes changed" in result.parity.check("joined").summary
-
-    joined, seen = open_session("out/joined.onnx"), set()
-    for picture in pictures(real_photos):
-        with torch.no_grad():
-            theirs = model(**processor(picture, return_tensors="pt"))
-        expected = {key: theirs[key].numpy() for key in ("logits", "pred_boxes")}
-        actual = joined.run(np.asarray(picture)[None])
-        assert compare_predictions("detector", expected, actual).changed == 0
-        seen.update(model.config.id2label[label] for label in detections("detector", actual).above(0.9).classes)
-    assert {"cat", "cup", "person"} <= seen
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("layer", "named"), [(nn.BatchNorm2d(4), "BatchNormalization"), (nn.Dropout(), "Dropout")])
+@pytest.mark.parametrize("opset", [13, 15])
+def test_a_graph_in_training_mode_is_named(layer, named, opset, bundle, cli):
+    model = nn.Sequential(nn.Conv2d(3, 4, 3), layer)
+    options = {"dynamo": False, "opset_version": opset, "do_constant_folding": False}
+    torch.onnx.export(model, torch.rand(1, 3, 32, 32), "eval.onnx", **options)
+    torch.onnx.export(
+        model, torch.rand(1, 3, 32, 32), "train.onnx", training=torch.onnx.TrainingMode.TRAINING, **options
+    )
+    assert read_model_info("eval.onnx").training_nodes == []
+    for command in ("check-parity", "verify-golden"):
+        assert f"in training mode, at /1/{named}" in cli(command, bundle, "--model", "train.onnx", status=1)
 
 
-def pictures(folder):
-    from PIL import Image
-
-    return [Image.open(path).convert("RGB") for path in sorted(folder.iterdir())]
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("width", [-1, 5])
+def test_a_constant_batch_is_named(width, pre, cli):
+    cp.export(classifier(), pre, "out")
+    model, options = (
+        Then(lambda logits: logits.reshape(len(logits), width)).eval(),
+        {"dynamo": False, "input_names": ["x"]},
+    )
+    torch.onnx.export(model, torch.rand(1, 3, 32, 32), "traced.onnx", dynamic_axes={"x": {0: "n"}}, **options)
+    assert "the batch size is a constant in the graph" in cli(
+        "verify-golden", "out", "--model", "traced.onnx", status=1
+    )
+    torch.onnx.export(model, torch.rand(3, 3, 32, 32), "three.onnx", **options)
+    assert "the graph has a constant batch of 3" in cli("verify-golden", "out", "--model", "three.onnx")

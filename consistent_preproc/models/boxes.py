@@ -8,7 +8,7 @@ from typing import Any, Iterator
 import numpy as np
 
 SAME_BOX_IOU = 0.75  # COCO's strict threshold
-_ROWS_AT_ONCE = 256  # which keeps a table of distances in the cache
+_ROWS_AT_ONCE = 256  # which keeps a table of pairs in the cache
 _TINY = 1e-12
 
 
@@ -38,37 +38,37 @@ def corners_of(centered: np.ndarray) -> np.ndarray:
 
 
 def overlap(first: Detections, second: Detections) -> np.ndarray:
-    """The IoU of each row with its counterpart, or of one row with many."""
+    """The IoU of each row with its counterpart. It broadcasts, so a column against a row gives a table."""
     if first.angles is not None and second.angles is not None:
         return _probabilistic_iou(first.boxes, first.angles, second.boxes, second.angles)
-    top_left = np.maximum(first.boxes[:, :2], second.boxes[:, :2])
-    bottom_right = np.minimum(first.boxes[:, 2:], second.boxes[:, 2:])
-    width, height = np.maximum(bottom_right - top_left, 0).T
-    shared = width * height
-    return np.asarray(shared / np.maximum(areas(first.boxes) + areas(second.boxes) - shared, _TINY))
+    one, other = first.boxes, second.boxes
+    width = np.minimum(one[..., 2], other[..., 2]) - np.maximum(one[..., 0], other[..., 0])
+    height = np.minimum(one[..., 3], other[..., 3]) - np.maximum(one[..., 1], other[..., 1])
+    shared = np.maximum(width, 0) * np.maximum(height, 0)
+    return np.asarray(shared / np.maximum(areas(one) + areas(other) - shared, _TINY))
 
 
 def areas(boxes: np.ndarray) -> np.ndarray:
-    return np.asarray((boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1]))
+    return np.asarray((boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1]))
 
 
 def _probabilistic_iou(
     first: np.ndarray, first_angles: np.ndarray, second: np.ndarray, second_angles: np.ndarray
 ) -> np.ndarray:
-    """ProbIoU (Murrugarra-Llerena et al.): one minus the Hellinger distance between the boxes as Gaussians."""
+    """ProbIoU: one minus the Hellinger distance between the two boxes, each taken as a Gaussian."""
     first_covariance, second_covariance = _covariance(first, first_angles), _covariance(second, second_angles)
     xx, yy, xy = ((one + other) / 2 for one, other in zip(first_covariance, second_covariance))
     determinant = np.maximum(xx * yy - xy**2, _TINY)
-    dx, dy = ((first[:, :2] + first[:, 2:]) / 2 - (second[:, :2] + second[:, 2:]) / 2).T
+    dx, dy = ((first[..., at] + first[..., at + 2]) / 2 - (second[..., at] + second[..., at + 2]) / 2 for at in (0, 1))
     mahalanobis_squared = (yy * dx**2 - 2 * xy * dx * dy + xx * dy**2) / determinant
     root_of_determinants = np.abs(areas(first) * areas(second)) / 12**2
-    likeness = np.exp(-mahalanobis_squared / 8) * np.sqrt(root_of_determinants / determinant)
+    likeness = np.exp(-np.abs(mahalanobis_squared) / 8) * np.sqrt(root_of_determinants / determinant)
     return np.asarray(1 - np.sqrt(np.maximum(1 - likeness, 0)))
 
 
 def _covariance(boxes: np.ndarray, angles: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The xx, yy and xy moments of points spread evenly over each box."""
-    along, across = ((boxes[:, 2:] - boxes[:, :2]) ** 2 / 12).T
+    along, across = ((boxes[..., at + 2] - boxes[..., at]) ** 2 / 12 for at in (0, 1))
     cos, sin = np.cos(angles), np.sin(angles)
     return along * cos**2 + across * sin**2, along * sin**2 + across * cos**2, (along - across) * cos * sin
 
@@ -76,35 +76,31 @@ def _covariance(boxes: np.ndarray, angles: np.ndarray) -> tuple[np.ndarray, np.n
 def survivors(ranked: Detections, iou_threshold: float, most: int) -> np.ndarray:
     """Non-maximum suppression within each class. The rows come best first, and the first `most` survivors return."""
     shapes = Detections(ranked.boxes, ranked.scores, ranked.classes, ranked.angles)
-    if ranked.angles is not None:
-        return _not_overlapped(shapes, iou_threshold, most)
-    is_left = np.ones(len(ranked.scores), bool)
-    kept: list[int] = []
-    while len(kept) < most and is_left.any():
-        best = int(is_left.argmax())
-        kept.append(best)
-        rivals = np.flatnonzero(is_left & (ranked.classes == ranked.classes[best]))
-        is_left[rivals] = overlap(shapes.rows([best]), shapes.rows(rivals)) <= iou_threshold
-        is_left[best] = False
-    return np.array(kept, int)
 
+    def beats(winners: np.ndarray, losers: np.ndarray) -> np.ndarray:
+        """A table with a row for each winner."""
+        one, other = shapes.rows(winners[:, None]), shapes.rows(losers)
+        is_rival = (winners[:, None] < losers) & (one.classes == other.classes)
+        return np.asarray(is_rival & (overlap(one, other) > iou_threshold))
 
-def _not_overlapped(ranked: Detections, iou_threshold: float, most: int) -> np.ndarray:
-    """Fast NMS, which Ultralytics uses for oriented boxes: a box that is suppressed still suppresses others."""
-    centers = (ranked.boxes[:, :2] + ranked.boxes[:, 2:]) / 2
-    x, y = centers.T.copy()
-    kept: list[int] = []
-    for row, label in enumerate(ranked.classes):
-        if len(kept) == most:
+    kept, count = np.zeros(0, int), len(ranked.scores)
+    for start in range(0, count, _ROWS_AT_ONCE):
+        rows = np.arange(start, min(start + _ROWS_AT_ONCE, count))
+        rows = rows[~beats(kept, rows).any(axis=0)]
+        if ranked.angles is not None:
+            # As Ultralytics has it for oriented boxes: one that is suppressed still suppresses others.
+            for first in range(start, -1, -_ROWS_AT_ONCE):
+                rows = rows[~beats(np.arange(first, min(first + _ROWS_AT_ONCE, count)), rows).any(axis=0)]
+        else:
+            is_beaten = np.zeros(len(rows), bool)
+            for index, losers in enumerate(beats(rows, rows)):
+                if not is_beaten[index]:
+                    is_beaten |= losers
+            rows = rows[~is_beaten]
+        kept = np.append(kept, rows)
+        if len(kept) >= most:
             break
-        better = np.flatnonzero(ranked.classes[:row] == label)
-        one = ranked.rows([row])
-        # Most candidates lose to a near neighbour, which saves comparing them with all the others.
-        distances = np.abs(x[better] - x[row]) + np.abs(y[better] - y[row])
-        nearest = better[distances == distances.min(initial=np.inf)]
-        if all(overlap(one, ranked.rows(rivals)).max(initial=0) <= iou_threshold for rivals in (nearest, better)):
-            kept.append(row)
-    return np.array(kept, int)
+    return kept[:most]
 
 
 def is_same_box(first: Detections, second: Detections, rounding: float) -> np.ndarray:

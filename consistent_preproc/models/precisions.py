@@ -30,7 +30,7 @@ PRECISIONS = {
     precision.name: precision
     for precision in (
         # float32 rounds by 2^-24, but a long sum in another order differs by a hundred of those.
-        Precision("fp32", rounding=1e-5, typical=0.001, largest=0.002, logit_tie=0.002, score_tie=0.001, changed=0),
+        Precision("fp32", rounding=1e-5, typical=2e-4, largest=0.001, logit_tie=0.001, score_tie=0.001, changed=0),
         Precision("tf32", rounding=2**-11, typical=0.02, largest=0.06, logit_tie=0.02, score_tie=0.02, changed=0.005),
         Precision("fp16", rounding=2**-10, typical=0.04, largest=0.1, logit_tie=0.04, score_tie=0.03, changed=0.01),
         Precision("int8", rounding=1 / 255, typical=0.4, largest=0.45, logit_tie=0.6, score_tie=0.15, changed=0.05),

@@ -17,6 +17,7 @@ from ...spec.wording import by
 from .scales import Errors, Scale, measure_scales
 
 _NEARLY_ALL = 0.9  # of the whole numbers on the probes. A sound INT8 model may change most of them
+_ROOM_FOR_PROBES = 10  # at fp32, for any one error. Noise can drive a network to where it magnifies its own rounding
 _ALIKE = 0.25  # images whose outputs vary by less than this share of all cases' are near duplicates to the model
 # A channel is flat if it keeps under a hundredth of its range, and that was a tenth of its part's, over five cases.
 _FLAT, _NOTICEABLE, _CASES_FOR_FLAT = 0.01, 0.1, 5
@@ -99,6 +100,7 @@ class Judge:
         self.precision = precision if max_changed is None else precision._replace(changed=max_changed)
         everything = Recorded([*images.readers, *probes.readers])
         self.task = task_of(layout, everything)
+        self.image_count = len(images)  # which come first
         self.judged = images if precision.is_reduced else everything
 
         self.overall_scales = self.scales = measure_scales(self.task, everything, precision)
@@ -138,7 +140,7 @@ class Judge:
             totals.errors[part.name] = errors = Errors.of(part, case, was, now, scale.rounding)
             gaps = np.abs(now - was).max(axis=1, initial=0)
             totals.largest_error = max(totals.largest_error, float(gaps.max()))
-            times = self.times_the_largest(scale, errors)
+            times = self.times_the_largest(scale, errors) / (_ROOM_FOR_PROBES if is_probe else 1)
             if times.max() > 1 and not self.is_apart(is_probe):
                 gap = gaps[times.argmax()] if part.meaning is UNKNOWN else gaps.max()
                 message = f"{_where(part, times)} is off by {gap:.3g}, {_too_much(part, times.max())}"

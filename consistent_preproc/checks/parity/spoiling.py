@@ -8,7 +8,7 @@ import numpy as np
 
 from ...models.tasks import Outputs, Part
 from ...models.tasks.detecting import Detector
-from ...models.tasks.parts import INTEGERS, UNKNOWN
+from ...models.tasks.parts import UNKNOWN
 from ..report import Check
 from .judge import Judge, Totals
 from .tally import MORE_IMAGES
@@ -65,8 +65,8 @@ def _doubts(judge: Judge, seen: Totals) -> Iterator[Doubt]:
         yield Doubt("the recorded outputs are the same on every case", "Check that the model's weights were loaded.")
         return
     for part in judge.task.parts:
-        if part.meaning is INTEGERS and part is not judge.task.parts[0]:
-            continue  # any change of these fails, and a count or a class that stays the same is no reason for doubt
+        if part.is_whole_numbers and part is not judge.task.parts[0]:
+            continue  # these get no tolerance, and a count or a class that stays the same is no reason for doubt
         for spoiler in _SPOILERS:
             if (blind := _blind_channels(judge, part, spoiler)).any():
                 where = part.name if blind.all() else f"channel {blind.argmax()} of {part.name}"
@@ -85,25 +85,22 @@ def _on_predictions(judge: Judge, seen: Totals) -> Iterator[Doubt]:
         )
     elif counts["near_ties"] and counts["near_ties"] + counts["changed"] >= counts["total"]:
         yield Doubt(f"every one of the {judge.unit} is a near tie that went the other way", MORE_IMAGES)
-    elif judge.unit is None and judge.layout.is_guess:
-        # A map or a vector is its own result. A table holds boxes, tokens or keypoints that an application picks from.
-        tables = [name for name, values in judge.judged[0].items() if values.ndim == 3 and values.dtype.kind == "f"]
-        if tables:
-            yield Doubt(
-                f"the layout of {tables[0]} is not known, so there was no prediction to compare",
-                "Name the task with --task (task=), or give --task values if the values themselves are the result.",
-            )
+    if unread := judge.task.unread:
+        yield Doubt(
+            f"the layout of {unread} is not known, so there was no prediction to compare in it",
+            "Name the task with --task (task=), or give --task values if the values themselves are the result.",
+        )
 
 
 def _blind_channels(judge: Judge, part: Part, spoiler: _Spoiler) -> np.ndarray:
     """Where the spoiled part would pass: one answer for the whole of it, or one for each channel of an unknown one."""
     scale, totals = judge.scales[part.name], Totals()
     is_spoiled = judge.overall_scales[part.name].reach > 0
-    for expected, spoiled in _spoiled_cases(judge, part, spoiler):
+    for index, (expected, spoiled) in enumerate(_spoiled_cases(judge, part, spoiler)):
         if not spoiler.needs_variation:
             is_nonzero = part.of(expected).any(axis=1)
             is_spoiled = is_spoiled | (is_nonzero if part.meaning is UNKNOWN else is_nonzero.any())
-        totals += judge.compare("", expected, spoiled).totals
+        totals += judge.compare("", expected, spoiled, is_probe=index >= judge.image_count).totals
         if part.meaning is not UNKNOWN and totals.counts["off"]:
             return np.zeros(1, bool)
     if part.meaning is not UNKNOWN:

@@ -125,10 +125,11 @@ def _allowed(count: int) -> str:
 
 def _on_probes(judge: Judge, totals: Totals) -> str:
     counts = totals.counts
+    probes = f"{counts['cases']} {'probe' if counts['cases'] == 1 else 'probes'}"
     if counts["broken"] or any(judge.gross_faults(totals)):
-        return f"a gross fault on the {counts['cases']} probes"
+        return f"a gross fault on the {probes}"
     changed = f", whose {counts['changed']} changed {judge.unit} don't count" if counts["changed"] else ""
-    return f"no gross fault on {counts['cases']} probes{changed}"
+    return f"no gross fault on {probes}{changed}"
 
 
 def _figures(judge: Judge, judged: Totals, probes: Totals) -> dict[str, float]:

@@ -16,7 +16,7 @@ from .detr import Detr
 from .heads import TASKS, Head, Layout, TaskName, layout_in
 from .parts import UNKNOWN, Outputs, Part
 from .segmenter import Segmenter
-from .ultralytics import ultralytics_task
+from .ultralytics import is_plain_list, ultralytics_task
 from .values import Values
 from .yolov5 import YoloV5
 
@@ -57,6 +57,8 @@ def task_of(layout: Layout, recorded: Sequence[Outputs]) -> Task:
     task, head = layout.task, layout.head
     if layout.is_guess and task in ("classifier", "segmenter") and _mixes_units(recorded):
         task = "values"
+    elif layout.is_guess and task == "values" and all(map(is_plain_list, recorded)):
+        task = "ultralytics"
     if task == "classifier":
         return Classifier(head, recorded)
     if task == "segmenter":
@@ -68,7 +70,7 @@ def task_of(layout: Layout, recorded: Sequence[Outputs]) -> Task:
     if task == "yolov5":
         return YoloV5(head, recorded)
     if task == "values":
-        return Values(head, recorded)
+        return Values(layout, recorded)
     if task in ("ultralytics", "ultralytics-segment", "ultralytics-pose", "ultralytics-obb"):
         return ultralytics_task(layout, recorded)
     assert_never(task)

@@ -47,6 +47,7 @@ class Task(abc.ABC):
 
     has_fixed_rows: ClassVar[bool] = True  # a position in an output means the same thing on every case
     cases_to_lose_a_class: ClassVar[int] = 3  # fewer may go by chance, within the budget of changes
+    unread: str | None = None  # a part that holds predictions, in a layout that the task does not know
 
     def __init__(self, head: Head, recorded: Sequence[Outputs]) -> None:
         self.head = head

@@ -11,7 +11,7 @@ from ..boxes import Detections
 from .base import Incomparable, named
 from .detecting import Candidates
 from .listing import ListDetector
-from .parts import COORDINATES, INTEGERS, SCORES, UNKNOWN, Outputs, Part
+from .parts import COORDINATES, INTEGERS, PREDICTIONS, SCORES, UNKNOWN, Outputs, Part
 
 _MOST_CHANNELS = 4  # a longer last axis is a side of a mask
 
@@ -33,9 +33,19 @@ class BoxList(ListDetector):
         ):
             raise InputError("the task 'detector' needs one score and one label for each box; choose another task")
 
+        point_shapes = {name: sample[name].shape[self._row_axis + 2 :] for name in self._with_rows}
+        self._keypoints = named(
+            {name: sample[name] for name, shape in point_shapes.items() if shape in ((2,), (3,))}, "keypoints"
+        )
+
         parts = [Part(boxes, boxes, COORDINATES, axis=-1), Part(scores, scores, SCORES)]
         for name in self._with_rows:
-            if name == self._labels or sample[name].dtype.kind != "f":
+            if name == self._labels:
+                parts.append(Part(name, name, PREDICTIONS))
+            elif name == self._keypoints:
+                parts.append(Part(name, name, COORDINATES, axis=-1, channels=(0, 1)))
+                parts += [Part(f"{name} visibility", name, SCORES, -1, (2,))] * (sample[name].shape[-1] == 3)
+            elif sample[name].dtype.kind != "f":
                 parts.append(Part(name, name, INTEGERS))
             elif name not in (boxes, scores):
                 has_channels = sample[name].ndim > self._row_axis + 1 and sample[name].shape[-1] <= _MOST_CHANNELS
@@ -50,7 +60,9 @@ class BoxList(ListDetector):
         classes = outputs[self._labels].ravel() if self._labels else np.zeros(len(scores), int)
         if not len(boxes) == len(scores) == len(classes):
             raise Incomparable("there is not one score and one label for each box")
-        return Candidates(Detections(boxes.astype(np.float64), scores.astype(np.float64), classes))
+        points = outputs[self._keypoints].astype(np.float64) if self._keypoints else None
+        keypoints = None if points is None else points.reshape(len(boxes), *points.shape[-2:])
+        return Candidates(Detections(boxes.astype(np.float64), scores.astype(np.float64), classes, keypoints=keypoints))
 
     def _has_rows(self, outputs: Outputs, name: str) -> bool:
         return outputs[name].shape[: self._row_axis + 1] == outputs[self._boxes].shape[:-1]

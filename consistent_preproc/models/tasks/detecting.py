@@ -62,6 +62,8 @@ class Detector(Task):
     def agreement(self, expected: Outputs, actual: Outputs, rules: Rules) -> Agreement:
         was, now = self.candidates(expected), self.candidates(actual)
         old_rows, new_rows = (self.kept_rows(side.found, self.threshold(rules)) for side in (was, now))
+        if not len(old_rows) and not len(new_rows):
+            return Agreement()
         lost, gained = _without_partners(was.found, now.found, old_rows, new_rows, rules.rounding)
         really_lost = lost[~self._are_near_ties(lost, was, now, rules)]
         really_gained = gained[~self._are_near_ties(gained, now, was, rules)]

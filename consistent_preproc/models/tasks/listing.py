@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import dataclasses
 from typing import Sequence
 
 import numpy as np
@@ -55,13 +56,29 @@ class ListDetector(Detector):
 
     def _pairs(self, was: Detections, now: Detections, rules: Rules) -> tuple[np.ndarray, np.ndarray]:
         old, new = pair_up(was, now, rules.rounding)
-        if rules.precision.is_reduced or not self._is_top_k:
+        if rules.precision.is_reduced:
+            return self._with_other_classes(was, now, old, new, rules)
+        if not self._is_top_k:
             return old, new
         # Faint rows that tie for the last place may be neighbours, which float32's tolerance would not take for one.
         is_tied = _tied_for_last(was, rules)[old] & _tied_for_last(now, rules)[new]
         is_faint = was.scores[old] <= self.threshold(rules)
         is_another = is_tied & is_faint & (overlap(was.rows(old), now.rows(new)) < _IDENTICAL_IOU)
         return old[~is_another], new[~is_another]
+
+    def _with_other_classes(
+        self, was: Detections, now: Detections, old: np.ndarray, new: np.ndarray, rules: Rules
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A box that only changed its class is one changed prediction, and not also a score that fell to nothing."""
+        lost, gained = (
+            np.setdiff1d(np.flatnonzero(found.scores > self.threshold(rules)), paired)
+            for found, paired in ((was, old), (now, new))
+        )
+        first, second = (
+            dataclasses.replace(found, classes=0 * found.classes) for found in (was.rows(lost), now.rows(gained))
+        )
+        more_old, more_new = pair_up(first, second, rules.rounding)
+        return np.append(old, lost[more_old]), np.append(new, gained[more_new])
 
     def _cut(self, own: Detections, other: Detections, lacking: int, rules: Rules) -> float:
         """The score under which `own` lists nothing."""

@@ -12,7 +12,7 @@ from .base import Incomparable, main_output
 from .detecting import Candidates, Detector
 from .heads import Layout
 from .listing import ListDetector
-from .parts import COORDINATES, FEATURES, INTEGERS, SCORES, UNKNOWN, Outputs, Part, span
+from .parts import COORDINATES, FEATURES, PREDICTIONS, SCORES, UNKNOWN, Outputs, Part, span
 
 _COCO_KEYPOINTS = 17, 3
 _LISTED = 6  # the numbers of a box, its score and its class
@@ -30,6 +30,14 @@ def _is_list(head: np.ndarray) -> bool:
         return False
     scores, classes = head[..., 4], head[..., 5]
     return bool(_within_0_and_1(scores).all() and (classes == np.abs(np.round(classes))).all())
+
+
+def is_plain_list(outputs: Outputs) -> bool:
+    """Whether the only output has rows of corners, score and class, best first. Nothing else looks like that."""
+    head, *others = outputs.values()
+    if others or head.shape[2:] != (_LISTED,) or not _is_list(head):
+        return False
+    return bool((head[..., :2] <= head[..., 2:4]).all() and (np.diff(head[..., 4]) <= 0).all())
 
 
 def _within_0_and_1(values: np.ndarray) -> np.ndarray:
@@ -124,10 +132,11 @@ class EndToEnd(ListDetector):
         parts = [
             Part(f"{output} coordinates", output, COORDINATES, 2, span(0, 4)),
             Part(f"{output} scores", output, SCORES, 2, span(4, 1)),
-            Part(f"{output} class numbers", output, INTEGERS, 2, span(5, 1)),
+            Part(f"{output} class numbers", output, PREDICTIONS, 2, span(5, 1)),
         ]
         if between:
             parts.append(Part(f"{output} after its class", output, UNKNOWN, 2, span(_LISTED, between)))
+            self.unread = parts[-1].name
         return parts + self._extras.parts(output, 2, _LISTED + between)
 
     def candidates(self, outputs: Outputs) -> Candidates:

@@ -1,0 +1,83 @@
+"""Sound conversions of an ONNX file by onnxruntime's own tools, and faults planted in one. Neither uses the checks."""
+
+import logging
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+from onnxruntime import quantization
+from onnxruntime.transformers.float16 import convert_float_to_float16
+
+PRECISIONS = "fp32", "tf32", "fp16", "int8"
+
+
+class _Calibration(quantization.CalibrationDataReader):
+    def __init__(self, tensors):
+        self._feeds = iter([{"input": tensor[None]} for tensor in tensors])
+
+    def get_next(self):
+        return next(self._feeds, None)
+
+
+def quantized(source, target, tensors, **options):
+    logging.disable(logging.WARNING)  # its advice to simplify the graph first
+    try:
+        quantization.quantize_static(source, target, _Calibration(tensors), **options)
+    finally:
+        logging.disable(logging.NOTSET)
+    return target
+
+
+def converted(source, target, precision, tensors=(), **options):
+    """TF32 is emulated by rounding the weights to its 11 bits. FP16 takes and gives float16."""
+    if precision == "int8":
+        return quantized(source, target, tensors, per_channel=True, **options)
+    model = onnx.load(source)
+    if precision == "fp16":
+        model = convert_float_to_float16(model)
+    for weights in model.graph.initializer if precision == "tf32" else ():
+        if weights.data_type == onnx.TensorProto.FLOAT:
+            bits = (numpy_helper.to_array(weights).view(np.uint32) + np.uint32(0x1000)) & np.uint32(0xFFFFE000)
+            weights.CopyFrom(numpy_helper.from_array(np.asarray(bits).view(np.float32), weights.name))
+    onnx.save(model, target)
+    return target
+
+
+def planted(source, target, name, *, axis=1, order=None, gain=1, offset=0):
+    """The file with its input or output `name` put through `x[order] * gain + offset`, each along `axis`."""
+    model = onnx.load(source)
+    graph = model.graph
+    is_input = name == graph.input[0].name
+    port = next(entry for entry in (*graph.input, *graph.output) if entry.name == name).type.tensor_type
+    for node in graph.node:
+        for names in (node.input, node.output):
+            names[:] = ["planted/inner" if own == name else own for own in names]
+    start, end = (name, "planted/inner") if is_input else ("planted/inner", name)
+
+    dtype, trailing = helper.tensor_dtype_to_np_dtype(port.elem_type), (1,) * (len(port.shape.dim) - axis - 1)
+    for key, values in (("gain", gain), ("offset", offset)):
+        constant = np.asarray(values, dtype).reshape((-1, *trailing) if np.ndim(values) else ())
+        graph.initializer.append(numpy_helper.from_array(constant, f"planted/{key}"))
+    nodes = [helper.make_node("Identity", [start], ["planted/ordered"])]
+    if order is not None:
+        graph.initializer.append(numpy_helper.from_array(np.asarray(order, np.int64), "planted/order"))
+        nodes = [helper.make_node("Gather", [start, "planted/order"], ["planted/ordered"], axis=axis)]
+    nodes.append(helper.make_node("Mul", ["planted/ordered", "planted/gain"], ["planted/scaled"]))
+    nodes.append(helper.make_node("Add", ["planted/scaled", "planted/offset"], [end]))
+    nodes = [*nodes, *graph.node] if is_input else [*graph.node, *nodes]
+    graph.CopyFrom(helper.make_graph(nodes, graph.name, graph.input, graph.output, graph.initializer))
+    onnx.save(model, target)
+    return target
+
+
+def at(count, channels, value, elsewhere):
+    """A gain or an offset that touches only some channels."""
+    values = np.full(count, float(elsewhere))
+    values[channels] = value
+    return values
+
+
+def swapped(count, first, second):
+    order = np.arange(count)
+    order[first], order[second] = order[second].copy(), order[first].copy()
+    return order

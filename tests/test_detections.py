@@ -1,0 +1,110 @@
+"""cp.detections against Ultralytics' own NMS, and the matching of two lists of boxes."""
+
+import numpy as np
+import pytest
+import torch
+import torchvision
+from scipy.optimize import linear_sum_assignment
+from ultralytics.utils.nms import non_max_suppression
+from ultralytics.utils.ops import xywh2xyxy
+
+import consistent_preproc as cp
+from consistent_preproc.models.boxes import pair_up
+
+EXTRAS = {"ultralytics": 0, "ultralytics-segment": 32, "ultralytics-pose": 51, "ultralytics-obb": 1}
+
+
+def head(seed, extras, anchors=1500, classes=4):
+    """Clusters of boxes round some objects, as a detector gives them."""
+    random = np.random.default_rng(seed)
+    objects = np.hstack([random.uniform(0, 640, (60, 2)), random.uniform(20, 200, (60, 2))])
+    boxes = objects[random.integers(0, 60, anchors)] + random.normal(0, 4, (anchors, 4)).clip(-9, 9)
+    rows = np.hstack([boxes, random.random((anchors, classes)) ** 6, random.uniform(-0.7, 2.3, (anchors, extras))])
+    return rows.T[None].astype(np.float32)
+
+
+@pytest.mark.parametrize("task", EXTRAS)
+@pytest.mark.parametrize(
+    ("seed", "threshold", "iou", "most"), [(0, None, None, None), (1, 0.4, 0.45, 1000), (2, 0.001, 0.9, 50)]
+)
+def test_it_keeps_what_ultralytics_keeps(task, seed, threshold, iou, most):
+    raw, is_oriented = head(seed, EXTRAS[task]), task.endswith("obb")
+    outputs = [raw, np.zeros((1, 32, 8, 8), np.float32)] if task.endswith("segment") else raw
+    found = cp.detections(outputs, task=task, score_threshold=threshold, iou_threshold=iou, max_detections=most)
+    options = {"max_det": most or 300, "nc": 4, "rotated": is_oriented, "max_time_img": 100}
+    (theirs,) = non_max_suppression(torch.tensor(raw).double(), threshold or 0.25, iou or 0.7, **options)
+
+    boxes, scores, classes = found
+    assert len(scores) == len(theirs) > 40
+    assert np.array_equal(boxes, xywh2xyxy(theirs[:, :4]) if is_oriented else theirs[:, :4])
+    assert np.array_equal(scores, theirs[:, 4]) and np.array_equal(classes, theirs[:, 5]) and classes.dtype == np.int64
+    extras = [
+        one.reshape(len(one), -1) for one in (found.mask_coefficients, found.keypoints, found.angles) if one is not None
+    ]
+    assert np.array_equal(np.hstack([boxes[:, :0], *extras]), theirs[:, 6:])
+
+
+def test_yolov5_multiplies_by_objectness():
+    rows = head(3, 0)[0].T.astype(np.float64)
+    scores, classes = torch.tensor(rows[:, 5:] * rows[:, 4:5]).max(1)
+    kept = torchvision.ops.batched_nms(xywh2xyxy(torch.tensor(rows[:, :4])), scores, classes, 0.45)
+    assert np.array_equal(cp.detections(rows[None], task="yolov5").scores, scores[kept][scores[kept] > 0.25])
+
+
+def test_a_list_is_only_thresholded():
+    rows = np.array([[[0, 0, 9, 9, 0.9, 2], [0, 0, 9, 9, 0.8, 2], [5, 5, 7, 7, 0.1, 1]]])
+    for task in ("ultralytics", None):
+        assert cp.detections(rows, task=task).classes.tolist() == [2, 2]
+    named = {"boxes": rows[0, :, :4], "scores": rows[0, :, 4], "labels": np.array([2, 2, 1])}
+    assert cp.detections(named, score_threshold=0.85).boxes.tolist() == [[0, 0, 9, 9]]
+
+
+def test_keypoints_are_not_taken_for_scores():
+    raw = head(0, 51)
+    assert np.array_equal(
+        cp.detections(raw, task="ultralytics").scores, cp.detections(raw[:, :8], task="ultralytics").scores
+    )
+
+
+def test_nothing_found():
+    boxes, scores, classes = cp.detections(head(0, 0), task="ultralytics", score_threshold=1)
+    assert (boxes.shape, scores.shape, classes.shape) == ((0, 4), (0,), (0,))
+
+
+@pytest.mark.parametrize(
+    ("outputs", "options", "message"),
+    [
+        (head(0, 0), {"task": None}, "name a detector's"),
+        (head(0, 0)[0], {}, "an output with 3 axes"),
+        (head(0, 0).repeat(2, axis=0), {}, "of 2 images"),
+        (head(0, 0) * np.nan, {}, "NaN"),
+        (head(0, 0), {"task": "ultralytics-pose"}, "no class scores"),
+        (head(0, 0), {"score_threshold": 40}, "from 0 to 1"),
+        (head(0, 0), {"max_detections": 0}, "from 1"),
+        ("output0", {}, "is a str"),
+        ([], {}, "no outputs"),
+    ],
+    ids=range(9),
+)
+def test_bad_input(outputs, options, message):
+    with pytest.raises(cp.InputError, match=message):
+        cp.detections(outputs, **{"task": "ultralytics", **options})
+
+
+def test_ten_thousand_shuffled_boxes_find_their_own_partners():
+    random = np.random.default_rng(0)
+    corners, order = random.uniform(0, 600, (10_000, 2)), random.permutation(10_000)
+    was = cp.Detections(np.hstack([corners, corners + random.uniform(30, 90, (10_000, 2))]), np.ones(10_000), order % 2)
+    now = cp.Detections(was.boxes + random.normal(0, 0.01, (10_000, 4)), was.scores, was.classes).rows(order)
+    old, new = pair_up(was, now, rounding=0)
+    assert np.array_equal(old, np.arange(10_000)) and np.array_equal(order[new], old)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_pairs_are_as_many_as_an_optimal_assignment_finds_among_kept_boxes(seed):
+    raw = head(seed, 0)
+    was, now = (cp.detections(side, task="ultralytics", iou_threshold=0.4) for side in (raw, raw[..., ::2]))
+    overlaps = torchvision.ops.box_iou(torch.tensor(was.boxes), torch.tensor(now.boxes)).numpy()
+    is_same = (overlaps >= 0.75) & (was.classes[:, None] == now.classes)
+    old, new = pair_up(was, now, rounding=0)
+    assert is_same[old, new].all() and len(set(new)) == len(old) == is_same[linear_sum_assignment(~is_same)].sum()

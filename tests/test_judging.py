@@ -1,0 +1,210 @@
+"""The rules of the parity check, on outputs that are written out here."""
+
+import numpy as np
+import pytest
+
+from consistent_preproc.checks.auditing.survey import held
+from consistent_preproc.checks.parity.judge import Judge
+from consistent_preproc.checks.parity.spoiling import self_test
+from consistent_preproc.checks.parity.tally import OutputTally
+from consistent_preproc.models.precisions import PRECISIONS
+from consistent_preproc.models.tasks import chosen_layout
+
+
+def judged(was, now, precision="fp32", task=None, probes=0, **options):
+    """The model's check, the self-test's if there is one, and the warnings. The last `probes` cases are probes."""
+    was, now = ([one if isinstance(one, dict) else {"y": np.asarray(one)} for one in side] for side in (was, now))
+    images = len(was) - probes
+    layout = chosen_layout(task, None, was[0])
+    judge = Judge(layout, held(was[:images]), held(was[images:]), PRECISIONS[precision], **options)
+    tally = OutputTally("model", judge)
+    for index, pair in enumerate(zip(was, now)):
+        tally.add(str(index), *pair, is_probe=index >= images)
+    checks, notes = self_test(judge, tally.judged)
+    return tally.result(), *checks, *notes
+
+
+def logits(cases=20, classes=50):
+    return 3 * np.random.default_rng(0).normal(size=(cases, 1, classes))
+
+
+def counts(check):
+    return check.status, check.figures["changed"], check.figures["near_ties"]
+
+
+@pytest.mark.parametrize(
+    ("margin", "precision", "max_changed", "expected"),
+    [
+        (0.001, "fp32", None, ("passed", 0, 1)),
+        (0.05, "fp32", None, ("failed", 1, 0)),
+        (0.05, "fp16", None, ("passed", 0, 1)),
+        (0.3, "fp16", None, ("failed", 1, 0)),
+        (0.3, "fp16", 0.04, ("failed", 1, 0)),
+        (0.3, "fp16", 0.05, ("passed", 1, 0)),
+        (0.3, "int8", 0, ("passed", 0, 1)),
+        (1.5, "int8", 0, ("failed", 1, 0)),
+        (1.5, "int8", None, ("passed", 1, 0)),
+    ],
+)
+def test_a_near_tie_is_counted_apart_from_a_change_which_has_a_budget(margin, precision, max_changed, expected):
+    was, now = logits(), logits()
+    was[7, 0, :2], now[7, 0, :2] = (12 + margin, 12), (12, 12 + margin)
+    check, *_ = judged(was, now, precision, max_changed=max_changed)
+    assert counts(check) == expected
+    assert check.findings[0].message.startswith(f"top-1 changed from 0 (margin {margin}) to 1")
+
+
+def test_classifiers_by_top_k():
+    was, now = logits(), logits()
+    was[0, 0, :3], now[0, 0, :3] = (12, 11.9, 11.7), (12, 11.7, 11.9)
+    assert [judged(was, now, "tf32", top_k=k)[0].figures["changed"] for k in (1, 2, 3)] == [0, 1, 0]
+
+
+def test_one_class_of_a_thousand_that_is_lost_and_never_predicted():
+    was = logits(classes=1000)
+    now = was.copy()
+    now[..., 5] = was[..., 5].mean()
+    check, *_ = judged(was, now, "int8")
+    assert counts(check) == ("failed", 0, 0) and "channel 5 of y stays at" in check.findings[0].message
+
+
+def test_the_budget_is_no_licence_to_lose_a_rare_class():
+    was = np.arange(200).reshape(-1, 1) % 50
+    check, *_ = judged(was, np.where(was == 9, 8, was), "int8", "classifier")
+    assert counts(check) == ("failed", 4, 0) and "(10 allowed), class 9 is never predicted now" in check.summary
+
+
+def test_probes_are_apart_but_a_nan_or_a_gross_fault_on_them_fails():
+    was = logits()
+    noise = np.random.default_rng(1).normal(size=was[10:].shape)
+    for change, status in [(2 * noise, "passed"), (5 * noise, "failed"), (np.where(noise > 3, np.nan, 0), "failed")]:
+        check, *_ = judged(was, [*was[:10], *was[10:] + change], "int8", probes=10)
+        assert (check.status, check.figures["predictions"], check.figures["probes"]) == (status, 10, 10)
+        assert check.figures["changed"] == 0 and (check.figures["changed_on_probes"] > 0 or np.isnan(change).any())
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda logit: logit[None, None],
+        lambda logit: 1 / (1 + np.exp(-logit[None])),
+        lambda logit: np.dstack([logit, -logit])[None],
+        lambda logit: 3 + (logit[None] > 0),
+    ],
+    ids=["logit", "sigmoid", "channels last", "argmax"],
+)
+def test_forms_of_segmenter(form):
+    maps = np.linspace(-5, 5, 200).reshape(10, 20)
+    check, *_ = judged([form(maps)], [form(maps + 1)], task="segmenter")
+    assert "20 of 200 pixel labels changed" in check.summary
+
+
+def boxes(task, *found):
+    """One row for each (x, class, score)."""
+    centered = np.array([[x, 50, 20, 20] for x, _, _ in found], float).reshape(-1, 4)
+    scores = np.array([np.eye(2)[label] * score for _, label, score in found]).reshape(-1, 2)
+    if task == "detector":
+        corners = np.hstack([centered[:, :2] - 10, centered[:, :2] + 10])
+        return {"boxes": corners[None], "scores": scores.max(1)[None], "labels": scores.argmax(1)[None]}
+    head = np.hstack([centered, *([np.ones((len(found), 1))] if task == "yolov5" else []), scores])
+    return {"y": (head if task == "yolov5" else head.T)[None]}
+
+
+@pytest.mark.parametrize("task", ["detector", "yolov5", "ultralytics"])
+@pytest.mark.parametrize(
+    ("second", "changed", "near_ties"),
+    [((71, 1, 0.42), 0, 0), ((70, 1, 0.39), 0, 1), ((70, 1, 0.36), 1, 0), ((76, 1, 0.41), 1, 0), ((70, 0, 0.41), 1, 0)],
+)
+def test_boxes_as_the_application_sees_them(task, second, changed, near_ties):
+    was, now = (boxes(task, (20, 0, 0.9), box, (120, 0, 0.01)) for box in ((70, 1, 0.41), second))
+    check, *_ = judged([was], [now], "fp16", task, score_threshold=0.4)
+    assert (*counts(check)[1:], check.figures["predictions"]) == (changed, near_ties, 2)
+
+
+def test_nms_comes_before_the_matching():
+    was, now = (boxes("ultralytics", (20, 0, one), (21, 0, other)) for one, other in ((0.9, 0.89), (0.89, 0.9)))
+    check, *_ = judged([was], [now], "fp16", "ultralytics")
+    assert (*counts(check)[1:], check.figures["predictions"]) == (0, 0, 1)
+
+
+@pytest.mark.parametrize(
+    ("rows", "status", "largest"),
+    [
+        ([(40, 0, 0.3), (20, 0, 0.9), (80, 0, 0.05)], "passed", 0),
+        ([(20, 0, 0.9), (40, 0, 0.3)], "passed", 0),  # the faintest, which the model's own threshold may drop
+        ([(20, 0, 0.9), (80, 0, 0.05)], "failed", 0.25),
+        ([(20, 0, 0.9), (200, 0, 0.3), (80, 0, 0.05)], "failed", 0.25),
+        ([(20, 0, 0.9), (40, 1, 0.3), (80, 0, 0.05)], "failed", 0.25),
+        ([], "failed", 0.85),
+    ],
+)
+def test_no_row_of_a_list_is_left_out(rows, status, largest):
+    was, empty = boxes("detector", (20, 0, 0.9), (40, 0, 0.3), (80, 0, 0.05)), boxes("detector")
+    check, *_ = judged([was, empty], [boxes("detector", *rows), empty])
+    assert (check.status, round(check.figures["largest_error"], 9)) == (status, largest)
+
+
+def test_the_last_place_of_a_full_list_may_go_to_another_box_only_in_a_tie():
+    for before_last, status in [(0.1, "passed"), (0.2, "failed")]:
+        was, now = (boxes("detector", (20, 0, 0.9), (40, 0, before_last), (x, 0, 0.1)) for x in (80, 200))
+        assert judged([was], [now])[0].status == status
+
+
+def test_an_embedding_keeps_its_direction_and_its_neighbours():
+    was = logits(classes=200)
+    was[1], was[2] = was[0] + 0.6 * was[1], was[0] + 1.2 * was[2]
+    now = was.copy()
+    now[0] += 0.25 * (was[2] - was[1])
+    check, *_ = judged(was, now, "int8", "embedding", max_changed=0)
+    assert counts(check) == ("failed", 1, 0) and "nearest neighbour changed" in check.findings[0].message
+    now[0] = was[0] + 0.6 * was[5]
+    assert "its cosine with the recorded one is 0.8" in judged(was, now, "int8", "embedding")[0].findings[0].message
+
+
+@pytest.mark.parametrize("shape", [(1, 5), (1, 5, 4, 4), (1, 5, 9), (1, 9, 5)])
+def test_coordinates_beside_a_score_are_not_taken_for_classes(shape):
+    units = np.array([640, 640, 640, 640, 1]).reshape([5 if side == 5 else 1 for side in shape])
+    was = np.random.default_rng(0).random((10, *shape)) * units
+    check, *_ = judged(was, was * np.where(units == 1, 0.5, 1), "int8")
+    assert check.status == "failed" and "channel 4 of y" in check.findings[0].message
+
+
+def test_features_that_a_relu_mostly_cuts_off_pass_with_their_noise():
+    before = logits(classes=200) - np.linspace(0, 12, 200)
+    was, now = (np.maximum(side, 0) for side in (before, before + 0.01))
+    assert judged(was, now, "fp16", "values")[0].status == "passed"
+
+
+ALIKE = np.concatenate([logits()[:1] + 0.001 * logits()[:10], logits()[10:]])
+FAINT = [boxes("ultralytics", (20 + 9 * index, 0, 0.02 * index), (99, 1, 0.01)) for index in range(10)]
+
+
+@pytest.mark.parametrize(
+    ("was", "options", "reason", "remedy"),
+    [
+        (logits(), {"probes": 20}, "only your own images are judged, and there are none", "--images"),
+        (logits(), {"probes": 19}, "with another case's values in y would pass", "--images"),
+        (ALIKE, {"probes": 10}, "with another case's values in y would pass", "as varied as"),
+        (1000 + logits() / 9, {}, "with a constant in y would pass", "--images"),
+        (1e-9 * logits(), {}, "with zeros in y would pass", "--images"),
+        (logits()[[0, 0, 0]], {}, "the same on every case", "weights were loaded"),
+        (FAINT, {"task": "ultralytics"}, "no box has a score over 0.25", "--score-threshold"),
+        (FAINT, {}, "the layout of y is not known", "--task"),
+    ],
+    ids=range(8),
+)
+def test_a_check_that_could_not_have_failed_is_no_pass(was, options, reason, remedy):
+    check, spoiled, *remedies = judged(was, was, "int8", **options)
+    assert (check.status, spoiled.status, spoiled.is_unsure) == ("passed", "unavailable", True)
+    assert reason in spoiled.summary and remedy in " ".join(remedies)
+
+
+def test_at_fp32_that_is_a_warning():
+    check, warning = judged(FAINT, FAINT, task="ultralytics")
+    assert check.status == "passed" and warning.startswith("Warning: no box has a score over 0.25")
+    assert len(judged(FAINT, FAINT, task="ultralytics", score_threshold=0.1)) == 1
+
+
+def test_images_that_are_too_much_alike_do_not_convict_a_sound_model():
+    check, *_ = judged(ALIKE, ALIKE + 0.1 * np.random.default_rng(1).normal(size=ALIKE.shape), "int8", probes=10)
+    assert (check.status, check.is_unsure) == ("unavailable", True) and "too much alike" in check.summary

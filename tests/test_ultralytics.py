@@ -1,0 +1,84 @@
+"""Ultralytics' own networks and exporter. Their weights are seeded, not trained."""
+
+import os
+
+import numpy as np
+import pytest
+import torch
+from conftest import quick
+from conversions import at, planted
+from ultralytics import YOLO
+from ultralytics.utils.nms import non_max_suppression
+
+import consistent_preproc as cp
+from consistent_preproc.bundle import Bundle
+from consistent_preproc.models.runtimes import open_session
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+HEADS = {
+    "yolo11n-pose.yaml": ("ultralytics-pose", 1),
+    "yolo11n-seg.yaml": ("ultralytics-segment", 2),
+    "yolo11n-obb.yaml": ("ultralytics-obb", 1),
+    "yolo26n.yaml": ("ultralytics", 1),
+    "yolo11n-cls.yaml": ("classifier", 1),
+}
+
+
+def lively(config, pre, photos):
+    """Fresh weights give the same output for every image, until the batch norms have seen some."""
+    torch.manual_seed(0)
+    yolo = YOLO(config)
+    for module in yolo.model.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.momentum = 1
+    images = torch.tensor(pre.batch(sorted(photos.iterdir())))
+    with torch.no_grad():
+        yolo.model.train()(torch.cat([images, torch.rand_like(images)]))
+    head = yolo.model.model[-1]
+    for branch in (*getattr(head, "cv3", ()), *getattr(head, "one2one_cv3", ())):
+        branch[-1].bias.data[:] = -2
+    if hasattr(head, "one2one_cv2"):
+        yolo.model.end2end = True
+    return yolo
+
+
+@pytest.mark.parametrize("config", quick(HEADS, 0))
+def test_a_yolo_is_exported_as_it_is(config, ten_photos, cli, monkeypatch):
+    pre = cp.preset("ultralytics", size=96, auto=False)
+    yolo = lively(config, pre, ten_photos)
+    monkeypatch.setattr(YOLO, "train", lambda *arguments, **options: pytest.fail("the trainer was started"))
+    result = cp.export(yolo, pre, "out", images=ten_photos)
+    record = Bundle("out").manifest.model
+    assert (record.task, len(record.outputs)) == HEADS[config] and yolo.model.training
+    assert result.parity.check("model").figures["predictions"] and result.parity.check("batch").status == "passed"
+    assert YOLO("out/model.onnx", task=yolo.task).names == yolo.names
+    if record.task == "classifier":
+        return
+
+    outputs = list(open_session("out/model.onnx").run_one(pre(ten_photos / "coffee.png")).values())
+    options = {"nc": len(yolo.names), "rotated": "obb" in config, "end2end": yolo.model.end2end}
+    (theirs,) = non_max_suppression(torch.tensor(outputs[0]), 0.25, 0.7, **options)
+    assert len(theirs) and np.array_equal(cp.detections(outputs, model="out/model.onnx").scores, theirs[:, 4])
+
+
+@pytest.mark.slow
+def test_ultralytics_own_file_against_its_checkpoint(ten_photos, cli):
+    pre = cp.preset("ultralytics", size=96, auto=False)
+    yolo = lively("yolo11n-pose.yaml", pre, ten_photos)
+    os.rename(yolo.export(format="onnx", imgsz=96, simplify=False, opset=17), "theirs.onnx")
+    assert cp.export(yolo, pre, "out", onnx="theirs.onnx", images=ten_photos)
+    assert Bundle("out").manifest.model.head.keypoints == (17, 3)
+    blind = planted("theirs.onnx", "blind.onnx", "output0", gain=at(56, 4, 0, 1))
+    for task in ("ultralytics", None):
+        assert cp.check_parity("out", model=blind, precision="int8", task=task, trace=False).exit_status == 1
+    with pytest.raises(cp.InputError, match="holds an exported file"):
+        cp.export(YOLO("theirs.onnx"), pre, "other")
+
+
+@pytest.mark.slow
+def test_a_bundle_of_yolo11n_at_640_is_under_60_megabytes(ten_photos, tmp_path):
+    pre = cp.preset("ultralytics", auto=False)
+    yolo = lively("yolo11n.yaml", cp.preset("ultralytics", size=320, auto=False), ten_photos)
+    cp.export(yolo, pre, tmp_path / "out", images=ten_photos)
+    assert sum(path.stat().st_size for path in (tmp_path / "out").rglob("*")) < 60_000_000
+    assert [case.is_probe for case in Bundle(tmp_path / "out").model_cases] == [True] * 2 + [False] * 10
