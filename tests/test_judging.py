@@ -150,6 +150,11 @@ def test_the_last_place_of_a_full_list_may_go_to_another_box_only_in_a_tie():
         assert judged([was], [now])[0].status == status
 
 
+def test_rows_with_almost_the_same_box_are_told_apart_by_their_scores():
+    was, now = (boxes("detector", (one, 0, 0.9), (other, 0, 0.01)) for one, other in ((20, 20.05), (20.05, 20)))
+    assert judged([was], [now], "fp16")[0].status == "passed"
+
+
 def test_an_embedding_keeps_its_direction_and_its_neighbours():
     was = logits(classes=200)
     was[1], was[2] = was[0] + 0.6 * was[1], was[0] + 1.2 * was[2]

@@ -13,6 +13,7 @@ from ultralytics.utils.nms import non_max_suppression
 import consistent_preproc as cp
 from consistent_preproc.bundle import Bundle
 from consistent_preproc.models.runtimes import open_session
+from consistent_preproc.probes import lossless_probes
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 HEADS = {
@@ -25,18 +26,19 @@ HEADS = {
 
 
 def lively(config, pre, photos):
-    """Fresh weights give the same output for every image, until the batch norms have seen some."""
+    """Fresh weights give the same output for every image, until the batch norms have seen some of each kind."""
     torch.manual_seed(0)
     yolo = YOLO(config)
     for module in yolo.model.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
             module.momentum = 1
     images = torch.tensor(pre.batch(sorted(photos.iterdir())))
+    probes = torch.tensor(pre.batch([probe.pixels for probe in lossless_probes(pre.spec)], format="rgb"))
     with torch.no_grad():
-        yolo.model.train()(torch.cat([images, torch.rand_like(images)]))
+        yolo.model.train()(torch.cat([images, probes]))
     head = yolo.model.model[-1]
     for branch in (*getattr(head, "cv3", ()), *getattr(head, "one2one_cv3", ())):
-        branch[-1].bias.data[:] = -2
+        branch[-1].bias.data[:] = -1.5
     if hasattr(head, "one2one_cv2"):
         yolo.model.end2end = True
     return yolo
@@ -68,7 +70,7 @@ def test_ultralytics_own_file_against_its_checkpoint(ten_photos, cli):
     os.rename(yolo.export(format="onnx", imgsz=96, simplify=False, opset=17), "theirs.onnx")
     assert cp.export(yolo, pre, "out", onnx="theirs.onnx", images=ten_photos)
     assert Bundle("out").manifest.model.head.keypoints == (17, 3)
-    blind = planted("theirs.onnx", "blind.onnx", "output0", gain=at(56, 4, 0, 1))
+    blind = planted("theirs.onnx", "blind.onnx", "output0", gain=at(4 + 80 + 51, slice(4, 84), 0, 1))
     for task in ("ultralytics", None):
         assert cp.check_parity("out", model=blind, precision="int8", task=task, trace=False).exit_status == 1
     with pytest.raises(cp.InputError, match="holds an exported file"):

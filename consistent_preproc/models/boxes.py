@@ -9,6 +9,7 @@ import numpy as np
 
 SAME_BOX_IOU = 0.75  # COCO's strict threshold
 _ROWS_AT_ONCE = 256  # which keeps a table of pairs in the cache
+_IN_PLACE = 0.005  # of a box's longer side
 _TINY = 1e-12
 
 
@@ -104,12 +105,16 @@ def survivors(ranked: Detections, iou_threshold: float, most: int) -> np.ndarray
 
 
 def is_same_box(first: Detections, second: Detections, rounding: float) -> np.ndarray:
-    """Row by row. A box of a few pixels loses its overlap to `rounding` alone, so that much of a move is no change."""
-    is_in_place = np.abs(first.boxes - second.boxes).max(axis=1, initial=0) <= rounding
+    """Row by row. A box that is tiny or thin loses its overlap to noise alone, so it need only stay in place."""
+    room = rounding + _IN_PLACE * _longer_sides(first)
+    is_in_place = np.abs(first.boxes - second.boxes).max(axis=1, initial=0) <= room
     if first.angles is not None and second.angles is not None:
-        reach = np.abs(first.boxes[:, 2:] - first.boxes[:, :2]).max(axis=1, initial=0) / 2
-        is_in_place &= np.abs(first.angles - second.angles) * reach <= rounding
+        is_in_place &= np.abs(first.angles - second.angles) * _longer_sides(first) / 2 <= room
     return np.asarray(is_in_place | (overlap(first, second) >= SAME_BOX_IOU))
+
+
+def _longer_sides(found: Detections) -> np.ndarray:
+    return np.asarray(np.abs(found.boxes[:, 2:] - found.boxes[:, :2]).max(axis=1, initial=0))
 
 
 def pair_up(first: Detections, second: Detections, rounding: float) -> tuple[np.ndarray, np.ndarray]:
@@ -121,29 +126,45 @@ def pair_up(first: Detections, second: Detections, rounding: float) -> tuple[np.
         is_unchanged &= first.scores == second.scores
         partners[is_unchanged], is_free[is_unchanged] = np.flatnonzero(is_unchanged), False
 
-    for label in np.unique(first.classes):
+    # How far a side can move while the box stays the same. At an IoU of 0.75 that is a third of its length.
+    reaches = rounding + _longer_sides(first) / (3 if first.angles is None else 1)
+
+    def pair_nearest(label: float, score_weight: float) -> None:
         waiting = np.flatnonzero((first.classes == label) & (partners < 0))
         while len(waiting) and len(offered := np.flatnonzero((second.classes == label) & is_free)):
-            nearest, distances = _nearest(_as_points(first.rows(waiting)), _as_points(second.rows(offered)))
+            points, others = (_as_points(some, score_weight) for some in (first.rows(waiting), second.rows(offered)))
+            nearest, distances = _nearest(points, others, reaches[waiting])
             wanted = offered[nearest]
             fits = np.flatnonzero(is_same_box(first.rows(waiting), second.rows(wanted), rounding))
             fits = fits[np.argsort(distances[fits], kind="stable")]
             taken, winners = np.unique(wanted[fits], return_index=True)
             partners[waiting[fits[winners]]], is_free[taken] = taken, False
             waiting = waiting[np.delete(fits, winners)]
+
+    usual_side = _longer_sides(first).sum() / max(len(partners), 1)
+    for label in np.unique(first.classes[partners < 0]):
+        # Without NMS, one object has several rows with almost the same box, and only their scores tell them apart.
+        pair_nearest(label, score_weight=float(usual_side))
+        pair_nearest(label, score_weight=0)
     paired = np.flatnonzero(partners >= 0)
     return paired, partners[paired]
 
 
-def _as_points(found: Detections) -> np.ndarray:
-    """The score is a fifth coordinate, which tells apart rows that have the same box."""
-    return np.column_stack([found.boxes, found.scores]).astype(np.float64)
+def _as_points(found: Detections, score_weight: float) -> np.ndarray:
+    return np.column_stack([found.boxes, score_weight * found.scores]).astype(np.float64)
 
 
-def _nearest(points: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each point's nearest other, and its squared distance. As a matrix product, for lists of thousands."""
-    weights = np.vstack([-2 * others.T, (others**2).sum(axis=1)])
-    with_ones = np.column_stack([points, np.ones(len(points))])
-    starts = range(0, len(points), _ROWS_AT_ONCE)
-    nearest = np.concatenate([(with_ones[at : at + _ROWS_AT_ONCE] @ weights).argmin(axis=1) for at in starts])
+def _nearest(points: np.ndarray, others: np.ndarray, reaches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's nearest other and its squared distance, if any is in reach. A matrix product, for long lists."""
+    nearest = np.zeros(len(points), int)
+    # Band by band, and from left to right in each, so that the points of one block lie close together.
+    bands = np.argsort(np.argsort(points[:, 1])) // (6 * _ROWS_AT_ONCE)
+    order = np.lexsort((points[:, 0], bands))
+    for start in range(0, len(points), _ROWS_AT_ONCE):
+        rows = order[start : start + _ROWS_AT_ONCE]
+        corners, reach = points[rows, :2], reaches[rows, None]
+        is_near = (others[:, :2] >= (corners - reach).min(axis=0)) & (others[:, :2] <= (corners + reach).max(axis=0))
+        if len(near := np.flatnonzero(is_near[:, 0] & is_near[:, 1])):
+            weights = np.vstack([-2 * others[near].T, (others[near] ** 2).sum(axis=1)])
+            nearest[rows] = near[(np.column_stack([points[rows], np.ones(len(rows))]) @ weights).argmin(axis=1)]
     return nearest, ((points - others[nearest]) ** 2).sum(axis=1)

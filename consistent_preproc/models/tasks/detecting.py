@@ -64,7 +64,10 @@ class Detector(Task):
         old_rows, new_rows = (self.kept_rows(side.found, self.threshold(rules)) for side in (was, now))
         if not len(old_rows) and not len(new_rows):
             return Agreement()
-        lost, gained = _without_partners(was.found, now.found, old_rows, new_rows, rules.rounding)
+        lost, gained = _without_partners_in_place(was.found, now.found, old_rows, new_rows, rules.rounding)
+        if self.has_fixed_rows:  # another anchor or query may have taken over. Lists were matched as they were aligned
+            old_paired, new_paired = pair_up(was.found.rows(lost), now.found.rows(gained), rules.rounding)
+            lost, gained = np.delete(lost, old_paired), np.delete(gained, new_paired)
         really_lost = lost[~self._are_near_ties(lost, was, now, rules)]
         really_gained = gained[~self._are_near_ties(gained, now, was, rules)]
         posed = _with_other_pose(was.found, now.found, np.setdiff1d(np.intersect1d(old_rows, new_rows), lost), rules)
@@ -101,15 +104,13 @@ class Detector(Task):
         return np.asarray(is_same_box(found, other.found.rows(rows), rules.rounding) & (is_close | was_suppressed))
 
 
-def _without_partners(
+def _without_partners_in_place(
     was: Detections, now: Detections, old_rows: np.ndarray, new_rows: np.ndarray, rounding: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Most boxes come from the same row on both sides. Only the others need a search."""
+    """Most boxes come from the same row on both sides. These are the others."""
     shared = np.intersect1d(old_rows, new_rows)
     is_held = is_same_box(was.rows(shared), now.rows(shared), rounding) & (was.classes[shared] == now.classes[shared])
-    old_rows, new_rows = (np.setdiff1d(rows, shared[is_held]) for rows in (old_rows, new_rows))
-    old_paired, new_paired = pair_up(was.rows(old_rows), now.rows(new_rows), rounding)
-    return np.delete(old_rows, old_paired), np.delete(new_rows, new_paired)
+    return np.setdiff1d(old_rows, shared[is_held]), np.setdiff1d(new_rows, shared[is_held])
 
 
 def _with_other_pose(was: Detections, now: Detections, rows: np.ndarray, rules: Rules) -> np.ndarray:

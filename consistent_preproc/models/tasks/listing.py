@@ -74,6 +74,8 @@ class ListDetector(Detector):
             np.setdiff1d(np.flatnonzero(found.scores > self.threshold(rules)), paired)
             for found, paired in ((was, old), (now, new))
         )
+        if len({*was.classes[lost].tolist(), *now.classes[gained].tolist()}) < 2:
+            return old, new
         first, second = (
             dataclasses.replace(found, classes=0 * found.classes) for found in (was.rows(lost), now.rows(gained))
         )
