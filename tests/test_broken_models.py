@@ -6,6 +6,8 @@ from conversions import PRECISIONS, converted, planted
 from zoo import FAULTS_OF_ANY, SIDE, ZOO, written
 
 import consistent_preproc as cp
+from consistent_preproc.bundle import Bundle
+from consistent_preproc.checks.parity import checking
 from consistent_preproc.models.tasks import TASKS
 
 PRE = cp.preset("torchvision-imagenet", size=SIDE)
@@ -19,11 +21,16 @@ def checkpoints(animal, folder, tensors):
     return files
 
 
-def statuses(name, folder, photos):
+def statuses(name, folder, photos, monkeypatch):
     """The exit status by fault, precision, and whether the task was named. The sound conversion's fault is ""."""
     animal, tensors = ZOO[name], [PRE(path) for path in sorted(photos.iterdir())]
     sources = checkpoints(animal, folder, tensors)
     bundle = cp.make_golden(PRE, folder / "bundle", images=photos, model=sources[""])
+    opened = Bundle(bundle)  # once, since reading it again would be half of each check's time
+    for reader in ("tensor", "pixels", "outputs"):
+        read = {case.name: getattr(opened, reader)(case) for case in opened.cases}
+        setattr(opened, reader, lambda case, read=read: read[case.name])
+    monkeypatch.setattr(checking, "Bundle", lambda folder: opened)
     found = {}
     for precision in PRECISIONS:
         options = {"op_types_to_quantize": ["Conv", "Relu"]} if precision == "int8" else {}
@@ -41,8 +48,8 @@ def statuses(name, folder, photos):
 
 
 @pytest.mark.parametrize("name", quick(ZOO, 1))
-def test_no_broken_model_passes_and_every_sound_one_does(name, tmp_path, ten_photos):
-    found = statuses(name, tmp_path, ten_photos)
+def test_no_broken_model_passes_and_every_sound_one_does(name, tmp_path, ten_photos, monkeypatch):
+    found = statuses(name, tmp_path, ten_photos, monkeypatch)
     assert {key: status for key, status in found.items() if key[0] and status != 1} == {}
     assert [found["", precision, True] for precision in PRECISIONS] == [0] * 4
     unnamed = [found["", precision, False] for precision in PRECISIONS]

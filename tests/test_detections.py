@@ -81,10 +81,11 @@ def test_nothing_found():
         (head(0, 0), {"task": "ultralytics-pose"}, "no class scores"),
         (head(0, 0), {"score_threshold": 40}, "from 0 to 1"),
         (head(0, 0), {"max_detections": 0}, "from 1"),
+        (head(0, 0).transpose(0, 2, 1), {}, "is it transposed"),
         ("output0", {}, "is a str"),
         ([], {}, "no outputs"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_bad_input(outputs, options, message):
     with pytest.raises(cp.InputError, match=message):

@@ -121,7 +121,8 @@ def test_a_mean_that_tensorrt_would_take_over_every_axis(pre, tmp_path):
 @pytest.mark.filterwarnings("ignore")
 def test_another_exporters_file(pre, real_photos, tmp_path):
     model = Then(lambda logits: {"aux": logits[:, :2], "logits": logits})
-    for name, function in {"right": lambda x: x, "wrong": lambda x: x.flip(1), "other": lambda x: x[:, :3]}.items():
+    files = {"right": lambda x: x, "wrong": lambda x: x.flip(1), "other": lambda x: x[:, :3], "aux": lambda x: x[:, :2]}
+    for name, function in files.items():
         torch.onnx.export(Then(function).eval(), torch.zeros(1, 3, 32, 32), tmp_path / name, dynamo=False)
     result = cp.export(model, pre, tmp_path / "out", onnx=tmp_path / "right", images=real_photos)
     assert result and (tmp_path / "out/model.onnx").read_bytes() == (tmp_path / "right").read_bytes()
@@ -131,6 +132,8 @@ def test_another_exporters_file(pre, real_photos, tmp_path):
         cp.export(model, pre, tmp_path / "not", onnx=tmp_path / "wrong")
     with pytest.raises(cp.InputError, match="1x3 is like none of the model's: aux 1x2, logits 1x5"):
         cp.export(model, pre, tmp_path / "not", onnx=tmp_path / "other")
+    with pytest.raises(cp.InputError, match="lacks the model's output logits"):
+        cp.export(model, pre, tmp_path / "not", onnx=tmp_path / "aux")
     with pytest.raises(cp.UnavailableError, match="only your own images are judged"):
         cp.export(model, pre, tmp_path / "not", onnx=tmp_path / "right", precision="fp16")
     assert not (tmp_path / "not").exists()
@@ -149,14 +152,14 @@ def test_a_model_in_float16(pre, real_photos, tmp_path):
 
 
 class Trainer(Then):
-    def train(self, data=None, epochs=100):
+    def train(self, resume=False, epochs=100):
         raise AssertionError("a training run was started")
 
 
 class Caching(Then):
-    def train(self, mode=True):
-        self.function = (lambda logits: logits * np.nan) if mode else (lambda logits: logits)
-        return super().train(mode)
+    def train(self, *flags):
+        self.function = (lambda logits: logits * np.nan) if flags[0] else (lambda logits: logits)
+        return super().train(*flags)
 
 
 @pytest.mark.parametrize("make", [Trainer, lambda function: nn.Sequential(Trainer(function)), Caching])

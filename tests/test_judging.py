@@ -174,6 +174,67 @@ def test_coordinates_beside_a_score_are_not_taken_for_classes(shape):
     assert check.status == "failed" and "channel 4 of y" in check.findings[0].message
 
 
+@pytest.mark.parametrize("shape", [(1, 5), (1, 5, 4, 4)])
+@pytest.mark.parametrize("factor", [0, -1])
+def test_nor_are_coordinates_beside_a_logit(shape, factor):
+    units = np.array([200, 200, 200, 200, 2]).reshape([5 if side == 5 else 1 for side in shape])
+    was = np.random.default_rng(0).normal(size=(10, *shape)) * units
+    assert judged(was, was * np.where(units == 2, factor, 1), "int8")[0].status == "failed"
+
+
+def test_an_output_beside_an_embedding_has_scales_of_its_own():
+    points = np.random.default_rng(0).random((20, 1, 3)) * [640, 640, 1]
+    was, now = ([{"embedding": a, "point": b} for a, b in zip(logits(), side)] for side in (points, points * [1, 1, 0]))
+    assert "channel 2 of point" in judged(was, now, "int8")[0].findings[0].message
+
+
+def test_landmarks_in_a_yolov5_head_are_no_classes():
+    was = np.random.default_rng(0).random((10, 1, 30, 8)) * [640, 640, 90, 90, 1, 640, 640, 1]
+    check, *_ = judged(was, was * (np.arange(8) != 7), "int8", "yolov5")
+    assert check.status == "failed" and check.figures["changed"] == check.figures["predictions"] > 0
+
+
+@pytest.mark.parametrize("task", ["classifier", "values"])
+def test_a_factor_on_all_values_gets_less_room_than_noise(task):
+    noise = 0.6 * np.random.default_rng(1).normal(size=logits().shape)
+    assert judged(logits(), logits() + noise, "int8", max_changed=1)[0].status == "passed"
+    check, *_ = judged(logits(), 0.8 * logits(), "int8", task)
+    assert check.status == "failed" and "is scaled by 0.8" in check.findings[0].message
+
+
+def test_near_ties_at_the_threshold_must_go_both_ways():
+    def run(first, second):
+        scores = np.linspace(0.3, 1, 20)
+        return [boxes("ultralytics", (20, 0, first), (70, 0, second), (120, 1, score), (170, 0, 0)) for score in scores]
+
+    assert counts(judged(run(0.26, 0.24), run(0.24, 0.26), "int8", "ultralytics")[0]) == ("passed", 0, 20)
+    check, *_ = judged(run(0.26, 0.24), run(0.24, 0.24), "int8", "ultralytics")
+    assert counts(check) == ("failed", 0, 20) and "since they go one way" in check.summary
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.float32])
+def test_a_class_of_small_defects_may_lose_one_but_not_all(dtype):
+    sound = np.random.default_rng(0).integers(0, 2, (10, 1, 30, 30)).astype(dtype)
+    for defects, status in [(1, "passed"), (3, "failed")]:
+        was = sound.copy()
+        was[:defects, 0, 0, :2] = 2
+        assert judged(was, sound, "fp16", "segmenter")[0].status == status
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        lambda random, count: {"boxes": random.random((1, 9, 4)), "scores": random.random((1, 9, 3))},
+        lambda random, count: {"points": 99 * random.random((count, 2))},
+    ],
+    ids=["scores for each class", "a number of points"],
+)
+def test_a_guess_that_the_outputs_do_not_bear_out_is_an_unknown_layout(case):
+    was = [case(np.random.default_rng(count), count) for count in (1, 0, 3)]
+    check, *_ = judged(was, was)
+    assert check.status == "passed" and "changed" not in check.summary
+
+
 def test_features_that_a_relu_mostly_cuts_off_pass_with_their_noise():
     before = logits(classes=200) - np.linspace(0, 12, 200)
     was, now = (np.maximum(side, 0) for side in (before, before + 0.01))
@@ -194,9 +255,11 @@ FAINT = [boxes("ultralytics", (20 + 9 * index, 0, 0.02 * index), (99, 1, 0.01)) 
         (1e-9 * logits(), {}, "with zeros in y would pass", "--images"),
         (logits()[[0, 0, 0]], {}, "the same on every case", "weights were loaded"),
         (FAINT, {"task": "ultralytics"}, "no box has a score over 0.25", "--score-threshold"),
+        (logits().reshape(20, 1, 5, 10), {"task": "classifier"}, "the layout of y is not known", "--task"),
+        (logits().reshape(20, 1, 5, 10), {"task": "ultralytics"}, "the layout of y is not known", "--task"),
         (FAINT, {}, "the layout of y is not known", "--task"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_check_that_could_not_have_failed_is_no_pass(was, options, reason, remedy):
     check, spoiled, *remedies = judged(was, was, "int8", **options)

@@ -101,7 +101,7 @@ def _upsampled(maps):
 def _score_faults(output, axis, count, scores):
     return {
         "scores zeroed": (output, {"axis": axis, "gain": at(count, scores, 0, 1)}),
-        "scores halved": (output, {"axis": axis, "gain": at(count, scores, 0.5, 1)}),
+        "scores scaled": (output, {"axis": axis, "gain": at(count, scores, 0.75, 1)}),
     }
 
 

@@ -54,9 +54,10 @@ def inference_copy(model: Any) -> torch.nn.Module:
 
 
 def _sets_the_mode(module: torch.nn.Module) -> bool:
-    """Whether its train() is torch's, or extends that one."""
-    first = next(iter(inspect.signature(module.train).parameters.values()), None)
-    return first is not None and (first.name == "mode" or isinstance(first.default, bool))
+    """Whether its train() is torch's, takes a mode as that one does, or hands on to it."""
+    code = getattr(inspect.unwrap(module.train), "__code__", None)
+    parameters = list(inspect.signature(module.train).parameters)
+    return parameters[:1] == ["mode"] or (code is not None and bool({"super", "Module"} & set(code.co_names)))
 
 
 def set_to_deploy(model: Any, *, has_free_size: bool, like: Mapping[str, str]) -> None:

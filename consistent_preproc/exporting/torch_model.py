@@ -11,6 +11,7 @@ import torch
 
 from ..checks.parity.layers import Sample
 from ..errors import InputError, UnsupportedError, first_line, suggest
+from ..models.tasks.base import main_output
 from ..spec.wording import by
 from ..torch_modules import named_tensors
 from . import frameworks
@@ -28,6 +29,7 @@ class FlatModel(torch.nn.Module):
         found = self._call_model(sample)
         if not found:
             raise UnsupportedError("the model returns no tensor, alone or in a tuple, list, dict or dataclass")
+        self._was_chosen = bool(outputs)
         if outputs:
             self.paths = {path: path for path in _chosen(list(found), outputs)}
         else:
@@ -67,6 +69,9 @@ class FlatModel(torch.nn.Module):
                 own = ", ".join(f"{path} {by(found[path].shape)}" for path in self.paths.values())
                 raise InputError(f"{file}: its output {name} {by(values.shape)} is like none of the model's: {own}")
             paths[name] = paths.get(name) or fitting[0]
+        needed = self.paths if self._was_chosen else [main_output(self.run_one(tensor))]
+        if lacking := [name for name in needed if self.paths[name] not in paths.values()]:
+            raise InputError(f"{file}: lacks the model's output {lacking[0]}; name the ones that you use with outputs=")
         self.paths = {name: paths[name] for name in theirs}
 
     def _call_model(self, batch: np.ndarray) -> dict[str, torch.Tensor]:

@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..files import PathLike
 from .boxes import Detections
 from .onnxfile import read_model_info
-from .tasks import Outputs, chosen_layout, layout_in, task_of
+from .tasks import Outputs, chosen_layout, exactly, layout_in, task_of
 from .tasks.detecting import Detector
 
 
@@ -37,9 +37,11 @@ def detections(
     info = None if model is None else read_model_info(model)
     arrays = _by_name(outputs, [port.name for port in info.outputs] if info else None)
     layout = chosen_layout(task, layout_in(info.metadata) if info else None, arrays)
-    detector = task_of(layout, [arrays])
+    detector = (task_of if layout.is_guess else exactly)(layout, [arrays])
     if not isinstance(detector, Detector):
-        raise InputError(f"the task {layout.task!r} has no boxes; name a detector's, such as task='ultralytics'")
+        raise InputError(
+            f"no boxes can be read as the task {layout.task!r}; name a detector's, such as task='ultralytics'"
+        )
     batch = arrays[detector.parts[0].output]
     if batch.ndim == 3 and len(batch) != 1:
         raise InputError(f"the outputs are of {len(batch)} images; give those of one, as outputs[index : index + 1]")

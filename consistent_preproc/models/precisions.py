@@ -21,6 +21,11 @@ class Precision(NamedTuple):
         return self.name != "fp32"
 
     @property
+    def gain(self) -> float:
+        """By how much all of a part may be scaled. That is no noise, so it gets less room."""
+        return 0.4 * self.typical
+
+    @property
     def gross(self) -> float:
         """The mean error that fails even a probe. At 1, it is as large as all that the input changes."""
         return min(10 * self.typical, 1.0)
@@ -33,7 +38,7 @@ PRECISIONS = {
         Precision("fp32", rounding=1e-5, typical=2e-4, largest=0.001, logit_tie=0.001, score_tie=0.001, changed=0),
         Precision("tf32", rounding=2**-11, typical=0.02, largest=0.06, logit_tie=0.02, score_tie=0.02, changed=0.005),
         Precision("fp16", rounding=2**-10, typical=0.04, largest=0.1, logit_tie=0.04, score_tie=0.03, changed=0.01),
-        Precision("int8", rounding=1 / 255, typical=0.4, largest=0.45, logit_tie=0.6, score_tie=0.15, changed=0.05),
+        Precision("int8", rounding=1 / 255, typical=0.35, largest=0.45, logit_tie=0.6, score_tie=0.15, changed=0.05),
     )
 }
 

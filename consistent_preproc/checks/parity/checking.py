@@ -130,9 +130,10 @@ class Parity:
         record, sample = self._record, self._bundle.outputs(self._bundle.model_cases[0])
         if record.head is not None:
             return chosen_layout(task, Layout(record.task, record.head, record.task_is_guess), sample)
-        # Format 1 has no head, and "values" wherever it could not tell.
+        # Format 1 has no head, "values" wherever it could not tell, and no word on whether its task was a guess.
         named = task or (None if record.task == "values" else record.task)
-        return chosen_layout(named, layout_in(read_model_info(self._own_file).metadata), sample)
+        layout = chosen_layout(named, layout_in(read_model_info(self._own_file).metadata), sample)
+        return layout if task else layout._replace(is_guess=True)
 
     def tally(self, name: str) -> OutputTally:
         return OutputTally(name, self.judge)

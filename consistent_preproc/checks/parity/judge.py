@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import math
 from typing import Any, Callable, Iterable, Iterator, NamedTuple, Sequence
 
 import numpy as np
@@ -12,16 +13,18 @@ from ...errors import InputError
 from ...models.detections import check_share
 from ...models.precisions import Precision
 from ...models.tasks import Agreement, Incomparable, Layout, Outputs, Part, Rules, task_of
+from ...models.tasks.base import CHANGES_TO_LOSE_A_CLASS
 from ...models.tasks.parts import INTEGERS, PREDICTIONS, UNKNOWN
 from ...spec.wording import by
 from .scales import Errors, Scale, measure_scales
 
 _NEARLY_ALL = 0.9  # of the whole numbers on the probes. A sound INT8 model may change most of them
 _ROOM_FOR_PROBES = 10  # at fp32, for any one error. Noise can drive a network to where it magnifies its own rounding
+_WORTH_A_LOOK = 0.25  # of the typical tolerance. A smaller error is harmless, whatever factor it may look like
 _ALIKE = 0.25  # images whose outputs vary by less than this share of all cases' are near duplicates to the model
 # A channel is flat if it keeps under a hundredth of its range, and that was a tenth of its part's, over five cases.
 _FLAT, _NOTICEABLE, _CASES_FOR_FLAT = 0.01, 0.1, 5
-_COUNTED = "total", "changed", "near_ties", "confident", "confident_changed"
+_COUNTED = "total", "changed", "near_ties", "confident", "confident_changed", "ties_lost", "ties_gained"
 
 
 class Recorded(Sequence[Outputs]):
@@ -52,7 +55,7 @@ class Totals:
     largest_error: float = 0.0
     lowest_cosine: float = np.inf
     classes_now: frozenset[int] = frozenset()
-    classes_gone: collections.Counter[int] = dataclasses.field(default_factory=collections.Counter)
+    classes_lost: collections.Counter[int] = dataclasses.field(default_factory=collections.Counter)
 
     def __add__(self, other: Totals) -> Totals:
         in_both = {name: own.plus(other.errors[name]) for name, own in self.errors.items() if name in other.errors}
@@ -62,7 +65,7 @@ class Totals:
             max(self.largest_error, other.largest_error),
             min(self.lowest_cosine, other.lowest_cosine),
             self.classes_now | other.classes_now,
-            self.classes_gone + other.classes_gone,
+            self.classes_lost + other.classes_lost,
         )
 
 
@@ -132,7 +135,7 @@ class Judge:
             counts=collections.Counter({"cases": 1, **{name: int(getattr(agreement, name)) for name in _COUNTED}}),
             lowest_cosine=np.inf if agreement.cosine is None else agreement.cosine,
             classes_now=agreement.classes_now,
-            classes_gone=collections.Counter(agreement.classes_gone),
+            classes_lost=collections.Counter(agreement.classes_lost),
         )
         faults = []
         for part in self.task.parts:
@@ -167,6 +170,8 @@ class Judge:
         meaning = scale.part.meaning
         if scale.part.is_whole_numbers:
             return np.array([np.inf if meaning is INTEGERS and errors.largest.any() else 0.0])
+        if meaning.may_jump and self.precision.is_reduced:
+            return np.zeros(1)
         return np.asarray(scale.largest_share(errors) / (self.precision.largest * meaning.largest))
 
     def times_the_typical(self, scale: Scale, errors: Errors) -> np.ndarray:
@@ -180,6 +185,11 @@ class Judge:
             times, part = self.times_the_typical(scales[name], errors), scales[name].part
             if times.max() > 1:
                 message = f"{_where(part, times)} is off on average, and most here: {_too_much(part, times.max())}"
+                yield Fault(errors.worst[1], message, float(times.max()))
+            gains = np.where(times > _WORTH_A_LOOK, scales[name].gains(errors), 1)
+            times = np.abs(gains - 1) / self.precision.gain
+            if times.max() > 1 and self.precision.is_reduced:
+                message = f"{_where(part, times)} is scaled by {gains[times.argmax()]:.3g} on the whole"
                 yield Fault(errors.worst[1], message, float(times.max()))
 
     def gross_faults(self, probes: Totals) -> Iterator[Fault]:
@@ -208,7 +218,7 @@ class Judge:
 
     def lost_classes(self, totals: Totals) -> list[int]:
         """The budget of changes is no licence to lose a rare class."""
-        gone = [label for label, cases in totals.classes_gone.items() if cases >= self.task.cases_to_lose_a_class]
+        gone = [label for label, changes in totals.classes_lost.items() if changes >= CHANGES_TO_LOSE_A_CLASS]
         return [] if self.precision.changed == 1 else sorted(set(gone) - totals.classes_now)
 
     def budget(self, count: int) -> int:
@@ -216,7 +226,14 @@ class Judge:
         return int(self.precision.changed * count + 1e-9)
 
     def predictions_fail(self, totals: Totals) -> bool:
-        return totals.counts["changed"] > self.budget(totals.counts["total"]) or bool(self.lost_classes(totals))
+        changed = totals.counts["changed"] + one_sided_ties(totals)
+        return changed > self.budget(totals.counts["total"]) or bool(self.lost_classes(totals))
+
+
+def one_sided_ties(totals: Totals) -> int:
+    """Noise takes boxes over the threshold as often as under it. A surplus beyond three deviations is a change."""
+    lost, gained = totals.counts["ties_lost"], totals.counts["ties_gained"]
+    return max(int(abs(lost - gained) - 3 * math.sqrt(lost + gained)), 0)
 
 
 def with_names_of(expected: Outputs, actual: Outputs) -> Outputs:

@@ -24,6 +24,8 @@ def training_mode(info: ModelInfo) -> Difference | None:
 
 
 def notes_on_layout(judge: Judge) -> Iterator[str]:
+    if judge.layout.is_guess and judge.unit and judge.precision.is_reduced:
+        yield f"No task was named, so the outputs were read as {judge.unit} by their names and shapes. See --task."
     if unknown := [part.name for part in judge.task.parts if part.meaning is UNKNOWN]:
         advice = "" if judge.unit else " No predictions are compared" + "; see --task" * judge.layout.is_guess + "."
         yield f"Judged channel by channel, since no task gives the layout: {', '.join(unknown)}.{advice}"

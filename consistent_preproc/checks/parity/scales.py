@@ -12,6 +12,7 @@ from ...models.tasks.parts import UNKNOWN
 
 # Runtimes compute a sigmoid or a sum to a few float32 steps of 1, or of the output's peak, however small the result.
 _FLOAT32_NOISE = 2**-21
+_MOSTLY, _VALUES_FOR_A_GAIN = 0.9, 10  # noise seldom lines up with that much of the recording, over that many values
 
 
 class Errors(NamedTuple):
@@ -22,22 +23,27 @@ class Errors(NamedTuple):
     largest: np.ndarray
     lowest: np.ndarray  # of the recorded values, and in a second row of the new ones
     highest: np.ndarray
+    products: np.ndarray  # the sums of recorded times recorded, recorded times error, and error times error
     worst: tuple[float, str]  # the case with the largest mean
 
     @classmethod
     def of(cls, part: Part, case: str, expected: np.ndarray, actual: np.ndarray, rounding: np.ndarray) -> Errors:
+        error = actual - expected
         if part.is_whole_numbers:
             excess = (expected != actual).astype(np.float64)
         else:
-            excess = np.maximum(np.abs(actual - expected) - rounding[:, None], 0)
+            excess = np.maximum(np.abs(error) - rounding[:, None], 0)
         with np.errstate(over="ignore"):
             total = (excess**part.meaning.power).sum(axis=1)
+            pairs = (expected, expected), (expected, error), (error, error)
+            products = np.array([np.einsum("ij,ij->i", *pair) for pair in pairs])
         return cls(
             values=excess.shape[1],
             total=total,
             largest=excess.max(axis=1, initial=0),
             lowest=np.array([side.min(axis=1, initial=np.inf) for side in (expected, actual)]),
             highest=np.array([side.max(axis=1, initial=-np.inf) for side in (expected, actual)]),
+            products=products,
             worst=(float(total.sum()) / max(excess.size, 1), case),
         )
 
@@ -48,6 +54,7 @@ class Errors(NamedTuple):
             np.maximum(self.largest, other.largest),
             np.minimum(self.lowest, other.lowest),
             np.maximum(self.highest, other.highest),
+            self.products + other.products,
             max(self.worst, other.worst),
         )
 
@@ -66,6 +73,16 @@ class Scale(NamedTuple):
         if self.part.meaning is not UNKNOWN:
             means = means.mean(keepdims=True)
         return means if self.part.is_whole_numbers else _over(means ** (1 / self.part.meaning.power), self.spread)
+
+    def gains(self, errors: Errors) -> np.ndarray:
+        """The factor on the recorded values, where one factor is most of the error, and otherwise 1."""
+        is_by_channel = self.part.meaning is UNKNOWN
+        signal, shared, noise = errors.products if is_by_channel else errors.products.sum(axis=1, keepdims=True)
+        values = errors.values * (1 if is_by_channel else len(errors.total))
+        if self.part.is_whole_numbers or values < _VALUES_FOR_A_GAIN:
+            return np.ones(len(signal))
+        with np.errstate(all="ignore"):
+            return np.where(shared**2 > _MOSTLY * signal * noise, 1 + shared / signal, 1.0)
 
     def largest_share(self, errors: Errors) -> np.ndarray:
         largest = errors.largest if self.part.meaning is UNKNOWN else errors.largest.max(keepdims=True)

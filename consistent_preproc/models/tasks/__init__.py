@@ -7,9 +7,9 @@ from typing import Sequence
 import numpy as np
 from typing_extensions import assert_never
 
-from ...errors import choice
+from ...errors import InputError, choice
 from . import embedding
-from .base import Agreement, Incomparable, Rules, Task, main_output, named
+from .base import Agreement, Incomparable, NoScores, Rules, Task, main_output, named
 from .box_list import BoxList
 from .classifier import Classifier
 from .detr import Detr
@@ -32,11 +32,13 @@ __all__ = [
     "Task",
     "TaskName",
     "chosen_layout",
+    "exactly",
     "layout_in",
     "task_of",
 ]
 
-_PIXELS_NOT_LOGITS = 20  # beside channels that stay within 0 and 1
+# Logits seldom pass 20, and where they do, those of the other classes are within a tenth of them.
+_PIXELS_NOT_LOGITS, _UNLIKE = 20, 10
 
 
 def chosen_layout(name: str | None, declared: Layout | None, sample: Outputs) -> Layout:
@@ -53,12 +55,22 @@ def chosen_layout(name: str | None, declared: Layout | None, sample: Outputs) ->
 
 
 def task_of(layout: Layout, recorded: Sequence[Outputs]) -> Task:
-    """Raises InputError if the outputs don't suit it."""
+    """Outputs that don't bear out a guess, or have no scores to read, are of an unknown layout."""
+    if layout.is_guess and layout.task == "values" and all(map(is_plain_list, recorded)):
+        layout = layout._replace(task="ultralytics")
+    if layout.is_guess and layout.task in ("classifier", "segmenter") and not _could_be_classes(recorded):
+        return Values(layout, recorded)
+    try:
+        return exactly(layout, recorded)
+    except InputError as error:
+        if not (layout.is_guess or isinstance(error, NoScores)):
+            raise
+        return Values(layout._replace(is_guess=True), recorded)
+
+
+def exactly(layout: Layout, recorded: Sequence[Outputs]) -> Task:
+    """Raises InputError if the outputs don't suit the task."""
     task, head = layout.task, layout.head
-    if layout.is_guess and task in ("classifier", "segmenter") and _mixes_units(recorded):
-        task = "values"
-    elif layout.is_guess and task == "values" and all(map(is_plain_list, recorded)):
-        task = "ultralytics"
     if task == "classifier":
         return Classifier(head, recorded)
     if task == "segmenter":
@@ -89,18 +101,21 @@ def _guess(outputs: Outputs) -> TaskName:
     # Features beside a result that comes first don't make it an embedding.
     if named({name: main}, *embedding.NAMES) and named(vectors, *embedding.NAMES):
         return "embedding"
-    if main.ndim in (2, 4) and main.shape[1] > 1:
+    if main.ndim in (2, 4) and len(main) == 1 < main.shape[1]:
         return "classifier" if main.size == main.shape[1] else "segmenter"
     return "values"
 
 
-def _mixes_units(recorded: Sequence[Outputs]) -> bool:
-    """Whether what looks like classes is rather coordinates beside scores."""
+def _could_be_classes(recorded: Sequence[Outputs]) -> bool:
+    """Not if their number changes, or if they are rather pixels or angles beside a score."""
     name = main_output(recorded[0])
-    sample = recorded[0][name]
-    if sample.dtype.kind != "f" or sample.ndim < 2 or len({outputs[name].shape[1] for outputs in recorded}) > 1:
-        return False
-    part = Part(name, name, UNKNOWN, axis=1)
-    lowest = np.min([part.of(outputs).min(axis=1) for outputs in recorded], axis=0)
-    highest = np.max([part.of(outputs).max(axis=1) for outputs in recorded], axis=0)
-    return bool(((lowest >= 0) & (highest <= 1)).any() and highest.max() > _PIXELS_NOT_LOGITS)
+    if recorded[0][name].dtype.kind != "f" or recorded[0][name].ndim not in (2, 4):
+        return True
+    if len({outputs[name].shape[:2] for outputs in recorded}) > 1:
+        return recorded[0][name].ndim == 4  # with its classes last, and a height that varies
+    channels = (Part(name, name, UNKNOWN, axis=1).of(outputs) for outputs in recorded)
+    peaks = np.max([np.abs(values).max(axis=1, initial=0) for values in channels], axis=0)
+    if peaks.max() <= _PIXELS_NOT_LOGITS:
+        return True
+    usual = np.median(peaks)
+    return bool(peaks.min() > max(1, usual / _UNLIKE) and peaks.max() < 2 * _UNLIKE * usual)

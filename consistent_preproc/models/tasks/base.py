@@ -10,6 +10,7 @@ from ..precisions import Precision
 from .heads import Head
 from .parts import Outputs, Part, unknown_part
 
+CHANGES_TO_LOSE_A_CLASS = 3  # fewer may go by chance, within the budget
 CONFIDENT = 0.5  # a probability that is more than all the others together
 
 
@@ -34,7 +35,9 @@ class Agreement(NamedTuple):
     message: str = ""
     confidence: float = 0.0  # of the surest prediction that changed
     classes_now: frozenset[int] = frozenset()
-    classes_gone: frozenset[int] = frozenset()  # from this case, and not by a near tie
+    classes_lost: tuple[int, ...] = ()  # one for each real change
+    ties_lost: int = 0  # boxes that only just fell under the threshold
+    ties_gained: int = 0
     cosine: float | None = None
 
 
@@ -42,11 +45,17 @@ class Incomparable(Exception):
     """The outputs don't have the form of the recorded ones."""
 
 
+class NoScores(InputError):
+    """A head has the task's shape, but no probabilities where its scores should be."""
+
+    def __init__(self, output: str) -> None:
+        super().__init__(f"{output} has no scores within 0 to 1 where this task expects them; is it transposed?")
+
+
 class Task(abc.ABC):
     """Reads the outputs of a batch of one. It learns their layout from `recorded`, which has those of some cases."""
 
     has_fixed_rows: ClassVar[bool] = True  # a position in an output means the same thing on every case
-    cases_to_lose_a_class: ClassVar[int] = 3  # fewer may go by chance, within the budget of changes
     unread: str | None = None  # a part that holds predictions, in a layout that the task does not know
 
     def __init__(self, head: Head, recorded: Sequence[Outputs]) -> None:

@@ -19,6 +19,8 @@ class Classifier(Task):
         self._are_probabilities = are_probabilities(self._output, recorded)
         if self._is_class_number:
             return [Part(self._output, self._output, PREDICTIONS)]
+        if sample.size != max(sample.shape):  # such as a row of scores for each character
+            self.unread = self._output
         meaning = SCORES if self._are_probabilities else FEATURES
         return [Part(self._output, self._output, meaning, axis=int(np.argmax(sample.shape)))]
 
@@ -51,7 +53,7 @@ class Classifier(Task):
             message=message,
             confidence=confidence,
             classes_now=frozenset([now]),
-            classes_gone=frozenset([was] if is_changed and was != now else []),
+            classes_lost=(was,) if is_changed and was != now else (),
         )
 
     def _scores(self, outputs: Outputs) -> np.ndarray:

@@ -82,7 +82,6 @@ class Detector(Task):
             "gained": now.found.classes[really_gained],
             "with moved keypoints": was.found.classes[posed],
         }
-        classes_now = frozenset(now.found.classes[new_rows].astype(int).tolist())
         return Agreement(
             total=max(len(old_rows), len(new_rows)),
             changed=changed,
@@ -91,8 +90,10 @@ class Detector(Task):
             confident_changed=int(confident_changed),
             message="; ".join(f"boxes {how}: {_by_class(labels)}" for how, labels in changes.items() if len(labels)),
             confidence=float(np.append(old_scores, new_scores).max(initial=0)),
-            classes_now=classes_now,
-            classes_gone=frozenset(changes["lost"].astype(int).tolist()) - classes_now,
+            classes_now=frozenset(now.found.classes[new_rows].astype(int).tolist()),
+            classes_lost=tuple(changes["lost"].astype(int).tolist()),
+            ties_lost=len(lost) - len(really_lost),
+            ties_gained=len(gained) - len(really_gained),
         )
 
     def _are_near_ties(self, rows: np.ndarray, own: Candidates, other: Candidates, rules: Rules) -> np.ndarray:

@@ -13,8 +13,8 @@ from .classes import softmax
 from .detecting import Candidates, Detector
 from .parts import COORDINATES, FEATURES, Outputs, Part
 
-# A query that finds nothing has no reason to stay in place. One jumped by 0.28 of the image in a sound FP16 DETR.
-_QUERY_BOXES = COORDINATES._replace(largest=5)
+# A query that finds nothing has no reason to stay in place. One jumped by 0.6 of the image in a sound FP16 DETR.
+_QUERY_BOXES = COORDINATES._replace(may_jump=True)
 
 
 class Detr(Detector):

@@ -28,7 +28,8 @@ class Embedding(Task):
             raise InputError(f"the output {self._output!r} changes its size with the image, so it is no embedding")
         self._gallery = np.array(directions)
         self._usual_distance = 1 - float((self._gallery @ self._gallery.T).mean())
-        return [Part(name, name, FEATURES) for name in dict.fromkeys([self._output, *floats])]
+        features = [name for name, values in floats.items() if named({name: values}, *NAMES)]
+        return [Part(name, name, FEATURES) for name in dict.fromkeys([self._output, *features])]
 
     def unit(self, rules: Rules) -> str:
         return "embeddings"

@@ -9,6 +9,7 @@ import numpy as np
 
 Outputs = Mapping[str, np.ndarray]
 
+_SLOP = 0.01  # by which a quantised score may lie outside 0 to 1
 _CLEARLY = 10  # times more unlike than the first axis's, for the last axis to be taken for the channels
 
 
@@ -19,6 +20,7 @@ class Meaning(NamedTuple):
     typical: float = 1.0
     largest: float = 1.0
     power: int = 2  # of the mean that gives the typical error
+    may_jump: bool = False  # at a reduced precision, so that no single error is too large
 
 
 FEATURES = Meaning("features")  # logits too
@@ -66,6 +68,15 @@ class Part:
 
 def span(start: int, count: int) -> tuple[int, ...]:
     return tuple(range(start, start + count))
+
+
+def within_0_and_1(values: np.ndarray) -> np.ndarray:
+    return np.asarray((values >= -_SLOP) & (values <= 1 + _SLOP))
+
+
+def score_channels(part: Part, recorded: Sequence[Outputs]) -> np.ndarray:
+    """Which of its channels are probabilities on every case."""
+    return np.asarray(np.all([within_0_and_1(part.of(outputs)).all(axis=1) for outputs in recorded], axis=0))
 
 
 def unknown_part(output: str, recorded: Sequence[Outputs]) -> Part:

@@ -6,16 +6,14 @@ from typing import Sequence
 
 import numpy as np
 
-from .base import Agreement, Rules, Task, are_probabilities, main_output
+from .base import CHANGES_TO_LOSE_A_CLASS, Agreement, Rules, Task, are_probabilities, main_output
 from .classes import are_near_ties, two_or_more
 from .parts import FEATURES, PREDICTIONS, SCORES, Outputs, Part
 
-_REGION = 0.01  # of an image. Less than that is a speck, which may come and go
+_REGION = 0.01  # of an image. Less than that is a speck, and one speck may come and go
 
 
 class Segmenter(Task):
-    cases_to_lose_a_class = 1
-
     def _own_parts(self, recorded: Sequence[Outputs]) -> list[Part]:
         rank = 4 if any(values.ndim == 4 for values in recorded[0].values()) else 3
         output = main_output(recorded[0], rank)
@@ -23,7 +21,10 @@ class Segmenter(Task):
         axis = _class_axis(sample.shape) if rank == 4 else None
         self._are_probabilities = are_probabilities(output, recorded)
         meaning = SCORES if self._are_probabilities else FEATURES
-        if sample.dtype.kind != "f" and (axis is None or sample.shape[axis] == 1):
+        is_one_map = axis is None or sample.shape[axis] == 1
+        if is_one_map and all(
+            (outputs[output] == np.round(outputs[output].astype(np.float64))).all() for outputs in recorded
+        ):
             meaning = PREDICTIONS
         self._maps = Part(output, output, meaning, axis)
         return [self._maps]
@@ -42,16 +43,16 @@ class Segmenter(Task):
             differing = np.flatnonzero(was != now)
             ties = are_near_ties(scores[:, differing], was[differing], now[differing], self._are_probabilities, rules)
             changed = differing[~ties]
-        classes_now = frozenset(np.unique(now).astype(int).tolist())
         labels, counts = np.unique(was[changed], return_counts=True)
+        weights = np.where(counts >= _REGION * was.size, CHANGES_TO_LOSE_A_CLASS, 1)
         return Agreement(
             total=was.size,
             changed=changed.size,
             near_ties=differing.size - changed.size,
             message=f"pixel agreement is {100 * (1 - changed.size / was.size):.4g}%" if changed.size else "",
             confidence=changed.size / was.size,
-            classes_now=classes_now,
-            classes_gone=frozenset(labels[counts >= _REGION * was.size].astype(int).tolist()) - classes_now,
+            classes_now=frozenset(np.unique(now).astype(int).tolist()),
+            classes_lost=tuple(labels.repeat(weights).astype(int).tolist()),
         )
 
 

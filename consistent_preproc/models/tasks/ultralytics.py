@@ -8,15 +8,25 @@ import numpy as np
 
 from ...errors import InputError
 from ..boxes import Detections, corners_of
-from .base import Incomparable, main_output
+from .base import Incomparable, NoScores, main_output
 from .detecting import Candidates, Detector
 from .heads import Layout
 from .listing import ListDetector
-from .parts import COORDINATES, FEATURES, PREDICTIONS, SCORES, UNKNOWN, Outputs, Part, span
+from .parts import (
+    COORDINATES,
+    FEATURES,
+    PREDICTIONS,
+    SCORES,
+    UNKNOWN,
+    Outputs,
+    Part,
+    score_channels,
+    span,
+    within_0_and_1,
+)
 
 _COCO_KEYPOINTS = 17, 3
 _LISTED = 6  # the numbers of a box, its score and its class
-_SLOP = 0.01  # by which a quantised score may lie outside 0 to 1
 
 
 def ultralytics_task(layout: Layout, recorded: Sequence[Outputs]) -> Detector:
@@ -29,7 +39,7 @@ def _is_list(head: np.ndarray) -> bool:
     if head.shape[2] < _LISTED:
         return False
     scores, classes = head[..., 4], head[..., 5]
-    return bool(_within_0_and_1(scores).all() and (classes == np.abs(np.round(classes))).all())
+    return bool(within_0_and_1(scores).all() and (classes == np.abs(np.round(classes))).all())
 
 
 def is_plain_list(outputs: Outputs) -> bool:
@@ -38,10 +48,6 @@ def is_plain_list(outputs: Outputs) -> bool:
     if others or head.shape[2:] != (_LISTED,) or not _is_list(head):
         return False
     return bool((head[..., :2] <= head[..., 2:4]).all() and (np.diff(head[..., 4]) <= 0).all())
-
-
-def _within_0_and_1(values: np.ndarray) -> np.ndarray:
-    return np.asarray((values >= -_SLOP) & (values <= 1 + _SLOP))
 
 
 class _Extras:
@@ -105,11 +111,10 @@ class RawHead(Detector):
         """The scores end at the first channel that is no probability, so that keypoints are never taken for them."""
         if between < 1:
             raise InputError("the output has no class scores where this task expects them; choose another task")
-        is_score = np.ones(between, bool)
-        for outputs in recorded:
-            channels = np.moveaxis(outputs[self._output][0], self._axis - 1, 0)
-            is_score &= _within_0_and_1(channels[4 : 4 + between]).all(axis=1)
-        return int(is_score.argmin()) or between  # all of them, also if the head ends in no sigmoid
+        is_score = score_channels(Part("", self._output, SCORES, self._axis, span(4, between)), recorded)
+        if not is_score[0]:
+            raise NoScores(self._output)
+        return between if is_score.all() else int(is_score.argmin())
 
     def candidates(self, outputs: Outputs) -> Candidates:
         rows = np.moveaxis(outputs[self._output][0], self._axis - 1, 1).astype(np.float64)
