@@ -176,6 +176,13 @@ def test_labels_match_names_that_an_ascii_locale_left_undecoded(tmp_path):
     assert read_labels(tmp_path / "labels.csv", ["gr\udcc3\udcbcn.png"], 3, None).by_image == {"gr\udcc3\udcbcn.png": 1}
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("name", ["\u00b0", "\u00b5m", "gr\u00fcn"])
+def test_a_few_short_names_in_any_encoding(encoding, name, tmp_path):
+    (tmp_path / "classes.txt").write_text(f"a\n{name}\n", encoding)
+    assert read_labels("folders", [f"{name}/x.png"], 2, tmp_path / "classes.txt").by_image == {f"{name}/x.png": 1}
+
+
 def test_class_folders_and_names(tmp_path):
     images = ["dog/x.png", "cat/x.png"]
     assert read_labels(None, images, 2, None).by_image == {"dog/x.png": 1, "cat/x.png": 0}

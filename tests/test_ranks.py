@@ -1,7 +1,6 @@
 """Training in real processes on gloo: each fault as it is reported, and its absence or detection with our parts."""
 
 import json
-import re
 import shutil
 
 import pytest
@@ -96,7 +95,7 @@ def test_a_run_killed_in_mid_epoch_resumes_to_the_same_weights(tmp_path, cli):
         )
 
     assert "accuracy: 100.0%" in torchrun(3, example, tmp_path / "whole")
-    assert re.search(r" 0 of [1-9]\d+ top-1 predictions changed", run("verify-golden", tmp_path / "whole/bundle"))
+    assert " 0 of 19 top-1 predictions changed" in run("verify-golden", tmp_path / "whole/bundle")
 
     kill = "step = t.RunTrace.step\n"
     kill += "t.RunTrace.step = lambda s, *a: os.kill(os.getpid(), 9) if s.steps == 17 else step(s, *a)"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import csv
 import io
-import math
+import json
 import re
 import unicodedata
 from typing import Iterator, NamedTuple, Sequence
@@ -14,7 +14,6 @@ from ...errors import InputError, suggest
 from ...files import PathLike, read_bytes
 
 FOLDERS = "folders"
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _FILE_HEADS = (
     "filepath",
     "imagepath",
@@ -65,13 +64,11 @@ def read_labels(source: PathLike | None, images: Sequence[str], count: int, clas
 
 
 def _text_of(path: PathLike) -> str:
-    import charset_normalizer
+    from bs4 import UnicodeDammit
 
-    # What editors and Excel write. Any text in them will do, however unlike a language its file names are.
-    found = charset_normalizer.from_bytes(read_bytes(path), cp_isolation=_ENCODINGS, threshold=math.inf).best()
-    if found is None:
-        raise InputError(f"{path}: is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
-    return str(found)
+    # In a fixed order, since a guess from a few short names goes wrong. Excel's plain CSV is Windows-1252.
+    content = read_bytes(path)
+    return UnicodeDammit(content, user_encodings=[json.detect_encoding(content), "cp1252"]).unicode_markup or ""
 
 
 def _class_names(path: PathLike, count: int) -> list[str]:
