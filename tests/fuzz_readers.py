@@ -15,12 +15,12 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from consistent_preproc.checks.engines import read_outputs
 from PIL import Image
 from support import GOLDEN, image, random_spec, reseal
 
 import consistent_preproc as cp
 from consistent_preproc.checks.auditing.labels import read_labels
+from consistent_preproc.checks.parity.engines import read_outputs
 from consistent_preproc.spec.storage import spec_text
 from consistent_preproc.tensorfiles import npy_bytes
 

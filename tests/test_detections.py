@@ -1,10 +1,12 @@
 """cp.detections against Ultralytics' own NMS, and the matching of two lists of boxes."""
 
 import numpy as np
+import onnx
 import pytest
 import torch
 import torchvision
 from scipy.optimize import linear_sum_assignment
+from support import GOLDEN
 from ultralytics.utils.nms import non_max_suppression
 from ultralytics.utils.ops import xywh2xyxy
 
@@ -64,6 +66,27 @@ def test_keypoints_are_not_taken_for_scores():
     assert np.array_equal(
         cp.detections(raw, task="ultralytics").scores, cp.detections(raw[:, :8], task="ultralytics").scores
     )
+
+
+@pytest.mark.parametrize(
+    ("metadata", "outputs", "expected"),
+    [
+        ({"task": "detect", "head": "RTDETRDecoder"}, [[[0.5, 0.5, 0.25, 0.5, 0.9, 3]]], [0.375, 0.25, 0.625, 0.75]),
+        (
+            {"task": "detect", "description": "rtdetr-l"},
+            [[[0.5, 0.5, 0.25, 0.5, 0.1, 0.9]]],
+            [0.375, 0.25, 0.625, 0.75],
+        ),
+        ({"task": "pose", "kpt_shape": "[1, 2]"}, [[[50], [50], [20], [40], [0.9], [0.95], [0.99]]], [40, 30, 60, 70]),
+    ],
+    ids=["RT-DETR's list", "its older rows", "keypoints within 0 and 1"],
+)
+def test_the_layout_comes_from_the_files_metadata(metadata, outputs, expected, tmp_path):
+    model = onnx.load(GOLDEN / "tiny-classifier/model.onnx")
+    onnx.helper.set_model_props(model, {**metadata, "names": "{0: 'thing'}"})
+    onnx.save(model, tmp_path / "model.onnx")
+    boxes, scores, _ = cp.detections(np.array(outputs), model=tmp_path / "model.onnx")
+    assert (boxes.tolist(), scores.tolist()) == ([expected], [0.9])
 
 
 def test_nothing_found():

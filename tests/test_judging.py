@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from consistent_preproc.checks.auditing.survey import held
 from consistent_preproc.checks.parity.judge import Judge
+from consistent_preproc.checks.parity.recorded import Recorded
 from consistent_preproc.checks.parity.spoiling import self_test
 from consistent_preproc.checks.parity.tally import OutputTally
 from consistent_preproc.models.precisions import PRECISIONS
@@ -16,7 +16,9 @@ def judged(was, now, precision="fp32", task=None, probes=0, **options):
     was, now = ([one if isinstance(one, dict) else {"y": np.asarray(one)} for one in side] for side in (was, now))
     images = len(was) - probes
     layout = chosen_layout(task, None, was[0])
-    judge = Judge(layout, held(was[:images]), held(was[images:]), PRECISIONS[precision], **options)
+    judge = Judge(
+        layout, Recorded.in_memory(was[:images]), Recorded.in_memory(was[images:]), PRECISIONS[precision], **options
+    )
     tally = OutputTally("model", judge)
     for index, pair in enumerate(zip(was, now)):
         tally.add(str(index), *pair, is_probe=index >= images)

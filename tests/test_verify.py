@@ -142,7 +142,7 @@ def test_another_jpeg_decoder_is_named_and_the_resize_is_still_tested(bundle, mo
 
     monkeypatch.setattr(reading, "to_frame", other_decoder)
     report = cp.verify(bundle)
-    assert [check.status for check in report.checks] == ["passed", "failed", "passed", "passed", "failed"]
+    assert [check.status for check in report.checks] == ["passed", "failed", "passed", "passed", "passed", "failed"]
     assert report.stage == "decode"
     assert report.check("decode").findings[0].distance.largest == 1
 

@@ -199,8 +199,8 @@ def _require_parity(parity: Report, scratch: Path, model: FlatModel, precision: 
             found = against_modules(module_samples(model, tensor), Run(scratch / MODEL, tensor))
             clues.append(found.message if found else "no single module diverges")
         message = "; ".join([f"{parity.bundle} was not written: {check.name} check: {check.summary}", *clues])
-        advice = [cause.mend for cause in parity.differences] + parity.notes * (not is_ours)
+        advice = [cause.mend for cause in parity.differences] + ([] if is_ours else parity.notes)
+        if advice:
+            message += f". {' '.join(advice)}"
         error = MismatchError if check.status == "failed" else UnavailableError
-        raise error(
-            ". ".join([message, " ".join(advice)] if advice else [message]).replace(str(scratch), parity.bundle)
-        )
+        raise error(message.replace(str(scratch), parity.bundle))

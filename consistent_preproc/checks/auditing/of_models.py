@@ -13,13 +13,15 @@ from ...files import PathLike
 from ...inputs import Frame
 from ...models.precisions import precision_named
 from ...models.tasks import Outputs
-from ..parity.judge import Judge, Totals, with_names_of
+from ..parity.judge import Judge, with_names_of
+from ..parity.recorded import Recorded
 from ..parity.remarks import notes_on_layout, notes_on_precision, training_mode
 from ..parity.spoiling import self_test
 from ..parity.tally import verdict
+from ..parity.totals import Totals
 from ..report import Check
 from .result import Audit, Outcome, Share
-from .survey import Subject, Survey, held, is_finite
+from .survey import Subject, Survey, is_finite
 from .tally import Tally
 
 # The scale comes from images spread over the data set: the same ones on every rank, and no more than fit in memory.
@@ -38,7 +40,7 @@ class ModelSurvey(Survey):
         self._other = subject.open(against)
         judge = Judge(
             subject.layout,
-            held(_outputs_for_scale(subject)),
+            Recorded.in_memory(_outputs_for_scale(subject)),
             subject.probes,
             precision_named(precision or "fp32"),
             max_changed=max_changed,

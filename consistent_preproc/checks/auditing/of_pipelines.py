@@ -14,10 +14,11 @@ from ...models.precisions import PRECISIONS
 from ...models.tasks import Agreement, Outputs
 from ..candidates import Candidate, call_candidate, load_candidate, name_of
 from ..parity.judge import Judge
+from ..parity.recorded import Recorded
 from ..report import tensor_finding
 from .result import Audit, Outcome
 from .rewrites import Rewrite, usual_rewrites
-from .survey import Subject, Survey, held, is_finite
+from .survey import Subject, Survey, is_finite
 from .tally import Tally
 
 # Other pixels are bound to move the outputs, so only predictions count. An embedding's cosine gets the widest room.
@@ -33,7 +34,7 @@ class PipelineSurvey(Survey):
         else:
             function = load_candidate(candidate)
             self._rewrites = {name_of(candidate): lambda path, frame: call_candidate(function, str(path))}
-        judge = Judge(subject.layout, held([]), subject.probes, _PREDICTIONS_ONLY, score_threshold=score_threshold)
+        judge = Judge(subject.layout, Recorded([]), subject.probes, _PREDICTIONS_ONLY, score_threshold=score_threshold)
         super().__init__(subject, judge, self._rewrites)
 
     def _compare(

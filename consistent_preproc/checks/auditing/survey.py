@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import abc
 import contextlib
-import functools
 import hashlib
 from typing import Callable, Iterable, Sequence
 
@@ -20,7 +19,8 @@ from ...models.tasks import Outputs, chosen_layout, layout_in
 from ...models.tasks.classifier import Classifier
 from ...pipeline import Pipeline
 from ...probes import lossless_probes
-from ..parity.judge import Judge, Recorded
+from ..parity.judge import Judge
+from ..parity.recorded import Recorded
 from ..report import Finding, Pictures, as_picture
 from .labels import FOLDERS, Labels, read_labels
 from .result import Audit
@@ -43,7 +43,7 @@ class Subject:
         self._provider = provider
         self.session = self.open(model)
         tensors = (pipeline(probe.pixels, format="rgb") for probe in lossless_probes(pipeline.spec))
-        self.probes = held([self.session.run_one(tensor) for tensor in tensors])
+        self.probes = Recorded.in_memory(map(self.session.run_one, tensors))
         if not all(map(is_finite, self.probes)):
             raise InputError(f"{model}: gives NaN or infinite values on probe images; fix the model first")
         self.layout = chosen_layout(task, layout_in(self.session.info.metadata), self.probes[0])
@@ -66,10 +66,6 @@ class Subject:
         with contextlib.suppress(Error):  # a file that has changed since
             for finding in findings[:_PICTURED]:
                 finding.pictures = Pictures(as_picture(self.read(finding.case)[1], self.pipeline.spec))
-
-
-def held(cases: Iterable[Outputs]) -> Recorded:
-    return Recorded(functools.partial(dict, outputs) for outputs in cases)
 
 
 def is_finite(outputs: Outputs) -> bool:

@@ -8,8 +8,8 @@ from typing import Iterable
 
 from ...difference import Distance
 from ...models.tasks import Agreement
-from ..parity.judge import Comparison, Totals
 from ..parity.tally import finding_of
+from ..parity.totals import Comparison, Totals
 from ..report import Finding
 from .result import Outcome, Share
 

@@ -19,11 +19,13 @@ from ...models.tensorrt import jetpack_5_notes
 from ..report import Check, Difference, Report
 from .batches import check_batch
 from .engines import read_outputs
-from .judge import Judge, Recorded, Totals
+from .judge import Judge
 from .layers import Run, between_runs
+from .recorded import Recorded
 from .remarks import OWN_OUTPUTS, notes_on_layout, notes_on_precision, training_mode
 from .spoiling import self_test
 from .tally import OutputTally
+from .totals import Totals
 from .trials import Trial, trials_for
 
 

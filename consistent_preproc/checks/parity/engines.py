@@ -37,7 +37,7 @@ def write_inputs(bundle: PathLike, folder: PathLike, model: PathLike | None = No
     return forms
 
 
-def read_outputs(folder: Path, case: str, expected: Outputs, is_list: bool) -> Outputs | None:
+def read_outputs(folder: Path, case: str, expected: Outputs, is_list: bool = False) -> Outputs | None:
     """From trtexec's CASE.json, or from CASE.OUTPUT.npy, .raw or .bin. None if a file is missing."""
     if exported := find_tensor(folder, [case], [".json"]):
         return {name: _signed_as(expected.get(name), values) for name, values in read_trtexec(exported).items()}

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import collections
-import dataclasses
-import math
-from typing import Any, Callable, Iterable, Iterator, NamedTuple, Sequence
+from typing import Iterator
 
 import numpy as np
 
 from ...errors import InputError
 from ...models.detections import check_share
 from ...models.precisions import Precision
-from ...models.tasks import Agreement, Incomparable, Layout, Outputs, Part, Rules, task_of
+from ...models.tasks import Incomparable, Layout, Outputs, Part, Rules, task_of
 from ...models.tasks.base import CHANGES_TO_LOSE_A_CLASS
 from ...models.tasks.parts import INTEGERS, PREDICTIONS, UNKNOWN
 from ...spec.wording import by
+from .recorded import Recorded
 from .scales import Errors, Scale, measure_scales
+from .totals import Comparison, Fault, Totals
 
 _NEARLY_ALL = 0.9  # of the whole numbers on the probes. A sound INT8 model may change most of them
 _ROOM_FOR_PROBES = 10  # at fp32, for any one error. Noise can drive a network to where it magnifies its own rounding
@@ -25,60 +25,6 @@ _ALIKE = 0.25  # images whose outputs vary by less than this share of all cases'
 # A channel is flat if it keeps under a hundredth of its range, and that was a tenth of its part's, over five cases.
 _FLAT, _NOTICEABLE, _CASES_FOR_FLAT = 0.01, 0.1, 5
 _COUNTED = "total", "changed", "near_ties", "confident", "confident_changed", "ties_lost", "ties_gained"
-
-
-class Recorded(Sequence[Outputs]):
-    """The outputs of several cases, each read when it is needed, so that memory stays flat."""
-
-    def __init__(self, readers: Iterable[Callable[[], Outputs]]) -> None:
-        self.readers = list(readers)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.readers[index]()
-
-    def __len__(self) -> int:
-        return len(self.readers)
-
-
-class Fault(NamedTuple):
-    case: str
-    message: str
-    severity: float  # how many times the tolerance
-
-
-@dataclasses.dataclass
-class Totals:
-    """What some cases have shown. It is plain data, so that ranks can add theirs up."""
-
-    counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
-    errors: dict[str, Errors] = dataclasses.field(default_factory=dict)
-    largest_error: float = 0.0
-    lowest_cosine: float = np.inf
-    classes_now: frozenset[int] = frozenset()
-    classes_lost: collections.Counter[int] = dataclasses.field(default_factory=collections.Counter)
-
-    def __add__(self, other: Totals) -> Totals:
-        in_both = {name: own.plus(other.errors[name]) for name, own in self.errors.items() if name in other.errors}
-        return Totals(
-            self.counts + other.counts,
-            {**self.errors, **other.errors, **in_both},
-            max(self.largest_error, other.largest_error),
-            min(self.lowest_cosine, other.lowest_cosine),
-            self.classes_now | other.classes_now,
-            self.classes_lost + other.classes_lost,
-        )
-
-
-class Comparison(NamedTuple):
-    """One case. Without an `agreement` it is broken: an output is missing, has another shape, or is not finite."""
-
-    totals: Totals
-    agreement: Agreement | None
-    faults: list[Fault]
-
-    @classmethod
-    def broken(cls, case: str, why: str) -> Comparison:
-        return cls(Totals(collections.Counter(cases=1, broken=1)), None, [Fault(case, why, np.inf)])
 
 
 class Judge:
@@ -226,14 +172,8 @@ class Judge:
         return int(self.precision.changed * count + 1e-9)
 
     def predictions_fail(self, totals: Totals) -> bool:
-        changed = totals.counts["changed"] + one_sided_ties(totals)
+        changed = totals.counts["changed"] + totals.one_sided_ties
         return changed > self.budget(totals.counts["total"]) or bool(self.lost_classes(totals))
-
-
-def one_sided_ties(totals: Totals) -> int:
-    """Noise takes boxes over the threshold as often as under it. A surplus beyond three deviations is a change."""
-    lost, gained = totals.counts["ties_lost"], totals.counts["ties_gained"]
-    return max(int(abs(lost - gained) - 3 * math.sqrt(lost + gained)), 0)
 
 
 def with_names_of(expected: Outputs, actual: Outputs) -> Outputs:

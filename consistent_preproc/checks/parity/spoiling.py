@@ -10,8 +10,9 @@ from ...models.tasks import Outputs, Part
 from ...models.tasks.detecting import Detector
 from ...models.tasks.parts import UNKNOWN
 from ..report import Check
-from .judge import Judge, Totals
+from .judge import Judge
 from .tally import MORE_IMAGES
+from .totals import Totals
 
 NAME = "spoiled"
 

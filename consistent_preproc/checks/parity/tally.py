@@ -8,7 +8,8 @@ import numpy as np
 
 from ...models.tasks import Outputs
 from ..report import Check, Finding, Findings, Pictures, Status
-from .judge import Comparison, Judge, Totals, one_sided_ties
+from .judge import Judge
+from .totals import Comparison, Totals
 
 _CHANGE_FIRST = 1e9  # added to a severity, so that a changed prediction is shown before any mere error
 MORE_IMAGES = "Record the bundle with ten or more of your images, as varied as those in use (images=, or --images)."
@@ -114,7 +115,7 @@ def _on_judged(judge: Judge, totals: Totals, is_off: bool, may_be_off: int) -> s
         phrases.append(f"{counts['changed']} of {counts['total']} {judge.unit} changed{allowed}")
     if ties := counts["near_ties"]:
         phrases.append(f"{ties} near {'tie' if ties == 1 else 'ties'}")
-    if surplus := one_sided_ties(totals):
+    if surplus := totals.one_sided_ties:
         phrases.append(f"{surplus} of which count as changes, since they go one way")
     if lost := judge.lost_classes(totals):
         phrases.append(f"class {', '.join(map(str, lost[:5]))} is never predicted now")

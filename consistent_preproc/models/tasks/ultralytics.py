@@ -39,6 +39,8 @@ def _is_list(head: np.ndarray) -> bool:
     if head.shape[2] < _LISTED:
         return False
     scores, classes = head[..., 4], head[..., 5]
+    if head.any() and not scores.any():  # a raw head with two empty anchors there
+        return False
     return bool(within_0_and_1(scores).all() and (classes == np.abs(np.round(classes))).all())
 
 
