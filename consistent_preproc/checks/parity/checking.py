@@ -166,8 +166,8 @@ class Parity:
                 checks.append(Check(name, "unavailable", str(error)))
                 continue
             if result.status == "failed" and result.findings and not self.failed_run:
-                worst = next(trial for trial in self._trials(session) if trial.name == result.findings[0].case)
-                assert worst.given is not None, "a trial that was missed is listed after those that failed"
+                worst = self._worst_trial(session, result)
+                assert worst.given is not None, "a trial that was missed is not chosen"
                 self.failed_run = Run(self._own_file, worst.tensor), Run(path, worst.given, runtime, provider)
                 self.notes += notes_on_precision(info, self.judge)
             if name == "model":
@@ -218,6 +218,12 @@ class Parity:
         if plain:
             made = "probes and images" if self.judge.precision.is_reduced else "probes"
             self.notes.append(f"It was compared with the bundle's model on {made} of its own size and format.")
+
+    def _worst_trial(self, session: Session, check: Check) -> Trial:
+        """An image if any failed. A probe lies outside a quantised model's ranges, so it diverges early anyway."""
+        ranks = {finding.case: rank for rank, finding in reversed(list(enumerate(check.findings)))}
+        failed = (trial for trial in self._trials(session) if trial.name in ranks and trial.given is not None)
+        return min(failed, key=lambda trial: (self.judge.is_apart(trial.is_probe), ranks[trial.name]))
 
     def _trials(self, session: Session) -> Iterator[Trial]:
         return trials_for(self._bundle, session.info, needs_images=self.judge.precision.is_reduced)
