@@ -13,6 +13,7 @@ from ...files import PathLike, as_path, read_bytes, write_bytes
 from ...models.onnxfile import PIXELS_KEY, read_model_info
 from ...models.runtimes import as_input_of
 from ...models.tasks import Outputs
+from ...spec.wording import by
 from ...tensorfiles import SUFFIXES, find_tensor, read_npy
 from .trtexec import read_trtexec
 
@@ -33,7 +34,7 @@ def write_inputs(bundle: PathLike, folder: PathLike, model: PathLike | None = No
         batch = opened.tensor(case)[None]
         batch = as_input_of(info.input, batch) if info else batch
         write_bytes(as_path(folder) / f"{case.name}.input.raw", batch.tobytes())
-        forms[case.name] = f"{batch.dtype} {'x'.join(map(str, batch.shape))}"
+        forms[case.name] = f"{batch.dtype} {by(batch.shape)}"
     return forms
 
 

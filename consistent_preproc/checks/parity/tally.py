@@ -31,17 +31,7 @@ class OutputTally:
         is_probe: bool = False,
         picture: Callable[[], np.ndarray] | None = None,
     ) -> None:
-        self._count(case, self._judge.compare(case, expected, actual, is_probe=is_probe), is_probe, picture)
-
-    def failed(self, case: str, why: str) -> None:
-        self._count(case, Comparison.broken(case, why), is_probe=False, picture=None)
-
-    def missed(self, case: str, why: str) -> None:
-        self._missed.append(Finding(case, None, why))
-
-    def _count(
-        self, case: str, comparison: Comparison, is_probe: bool, picture: Callable[[], np.ndarray] | None
-    ) -> None:
+        comparison = self._judge.compare(case, expected, actual, is_probe=is_probe)
         if self._judge.is_apart(is_probe):
             self.probes += comparison.totals
             comparison = comparison._replace(agreement=None)
@@ -51,6 +41,9 @@ class OutputTally:
             is_changed = comparison.agreement and comparison.agreement.changed
             finding.pictures = Pictures(picture()) if picture and is_changed else None
             self._findings.add(finding)
+
+    def missed(self, case: str, why: str) -> None:
+        self._missed.append(Finding(case, None, why))
 
     def result(self) -> Check:
         check = verdict(self._name, self._judge, self.judged, self.probes, self._findings.worst_first())
