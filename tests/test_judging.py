@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import consistent_preproc as cp
 from consistent_preproc.checks.parity.judge import Judge
 from consistent_preproc.checks.parity.recorded import Recorded
 from consistent_preproc.checks.parity.spoiling import self_test
@@ -150,6 +151,14 @@ def test_the_last_place_of_a_full_list_may_go_to_another_box_only_in_a_tie():
     for before_last, status in [(0.1, "passed"), (0.2, "failed")]:
         was, now = (boxes("detector", (20, 0, 0.9), (40, 0, before_last), (x, 0, 0.1)) for x in (80, 200))
         assert judged([was], [now])[0].status == status
+
+
+def test_a_list_is_still_one_where_a_case_has_boxes_and_no_scores():
+    rows = np.array([[[10 * row, 0, 10 * row + 9, 9, 0.9 - 0.01 * row, row % 2] for row in range(8)]])
+    was = [rows, rows * [1, 1, 1, 1, 0, 1]]
+    check, *_ = judged(was, [case[:, ::-1] for case in was], task="ultralytics")
+    assert (check.status, check.figures["predictions"]) == ("passed", 8)
+    assert len(cp.detections(was[1], task="ultralytics").scores) == 0
 
 
 def test_rows_with_almost_the_same_box_are_told_apart_by_their_scores():

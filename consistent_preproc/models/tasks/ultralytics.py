@@ -39,7 +39,8 @@ def _is_list(head: np.ndarray) -> bool:
     if head.shape[2] < _LISTED:
         return False
     scores, classes = head[..., 4], head[..., 5]
-    if head.any() and not scores.any():  # a raw head with two empty anchors there
+    has_more_columns_than_rows = head.shape[2] > head.shape[1]
+    if has_more_columns_than_rows and head.any() and not scores.any():  # a raw head with an empty anchor there
         return False
     return bool(within_0_and_1(scores).all() and (classes == np.abs(np.round(classes))).all())
 
