@@ -18,8 +18,8 @@ class Limits:
     steps: int = 64
     spec_bytes: int = 1_000_000
     manifest_bytes: int = 64_000_000
-    output_bytes: int = 2_000_000_000
     nesting: int = 16
+    output_bytes: int = 2_000_000_000
 
     def check(self, name: str, amount: int, what: str) -> None:
         variable = f"CONSISTENT_PREPROC_MAX_{name.upper()}"

@@ -10,6 +10,7 @@ from support import ROOT, assert_identical, environment, python, run
 from torch import nn
 
 import consistent_preproc as cp
+from consistent_preproc.bundle import Bundle
 from consistent_preproc.models.onnxfile import read_model_info
 
 
@@ -46,6 +47,7 @@ def test_export_writes_a_checked_bundle_and_leaves_the_model_alone(pre, photos, 
     assert (result.opset, result.ir_version) == (written.opset_import[0].version, written.ir_version) == (13, 7)
     assert read_model_info(tmp_path / "out/model.onnx").input.shape == (None, 3, 32, 32)
     assert cp.load(tmp_path / "out/model.onnx") == cp.load(tmp_path / "out") == pre
+    assert Bundle(tmp_path / "out").manifest.model.recorded_precision.name == "fp32"
     assert [check.status for check in result.parity.checks] == ["passed"] * 3
     assert "batch    pass" in cli("check-parity", "out")
     with pytest.raises(cp.InputError, match="overwrite"):

@@ -1,0 +1,93 @@
+"""Programs and pickles from the first release keep working. That release wrote tests/released, and nothing else may."""
+
+import hashlib
+import json
+import pickle
+import shutil
+
+import numpy as np
+import pytest
+from support import GOLDEN, ROOT, image, run
+from surface import breaks, surface
+from torchvision import transforms
+
+import consistent_preproc as cp
+
+RELEASED = ROOT / "tests/released"
+TENSORS = json.loads((RELEASED / "pickles/tensors.json").read_text())
+# These defaults are None now, which stands for the same: fp32 for a float32 model, and the usual loader's policy.
+NOW_WORKED_OUT = {
+    "cp.export: the default of precision was 'fp32'",
+    "cp.from_huggingface: the default of exif was 'ignore'",
+    "cp.from_timm: the default of exif was 'ignore'",
+    "cp.from_torchvision: the default of exif was 'ignore'",
+}
+
+
+def unpickled(name):
+    return pickle.loads((RELEASED / f"pickles/{name}.pickle").read_bytes())
+
+
+def test_every_name_parameter_and_flag_is_still_there():
+    assert set(breaks(json.loads((RELEASED / "surface.json").read_text()), surface())) == NOW_WORKED_OUT
+
+
+@pytest.mark.parametrize(
+    ("now", "found"),
+    [
+        ({"f": ["a", "b=1", "*c=2"]}, []),
+        ({"f": ["a=0", "b=1", "c=2", "*d=3"], "g": None}, []),
+        ({}, ["f is gone"]),
+        ({"f": ["a", "b=1"]}, ["f: c is gone"]),
+        ({"f": ["a", "new=0", "b=1", "*c=2"]}, ["f: its positional parameters were ['a', 'b']"]),
+        ({"f": ["a", "*b=1", "*c=2"]}, ["f: its positional parameters were ['a', 'b']"]),
+        ({"f": ["a", "b=5", "*c"]}, ["f: the default of b was 1", "f: the default of c was 2"]),
+        ({"f": ["a", "b=1", "*c=2", "*d"]}, ["f: d is new, and required"]),
+    ],
+)
+def test_what_counts_as_a_break(now, found):
+    assert list(breaks({"f": ["a", "b=1", "*c=2"]}, now)) == found
+
+
+def test_the_defaults_that_are_worked_out_give_what_they_gave():
+    import transformers
+
+    imported = [
+        cp.from_torchvision(transforms.Compose([transforms.Resize((8, 8)), transforms.ToTensor()])),
+        cp.from_timm({"input_size": (3, 8, 8), "crop_pct": 1, "interpolation": "bilinear", "mean": 0.5, "std": 0.5}),
+        cp.from_huggingface(transformers.ViTImageProcessor(size={"height": 8, "width": 8})),
+    ]
+    assert [pipeline.spec.decode.exif for pipeline in imported] == ["ignore"] * 3
+
+
+@pytest.mark.parametrize("name", TENSORS)
+def test_a_pickle_gives_the_tensor_that_it_gave(name):
+    stored = unpickled(name)
+    sample = {"key": "cat", "epoch": 3} if name.startswith("augment") else {}
+    tensor = np.asarray((cp.Pipeline(stored) if name == "spec" else stored)(image(90, 130), format="rgb", **sample))
+    assert [tensor.dtype.name, list(tensor.shape), hashlib.sha256(tensor.tobytes()).hexdigest()] == TENSORS[name]
+
+
+def test_a_pickle_keeps_its_fingerprint_note_and_backend():
+    spec, on_reference = unpickled("spec"), unpickled("pipeline-on-reference")
+    assert spec.fingerprint == "d01b4d4305721dadcec49c14a5e37f005d89557abcbc9658a28a88dc50869fe8"
+    assert (on_reference.spec, on_reference.backend, spec.decode.note) == (spec, "reference", "Kept")
+    assert unpickled("pipeline-with-an-option").backend_description == "native (scalar)"
+
+
+@pytest.mark.slow
+def test_the_kits_first_example_builds_in_both_ways_that_its_readme_gave(tmp_path):
+    kit = cp.export_c(GOLDEN / "yolov5", tmp_path / "kit")
+    shutil.copy(RELEASED / "example.cpp", tmp_path)
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.10)\nproject(mine CXX)\nadd_subdirectory(kit)\n"
+        "add_executable(mine example.cpp)\ntarget_link_libraries(mine consistent_preproc)\n"
+    )
+    run("cmake", "-S", ".", "-B", "build", cwd=tmp_path)
+    run("cmake", "--build", "build", "--target", "mine", cwd=tmp_path)
+
+    folders, sources = (f"-I{kit}", f"-I{kit}/core"), (*kit.glob("core/*.c"), kit / "preproc_spec.c")
+    run("gcc", "-O3", "-ffp-contract=off", *folders, "-c", *sources, cwd=tmp_path)
+    run("g++", *folders, "example.cpp", *tmp_path.glob("*.o"), "-o", "by-hand", cwd=tmp_path)
+    for program in ("build/mine", "by-hand"):
+        assert run(tmp_path / program).count(": box (160.0, 80.0, 480.0, 400.0)") == 3
