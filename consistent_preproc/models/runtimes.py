@@ -9,7 +9,7 @@ import os
 import platform
 import tempfile
 from pathlib import Path
-from typing import Any, Dict
+from typing import Any
 
 import numpy as np
 
@@ -17,8 +17,8 @@ from ..errors import Error, InputError, UnavailableError, choice, first_line
 from ..extras import require
 from ..files import PathLike
 from .onnxfile import PIXELS_KEY, Port, read_model_info
+from .tasks import Outputs
 
-Outputs = Dict[str, np.ndarray]
 _CPU = "CPUExecutionProvider"
 _EXACT_INT8 = "session.x64quantprecision"
 

@@ -14,7 +14,7 @@ from .box_list import BoxList
 from .classifier import Classifier
 from .detr import Detr
 from .heads import TASKS, Head, Layout, TaskName, layout_in
-from .parts import UNKNOWN, Outputs, Part
+from .parts import UNKNOWN, Outputs, Part, channel_peaks
 from .segmenter import Segmenter
 from .ultralytics import is_plain_list, ultralytics_task
 from .values import Values
@@ -113,8 +113,7 @@ def _could_be_classes(recorded: Sequence[Outputs]) -> bool:
         return True
     if len({outputs[name].shape[:2] for outputs in recorded}) > 1:
         return recorded[0][name].ndim == 4  # with its classes last, and a height that varies
-    channels = (Part(name, name, UNKNOWN, axis=1).of(outputs) for outputs in recorded)
-    peaks = np.max([np.abs(values).max(axis=1, initial=0) for values in channels], axis=0)
+    peaks = channel_peaks(Part(name, name, UNKNOWN, axis=1), recorded)
     if peaks.max() <= _PIXELS_NOT_LOGITS:
         return True
     usual = np.median(peaks)

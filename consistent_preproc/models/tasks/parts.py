@@ -28,7 +28,7 @@ SCORES = Meaning("scores", largest=1.5)  # a sigmoid or softmax is steep in its 
 # The plain mean weighs a shift of all boxes more, and a few that jump less, than the root of the mean square does.
 COORDINATES = Meaning("coordinates", typical=0.5, power=1)
 UNKNOWN = Meaning("unknown")  # each channel has a scale of its own
-INTEGERS = Meaning("integers", typical=0, largest=0, power=1)
+INTEGERS = Meaning("integers", power=1)  # equal or not
 PREDICTIONS = Meaning("predictions", power=1)  # class numbers, which are judged by how many of them change
 
 
@@ -79,6 +79,11 @@ def score_channels(part: Part, recorded: Sequence[Outputs]) -> np.ndarray:
     return np.asarray(np.all([within_0_and_1(part.of(outputs)).all(axis=1) for outputs in recorded], axis=0))
 
 
+def channel_peaks(part: Part, recorded: Sequence[Outputs]) -> np.ndarray:
+    """Each channel's largest magnitude on any case."""
+    return np.asarray(np.max([np.abs(part.of(outputs)).max(axis=1, initial=0) for outputs in recorded], axis=0))
+
+
 def unknown_part(output: str, recorded: Sequence[Outputs]) -> Part:
     """An output that no task reads. Its channels lie along the axis after the batch, or else the last."""
     if recorded[0][output].dtype.kind != "f":
@@ -95,12 +100,8 @@ def unknown_part(output: str, recorded: Sequence[Outputs]) -> Part:
 def _unlikeness(part: Part, recorded: Sequence[Outputs]) -> float:
     """The largest channel's peak over the smallest one's. 0 if the number of channels changes with the case."""
     assert part.axis is not None
-    peaks = []
-    for outputs in recorded:
-        if not outputs[part.output].shape[part.axis]:
-            return 0
-        peaks.append(np.abs(part.of(outputs)).max(axis=1, initial=0))
-    if len({len(case) for case in peaks}) > 1:
+    counts = {outputs[part.output].shape[part.axis] for outputs in recorded}
+    if len(counts) > 1 or 0 in counts:
         return 0
-    live = [peak for peak in np.max(peaks, axis=0) if peak > 0]
+    live = [peak for peak in channel_peaks(part, recorded) if peak > 0]
     return float(max(live) / min(live)) if live else 1
