@@ -66,6 +66,8 @@ def parameters_of(value):
     is_plain_exception = is_ours(value) and not inspect.isfunction(value.__init__) and issubclass(value, Exception)
     if is_plain_exception or not (inspect.isfunction(value) or inspect.ismethod(value) or is_ours(value)):
         return None
+    if hasattr(value, "model_rebuild"):
+        value.model_rebuild()  # until its first use, a part of the spec shows only **data
     return [described(parameter) for parameter in inspect.signature(value).parameters.values()]
 
 
