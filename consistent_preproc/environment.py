@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import platform
 import sys
 from importlib import metadata
@@ -14,6 +15,7 @@ import numpy as np
 from .version import __version__
 
 _OPTIONAL = ("torch", "torchvision", "timm", "transformers", "onnx", "onnxruntime", "cv2", "pillow_heif")
+_installed_version = functools.lru_cache(maxsize=None)(metadata.version)  # each call parses a package's whole README
 
 
 def describe_environment() -> dict[str, str]:
@@ -33,7 +35,7 @@ def describe_environment() -> dict[str, str]:
     }
     for name in _OPTIONAL:
         try:
-            found[name] = metadata.version(name)
+            found[name] = _installed_version(name)
         except metadata.PackageNotFoundError:
             # OpenCV and a Jetson's onnxruntime are installed under other names, or without pip.
             if hasattr(sys.modules.get(name), "__version__"):
