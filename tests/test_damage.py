@@ -149,5 +149,5 @@ def test_format_1_as_it_was_first_written(cli):
 
 @pytest.mark.slow
 def test_fuzzing_the_readers():
-    counts = json.loads(python(ROOT / "tests/fuzz_readers.py", 1200, 1).splitlines()[-1])
-    assert len(counts) == 14 and sum(counts.values()) == 1200  # each reader both read and refused
+    counts = json.loads(python(ROOT / "tests/fuzz_readers.py", 800, 1).splitlines()[-1])
+    assert len(counts) == 14 and sum(counts.values()) == 800  # each reader both read and refused

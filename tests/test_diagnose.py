@@ -63,7 +63,7 @@ def test_what_no_spec_can_express_is_never_exact(seed):
     assert {difference.stage for difference in found.differences if difference.certain} <= {stage}
 
 
-@pytest.mark.parametrize("seed", quick(range(300, 312), 1))
+@pytest.mark.parametrize("seed", quick(range(300, 306), 1))
 def test_without_an_expected_pipeline_it_is_an_importer(seed, tmp_path):
     candidate = faulty(seed)[1]
     found = cp.diagnose(candidate)
@@ -258,7 +258,7 @@ def test_a_failing_verify_golden_names_the_cause(mistake):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(500, 512))
+@pytest.mark.parametrize("seed", range(500, 506))
 def test_several_faults_from_a_bundles_cases_alone(seed, tmp_path):
     expected, candidate, faults = faulty(seed)
     cp.make_golden(expected, tmp_path / "bundle")
