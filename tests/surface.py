@@ -10,12 +10,13 @@ import typer
 
 import consistent_preproc as cp
 from consistent_preproc import testing, training
-from consistent_preproc.cli import _COMMANDS
+from consistent_preproc.cli import _whole_app
 
 # Programs get these from functions, and never import them, so they may move from module to module.
 RETURNED = ("Check", "Difference", "Distance", "Draw", "Export", "Finding", "Flagged", "Limits", "Outcome")
 RETURNED += ("Pictures", "RunComparison", "Share", "TorchTransform")
 SPECIAL_METHODS = ("__call__", "__enter__", "__getitem__", "__iter__", "__len__")
+COMMANDS = typer.main.get_command(_whole_app()).commands
 
 
 def surface():
@@ -25,8 +26,8 @@ def surface():
         found[name] = parameters_of(value)
         if inspect.isclass(value):
             found.update({f"{name}.{member}": parameters for member, parameters in members_of(value)})
-    for command in _COMMANDS:
-        found[f"$ {command.__name__.replace('_', '-')}"] = list(flags_of(command))
+    for name, command in COMMANDS.items():
+        found[f"$ {name}"] = list(flags_of(command))
     return found
 
 
@@ -80,9 +81,7 @@ def described(parameter):
 
 def flags_of(command):
     """In the form of parameters: an argument has a position, and a flag has none."""
-    app = typer.Typer(add_completion=False)
-    app.command()(command)
-    for parameter in typer.main.get_command(app).params:
+    for parameter in command.params:
         default = "" if parameter.required else f"={parameter.default!r}"
         for spelling in (*parameter.opts, *parameter.secondary_opts):
             yield "*" * spelling.startswith("-") + spelling + default

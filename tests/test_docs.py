@@ -12,13 +12,12 @@ from pathlib import Path
 
 import pytest
 from support import ROOT, python
+from surface import COMMANDS
 
 import consistent_preproc as cp
-from consistent_preproc.cli import _COMMANDS
 from consistent_preproc.presets import PRESETS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-COMMANDS = [command.__name__.replace("_", "-") for command in _COMMANDS]
 
 
 def blocks(page):

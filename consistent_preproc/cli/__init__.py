@@ -39,12 +39,16 @@ def _root(
     """
 
 
-def main() -> None:
+def _whole_app() -> typer.Typer:
     app = _new_app()
     app.callback(context_settings=_SETTINGS, no_args_is_help=True)(_root)
     for command in _COMMANDS:
         app.command(command.__name__.replace("_", "-"), context_settings=_SETTINGS)(command)
-    run(app, "consistent-preproc")
+    return app
+
+
+def main() -> None:
+    run(_whole_app(), "consistent-preproc")
 
 
 def verify_golden_main() -> None:
