@@ -12,6 +12,7 @@ from support import MEAN, STD, assert_identical, random_spec
 
 import consistent_preproc as cp
 from consistent_preproc.presets import PRESETS
+from consistent_preproc.spec import storage
 
 EXAMPLE = {
     "format": 1,
@@ -76,6 +77,27 @@ def test_equal_meanings_have_equal_fingerprints():
 
     assert fingerprint(0.5, 7) == fingerprint([0.5] * 3, [7] * 3) != fingerprint(0.5, 8)
     assert fingerprint(-0.0, 0) == fingerprint([0, 0, 0], 0) != fingerprint(1e-9, 0)
+
+
+def test_only_means_and_stds_are_shortened_for_the_fingerprint():
+    class Scaled(cp.Spec):
+        factors: tuple[float, ...] = ()
+
+    assert Scaled(factors=(2.0, 2.0)).fingerprint != Scaled(factors=(2.0,)).fingerprint
+
+
+def test_free_text_keeps_its_letter_case(monkeypatch):
+    class Named(cp.spec.Output):
+        name: str = ""
+
+    class WithName(cp.Spec):
+        output: Named
+
+    monkeypatch.setattr(storage, "Spec", WithName)
+    monkeypatch.setattr(storage, "_free_text_keys", storage._free_text_keys.__wrapped__)
+    text = json.dumps(changed("output", {"NAME": "Pixel_Values", "Note": " For TensorRT", "layout": " HWC"}))
+    output = storage.parse_spec(text, "spec.json").output
+    assert (output.name, output.note, output.layout) == ("Pixel_Values", " For TensorRT", "hwc")
 
 
 def test_saved_specs_round_trip_and_fit_the_schema(tmp_path):

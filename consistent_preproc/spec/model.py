@@ -111,12 +111,12 @@ def _canonical(value: Any) -> Any:
         fields = {}
         for name, field in type(value).model_fields.items():
             item = _canonical(getattr(value, name))
+            if isinstance(value, Normalize) and name in ("mean", "std") and len(set(item)) == 1:
+                item = item[:1]  # one number for all channels is the same as three equal ones
             is_default = not field.is_required() and item == _canonical(field.default)
             if name in TAG_KEYS or not (is_default or name in _CHANGE_NO_BYTE):
                 fields[name] = item
         return fields
     if isinstance(value, tuple):
-        items = [_canonical(item) for item in value]
-        # One mean for all channels is the same as three equal ones.
-        return items[:1] if items and isinstance(items[0], float) and len(set(items)) == 1 else items
+        return [_canonical(item) for item in value]
     return value

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from .. import jsontext
@@ -60,12 +61,28 @@ def _check_format(data: dict[str, Any]) -> None:
     raise SpecError(f"{problem}; write 1", ["format"])
 
 
-def _lower_case(value: Any) -> Any:
+def _lower_case(value: Any, key: str = "") -> Any:
+    """Keys and the format's own words may have any letter case. What users word freely stays as it is."""
     if isinstance(value, dict):
-        return {key.lower(): item if key.lower() == "note" else _lower_case(item) for key, item in value.items()}
+        return {name.lower(): _lower_case(item, name.lower()) for name, item in value.items()}
     if isinstance(value, list):
-        return [_lower_case(item) for item in value]
-    return value.strip().lower() if isinstance(value, str) else value
+        return [_lower_case(item, key) for item in value]
+    if not isinstance(value, str):
+        return value
+    folded = value.strip().lower()
+    return value if folded == value or key in _free_text_keys() else folded
+
+
+@functools.lru_cache(maxsize=None)
+def _free_text_keys() -> set[str]:
+    """The fields that take any string, and not one out of a list."""
+    keys = set()
+    for part in json_schema()["$defs"].values():
+        for key, field in part["properties"].items():
+            for form in field.get("anyOf", [field]):
+                if form.get("type") == "string" and "enum" not in form and "const" not in form:
+                    keys.add(key)
+    return keys
 
 
 def _tidy(value: Any) -> Any:
