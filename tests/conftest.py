@@ -20,6 +20,12 @@ def quick(values, count):
 
 
 @pytest.fixture
+def tmp_path(tmp_path_factory):
+    """pytest's own has the test's name in it, so any message with a path would hold the words that the test seeks."""
+    return tmp_path_factory.mktemp("t")
+
+
+@pytest.fixture
 def cli(capsys, monkeypatch, tmp_path):
     """Runs a command in this process, in an empty folder. Checks its exit status and returns what it printed."""
     monkeypatch.chdir(tmp_path)

@@ -37,22 +37,19 @@ def test_no_damage_to_any_file_passes(damage, bundle, cli):
 
 
 @pytest.mark.parametrize(
-    ("source", "target"),
+    ("source", "target", "status", "message"),
     [
-        ("inputs/wide.png", "inputs/tall.png"),
-        ("expected/wide.pixels.png", "expected/tall.pixels.png"),
-        ("expected/image-red.output-0.npy", "expected/image-blue.output-0.npy"),
-        (FROZEN / "spec.json", "spec.json"),
-        (FROZEN / "bundle/table.npy", "table.npy"),
+        ("inputs/wide.png", "inputs/tall.png", 1, "stage that differs is decode"),
+        ("expected/wide.pixels.png", "expected/tall.pixels.png", 3, "does not hold the recorded pixels"),
+        ("expected/image-red.output-0.npy", "expected/image-blue.output-0.npy", 1, "stage that differs is model"),
+        (FROZEN / "spec.json", "spec.json", 3, "is not the spec that the cases were recorded with"),
+        (FROZEN / "bundle/table.npy", "table.npy", 3, "does not give the recorded tensor"),
     ],
 )
-def test_mixed_up_files_do_not_pass_even_with_fitting_checksums(source, target, bundle):
+def test_mixed_up_files_do_not_pass_even_with_fitting_checksums(source, target, status, message, bundle, cli):
     shutil.copy(bundle / source, bundle / target)
     reseal(bundle, manifest_of(bundle))
-    try:
-        assert cp.verify(bundle).exit_status == 1
-    except cp.BundleError as error:
-        assert "bundle" in str(error)  # noqa: PT017
+    assert message in cli("verify-golden", bundle, status=status)
 
 
 def test_a_bundle_without_cases_is_no_pass(bundle, cli):

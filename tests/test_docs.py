@@ -1,8 +1,10 @@
 """The README, the docs and each command's --help example, run as a new user would run them.
 
 Blocks marked python, sh and console are run, in order. Those marked shell need a device, or install things.
+In a console block, the output must be what is shown, where ... stands for any text.
 """
 
+import doctest
 import json
 import re
 import shutil
@@ -44,7 +46,8 @@ def follow(page):
         elif language == "console":  # these show mismatches
             for command, shown in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", text, re.MULTILINE):
                 status, printed, errors = shell(command)
-                assert status == 1 and not errors and printed == (shown or printed), printed + errors
+                assert status == 1 and not errors, printed + errors
+                assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed
         elif language == "json":
             assert cp.Spec(**json.loads(text)).steps
 
@@ -75,13 +78,30 @@ def test_links_lead_somewhere():
     assert all(f"(docs/{page.name})" in PAGES[0].read_text("utf-8") for page in PAGES[1:])
 
 
+def names_in_backticks(*pages):
+    """Only these count as documented, since most of the spec's names are everyday words too."""
+    text = "".join((ROOT / "docs" / page).read_text("utf-8") for page in pages)
+    return set(re.findall(r"[\w.@-]+", " ".join(re.findall(r"`([^`\n]+)`", text))))
+
+
 def test_every_name_of_the_spec_is_documented():
-    text = "".join(page.read_text("utf-8") for page in PAGES)
-    names = {*PRESETS, *COMMANDS, *vars(cp.limits)}
+    names = set()
     for part in cp.spec.json_schema()["$defs"].values():
         for name, field in part["properties"].items():
-            names.update([name, *field.get("enum", []), field.get("const", name)])
-    assert [name for name in names if not re.search(rf"[` ]{re.escape(re.sub('@1.*', '', name))}[` ]", text)] == []
+            for word in (name, *field.get("enum", []), field.get("const", name)):
+                # Pillow's revisions are described once, as suffixes.
+                names.update(re.split("(?=@)", word) if word.startswith("pillow.") else [word])
+    assert names - names_in_backticks("spec.md", "arithmetic.md") == set()
+
+
+def test_every_preset_and_limit_is_documented():
+    assert set(PRESETS) - names_in_backticks("frameworks.md") == set()
+    assert set(vars(cp.limits)) - names_in_backticks("install.md") == set()
+
+
+def test_every_command_is_shown_in_use():
+    text = "".join(page.read_text("utf-8") for page in PAGES)
+    assert set(COMMANDS) - {"verify-golden"} - set(re.findall(r"consistent-preproc ([\w-]+)", text)) == set()
 
 
 if __name__ == "__main__":
