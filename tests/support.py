@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import random
 import shutil
 import subprocess
@@ -18,6 +19,18 @@ from consistent_preproc.spec.sections import Formula
 ROOT = Path(__file__).resolve().parents[1]
 GOLDEN = ROOT / "golden"
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+def _instruction_sets():
+    """Asks the operating system, since the C core's own answer is under test."""
+    if IS_ARM:
+        return ["scalar", "neon"]
+    return ["scalar", "avx2"] if "avx2" in Path("/proc/cpuinfo").read_text().split() else ["scalar"]
+
+
+IS_ARM = platform.machine() in ("aarch64", "arm64")
+INSTRUCTION_SETS = _instruction_sets()
+BEST_ISA = INSTRUCTION_SETS[-1]
 
 
 def image(height, width, channels=3, seed=0):

@@ -1,10 +1,10 @@
-"""export-c: the kit builds without a warning, and passes its own check on x86-64 and emulated aarch64."""
+"""export-c: the kit builds without a warning, and passes its own check here and on emulated aarch64."""
 
 import random
 import re
 
 import pytest
-from support import GOLDEN, ROOT, random_spec, run
+from support import BEST_ISA, GOLDEN, INSTRUCTION_SETS, ROOT, random_spec, run
 
 import consistent_preproc as cp
 from consistent_preproc.bundle import Bundle
@@ -28,8 +28,8 @@ def test_the_kit_on_this_machine(cli, bundle, tmp_path):
     assert "--overwrite" in cli("export-c", bundle, "kit", status=2)
     programs, count = build(tmp_path / "kit"), len(Bundle(bundle).cases)
     printed = run(programs / "verify_golden", cwd="/")
-    assert f"scalar  {count} of {count}" in printed and f"avx2    {count} of {count}" in printed
-    assert run(programs / "example").count("on avx2: box (") == 3
+    assert re.findall(rf"(\w+) +{count} of {count} cases identical", printed) == INSTRUCTION_SETS
+    assert run(programs / "example").count(f"on {BEST_ISA}: box (") == 3
     undefined = run("nm", "--undefined-only", programs / "libconsistent_preproc.a")
     assert "memset" in undefined and "alloc" not in undefined
 
@@ -95,7 +95,7 @@ def test_any_spec_becomes_the_right_constants(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("compiler", "emulator", "rounds", "isa"),
-    [("gcc", [], 20_000, "avx2"), ("aarch64-linux-gnu-gcc", [*QEMU, "cortex-a57"], 1500, "neon")],
+    [("gcc", [], 20_000, BEST_ISA), ("aarch64-linux-gnu-gcc", [*QEMU, "cortex-a57"], 1500, "neon")],
 )
 def test_fuzzing_the_entry_points_under_sanitizers(compiler, emulator, rounds, isa, tmp_path):
     flags = (

@@ -5,7 +5,7 @@ import sys
 import zipfile
 
 import pytest
-from support import ROOT, python, run
+from support import BEST_ISA, ROOT, python, run
 
 pytestmark = pytest.mark.slow
 
@@ -43,12 +43,14 @@ def test_a_wheel_on_the_oldest_versions_and_an_sdist_on_the_newest(source, tmp_p
     old("pip", "wheel", "--wheel-dir", "wheels", sdist)
     old("pip", "install", "--no-index", "--find-links", "wheels", "consistent-preproc")
     printed = old("verify-golden")
-    assert "32 of 32 bundles passed" in printed and "native (avx2)" in printed and "top-1 predictions" in printed
+    assert "32 of 32 bundles passed" in printed and f"native ({BEST_ISA})" in printed
+    assert "top-1 predictions" in printed
     assert "numpy 2.4.6 -> 1.17.5; pillow 13.0.0 -> 9.0.0" in printed
 
     new("pip", "install", sdist)
     printed = new("verify-golden")
-    assert "32 of 32 bundles passed" in printed and "native (avx2)" in printed and "onnxruntime is not" in printed
+    assert "32 of 32 bundles passed" in printed and f"native ({BEST_ISA})" in printed
+    assert "onnxruntime is not" in printed
 
     (tmp_path / "mine.py").write_text("import consistent_preproc as cp\nrun = cp.preset('mmpretrain', size=48)")
     for here, there in ((old, new), (new, old)):

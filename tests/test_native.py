@@ -10,19 +10,19 @@ import threading
 import numpy as np
 import pytest
 from native_properties import compare_kernels, compare_specs
-from support import ROOT, assert_identical, image, python, run
+from support import BEST_ISA, INSTRUCTION_SETS, ROOT, assert_identical, image, python, run
 
 import consistent_preproc as cp
 
-INSTRUCTION_SETS = ["scalar", "avx2"]
 ARM64_PYTHON = ROOT / "scripts" / "arm64-python"
 
 
 def test_native_is_the_default_and_says_what_runs(pre, cli, bundle):
     assert pre.backend == "native"
-    assert "on native (avx2)" in cli("verify-golden", bundle)
+    assert f"on native ({BEST_ISA})" in cli("verify-golden", bundle)
     assert "on native (scalar)" in cli("verify-golden", bundle, "--isa", "scalar")
-    assert "has no neon" in cli("verify-golden", bundle, "--isa", "neon", status=4)
+    for missing in {"avx2", "neon"} - {BEST_ISA}:
+        assert f"has no {missing}" in cli("verify-golden", bundle, "--isa", missing, status=4)
 
 
 @pytest.mark.parametrize("isa", INSTRUCTION_SETS)
