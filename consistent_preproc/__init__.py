@@ -5,7 +5,9 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from .bounds import limits
+from ._support import moved
+from ._support.bounds import limits
+from ._support.version import __version__
 from .errors import (
     BundleError,
     Caveat,
@@ -18,59 +20,60 @@ from .errors import (
     UnsupportedError,
     WriteError,
 )
-from .version import __version__
 
 if TYPE_CHECKING:
     from . import spec
-    from .checks.auditing import Audit, audit
-    from .checks.diagnosis import Diagnosis, diagnose, diagnose_recorded, write_probes
-    from .checks.parity import check_parity
-    from .checks.report import Report
-    from .checks.runs import compare_runs
+    from .auditing import Audit, audit
+    from .backends.functions import decode, resize
+    from .bundle.loading import load
+    from .diagnosis import Diagnosis, diagnose, diagnose_recorded, write_probes
     from .exporting.ckit import export_c
     from .exporting.export import export
     from .exporting.golden import make_golden
-    from .functions import decode, resize
-    from .geometry import Geometry
     from .importers import from_huggingface, from_mmengine, from_timm, from_torchvision
-    from .loading import load
     from .models.boxes import Detections
     from .models.detections import detections
+    from .parity import check_parity
     from .pipeline import Pipeline
+    from .plan.geometry import Geometry
     from .presets import preset
+    from .results.report import Report
+    from .runs.comparing import compare_runs
     from .spec import KERNELS, Spec
     from .verification import verify, write_inputs
 
+moved.install()
+
 # Loaded on first use, so that a program pays only for what it uses.
 _LAZY = {
-    "Audit": "checks.auditing",
+    "Audit": "auditing",
     "Detections": "models.boxes",
-    "Diagnosis": "checks.diagnosis",
-    "Geometry": "geometry",
+    "Diagnosis": "diagnosis",
+    "Geometry": "plan.geometry",
     "KERNELS": "spec",
     "Pipeline": "pipeline",
-    "Report": "checks.report",
+    "Report": "results.report",
     "Spec": "spec",
-    "audit": "checks.auditing",
-    "check_parity": "checks.parity",
-    "compare_runs": "checks.runs",
-    "decode": "functions",
+    "audit": "auditing",
+    "check_parity": "parity",
+    "compare_runs": "runs.comparing",
+    "decode": "backends.functions",
     "detections": "models.detections",
-    "diagnose": "checks.diagnosis",
-    "diagnose_recorded": "checks.diagnosis",
+    "diagnose": "diagnosis",
+    "diagnose_recorded": "diagnosis",
     "export": "exporting.export",
     "export_c": "exporting.ckit",
     "from_huggingface": "importers",
     "from_mmengine": "importers",
     "from_timm": "importers",
     "from_torchvision": "importers",
-    "load": "loading",
+    "load": "bundle.loading",
     "make_golden": "exporting.golden",
     "preset": "presets",
-    "resize": "functions",
+    "resize": "backends.functions",
     "verify": "verification",
     "write_inputs": "verification",
-    "write_probes": "checks.diagnosis",
+    "write_probes": "diagnosis",
 }
 
 __all__ = [

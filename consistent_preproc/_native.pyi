@@ -1,6 +1,6 @@
 import numpy as np
 
-from .backends.cspec import PackedSpec
+from .backends.native.cspec import PackedSpec
 
 def run(
     spec: PackedSpec,

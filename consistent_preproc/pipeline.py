@@ -4,30 +4,29 @@ from __future__ import annotations
 
 import functools
 import io
-import operator
 import os
 from typing import TYPE_CHECKING, Any, Callable, Iterable
 
 import numpy as np
 
+from ._support.extras import require
+from ._support.files import PathLike, write_bytes
 from .backends import make_backend
 from .backends.base import DeviceRequest
-from .batching import common_shape, output_array, run_jobs, stack_padded, thread_count
+from .backends.batching import common_shape, output_array, run_jobs, stack_padded, thread_count
 from .errors import InputError
-from .extras import require
-from .files import PathLike, write_bytes
-from .geometry import Geometry, as_coordinates
 from .inputs import Frame, is_array, to_frame
+from .inputs.arrays import as_size
 from .plan import Size, make_plan
 from .plan.extent import fixed_size
+from .plan.geometry import Geometry, as_coordinates
 from .spec import Spec
 from .spec.storage import parse_spec, spec_text
 from .spec.wording import describe
+from .torch_transform import TorchTransform
 
 if TYPE_CHECKING:
     import onnx
-
-    from .torch_transform import TorchTransform
 
 _CACHED_PLANS = 64
 
@@ -166,10 +165,8 @@ class Pipeline:
         """Maps boxes, points and masks for a source of this (height, width)."""
         return Geometry(self._plan(as_size(source_size, "source_size")))
 
-    def to_torch(self) -> TorchTransform:
+    def to_torch(self) -> TorchTransform[Pipeline]:
         """This pipeline as a transform for a torch data set: picklable, and returning tensors."""
-        from .torch_transform import TorchTransform
-
         return TorchTransform(self)
 
     def to_onnx(
@@ -188,8 +185,8 @@ class Pipeline:
         `model` is an ONNX file to join it to. The graph is run on probe images before it is returned.
         """
         require("onnx", "to_onnx()")
-        from .exporting.graphs import checked_graph
-        from .graph import PixelInput
+        from .backends.onnx.checking import checked_graph
+        from .backends.onnx.graph import PixelInput
 
         size = None if input_size is None else as_size(input_size, "input_size")
         return checked_graph(self._spec, PixelInput(size, format, matrix, range, input_dtype), model)
@@ -237,16 +234,6 @@ class Pipeline:
 
 def _unpickle(text: str, backend: str | None, options: dict[str, str]) -> Pipeline:
     return Pipeline(parse_spec(text, "a pickled pipeline"), backend=backend, **options)
-
-
-def as_size(size: Any, what: str) -> Size:
-    try:
-        height, width = map(operator.index, size)
-    except (TypeError, ValueError):
-        raise InputError(f"{what} must be (height, width) in whole pixels, not {size!r:.60}") from None
-    if min(height, width) < 1:
-        raise InputError(f"{what} must be at least 1x1, not {height}x{width}")
-    return height, width
 
 
 def as_pipeline(value: object, what: str) -> Pipeline:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from .checks.candidates import Candidate
-from .checks.report import Report
-from .files import PathLike
+from ._support.files import PathLike
+from .inputs.candidates import Candidate
+from .results.report import Report
 from .verification import verify
 from .views.terminal import report_text
 

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Callable, Generic, TypeVar
 
-from .extras import require
+from ._support.extras import require
 
 if TYPE_CHECKING:
     import torch
 
-    from .pipeline import Pipeline
+_Pipeline = TypeVar("_Pipeline", bound=Callable[..., Any])
 
 
-class TorchTransform:
+class TorchTransform(Generic[_Pipeline]):
     """Takes what the pipeline takes, and returns a tensor."""
 
-    def __init__(self, pipeline: Pipeline) -> None:
+    def __init__(self, pipeline: _Pipeline) -> None:
         require("torch", "to_torch()")
         self.pipeline = pipeline
 

@@ -30,10 +30,10 @@ from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 import consistent_preproc as cp
-from consistent_preproc.difference import distance
-from consistent_preproc.environment import describe_environment
+from consistent_preproc._support.environment import describe_environment
 from consistent_preproc.presets import IMAGENET_MEAN as MEAN
 from consistent_preproc.presets import IMAGENET_STD as STD
+from consistent_preproc.results.distance import distance
 from consistent_preproc.training import Augment
 
 ROUNDS, SECONDS_PER_TURN = 25, 0.03

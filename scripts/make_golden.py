@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 
 import consistent_preproc as cp
+from consistent_preproc._support.files import new_folder
 from consistent_preproc.bundle.recording import Recorder
-from consistent_preproc.files import new_folder
-from consistent_preproc.probes import proof_probes
+from consistent_preproc.inputs.probes import proof_probes
 from consistent_preproc.spec import CenterCrop, Exact, Normalize, Resize
 
 GOLDEN = Path(__file__).resolve().parents[1] / "golden"

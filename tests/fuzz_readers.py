@@ -19,10 +19,10 @@ from PIL import Image
 from support import GOLDEN, image, random_spec, reseal
 
 import consistent_preproc as cp
-from consistent_preproc.checks.auditing.labels import read_labels
-from consistent_preproc.checks.parity.engines import read_outputs
+from consistent_preproc._support.tensorfiles import npy_bytes
+from consistent_preproc.auditing.labels import read_labels
+from consistent_preproc.parity.engines import read_outputs
 from consistent_preproc.spec.storage import spec_text
-from consistent_preproc.tensorfiles import npy_bytes
 
 WILD = [
     *(None, True, 0, 1, -1, 2, 3, 255, 2**24, 2**31, 10**30, 10**400, 0.5, -0.0, 1e-320, 1e39, 1e308, float("nan")),

@@ -26,7 +26,7 @@ def expected_for(spec, pixels, frames):
 
 
 def random_input(size, rng):
-    from consistent_preproc.graph import PixelInput
+    from consistent_preproc.backends.onnx.graph import PixelInput
 
     format, dtype = rng.choice(["rgb", "bgr", "nv12"]), rng.choice(["uint8", "uint8", "float32"])
     if format != "nv12":
@@ -37,7 +37,7 @@ def random_input(size, rng):
 
 def fixed_graphs(sizes_per_kernel, specs):
     """Each with two frames and their tensors: every kernel, the presets at camera sizes, and random specs."""
-    from consistent_preproc.graph import PixelInput, build_model
+    from consistent_preproc.backends.onnx.graph import PixelInput, build_model
 
     rng = random.Random(0)
     cases = [

@@ -11,7 +11,7 @@ import sys
 
 from consistent_preproc.cli import main
 from consistent_preproc.exporting import ckit, golden  # noqa: F401  (imported once, not in every fork)
-from consistent_preproc.probes import lossless_probes
+from consistent_preproc.inputs.probes import lossless_probes
 
 # A few cases are written in the same way as a hundred, each of which would be one more run.
 golden.Recorder.add_all_probes = lambda recorder, sizes: recorder.add_probes(lossless_probes(recorder._spec))

@@ -13,7 +13,7 @@ import numpy as np
 
 import consistent_preproc as cp
 from consistent_preproc.bundle.manifest import file_digest, seal_of
-from consistent_preproc.probes import noise
+from consistent_preproc.inputs.probes import noise
 from consistent_preproc.spec.sections import Formula
 
 ROOT = Path(__file__).resolve().parents[1]

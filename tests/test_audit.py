@@ -16,9 +16,9 @@ from scipy import stats
 from support import GOLDEN, ROOT, assert_identical, image, python
 
 import consistent_preproc as cp
-from consistent_preproc.checks.auditing.labels import read_labels
-from consistent_preproc.checks.auditing.result import Share
-from consistent_preproc.checks.auditing.rewrites import usual_rewrites
+from consistent_preproc.auditing.labels import read_labels
+from consistent_preproc.auditing.result import Share
+from consistent_preproc.auditing.rewrites import usual_rewrites
 from consistent_preproc.inputs import Frame
 
 sys.path.append(str(ROOT / "scripts"))

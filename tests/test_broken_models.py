@@ -7,8 +7,8 @@ from zoo import FAULTS_OF_ANY, SIDE, ZOO, written
 
 import consistent_preproc as cp
 from consistent_preproc.bundle import Bundle
-from consistent_preproc.checks.parity import checking
 from consistent_preproc.models.tasks import TASKS
+from consistent_preproc.parity import checking
 
 PRE = cp.preset("torchvision-imagenet", size=SIDE)
 

@@ -7,10 +7,10 @@ import pytest
 from support import BEST_ISA, GOLDEN, INSTRUCTION_SETS, ROOT, random_spec, run
 
 import consistent_preproc as cp
+from consistent_preproc._support.files import new_folder
 from consistent_preproc.bundle import Bundle
 from consistent_preproc.bundle.recording import Recorder
-from consistent_preproc.files import new_folder
-from consistent_preproc.probes import proof_probes
+from consistent_preproc.inputs.probes import proof_probes
 
 STRICT = "-Wall -Wextra -Werror -pedantic"
 CORE = ROOT / "consistent_preproc/csrc/core"

@@ -10,6 +10,7 @@ from support import GOLDEN, ROOT, python, reseal
 
 import consistent_preproc as cp
 from consistent_preproc.bundle.recording import Recorder
+from consistent_preproc.inputs.probes import lossless_probes
 
 
 def test_a_failed_check_is_false(pre, photos):
@@ -64,7 +65,7 @@ def test_the_work_of_a_newer_release_is_not_damage(file, old, new, bundle, cli):
 
 def test_of_two_writers_the_later_is_refused(pre, tmp_path, monkeypatch):
     def let_another_finish_first(recorder, sizes):
-        recorder.add_probes(cp.probes.lossless_probes(pre.spec))
+        recorder.add_probes(lossless_probes(pre.spec))
         shutil.copytree(GOLDEN / "yolov5", tmp_path / "bundle")
 
     monkeypatch.setattr(Recorder, "add_all_probes", let_another_finish_first)

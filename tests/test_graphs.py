@@ -14,7 +14,7 @@ from onnx.reference.op_run import OpRun
 from support import GOLDEN, ROOT, assert_identical, environment, image, random_cases, run, size_pairs, source_sizes
 
 import consistent_preproc as cp
-from consistent_preproc.graph import PixelInput, build_model, fixed
+from consistent_preproc.backends.onnx.graph import PixelInput, build_model, fixed
 from consistent_preproc.models.onnxfile import read_model_info
 from consistent_preproc.models.runtimes import open_session, precision_settings
 

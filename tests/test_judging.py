@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 import consistent_preproc as cp
-from consistent_preproc.checks.parity.judge import Judge
-from consistent_preproc.checks.parity.recorded import Recorded
-from consistent_preproc.checks.parity.spoiling import self_test
-from consistent_preproc.checks.parity.tally import OutputTally
 from consistent_preproc.models.precisions import PRECISIONS
 from consistent_preproc.models.tasks import chosen_layout
+from consistent_preproc.parity.judge import Judge
+from consistent_preproc.parity.recorded import Recorded
+from consistent_preproc.parity.spoiling import self_test
+from consistent_preproc.parity.tally import OutputTally
 
 
 def judged(was, now, precision="fp32", task=None, probes=0, **options):

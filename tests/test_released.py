@@ -1,5 +1,6 @@
 """Programs and pickles from the first release keep working. That release wrote tests/released, and nothing else may."""
 
+import dataclasses
 import hashlib
 import json
 import pickle
@@ -12,6 +13,7 @@ from surface import breaks, surface
 from torchvision import transforms
 
 import consistent_preproc as cp
+from consistent_preproc.views.data import as_json
 
 RELEASED = ROOT / "tests/released"
 TENSORS = json.loads((RELEASED / "pickles/tensors.json").read_text())
@@ -24,8 +26,8 @@ NOW_WORKED_OUT = {
 }
 
 
-def unpickled(name):
-    return pickle.loads((RELEASED / f"pickles/{name}.pickle").read_bytes())
+def unpickled(name, folder="pickles"):
+    return pickle.loads((RELEASED / f"{folder}/{name}.pickle").read_bytes())
 
 
 def test_every_name_parameter_and_flag_is_still_there():
@@ -73,6 +75,24 @@ def test_a_pickle_keeps_its_fingerprint_note_and_backend():
     assert spec.fingerprint == "d01b4d4305721dadcec49c14a5e37f005d89557abcbc9658a28a88dc50869fe8"
     assert (on_reference.spec, on_reference.backend, spec.decode.note) == (spec, "reference", "Kept")
     assert unpickled("pipeline-with-an-option").backend_description == "native (scalar)"
+
+
+@pytest.mark.parametrize(
+    ("name", "status"), [("report", 1), ("diagnosis", 1), ("audit", 1), ("export", 0), ("runs", 0)]
+)
+def test_a_pickled_result_opens_whole(name, status):
+    result = unpickled(name, "results")
+    assert (result.exit_status, bool(result)) == (status, not status)
+    assert [field.name for field in dataclasses.fields(result) if not hasattr(result, field.name)] == []
+    assert json.dumps(as_json(result), default=str)
+
+
+def test_a_pickled_geometry_and_limits_still_work():
+    stored, fresh = unpickled("geometry", "results"), cp.preset("yolov5").geometry((480, 640))
+    mask = np.arange(640 * 640).reshape(640, 640)
+    assert np.array_equal(stored.mask_to_source(mask), fresh.mask_to_source(mask))
+    assert stored.boxes_to_source([160, 160, 480, 480]).tolist() == [160, 80, 480, 400]
+    assert unpickled("limits", "results") == cp.limits
 
 
 @pytest.mark.slow

@@ -1,8 +1,12 @@
 """The rules of docs/architecture.md."""
 
 import ast
+import collections
+import importlib.util
 import inspect
 
+import graphlib
+import pytest
 from support import ROOT
 
 import consistent_preproc as cp
@@ -14,38 +18,82 @@ LAYERS = [
     "views",
     "exporting training importers",
     "verification",
-    "checks",
-    "results",
-    "loading",
+    "auditing",
+    "diagnosis parity runs",
     "bundle",
-    "presets functions",
-    "pipeline torch_transform",
-    "backends batching geometry difference",
-    "graph",
-    "inputs probes models",
+    "presets",
+    "pipeline",
+    "backends torch_transform",
+    "results",
+    "inputs models",
     "plan",
     "spec",
-    "jsontext tensorfiles ranks torch_modules",
-    "files extras environment",
-    "bounds",
-    "errors version _native",
+    "_support",
+    "errors _native",
 ]
-# Pipeline.to_onnx is a convenience on the public class, and imports what it needs when it is called.
-EXCEPTIONS = {("pipeline", "exporting")}
+SOURCES = {
+    ".".join(path.relative_to(PACKAGE).with_suffix("").parts): path.read_text() for path in PACKAGE.rglob("*.py")
+}
 
 
-def imports():
-    for path in PACKAGE.rglob("*.py"):
-        parts = path.relative_to(PACKAGE).with_suffix("").parts
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.level == len(parts):
-                for name in [node.module] if node.module else [alias.name for alias in node.names]:
-                    yield parts[0], name.partition(".")[0]
+def imports(sources):
+    """For each module the modules that it imports anywhere: also inside functions, and only for type checking."""
+    found = {}
+    for module, text in sources.items():
+        found[module] = set()
+        for node in ast.walk(ast.parse(text)):
+            if isinstance(node, ast.ImportFrom) and node.level:
+                package = f"top.{module}".rpartition(".")[0]
+                base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+                for alias in node.names:
+                    names = (f"{base}.{alias.name}", f"{base}.{alias.name}.__init__", base, f"{base}.__init__")
+                    names = [name[len("top.") :] for name in names]
+                    found[module].add(next(name for name in names if name in sources or name == "_native"))
+    return found
+
+
+def circle_in(sources):
+    try:
+        graphlib.TopologicalSorter(imports(sources)).prepare()
+    except graphlib.CycleError as error:
+        return error.args[1]
+    return None
 
 
 def test_imports_point_one_way():
     depth = {name: number for number, layer in enumerate(LAYERS) for name in layer.split()}
-    assert {(user, used) for user, used in imports() if depth[user] > depth[used]} == EXCEPTIONS
+    pairs = {(user.split(".")[0], one.split(".")[0]) for user, used in imports(SOURCES).items() for one in used}
+    assert [(user, used) for user, used in pairs if user != used and depth[user] >= depth[used]] == []
+
+
+def test_there_is_no_import_circle():
+    assert circle_in(SOURCES) is None
+
+
+@pytest.mark.parametrize(
+    "back", ["from .a import x", "def f():\n from . import a", "if TYPE_CHECKING:\n from ..plan.a import x"]
+)
+def test_a_planted_circle_is_found(back):
+    assert set(circle_in({"plan.a": "from .b import y", "plan.b": back})) == {"plan.a", "plan.b"}
+
+
+def test_no_folder_holds_too_much():
+    lines = collections.Counter()
+    for module, text in SOURCES.items():
+        lines[module.split(".")[0]] += text.count("\n")
+    assert max(lines.values()) < lines.total() / 4
+    assert len(list(PACKAGE.glob("*.py"))) <= 8
+
+
+def test_no_two_classes_share_a_name():
+    nodes = [node for text in SOURCES.values() for node in ast.walk(ast.parse(text))]
+    names = collections.Counter(node.name for node in nodes if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_every_folder_is_packaged():
+    folders = {".".join(path.parent.relative_to(ROOT).parts) for path in PACKAGE.rglob("__init__.py")}
+    assert [folder for folder in folders if f'"{folder}",' not in (ROOT / "pyproject.toml").read_text()] == []
 
 
 def test_options_are_keyword_only():

@@ -12,8 +12,8 @@ from ultralytics.utils.nms import non_max_suppression
 
 import consistent_preproc as cp
 from consistent_preproc.bundle import Bundle
+from consistent_preproc.inputs.probes import lossless_probes
 from consistent_preproc.models.runtimes import open_session
-from consistent_preproc.probes import lossless_probes
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 HEADS = {

@@ -10,7 +10,12 @@ from ..errors import InputError, choice
 from ..spec import Spec
 from .base import Backend
 
-_CLASSES = {"native": "NativeBackend", "reference": "ReferenceBackend", "torch": "TorchBackend", "onnx": "OnnxBackend"}
+_CLASSES = {
+    "native": ("native.backend", "NativeBackend"),
+    "reference": ("reference", "ReferenceBackend"),
+    "torch": ("torch.backend", "TorchBackend"),
+    "onnx": ("onnx.backend", "OnnxBackend"),
+}
 BACKENDS = tuple(_CLASSES)
 
 
@@ -22,7 +27,8 @@ def default_backend() -> str:
 
 def make_backend(name: str | None, spec: Spec, options: Mapping[str, str]) -> Backend:
     name = default_backend() if name is None else choice("backend", name, BACKENDS)
-    backend_class = getattr(importlib.import_module(f"{__name__}.{name}"), _CLASSES[name])
+    module, class_name = _CLASSES[name]
+    backend_class = getattr(importlib.import_module(f"{__name__}.{module}"), class_name)
     for option in options:
         if option not in backend_class.options:
             raise InputError(f"the {name} backend has no option {option!r}; choose the backend that has it")

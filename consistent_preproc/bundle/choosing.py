@@ -8,12 +8,12 @@ from typing import Iterator, Tuple
 import numpy as np
 
 from ..inputs import Frame
+from ..inputs.probes import pattern
 from ..pipeline import Pipeline
 from ..plan import Size
 from ..plan.extent import fixed_size, natural_size
 from ..plan.rivals import Rival, Separation, Steps, rivals_of, separate, steps_for
 from ..plan.rivals.pool import is_fair
-from ..probes import pattern
 from ..spec import Output, Resize, Spec
 from .manifest import SEED, Coverage
 

@@ -11,9 +11,9 @@ from PIL import Image
 
 from ..inputs.kinds import Kind
 from ..inputs.orientation import EXIF_TAG, XMP_IN_JPEG
+from ..inputs.probes import noise, pattern, plain_png, scaled_size
 from ..plan import Size
 from ..plan.rivals.pool import is_fair
-from ..probes import noise, pattern, plain_png, scaled_size
 from ..spec import Spec
 
 _LONGEST_SIDE = 160  # there are many of these files, and noise makes a large JPEG

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..bounds import limits
+from .._support.bounds import limits
+from .._support.tensorfiles import npy_bytes, read_npy
 from ..errors import Error, InputError, first_line
-from ..tensorfiles import npy_bytes, read_npy
 
 _LARGEST_PLAIN = 1_000_000  # bytes
 

@@ -6,13 +6,13 @@ from typing import Iterator
 
 import numpy as np
 
-from ..bounds import limits
+from .._support.bounds import limits
 from ..errors import InputError
 from ..inputs import Frame, to_frame
 from ..inputs.arrays import PACKED, YUV_FORMATS
+from ..inputs.probes import patchwork, pattern
 from ..plan import Size
 from ..plan.color import YUV_MATRICES, YUV_RANGES
-from ..probes import patchwork, pattern
 from ..spec import Decode
 from .manifest import RawLayout
 

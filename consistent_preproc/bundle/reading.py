@@ -10,10 +10,11 @@ from typing import Iterator
 
 import numpy as np
 
-from .. import jsontext
+from .._support import jsontext
+from .._support.files import PathLike, as_path, decode_text, read_bytes
+from .._support.tensorfiles import read_npy
 from ..backends.reference import write_tensor
 from ..errors import UPGRADE, BundleError, InputError, UnavailableError, UnknownNameError, first_line, without_caveats
-from ..files import PathLike, as_path, decode_text, read_bytes
 from ..inputs import Frame, to_frame
 from ..inputs.kinds import kinds_of
 from ..models.onnxfile import read_model_info
@@ -22,7 +23,6 @@ from ..plan import Size, make_plan
 from ..plan.tables import lookup_table
 from ..spec import Decode, Spec
 from ..spec.storage import read_spec
-from ..tensorfiles import read_npy
 from .manifest import FORMAT, MANIFEST, SEAL, SPEC, TABLE, Case, Manifest, array_digest, file_digest, seal_of
 from .output_files import read_output
 from .rawframes import as_frame, generated_array, raw_array

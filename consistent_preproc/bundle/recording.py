@@ -11,19 +11,17 @@ from typing import Any, Callable, Iterable, Mapping, Sequence
 import numpy as np
 from PIL import Image
 
-from .. import jsontext
+from .._support import jsontext
+from .._support.environment import describe_environment
+from .._support.files import read_bytes
+from .._support.tensorfiles import npy_bytes
 from ..backends.reference import run_stages, write_tensor
-from ..environment import describe_environment
 from ..errors import InputError, LimitError, without_caveats
-from ..files import read_bytes
 from ..inputs import FORMATS, Frame
 from ..inputs.decoding import decode_frame
 from ..inputs.folders import ImageFile
 from ..inputs.kinds import USUAL_KINDS, Kind, Kinds, in_order, kinds_of
-from ..inputs.readers import SIGNATURE_BYTES, reader_for
-from ..plan import Size, make_plan
-from ..plan.tables import lookup_table
-from ..probes import (
+from ..inputs.probes import (
     FLAT_SEED,
     Probe,
     camera_probe,
@@ -36,10 +34,12 @@ from ..probes import (
     size_probe,
     sized_probes,
 )
+from ..inputs.readers import SIGNATURE_BYTES, reader_for
+from ..plan import Size, make_plan
+from ..plan.tables import lookup_table
 from ..spec import Spec
 from ..spec.storage import spec_text
 from ..spec.wording import by
-from ..tensorfiles import npy_bytes
 from .choosing import LARGE_FRAME, PHOTO, Box, coverage_of, crop_of_size, telling_boxes, telling_sizes
 from .kind_probes import kind_probes, size_for_kinds
 from .manifest import (

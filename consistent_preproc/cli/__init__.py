@@ -4,7 +4,7 @@ from typing import Optional
 
 import typer
 
-from ..version import __version__
+from .._support.version import __version__
 from .checking import check_parity, verify_golden
 from .common import run
 from .explaining import audit, compare_runs, diagnose

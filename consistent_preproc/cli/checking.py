@@ -6,14 +6,13 @@ from typing import Any, List, Optional
 
 import typer
 
-from .. import verification
+from .. import parity, verification
 from ..backends import BACKENDS
 from ..bundle import shipped_bundles
-from ..checks import parity
-from ..checks.parity import engines
-from ..checks.report import Report, worst_exit_status
 from ..errors import InputError
 from ..models.runtimes import RUNTIMES
+from ..parity import engines
+from ..results.report import Report, worst_exit_status
 from ..verification.scope import FIXED_CASES
 from ..views.terminal import say, show_many, show_report
 from .common import (

@@ -11,9 +11,9 @@ from typing import Any, List, NoReturn, Optional, Tuple, Union
 
 import typer
 
-from .. import jsontext
+from .._support import jsontext
+from .._support.files import write_bytes
 from ..errors import Caveat, Error, InputError, UnavailableError
-from ..files import write_bytes
 from ..inputs.kinds import KINDS
 from ..models.tasks import TASKS
 from ..views.data import result_as_json

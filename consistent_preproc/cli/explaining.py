@@ -6,11 +6,12 @@ from typing import Any, List, Optional
 
 import typer
 
-from .. import ranks
+from .. import auditing, diagnosis
+from .._support import ranks
 from ..bundle import Bundle
-from ..checks import auditing, diagnosis, runs
+from ..bundle.loading import load
 from ..errors import Error, InputError
-from ..loading import load
+from ..runs import comparing
 from ..views.terminal import progress_bar, say, show_audit, show_diagnosis, show_runs
 from .common import (
     ALL_FILE_KINDS_OPTION,
@@ -161,7 +162,7 @@ def compare_runs(
       consistent-preproc compare-runs run-a/trace run-b/trace
     """
     with ResultFiles(json_file, None, first, second) as files:
-        result = runs.compare_runs(first, second)
+        result = comparing.compare_runs(first, second)
     show_runs(result)
     files.write(result)
     finish(result.exit_status)

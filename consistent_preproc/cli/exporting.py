@@ -5,10 +5,10 @@ from typing import List, Optional
 
 import typer
 
+from .._support.files import write_bytes
+from ..bundle.loading import load
 from ..errors import InputError
-from ..files import write_bytes
 from ..inputs.kinds import KINDS, in_words
-from ..loading import load
 from ..models.onnxfile import read_model_info
 from ..models.tensorrt import jetpack_5_notes
 from ..verification.scope import rivals_told
@@ -123,7 +123,7 @@ def export_onnx(
     graph = load(spec).to_onnx(
         size, format=format, matrix=matrix, range=yuv_range, input_dtype=input_dtype, model=model
     )
-    from ..exporting.graphs import CHECKED_KEY, serialized
+    from ..backends.onnx.checking import CHECKED_KEY, serialized
 
     write_bytes(output, serialized(graph))
     info = read_model_info(output)

@@ -1,5 +1,6 @@
 """The command that writes a spec."""
 
+import inspect
 import json
 import re
 import warnings
@@ -8,12 +9,10 @@ from typing import Any, Dict, List, Optional
 
 import typer
 
-from .. import jsontext
-from ..checks.diagnosis import diagnose
-from ..errors import Caveat, Error, InputError, UnsupportedError, choice, first_line
-from ..extras import require
-from ..files import decode_text, read_bytes
-from ..loading import load
+from ..bundle.loading import load
+from ..diagnosis import diagnose
+from ..errors import Caveat, Error, InputError, UnsupportedError
+from ..importers import IMPORTERS, Importer
 from ..pipeline import Pipeline
 from ..presets import PRESETS, preset
 from ..spec.wording import describe
@@ -25,16 +24,6 @@ from .common import OVERWRITE_OPTION, parse_size
 def init(
     output: Path = typer.Option(Path("preproc.json"), "--output", "-o", metavar="SPEC", help="The file to write."),
     preset_name: Optional[str] = typer.Option(None, "--preset", metavar="NAME", help=", ".join(PRESETS) + "."),
-    timm: Optional[str] = typer.Option(None, "--from-timm", "--timm", metavar="NAME", help="A timm model."),
-    weights: Optional[str] = typer.Option(
-        None, "--from-torchvision", "--torchvision", metavar="WEIGHTS", help="Such as ResNet50_Weights.IMAGENET1K_V2."
-    ),
-    huggingface: Optional[str] = typer.Option(
-        None, "--from-huggingface", "--huggingface", metavar="NAME", help="A hub name or a folder."
-    ),
-    mmengine: Optional[Path] = typer.Option(
-        None, "--from-mmengine", "--mmengine", metavar="CONFIG", help="A config, as .py or .json."
-    ),
     function: Optional[str] = typer.Option(
         None, "--from-function", metavar="MODULE:FUNCTION", help="Any code, from a file's path to a tensor."
     ),
@@ -46,6 +35,7 @@ def init(
     exif: Optional[str] = typer.Option(None, metavar="ignore|apply", help="In place of the loader's own policy."),
     approximate: bool = typer.Option(False, "--approximate", help="Take the closest kernel if none is exact."),
     overwrite: bool = OVERWRITE_OPTION,
+    **importers: Optional[str],
 ) -> None:
     """Write a spec, from a preset, a framework's own configuration or any function.
 
@@ -53,14 +43,7 @@ def init(
     Example:
       consistent-preproc init --preset yolov5 --size 320 -o yolo.json
     """
-    sources = {
-        "preset": preset_name,
-        "timm": timm,
-        "torchvision": weights,
-        "huggingface": huggingface,
-        "mmengine": mmengine,
-        "function": function,
-    }
+    sources = {"preset": preset_name, "function": function, **importers}
     given = {kind: value for kind, value in sources.items() if value is not None}
     if len(given) != 1:
         raise InputError("give one source for the spec: --preset, or one of the --from-... options")
@@ -72,6 +55,19 @@ def init(
         raise InputError(f"{output} exists and holds something else; replace it with --overwrite")
     pipeline.save(output)
     say((str(output), "bold"), f": spec {pipeline.fingerprint[:12]}: {describe(pipeline.spec)}")
+
+
+def _with_an_option_for_each_importer(signature: inspect.Signature) -> inspect.Signature:
+    """Typer reads a command's options from its signature."""
+    output, preset_name, *others, _ = signature.parameters.values()
+    options = []
+    for name, _function, metavar, help_text, _arguments in IMPORTERS:
+        option = typer.Option(None, f"--from-{name}", f"--{name}", metavar=metavar, help=help_text)
+        options.append(preset_name.replace(name=name, default=option))
+    return signature.replace(parameters=[output, preset_name, *options, *others])
+
+
+init.__signature__ = _with_an_option_for_each_importer(inspect.signature(init))  # type: ignore[attr-defined]
 
 
 def _holds(path: Path, pipeline: Pipeline) -> bool:
@@ -98,26 +94,8 @@ def _parse_settings(settings: List[str]) -> Dict[str, Any]:
 def _build(kind: str, source: Any, options: Dict[str, Any]) -> Pipeline:
     if kind == "preset":
         return preset(source, **options)
-    if kind == "function":
-        return _from_function(
-            source,
-            **{choice("option", key, _from_function.__kwdefaults__ or ()): value for key, value in options.items()},
-        )
-    from .. import importers
-
-    importer = getattr(importers, f"from_{kind}")
-    for option in options:
-        choice("option", option, importer.__kwdefaults__)
-    if kind == "torchvision":
-        try:
-            source = require("torchvision.models", "--from-torchvision").get_weight(source).transforms()
-        except (ValueError, KeyError) as error:
-            raise InputError(
-                f"torchvision has no weights {source!r}; write them as ResNet50_Weights.DEFAULT"
-            ) from error
-    arguments = _read_mmengine_config(source) if kind == "mmengine" else [source]
-    pipeline: Pipeline = importer(*arguments, **options)
-    return pipeline
+    any_function = Importer("function", _from_function, "", "")
+    return {importer.name: importer for importer in (*IMPORTERS, any_function)}[kind].from_text(source, options)
 
 
 def _from_function(
@@ -142,20 +120,3 @@ def _from_function(
     spec = found.pipeline.spec.for_pillow(pillow)
     note = f"from {function}; {heading}: {verdict}" + (f"; then set to Pillow {pillow}" if pillow else "")
     return Pipeline(spec.replace(decode=spec.decode.replace(exif=exif or spec.decode.exif, note=note)))
-
-
-def _read_mmengine_config(path: Path) -> List[Any]:
-    text = decode_text(read_bytes(path), path)
-    if path.suffix.lower() == ".json":
-        config = jsontext.parse(text, path)
-    else:
-        reader = require("mmengine", "a config that is not JSON").Config
-        try:
-            config = reader.fromfile(str(path)).to_dict()
-        except Exception as error:  # a config is a program
-            raise InputError(f"{path}: can't be read as a config ({first_line(error)})") from error
-    if not isinstance(config, dict) or "test_pipeline" not in config:
-        raise InputError(f"{path}: test_pipeline: this key is required; add it")
-    # As MMEngine's runner does, the model's own preprocessor wins over the top-level one.
-    model = config.get("model") if isinstance(config.get("model"), dict) else {}
-    return [config["test_pipeline"], (model or {}).get("data_preprocessor") or config.get("data_preprocessor")]

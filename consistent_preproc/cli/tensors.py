@@ -6,12 +6,12 @@ from typing import Dict, List, Optional
 
 import typer
 
+from .._support.files import write_bytes
+from .._support.tensorfiles import npy_bytes
+from ..bundle.loading import load
 from ..errors import Error, InputError, LimitError
-from ..files import write_bytes
 from ..inputs.folders import ImageFile, find_images
-from ..loading import load
 from ..spec.wording import by
-from ..tensorfiles import npy_bytes
 from ..views.terminal import say
 from .common import SPEC_ARGUMENT, finish, show_error
 

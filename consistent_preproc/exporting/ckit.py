@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..backends.cspec import pack, step_fields
+from .._support.files import PathLike, as_path, check_replaceable, new_folder
+from ..backends.native.cspec import pack, step_fields
 from ..bundle import Bundle
-from ..files import PathLike, as_path, check_replaceable, new_folder
 from ..plan.extent import fixed_size
 from ..spec import Spec
 from ..spec.storage import spec_text

@@ -10,23 +10,24 @@ from typing import TYPE_CHECKING, Any, Iterable, Sequence
 
 import numpy as np
 
+from .._support.extras import require
+from .._support.files import PathLike, as_path
 from ..bundle import Bundle
 from ..bundle.recording import Recorder
-from ..checks.parity import check_parity
-from ..checks.parity.layers import Run, against_modules
-from ..checks.parity.tally import MORE_IMAGES
-from ..checks.report import Report
 from ..errors import Caveat, InputError, MismatchError, UnavailableError
-from ..extras import require
-from ..files import PathLike, as_path
+from ..inputs.arrays import as_size
 from ..inputs.kinds import chosen_kinds
+from ..inputs.probes import lossless_probes
 from ..models.onnxfile import SPEC_KEY, read_model_info
 from ..models.precisions import precision_named
 from ..models.runtimes import open_session
-from ..pipeline import Pipeline, as_pipeline, as_size
+from ..parity import check_parity
+from ..parity.layers import Run, against_modules
+from ..parity.tally import MORE_IMAGES
+from ..pipeline import Pipeline, as_pipeline
 from ..plan import Size
-from ..probes import lossless_probes
 from ..results import Result, Rivals
+from ..results.report import Report
 from ..spec.storage import spec_text
 from ..verification.scope import rivals_told
 from .golden import Images, as_frame_sizes, new_bundle
@@ -51,8 +52,8 @@ class Export(Result):
     rivals: Rivals | None = None  # the wrong ports that the bundle tells from the spec
 
     @property
-    def ok(self) -> bool:
-        return self.parity.ok
+    def exit_status(self) -> int:
+        return self.parity.exit_status
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -93,9 +94,9 @@ def export(
     torch = require("torch", "export")
     require("onnx", "export")
     require("onnxruntime", "export, which checks what it writes,")
-    from ..graph import PixelInput
+    from ..backends.onnx.checking import checked_graph, serialized
+    from ..backends.onnx.graph import PixelInput
     from . import frameworks
-    from .graphs import checked_graph, serialized
     from .torch_model import FlatModel
 
     pixels = PixelInput(None if input_size is None else as_size(input_size, "input_size"), input_format).checked()

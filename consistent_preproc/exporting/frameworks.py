@@ -8,10 +8,10 @@ from typing import Any, Mapping
 
 import torch
 
+from .._support.torch_modules import private_copy, unwrapped
 from ..errors import InputError
 from ..models.tasks import Layout, layout_in
 from ..models.tasks.heads import SCORES_KEY
-from ..torch_modules import private_copy, unwrapped
 
 # The first group that a transformers model has any of is its result. The rest are hidden states and attentions.
 _TRANSFORMERS_RESULTS = (

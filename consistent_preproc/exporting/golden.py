@@ -11,16 +11,17 @@ from typing import Iterable, Iterator, Union
 
 import numpy as np
 
+from .._support.files import PathLike, as_path, check_replaceable, new_folder, read_bytes
 from ..bundle.manifest import MANIFEST, SEAL
 from ..bundle.recording import Recorder
-from ..checks.parity.remarks import training_mode
 from ..errors import Caveat, InputError
-from ..files import PathLike, as_path, check_replaceable, new_folder, read_bytes
+from ..inputs.arrays import as_size
 from ..inputs.folders import ImageFile, find_images
 from ..inputs.kinds import chosen_kinds
 from ..models.runtimes import open_session
 from ..models.tasks import layout_in
-from ..pipeline import Pipeline, as_pipeline, as_size
+from ..parity.remarks import training_mode
+from ..pipeline import Pipeline, as_pipeline
 from ..plan import Size
 from .model_recording import RESERVED, ModelRecording, copy_model
 

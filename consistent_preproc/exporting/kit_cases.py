@@ -7,12 +7,12 @@ import zlib
 from pathlib import Path
 from typing import Iterable
 
-from ..backends.cspec import YUV_NAMES
+from .._support.files import read_bytes
+from ..backends.native.cspec import YUV_NAMES
 from ..bundle import Bundle, Case
 from ..errors import UnavailableError
-from ..files import read_bytes
+from ..inputs.probes import pattern_tables
 from ..pipeline import Pipeline
-from ..probes import pattern_tables
 from ..verification.scope import FIXED_CASES
 
 _LARGEST_STORED_TENSOR = 1_000_000  # bytes. A YOLO input has five million, for each of thirty cases

@@ -12,8 +12,8 @@ import numpy as np
 import onnx
 import torch
 
+from .._support.extras import require
 from ..errors import InputError, UnsupportedError, first_line
-from ..extras import require
 from ..models.onnxfile import read_model_info
 from .torch_model import FlatModel
 

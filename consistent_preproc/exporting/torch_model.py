@@ -9,11 +9,11 @@ from typing import Any, Mapping, Sequence
 import numpy as np
 import torch
 
-from ..checks.parity.layers import Sample
+from .._support.torch_modules import named_tensors
 from ..errors import InputError, UnsupportedError, first_line, suggest
 from ..models.tasks.base import main_output
+from ..parity.layers import Sample
 from ..spec.wording import by
-from ..torch_modules import named_tensors
 from . import frameworks
 
 

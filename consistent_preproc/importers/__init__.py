@@ -1,8 +1,19 @@
 """From a framework's own preprocessing to a pipeline with the same bytes."""
 
+from .base import Importer
 from .huggingface import from_huggingface
 from .mmengine import from_mmengine
+from .mmengine_files import read_config
 from .timm import from_timm
-from .torchvision import from_torchvision
+from .torchvision import from_torchvision, transforms_of_weights
 
-__all__ = ["from_huggingface", "from_mmengine", "from_timm", "from_torchvision"]
+IMPORTERS = (
+    Importer("timm", from_timm, "NAME", "A timm model."),
+    Importer(
+        "torchvision", from_torchvision, "WEIGHTS", "Such as ResNet50_Weights.IMAGENET1K_V2.", transforms_of_weights
+    ),
+    Importer("huggingface", from_huggingface, "NAME", "A hub name or a folder."),
+    Importer("mmengine", from_mmengine, "CONFIG", "A config, as .py or .json.", read_config),
+)
+
+__all__ = ["IMPORTERS", "Importer", "from_huggingface", "from_mmengine", "from_timm", "from_torchvision"]

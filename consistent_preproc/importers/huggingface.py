@@ -7,8 +7,8 @@ from typing import Any
 
 from PIL import Image
 
+from .._support.extras import require
 from ..errors import InputError, choice, first_line
-from ..extras import require
 from ..pipeline import Pipeline
 from ..spec import CenterCrop, DetrShortSide, Exact, Fit, Output, PadToSize, Resize, ShortSide, SizeRule
 from .draft import Draft, statistics

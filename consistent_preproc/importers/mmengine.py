@@ -8,8 +8,8 @@ from typing import Any, Mapping, Sequence
 
 import numpy as np
 
+from .._support.extras import require
 from ..errors import Error, InputError, choice, first_line
-from ..extras import require
 from ..pipeline import Pipeline
 from ..spec import CenterCrop, Decode, Exact, Fit, Output, PadToMultiple, PadToSize, Resize, ShortSide, SizeRule
 from .draft import Draft, statistics

@@ -10,13 +10,13 @@ from typing import Any, Callable, NamedTuple
 import numpy as np
 
 from ..bundle.kind_probes import kind_probes, size_for_kinds
-from ..checks.diagnosis.decoding import differing_kinds, infer_decoding
-from ..checks.diagnosis.evidence import Observation, Role
-from ..difference import Distance, distance
+from ..diagnosis.decoding import differing_kinds, infer_decoding
+from ..diagnosis.evidence import Observation, Role
 from ..errors import first_line
 from ..inputs.kinds import KINDS, Kinds, in_order
+from ..inputs.probes import Probe, camera_probe, pattern, proof_probes
 from ..pipeline import Pipeline
-from ..probes import Probe, camera_probe, pattern, proof_probes
+from ..results.distance import Distance, distance
 from ..spec import Decode, Spec
 from ..spec.wording import by
 

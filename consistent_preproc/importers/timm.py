@@ -8,8 +8,8 @@ from typing import Any, Mapping
 
 import numpy as np
 
+from .._support.extras import require
 from ..errors import InputError, choice, first_line
-from ..extras import require
 from ..pipeline import Pipeline
 from .draft import statistics
 from .torchvision import Loader, read_transform, source_of

@@ -9,8 +9,8 @@ from typing import Any, Callable, Iterator
 import numpy as np
 from PIL import Image
 
+from .._support.extras import require
 from ..errors import InputError, choice
-from ..extras import require
 from ..pipeline import Pipeline
 from ..plan.extent import fits_inside, least_size
 from ..spec import CenterCrop, Cover, Exact, Fit, Grayscale, Output, Pad, Resize, ShortSide, SizeRule
@@ -49,6 +49,14 @@ def from_torchvision(
         draft.caveats.append("Normalize has one mean, and images were taken to be RGB; say gray=True or gray=False")
     real = source_of(transform, source, loader, gray=bool(gray))
     return draft.finish(real, exif=exif, pillow=pillow, approximate=approximate)
+
+
+def transforms_of_weights(name: str) -> list[Any]:
+    """The argument for `from_torchvision`, from a name such as ResNet50_Weights.DEFAULT."""
+    try:
+        return [require("torchvision.models", "--from-torchvision").get_weight(name).transforms()]
+    except (ValueError, KeyError) as error:
+        raise InputError(f"torchvision has no weights {name!r}; write them as ResNet50_Weights.DEFAULT") from error
 
 
 def source_of(transform: Any, source: str, loader: Loader | None, gray: bool = False) -> Source:

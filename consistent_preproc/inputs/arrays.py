@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any, Literal, get_args
 
 import numpy as np
 
 from ..errors import InputError, choice, first_line
+from ..plan import Size
 from ..plan.color import YUV_MATRICES, YUV_RANGES, yuv_rule
 from ..spec import Decode
 from .frames import Frame, composite
@@ -63,6 +65,16 @@ def as_bytes(image: Any) -> np.ndarray:
     if array.size == 0:
         raise InputError(f"the array is empty: its shape is {array.shape}")
     return array
+
+
+def as_size(size: Any, what: str) -> Size:
+    try:
+        height, width = map(operator.index, size)
+    except (TypeError, ValueError):
+        raise InputError(f"{what} must be (height, width) in whole pixels, not {size!r:.60}") from None
+    if min(height, width) < 1:
+        raise InputError(f"{what} must be at least 1x1, not {height}x{width}")
+    return height, width
 
 
 def shape_error(array: np.ndarray, wanted: str) -> InputError:

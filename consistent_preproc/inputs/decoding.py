@@ -12,9 +12,9 @@ from typing import IO, Any, Iterator
 import numpy as np
 from PIL import Image
 
-from ..bounds import limits
+from .._support.bounds import limits
+from .._support.files import as_path
 from ..errors import Caveat, Error, InputError, first_line
-from ..files import as_path
 from ..spec import Decode
 from .frames import Frame, composite
 from .orientation import exif_orientation, upright, xmp_orientation

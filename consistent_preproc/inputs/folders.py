@@ -6,8 +6,8 @@ import os
 from pathlib import Path
 from typing import Iterable, NamedTuple
 
+from .._support.files import PathLike, as_path
 from ..errors import InputError, first_line
-from ..files import PathLike, as_path
 from .readers import KNOWN_FORMATS, SIGNATURE_BYTES, reader_for
 
 _EXTENSIONS = {

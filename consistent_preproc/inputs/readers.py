@@ -11,8 +11,8 @@ from typing import IO, Any
 import PIL
 from PIL import Image, ImageFile
 
+from .._support.extras import require
 from ..errors import InputError
-from ..extras import require
 from . import jpeg
 
 KNOWN_FORMATS = "JPEG, PNG, WebP, TIFF, BMP, GIF, PPM, HEIC or AVIF"

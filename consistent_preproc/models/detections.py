@@ -8,8 +8,8 @@ from typing import Any, Mapping
 
 import numpy as np
 
+from .._support.files import PathLike
 from ..errors import InputError
-from ..files import PathLike
 from .boxes import Detections
 from .onnxfile import read_model_info
 from .tasks import Outputs, chosen_layout, exactly, layout_in, task_of

@@ -7,8 +7,8 @@ import posixpath
 from dataclasses import dataclass, field
 from typing import Any, Iterator, NamedTuple
 
+from .._support.files import PathLike, as_path
 from ..errors import InputError, first_line
-from ..files import PathLike, as_path
 from ..spec import Spec
 from ..spec.storage import parse_spec
 

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from .._support.extras import require
+from .._support.files import PathLike
 from ..errors import Error, InputError, UnavailableError, choice, first_line
-from ..extras import require
-from ..files import PathLike
 from .onnxfile import PIXELS_KEY, Port, read_model_info
 from .tasks import Outputs
 

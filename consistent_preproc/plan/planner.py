@@ -7,7 +7,7 @@ from typing import Union
 
 import numpy as np
 
-from ..bounds import limits
+from .._support.bounds import limits
 from ..errors import InputError
 from ..spec import Grayscale, Output, Resize, Spec
 from .kernels import Resample

@@ -68,7 +68,7 @@ class Model(BaseModel):
         return type(self)(**{**dict(self), **changes})
 
 
-class Part(Model):
+class Noted(Model):
     """A section or step. JSON has no comments, so each takes a note, which changes no byte."""
 
     note: Optional[str] = None

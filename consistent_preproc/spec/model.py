@@ -6,7 +6,7 @@ from typing import Any, Literal, Optional, Tuple
 
 from pydantic import model_validator
 
-from ..bounds import limits
+from .._support.bounds import limits
 from ..errors import SpecError
 from .base import TAG_KEYS, Model
 from .kernels import for_pillow_version

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from typing_extensions import Annotated
 
 from ..errors import SpecError
-from .base import Color, Part, Real, one_or_many
+from .base import Color, Noted, Real, one_or_many
 
 Exif = Literal["ignore", "apply", "apply_with_xmp"]
 Formula = Literal[
@@ -27,7 +27,7 @@ PerChannel = Annotated[Tuple[Real, ...], Field(min_length=1, max_length=3), Befo
 _SMALLEST_STD, _LARGEST_STATISTIC = 1e-12, 1e12
 
 
-class Decode(Part):
+class Decode(Noted):
     """`background` shows through when `alpha` is "composite"."""
 
     exif: Exif = "ignore"
@@ -36,7 +36,7 @@ class Decode(Part):
     sixteen_bit: Literal["high_byte", "clip_gray"] = "high_byte"
 
 
-class Normalize(Part):
+class Normalize(Noted):
     """Mean and std are in output channel order: 0 to 255 for the *_bytes formulas, else 0 to 1."""
 
     formula: Formula
@@ -75,7 +75,7 @@ class Normalize(Part):
                 raise SpecError(f"{problem}; divide by 255, use standardize_bytes, {escape}", [name])
 
 
-class Output(Part):
+class Output(Noted):
     """The layout "hwc_as_chw" is HWC memory under a CHW shape: a reshape where a transpose was meant."""
 
     channels: Literal["rgb", "bgr", "gray"] = "rgb"

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 from typing_extensions import Annotated
 
 from ..errors import SpecError
-from .base import Color, Length, Offset, Part, Real, Size
+from .base import Color, Length, Noted, Offset, Real, Size
 from .kernels import Kernel
 from .sizes import SizeRule
 
@@ -15,7 +15,7 @@ Position = Literal["center", "top_left"]
 GrayFormula = Literal["pillow", "opencv", "torchvision_tensor", "torchvision_v2_tensor"]
 
 
-class Resize(Part):
+class Resize(Noted):
     """`enlarge_kernel`, if given, takes the place of `kernel` whenever a side grows."""
 
     op: Literal["resize"] = "resize"
@@ -24,7 +24,7 @@ class Resize(Part):
     enlarge_kernel: Optional[Kernel] = None
 
 
-class CenterCrop(Part):
+class CenterCrop(Noted):
     """`offset` rounds half of the margin. `if_smaller` says what happens on an axis shorter than the crop."""
 
     op: Literal["center_crop"] = "center_crop"
@@ -34,7 +34,7 @@ class CenterCrop(Part):
     fill: Color = BLACK
 
 
-class Crop(Part):
+class Crop(Noted):
     """A fixed window. What lies outside the image is filled."""
 
     op: Literal["crop"] = "crop"
@@ -44,7 +44,7 @@ class Crop(Part):
     fill: Color = BLACK
 
 
-class Padding(Part):
+class Padding(Noted):
     """Padding with the pixel `fill`, or after normalising with the tensor value `tensor_fill`."""
 
     op: str
@@ -91,7 +91,7 @@ class PadToMultiple(Padding):
     position: Position = "top_left"
 
 
-class Grayscale(Part):
+class Grayscale(Noted):
     """Makes the three channels equal. `output.channels` decides whether one or three are written."""
 
     op: Literal["grayscale"] = "grayscale"

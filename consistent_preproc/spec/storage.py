@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from .. import jsontext
+from .._support import jsontext
+from .._support.files import PathLike, decode_text, read_bytes
 from ..errors import UPGRADE, LimitError, SpecError, UnknownNameError
-from ..files import PathLike, decode_text, read_bytes
 from .base import TAG_KEYS
 from .model import NEWEST_FORMAT, Spec
 

@@ -13,11 +13,12 @@ import numpy as np
 import torch
 
 from ..errors import InputError
-from ..geometry import as_coordinates
 from ..inputs import Frame, to_frame
-from ..pipeline import Pipeline, as_pipeline, as_size
+from ..inputs.arrays import as_size
+from ..pipeline import Pipeline, as_pipeline
 from ..plan import Size
 from ..plan.extent import fixed_size
+from ..plan.geometry import as_coordinates
 from ..spec import Exact, Grayscale, Resize
 from .hashing import plain_id, random_words, whole_number
 

@@ -10,12 +10,12 @@ from typing import Any, Callable, Iterable, Mapping, Sequence, TypeVar
 
 import torch
 
-from .. import ranks
+from .._support import ranks
+from .._support.torch_modules import unwrapped
 from ..errors import Caveat, InputError, MismatchError, first_line
 from ..pipeline import Pipeline, as_pipeline
 from ..results import Result
 from ..spec.wording import describe
-from ..torch_modules import unwrapped
 from .hashing import digest, plain_id, plain_ids, sort_key
 
 Item = TypeVar("Item")
@@ -32,8 +32,8 @@ class RankReport(Result):
     buffers: list[str]
 
     @property
-    def ok(self) -> bool:
-        return not self.differences
+    def exit_status(self) -> int:
+        return 1 if self.differences else 0
 
     def __str__(self) -> str:
         return "; ".join(self.differences) or f"{self.world_size} ranks agree"
@@ -116,8 +116,8 @@ class Gathered(Result):
     unknown: list[Any]  # ids that came and are not in the data set
 
     @property
-    def ok(self) -> bool:
-        return not (self.overlaps or self.gaps or self.unknown)
+    def exit_status(self) -> int:
+        return 1 if self.overlaps or self.gaps or self.unknown else 0
 
 
 def gather_results(

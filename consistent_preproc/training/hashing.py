@@ -13,8 +13,8 @@ from typing import Any, Iterable, Mapping
 import numpy as np
 import torch
 
+from .._support.torch_modules import unwrapped
 from ..errors import InputError
-from ..torch_modules import unwrapped
 
 
 def plain_id(value: Any) -> Any:

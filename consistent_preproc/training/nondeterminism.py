@@ -12,9 +12,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
+from .._support.torch_modules import named_tensors, private_copy, unwrapped
 from ..errors import InputError, first_line
 from ..results import Result
-from ..torch_modules import named_tensors, private_copy, unwrapped
 from .hashing import digest, weights_digest, whole_number
 from .seeding import get_rng_state, set_rng_state
 
@@ -43,8 +43,8 @@ class Nondeterminism(Result):
     repeats: int
 
     @property
-    def ok(self) -> bool:
-        return self.module is None and not self.flagged
+    def exit_status(self) -> int:
+        return 0 if self.module is None and not self.flagged else 1
 
     def __str__(self) -> str:
         found = f"the {self.phase} pass of {self.module} changes" if self.module else "nothing changed"

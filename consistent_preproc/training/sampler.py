@@ -9,7 +9,7 @@ from typing import Any, Iterable, Iterator, Mapping
 import numpy as np
 import torch
 
-from .. import ranks
+from .._support import ranks
 from ..errors import InputError
 from .hashing import plain_ids, random_words, sort_key, whole_number
 

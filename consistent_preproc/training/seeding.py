@@ -10,7 +10,7 @@ from typing import Any, Mapping
 import numpy as np
 import torch
 
-from ..environment import describe_environment
+from .._support.environment import describe_environment
 from ..errors import Caveat, InputError, first_line
 from .hashing import whole_number
 

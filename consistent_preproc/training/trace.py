@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 
-from .. import ranks
-from ..checks.traces import FORMAT, Header, StepRecord, read_trace
+from .._support import ranks
+from .._support.files import PathLike, as_path, write_bytes
 from ..errors import InputError, WriteError, first_line
-from ..files import PathLike, as_path, write_bytes
+from ..runs.traces import FORMAT, Header, StepRecord, read_trace
 from .hashing import digest, weights_digest, whole_number
 from .seeding import current_settings, torch_rng_state, training_environment
 

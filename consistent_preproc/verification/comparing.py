@@ -6,10 +6,10 @@ import numpy as np
 
 from ..bundle import Bundle
 from ..bundle.routes import Given, expected_tensor
-from ..checks.parity import Parity
-from ..checks.report import Check, Finding, Stage, Tally, tensor_finding
-from ..difference import distance
 from ..errors import UnavailableError
+from ..parity import Parity
+from ..results.distance import distance
+from ..results.report import Check, Finding, Stage, Tally, tensor_finding
 
 
 def compare(bundle: Bundle, given: Given, tensor: np.ndarray) -> Finding | None:

@@ -7,16 +7,16 @@ from typing import Any, Callable, Iterable, Sequence
 
 import numpy as np
 
+from .._support.environment import changes, describe_environment
+from .._support.files import PathLike, as_path
 from ..bundle import Bundle
 from ..bundle.routes import Given, Route, all_as_recorded, cases_on
-from ..checks.candidates import Candidate, CandidateError, load_candidate, name_of
-from ..checks.diagnosis.cases import Explainer
-from ..checks.parity import Parity, files_check
-from ..checks.report import Check, Report, Tally
-from ..environment import changes, describe_environment
+from ..diagnosis.cases import Explainer
 from ..errors import InputError, UnavailableError
-from ..files import PathLike, as_path
+from ..inputs.candidates import Candidate, CandidateError, load_candidate, name_of
+from ..parity import Parity, files_check
 from ..pipeline import Pipeline
+from ..results.report import Check, Report, Tally
 from .comparing import WholePipeline
 from .kinds import KindsTally
 from .ours import check_ours

@@ -7,11 +7,11 @@ import io
 from pathlib import Path
 from typing import Any
 
+from .._support.files import PathLike, as_path, check_replaceable, new_folder, read_bytes
 from ..bundle import Bundle
 from ..bundle.rawframes import raw_bytes
 from ..bundle.routes import Given, Route, all_as_recorded, cases_on, input_of, layout_of
 from ..errors import UnavailableError
-from ..files import PathLike, as_path, check_replaceable, new_folder, read_bytes
 
 INDEX = "cases.csv"
 _COLUMNS = ("name", "file", "format", "height", "width", "pitch", "matrix", "range", "x1", "y1", "x2", "y2")

@@ -8,10 +8,10 @@ import numpy as np
 
 from ..bundle import Bundle
 from ..bundle.routes import Given
-from ..checks.report import Check
 from ..errors import Error, without_caveats
 from ..inputs.kinds import Kind, chosen_kinds, in_order, in_words
 from ..results import FileKinds
+from ..results.report import Check
 from ..results.scope import is_tried
 from .sources import NoTensorError
 

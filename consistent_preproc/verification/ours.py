@@ -6,11 +6,11 @@ from typing import Iterable
 
 from ..bundle import Bundle, Case
 from ..bundle.routes import Given
-from ..checks.report import Check, Finding, Stage, Tally, tensor_finding
-from ..difference import distance
 from ..errors import InputError, UnavailableError
 from ..inputs import Frame
 from ..pipeline import Pipeline
+from ..results.distance import distance
+from ..results.report import Check, Finding, Stage, Tally, tensor_finding
 from .comparing import WholePipeline, compare
 
 

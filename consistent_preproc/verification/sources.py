@@ -8,11 +8,11 @@ from typing import Any, Callable
 
 import numpy as np
 
+from .._support.tensorfiles import find_tensor, read_tensor
 from ..bundle import Bundle
 from ..bundle.routes import Given, input_of
-from ..checks.candidates import CandidateError, call_candidate, without_batch_axis
 from ..errors import without_caveats
-from ..tensorfiles import find_tensor, read_tensor
+from ..inputs.candidates import CandidateError, call_candidate, without_batch_axis
 
 
 class NoTensorError(CandidateError):

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..checks.report import worst_exit_status
 from ..errors import Error
 from ..pipeline import Pipeline
+from ..results.report import worst_exit_status
 
 _DERIVED = ("ok", "exit_status", "stage")
 _NOT_DATA = ("pictures", "severity")

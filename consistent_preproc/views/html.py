@@ -11,10 +11,10 @@ from typing import Iterable, Iterator, Sequence
 import numpy as np
 from PIL import Image
 
-from ..checks.auditing import Audit
-from ..checks.diagnosis import Diagnosis
-from ..checks.report import Check, Difference, Finding, Report, worst_exit_status
+from ..auditing import Audit
+from ..diagnosis import Diagnosis
 from ..errors import Error
+from ..results.report import Check, Difference, Finding, Report, worst_exit_status
 from . import words
 
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"

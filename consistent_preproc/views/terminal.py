@@ -12,10 +12,10 @@ from rich.console import Console
 from rich.progress import Progress
 from rich.text import Text
 
-from ..checks.auditing import Audit
-from ..checks.diagnosis import Diagnosis
-from ..checks.report import Check, Difference, Report
-from ..checks.runs import RunComparison
+from ..auditing import Audit
+from ..diagnosis import Diagnosis
+from ..results.report import Check, Difference, Report
+from ..runs.comparing import RunComparison
 from .words import (
     audit_notes,
     audit_table,

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Sequence
 
-from ..checks.auditing.result import Audit, Share
-from ..checks.diagnosis import Diagnosis
-from ..checks.report import Check, Finding, Report
-from ..difference import Distance
+from ..auditing.result import Audit, Share
+from ..diagnosis import Diagnosis
 from ..inputs.kinds import in_words
 from ..results import FileKinds, Rivals
+from ..results.distance import Distance
+from ..results.report import Check, Finding, Report
 from ..spec.wording import by, describe
 
 _STATUS_WORDS = {"passed": "pass", "failed": "FAIL", "unavailable": "NOT RUN", "skipped": "skipped"}

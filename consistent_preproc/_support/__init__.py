@@ -1,0 +1,1 @@
+"""What any program needs: files, JSON, limits, optional libraries and the environment."""

@@ -1,0 +1,30 @@
+"""Optional libraries, imported on first use."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+from ..errors import UnavailableError, first_line
+
+_INSTALL = {
+    "onnx": "'consistent-preproc[onnx]'",
+    "onnxruntime": "'consistent-preproc[runtime]'",
+    "torch": "'consistent-preproc[torch]'",
+    "onnxscript": "'consistent-preproc[torch]'",
+    "pillow_heif": "'consistent-preproc[heif]'",
+    "pillow_avif": "'consistent-preproc[heif]'",
+    "cv2": "'consistent-preproc[opencv]'",
+}
+
+
+def require(module: str, purpose: str) -> Any:
+    """Import `module`, or say how to install it."""
+    package = module.partition(".")[0]
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise UnavailableError(
+            f"{purpose} needs {package} ({first_line(error)}); "
+            f"install it with: pip install {_INSTALL.get(package, package)}"
+        ) from error

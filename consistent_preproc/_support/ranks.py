@@ -1,0 +1,55 @@
+"""The processes of a torchrun job, or this one alone."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from typing import Any, Iterator, TypeVar
+
+from ..errors import UnavailableError, first_line
+from .extras import require
+
+Item = TypeVar("Item")
+
+
+def _distributed() -> Any:
+    """torch.distributed if a process group is up, else None. It never imports torch."""
+    module = sys.modules.get("torch.distributed")
+    return module if module is not None and module.is_available() and module.is_initialized() else None
+
+
+def rank_and_world_size(group: Any = None) -> tuple[int, int]:
+    module = _distributed()
+    return (module.get_rank(group), module.get_world_size(group)) if module else (0, 1)
+
+
+def from_every_rank(own: Item, group: Any = None) -> list[Item]:
+    """A collective call, with one picklable value per rank, in rank order."""
+    module = _distributed()
+    if module is None:
+        return [own]
+    gathered = [own] * module.get_world_size(group)
+    module.all_gather_object(gathered, own, group=group)
+    return gathered
+
+
+def is_launched_by_torchrun() -> bool:
+    return "RANK" in os.environ and os.environ.get("WORLD_SIZE", "1") != "1"
+
+
+@contextlib.contextmanager
+def joined() -> Iterator[None]:
+    """Joins torchrun's process group for the length of the block, unless one is up."""
+    if _distributed() or not is_launched_by_torchrun():
+        yield
+        return
+    module = require("torch.distributed", "sharing the work under torchrun")
+    try:
+        module.init_process_group("gloo")
+    except (ValueError, RuntimeError) as error:
+        raise UnavailableError(f"RANK and WORLD_SIZE are set, but the ranks can't meet: {first_line(error)}") from error
+    try:
+        yield
+    finally:
+        module.destroy_process_group()

@@ -1,0 +1,107 @@
+"""An audit of a converted model: the parity check, on a whole data set."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from typing import Iterator
+
+import numpy as np
+
+from .._support.files import PathLike
+from ..errors import InputError, LimitError, without_caveats
+from ..inputs import Frame
+from ..models.precisions import precision_named
+from ..models.tasks import Outputs
+from ..parity.judge import Judge, with_names_of
+from ..parity.recorded import Recorded
+from ..parity.remarks import notes_on_layout, notes_on_precision, training_mode
+from ..parity.spoiling import self_test
+from ..parity.tally import verdict
+from ..parity.totals import Totals
+from ..results.report import Check
+from .ledger import Ledger
+from .result import Audit, Outcome, Share
+from .survey import Subject, Survey, is_finite
+
+# The scale comes from images spread over the data set: the same ones on every rank, and no more than fit in memory.
+_IMAGES_FOR_SCALE, _FEWEST_IMAGES_FOR_SCALE, _BYTES_FOR_SCALE = 32, 4, 200_000_000
+
+
+class ModelSurvey(Survey):
+    def __init__(
+        self,
+        subject: Subject,
+        against: PathLike,
+        precision: str | None,
+        max_changed: float | None,
+        score_threshold: float | None,
+    ) -> None:
+        self._other = subject.open(against)
+        judge = Judge(
+            subject.layout,
+            Recorded.in_memory(_outputs_for_scale(subject)),
+            subject.probes,
+            precision_named(precision or "fp32"),
+            max_changed=max_changed,
+            score_threshold=score_threshold,
+        )
+        super().__init__(subject, judge, [str(against)])
+
+    def _compare(
+        self, other: str, image: str, frame: Frame, tensor: np.ndarray, expected: Outputs, ledger: Ledger
+    ) -> Outputs:
+        actual = with_names_of(expected, self._other.run_one(tensor))
+        comparison = self._judge.compare(image, expected, actual)
+        ledger.add_comparison(image, comparison)
+        # Outputs that can't be read are a wrong answer.
+        return actual if comparison.agreement else {name: np.array([np.nan]) for name in expected}
+
+    def _conclude(self, audit: Audit, ledgers: dict[str, Ledger]) -> None:
+        ((name, ledger),) = ledgers.items()
+        judge, counts = self._judge, ledger.totals.counts
+        outcome = dataclasses.replace(
+            ledger.outcome(name),
+            changed=Share.of(counts["changed"], counts["total"], audit.images),
+            confident_changed=Share.of(counts["confident_changed"], counts["confident"], audit.images),
+            near_ties=counts["near_ties"],
+        )
+        for findings in (outcome.changes, outcome.worst):
+            self._subject.add_pictures(findings)
+
+        causes = [training_mode(session.info) for session in (self._subject.session, self._other)]
+        checks = [
+            verdict("model", judge, ledger.totals, Totals(), [], may_be_off=judge.budget(audit.images)),
+            *self._accuracy_check(outcome),
+            *(Check("graph", "failed", f"{cause.message}. {cause.mend}") for cause in causes if cause),
+        ]
+        notes = [*notes_on_layout(judge)]
+        if all(check.status == "passed" for check in checks):
+            more_checks, more_notes = self_test(judge, ledger.totals)
+            checks, notes = checks + more_checks, notes + more_notes
+        else:
+            notes += notes_on_precision(self._other.info, judge)
+        audit.model, audit.against, audit.precision = self._subject.session.info.name, name, judge.precision.name
+        audit.outcomes, audit.checks = [outcome], checks
+        audit.notes += notes
+
+    def _accuracy_check(self, outcome: Outcome) -> Iterator[Check]:
+        """Near ties are free one by one, but not if they all go the wrong way."""
+        if change := outcome.accuracy_change:
+            allowed = self._judge.budget(change.total)
+            is_lost = -change.count > allowed and change.high < 0
+            summary = f"{change.count:+d} of {change.total} labelled images"
+            summary += f", beyond chance and the {allowed} allowed" * is_lost
+            yield Check("accuracy", "failed" if is_lost else "passed", summary, change.total)
+
+
+def _outputs_for_scale(subject: Subject) -> Iterator[Outputs]:
+    size = sum(values.nbytes for values in subject.probes[0].values())
+    count = min(max(_BYTES_FOR_SCALE // max(size, 1), _FEWEST_IMAGES_FOR_SCALE), _IMAGES_FOR_SCALE, len(subject.files))
+    names = list(subject.files)
+    for index in range(count):
+        # An unreadable file is reported in the run itself.
+        with contextlib.suppress(InputError, LimitError), without_caveats():
+            outputs = subject.session.run_one(subject.read(names[index * len(names) // count])[1])
+            if is_finite(outputs):
+                yield outputs

@@ -1,0 +1,67 @@
+"""audit: the options, and the sharing of the images among ranks."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Callable, Iterable
+
+from .._support import ranks
+from .._support.files import PathLike
+from ..errors import Error, InputError
+from ..inputs.candidates import Candidate
+from ..inputs.folders import find_images
+from ..pipeline import Pipeline, as_pipeline
+from .of_models import ModelSurvey
+from .of_pipelines import PipelineSurvey
+from .result import Audit
+from .survey import RankShare, Subject, Survey
+
+
+def audit(
+    pipeline: Pipeline,
+    images: PathLike | Iterable[PathLike],
+    model: PathLike,
+    *,
+    candidate: Candidate | None = None,
+    against: PathLike | None = None,
+    precision: str | None = None,
+    max_changed: float | None = None,
+    labels: PathLike | None = None,
+    classes: PathLike | None = None,
+    task: str | None = None,
+    score_threshold: float | None = None,
+    provider: str | None = None,
+    distributed: bool = False,
+    progress: Callable[[int, int], None] | None = None,
+) -> Audit:
+    """Measures what `candidate`, or else each of the usual rewrites, does to an ONNX model's predictions.
+
+    With `against`, it compares that model with `model` instead, by the rules of `check_parity` at `precision`.
+    `labels` is a CSV file or "folders", and `classes` a file of class names. With `distributed` it is a collective
+    call, which shares the images among the ranks. `progress` gets the images done and to do.
+    """
+    if against is not None and candidate is not None:
+        raise InputError("give a candidate or a model to compare against, not both, so that a change has one cause")
+    if against is None and (precision is not None or max_changed is not None):
+        raise InputError("precision and max_changed are for a second model; name it with --against (against=)")
+    with ranks.joined() if distributed else contextlib.nullcontext():
+        rank, world_size = ranks.rank_and_world_size() if distributed else (0, 1)
+        own: Error | RankShare
+        survey: Survey
+        try:
+            subject = Subject(as_pipeline(pipeline, "pipeline"), find_images(images), model, provider, task)
+            if against is None:
+                survey = PipelineSurvey(subject, candidate, score_threshold)
+            else:
+                survey = ModelSurvey(subject, against, precision, max_changed, score_threshold)
+            survey.read_labels(labels, classes)
+            own = survey.run(rank, world_size, progress)
+        except Error as error:
+            if not distributed:
+                raise
+            own = error  # raised below, once no rank is left waiting for this one
+        shares = ranks.from_every_rank(own) if distributed else [own]
+    for share in shares:
+        if isinstance(share, Error):
+            raise share
+    return survey.result([share for share in shares if not isinstance(share, Error)])

@@ -1,0 +1,1 @@
+"""Preprocessing as ONNX graphs, and those graphs run as a backend."""

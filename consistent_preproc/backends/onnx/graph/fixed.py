@@ -1,0 +1,141 @@
+"""The graph for one source size: the plan's taps as constants, in float32 only, for TensorRT and the like."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ....errors import UnsupportedError
+from ....plan import Arithmetic, Border, Cut, Filter, Plan, Resample, Taps
+from ....spec import Spec
+from .builder import Value
+from .images import Images, as_tensor, cut, normalized, pad_with_color, pad_with_value, tensor_fill, to_gray
+from .limbs import EXACT, TF32_EXACT, Limb, shift_right, split_constant, split_value
+
+_BLOCK = 8  # outputs per band: more would multiply mostly zeros, and fewer would gather each pixel more often
+_HALF_BITS = 10  # splits a horizontal sum, which is below 2**20, in two
+
+
+def preprocess(images: Images, spec: Spec, plan: Plan) -> Value:
+    for stage in plan.stages:
+        if isinstance(stage, Resample):
+            images = _resample(images, stage.filter)
+        elif isinstance(stage, Cut):
+            images = cut(images, (stage.rows.start, stage.rows.stop), (stage.columns.start, stage.columns.stop))
+        elif isinstance(stage, Border):
+            images = pad_with_color(images, stage.margins, stage.fill)
+        else:
+            images = to_gray(images, stage.formula)
+    images = normalized(images, spec)
+    if plan.tensor_border:
+        images = pad_with_value(images, plan.tensor_border.margins, tensor_fill(spec))
+    return as_tensor(images, spec)
+
+
+def _resample(images: Images, kernel: Filter) -> Images:
+    if kernel.arithmetic is Arithmetic.PICK:
+        return _pick(_pick(images, "h", kernel.vertical.index[:, 0]), "w", kernel.horizontal.index[:, 0])
+    images, down = _rows_in_use(images, kernel.vertical)
+    across = kernel.horizontal
+    if kernel.arithmetic is Arithmetic.ROUND_EACH_PASS:
+        for axis, taps in [("w", across), ("h", down)][:: -1 if kernel.vertical_first else 1]:
+            images = _weighted(images, axis, taps, bits=taps.bits, rounded=True)
+        return images
+    if kernel.arithmetic is Arithmetic.FLOAT_SUM:
+        images = _running_sum(_running_sum(images, "w", across), "h", down)
+        return images._replace(value=images.value.round().saturate())
+    if kernel.arithmetic is Arithmetic.TRUNCATE_ROWS:
+        return _truncating_sum(_weighted(images, "w", across, bits=4), down)
+    if 255 * across.weight.shape[1] >= 2 ** (2 * _HALF_BITS + 1):
+        raise UnsupportedError("this shrinks each row over 8000 times, which a float32 graph can't sum exactly")
+    sums = _weighted(images, "w", across, bits=0)
+    if kernel.arithmetic is Arithmetic.ROUND_ONCE:
+        return _weighted(sums, "h", down, bits=down.bits + across.bits, rounded=True, is_wide=True)
+    # The Floor changes nothing, but keeps an optimiser from moving the scale into the weights.
+    sums = _weighted(sums, "h", down, bits=0, is_wide=True)
+    return sums._replace(value=(sums.value.floor() * float(kernel.block_scale)).round().saturate())
+
+
+def _pick(images: Images, axis: str, index: np.ndarray) -> Images:
+    if np.array_equal(index, np.arange(images.length(axis))):  # type: ignore[arg-type]
+        return images
+    return images.resized(images.value.gather(index, images.axis(axis)), axis, len(index))
+
+
+def _rows_in_use(images: Images, down: Taps) -> tuple[Images, Taps]:
+    used = np.unique(down.index[down.weight != 0])
+    index = np.minimum(np.searchsorted(used, down.index), len(used) - 1)
+    return _pick(images, "h", used), Taps(index, down.weight, down.bits)
+
+
+def _bands(taps: Taps) -> tuple[np.ndarray, np.ndarray]:
+    """For each block of outputs the pixels that it reads, and the dense matrix of their weights."""
+    blocks = [np.s_[start : start + _BLOCK] for start in range(0, len(taps.index), _BLOCK)]
+    pixels = [
+        np.unique(np.append(taps.index[block][taps.weight[block] != 0], taps.index[block][0, 0])) for block in blocks
+    ]
+    index = np.zeros((len(blocks), max(map(len, pixels))), np.int64)
+    weights = np.zeros((len(blocks), _BLOCK, index.shape[1]), np.int64)
+    for number, (block, used) in enumerate(zip(blocks, pixels)):
+        index[number, : len(used)] = used
+        columns = np.minimum(np.searchsorted(used, taps.index[block]), len(used) - 1)
+        np.add.at(weights[number], (np.arange(len(columns))[:, None], columns), taps.weight[block])
+    return index, weights
+
+
+def _weighted(
+    images: Images, axis: str, taps: Taps, *, bits: int, rounded: bool = False, is_wide: bool = False
+) -> Images:
+    """The sums along one axis, shifted right by `bits`. `is_wide` says that the input is more than bytes."""
+    if taps.weight.shape[1] == 1 and not (taps.bits or bits) and (taps.weight == 1).all():
+        return _pick(images, axis, taps.index[:, 0])
+    images = images.leading(axis)
+    others = [int(images.length(name)) for name in images.order[1:]]  # type: ignore[arg-type]
+    index, weights = _bands(taps)
+    bands = images.value.reshape(0, 0, others[0] * others[1]).gather(index, 1)
+    inputs = split_value(bands, _HALF_BITS) if is_wide else [Limb(bands, 0)]
+    graph = bands.graph
+    limbs = [
+        Limb(graph.constant(part[None], np.float32).apply("MatMul", value), shift + input_shift)
+        for part, shift in _weight_limbs(weights, TF32_EXACT if is_wide else 255)
+        for value, input_shift in inputs
+    ]
+    total = shift_right(limbs, bits, 2**bits // 2 if rounded else 0)
+    if rounded and (is_wide or weights.min() < 0 or 255 * weights.sum(axis=2).max() >= 255.5 * 2**bits):
+        total = total.saturate()
+    count = len(taps.index)
+    total = total.reshape(0, len(index) * _BLOCK, *others)
+    return images.resized(total.slice({1: (0, count)}) if count % _BLOCK else total, axis, count)
+
+
+def _weight_limbs(weights: np.ndarray, largest_input: int) -> list[tuple[np.ndarray, int]]:
+    """The widest limbs whose sums stay exact, with room left for a carry and the rounding bias."""
+    for bits in range(12, 1, -1):
+        parts = split_constant(weights, bits)
+        if all(largest_input * abs(part).sum(axis=2).max() < EXACT // 2 for part, _ in parts):
+            return parts
+    raise UnsupportedError("this resize has too many taps for a float32 graph to sum exactly; shrink in two steps")
+
+
+def _tap(images: Images, axis: str, taps: Taps, k: int) -> tuple[Value, np.ndarray]:
+    return images.value.gather(taps.index[:, k], images.axis(axis)), taps.weight[:, k].reshape(1, -1, 1, 1)
+
+
+def _truncating_sum(sums: Images, down: Taps) -> Images:
+    sums = sums.leading("h")
+    products = []
+    for k in (0, 1):
+        rows, weights = _tap(sums, "h", down, k)
+        if weights.any():
+            products.append(shift_right([Limb(rows * part, shift) for part, shift in split_constant(weights, 7)], 16))
+    return sums.resized(shift_right([Limb(product, 0) for product in products], 2, 2), "h", len(down.index))
+
+
+def _running_sum(images: Images, axis: str, taps: Taps) -> Images:
+    images = images.leading(axis)
+    total: Value | float = 0
+    for k in range(taps.index.shape[1]):
+        pixels, weights = _tap(images, axis, taps, k)
+        # No product is negative. The Abs only makes it be rounded, where a fused multiply-add would not.
+        total = abs(pixels * weights) + total
+    assert isinstance(total, Value)
+    return images.resized(total, axis, len(taps.index))

@@ -1,1 +1,0 @@
-"""Checks return data, which `views` renders."""

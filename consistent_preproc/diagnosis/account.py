@@ -1,0 +1,197 @@
+"""What the candidate does to plain images: an exact spec, a spec and one proven mistake, or only the closest spec."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from typing import Callable, Iterator, NamedTuple, Sequence
+
+import numpy as np
+
+from ..backends.native.cspec import YUV_NAMES
+from ..errors import SpecError
+from ..inputs.candidates import CandidateError
+from ..pipeline import Pipeline
+from ..plan.color import YuvRule
+from ..plan.rivals.shortcuts import SHORTCUT_FIX
+from ..results.distance import Distance, distance
+from ..results.report import Difference
+from ..spec import Decode, Spec
+from ..spec.wording import by
+from .conviction import Lineup
+from .differences import differences
+from .evidence import Observation, Role, all_given_by, tensor_if_possible
+from .inference import Inference
+from .proposals import with_kernels_of
+from .search import CLOSE
+
+Settle = Callable[[Inference], None]
+
+_UNLIKE = 20  # levels, on average: another picture altogether
+_MUCH_LARGER = 1.5  # a threshold may go by the long side or the area, so a little larger says nothing
+_OTHER_DECODER = 8  # levels, on average: more than any two JPEG decoders differ by
+
+
+class Account(NamedTuple):
+    spec: Spec
+    differences: list[Difference]
+    residual: Distance = Distance(0, 0)  # between the spec and the candidate
+    is_beyond_a_spec: bool = False
+
+
+def account_of(
+    expected: Spec | None, seen: Sequence[Observation], settle: Settle | None = None, *, needs_spec: bool = True
+) -> Account:
+    """`settle` may ask the candidate more, which it adds to `seen`.
+
+    Without `needs_spec`, a single mistake is answer enough, even if some spec could state it too.
+    """
+
+    def plain() -> list[Observation]:
+        return [each for each in seen if each.kind is None]
+
+    if account := _as_expected(expected, plain()):
+        return account
+    if expected and not needs_spec and (account := _by_one_mistake(expected, expected, plain())):
+        return account
+    try:
+        inference = Inference(plain(), expected)
+        if inference.has_exact_pixels:
+            inference.add([each for each in seen if each.role is Role.SIZE])
+        if settle:
+            settle(inference)
+        return _by_inference(inference, plain())
+    except CandidateError:  # its tensors are too odd to be read as pictures, but may still be one mistake away
+        if expected and (account := _by_one_mistake(expected, expected, plain())):
+            return account
+        raise
+
+
+def _as_expected(expected: Spec | None, plain: list[Observation]) -> Account | None:
+    """If the expected spec gives every byte, there is nothing to infer."""
+    if expected is None or not plain or not all_given_by(Pipeline(expected), plain):
+        return None
+    return Account(expected, [], _no_gap(plain))
+
+
+def _no_gap(plain: Sequence[Observation]) -> Distance:
+    return Distance(0, sum(each.tensor.size for each in plain))
+
+
+def _by_one_mistake(spec: Spec, expected: Spec | None, plain: Sequence[Observation]) -> Account | None:
+    trial = Lineup(spec, plain)
+    if other := trial.other_spec():
+        return Account(other, differences(other, expected) if expected else [], _no_gap(plain))
+    mistake = trial.mistake()
+    if mistake is None:
+        return None
+    residual = sum((_gap(Pipeline(spec), each) for each in plain), Distance(0, 0))
+    return Account(spec, [*(differences(spec, expected) if expected else []), mistake], residual, True)
+
+
+def _by_inference(inference: Inference, plain: Sequence[Observation]) -> Account:
+    expected = inference.expected
+    spec, symptoms = inference.spec(expected.decode.replace(note=None) if expected else Decode())
+    pipeline = Pipeline(spec)
+    gaps = {each: _gap(pipeline, each, inference.yuv) for each in plain}
+    residual = sum(gaps.values(), Distance(0, 0))
+    symptoms += _form(plain[0].tensor, spec)
+    if residual or symptoms:
+        for base in dict.fromkeys(_bases(spec, expected)):
+            if account := _by_one_mistake(base, expected, plain):
+                return account
+    if inference.has_exact_pixels and not symptoms:
+        symptoms += _on_the_rest(gaps)
+    own_yuv = None if isinstance(plain[0].source, bytes) else plain[0].source.yuv
+    if inference.yuv and own_yuv:
+        has, should = (YUV_NAMES[rule].replace("_", " ") for rule in (inference.yuv, own_yuv))
+        message = f"it converts YUV as {has} range, where the frames are {should} range"
+        symptoms.insert(0, Difference("color", message, f"Convert as {should} range.", inference.has_exact_pixels))
+    listed = _with_evidence(differences(spec, expected) if expected else [], inference, gaps, symptoms)
+    is_alike = inference.error < _UNLIKE
+    hedged = [dataclasses.replace(symptom, certain=symptom.certain and is_alike) for symptom in symptoms]
+    return Account(spec, [*listed, *hedged], residual, bool(symptoms))
+
+
+def _bases(found: Spec, expected: Spec | None) -> Iterator[Spec]:
+    """A mistake that no spec can state misleads the inference, most of all about the geometry."""
+    if expected:
+        yield expected
+        for steps in (expected.steps, with_kernels_of(expected.steps, found.steps)):
+            with contextlib.suppress(SpecError):
+                yield found.replace(steps=steps)
+    yield found
+
+
+def _gap(pipeline: Pipeline, seen: Observation, yuv: YuvRule | None = None) -> Distance:
+    """A dtype or a missing axis that no spec has is reported on its own, so here it is made to fit."""
+    frame = seen.frame(pipeline.spec.decode)
+    ours = tensor_if_possible(pipeline, frame._replace(yuv=yuv) if yuv else frame)
+    if ours is None:
+        return Distance(seen.tensor.size or 1, seen.tensor.size or 1, form="a tensor where the spec can give none")
+    with np.errstate(all="ignore"):
+        theirs = np.atleast_3d(seen.tensor).astype(ours.dtype, order="C", copy=False)
+    return distance(ours, theirs, pipeline.spec)
+
+
+def _on_the_rest(gaps: dict[Observation, Distance]) -> Iterator[Difference]:
+    """For a spec that has the pixels and the table of every lossless image that it was inferred from."""
+    wrong = {seen: gap for seen, gap in gaps.items() if gap}
+    if not wrong:
+        return
+    total, example = sum(wrong.values(), Distance(0, 0)), next(iter(wrong))
+    sizes = {seen: seen.frame(Decode()).size for seen in gaps}
+    areas = {seen: height * width for seen, (height, width) in sizes.items()}
+    evidence = f"on {example.name} ({by(sizes[example])}) {wrong[example]}"
+    jpegs = [seen for seen in gaps if seen.role is Role.JPEG]
+    only_jpegs = all(seen.role is Role.JPEG for seen in wrong)
+    if only_jpegs and min(jpegs, key=areas.__getitem__) in wrong:
+        is_slight = not total.form and total.mean < _OTHER_DECODER
+        what = "it has another JPEG decoder" if is_slight else "it treats JPEGs in a way of their own"
+        fix = "Decode with libjpeg-turbo at its default settings, as Pillow does, or check with lossless files."
+        yield Difference("decode", f"{what}: lossless images are exact, and on JPEGs {total}", fix, certain=is_slight)
+        return
+    # An image that is as large as a wrong one, and right, speaks against a shortcut, unless only JPEGs take it.
+    least = min(min(sizes[seen]) for seen in wrong)
+    large_and_right = [seen for seen in gaps if seen not in wrong and min(sizes[seen]) >= least]
+    counting = [seen for seen in large_and_right if not only_jpegs or seen.role is Role.JPEG]
+    is_shrunk = all(areas[seen] * 3 > seen.tensor.size for seen in wrong)
+    largest_is_wrong = max(jpegs if only_jpegs else gaps, key=areas.__getitem__) in wrong
+    if is_shrunk and largest_is_wrong and not any(min(sizes[seen]) > _MUCH_LARGER * least for seen in counting):
+        in_decoder = only_jpegs and bool(large_and_right)
+        message = f"it takes a shortcut on large {'JPEGs' if in_decoder else 'images'}: {evidence}"
+        yield Difference("decode" if in_decoder else "resize", message, SHORTCUT_FIX, certain=False)
+        return
+    message = f"it equals the closest spec on {len(gaps) - len(wrong)} of {len(gaps)} images, but {evidence}"
+    fix = "Look for randomness, a case that depends on the size, and how that file is read: cp.decode gives ours."
+    yield Difference("unknown", message, fix, certain=False)
+
+
+def _form(tensor: np.ndarray, spec: Spec) -> Iterator[Difference]:
+    if tensor.dtype.name != spec.output.dtype:
+        yield Difference(
+            "layout", f"it gives {tensor.dtype}, which no spec does", "Cast to the spec's dtype at the end."
+        )
+    if tensor.ndim == 2:
+        yield Difference("layout", "its tensors have no channel axis", "Add an axis of length 1.")
+
+
+def _with_evidence(
+    listed: list[Difference], inference: Inference, gaps: dict[Observation, Distance], symptoms: list[Difference]
+) -> Iterator[Difference]:
+    """Where the closest spec differs from the expected one, as far as it is close enough to speak for the candidate."""
+    is_unexplained = any(symptom.stage == "unknown" for symptom in symptoms)
+    has_foreign_dtype = any(each.tensor.dtype.name != inference.output.dtype for each in gaps)
+    for difference in listed:
+        stage = difference.stage
+        if (stage == "resize" and not inference.has_exact_pixels) or (stage == "layout" and has_foreign_dtype):
+            continue  # only the closest kernel or dtype, and a symptom says so
+        if inference.error <= CLOSE:
+            # Steps that fail at some sizes for no known reason may fit the others by chance.
+            is_doubtful = is_unexplained and stage in ("geometry", "resize")
+            is_doubtful = is_doubtful or (stage == "geometry" and inference.has_loose_geometry())
+            # Without exact pixels, black and white may have been misjudged.
+            is_doubtful = is_doubtful or (stage == "normalize" and is_unexplained and not inference.has_exact_pixels)
+            yield dataclasses.replace(difference, certain=not is_doubtful)
+        elif inference.error < _UNLIKE and inference.has_evidence_for(stage):
+            yield dataclasses.replace(difference, certain=stage == "layout")

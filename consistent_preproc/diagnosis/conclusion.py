@@ -1,0 +1,87 @@
+"""The verdict: the best account of the candidate, held against every tensor, byte for byte."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Iterable, Sequence
+
+from ..inputs.kinds import Kind, Kinds, in_order
+from ..pipeline import Pipeline
+from ..results import FileKinds
+from ..results.distance import distance
+from ..results.report import Difference, Finding, Findings, Stage, tensor_finding
+from ..spec import Spec
+from .account import Account
+from .damage import most_damaging_first
+from .decoding import differing_kinds, infer_decoding, kind_difference
+from .differences import decode_differences
+from .evidence import Observation, Role, tensor_if_possible
+from .result import Diagnosis
+
+_PICTURED = 4
+
+
+def conclude(
+    name: str,
+    account: Account,
+    expected: Spec | None,
+    seen: Sequence[Observation],
+    missed: list[Finding],
+    counted: Kinds,
+    refused: Iterable[Kind] = (),
+) -> Diagnosis:
+    """`account` is of the plain images. Kinds of file that are not `counted` are only named, like `refused` ones."""
+    plain = [each for each in seen if each.kind is None]
+    is_exact = not (account.residual or account.is_beyond_a_spec)
+    spec = account.spec.replace(decode=infer_decoding(account.spec, seen, is_exact))
+    pipeline, differences = Pipeline(spec), list(account.differences)
+
+    # Only code that is right on plain files shows what it makes of a kind of file.
+    unexplained = differing_kinds(pipeline, seen) if is_exact else {}
+    differing = set(unexplained)
+    if expected:
+        as_expected = Pipeline(spec.replace(decode=expected.decode))
+        against_expected = differing_kinds(as_expected, seen) if is_exact else {}
+        differing = set(against_expected)
+        # Another policy is the cause only where it gives all files of its kind.
+        explained = {"exif", "alpha"} - set(unexplained)
+        differences += (found for kind, found in decode_differences(spec.decode, expected.decode) if kind in explained)
+        for kind in in_order(differing.intersection(counted) - explained):
+            differences.append(kind_difference(kind, against_expected[kind]))
+
+    held_out = sum(each.role is Role.CHECK for each in plain)
+    result = Diagnosis(name, pipeline, bool(held_out) and is_exact and not missed, held_out, account.residual)
+    result.expected, result.missed = Pipeline(expected) if expected else None, missed
+    result.differences = most_damaging_first(_one_for_each_stage(differences), spec, expected, plain, account.residual)
+    if is_exact and any(each.kind for each in seen):
+        differing.update(refused)
+        tried = {each.kind for each in seen if each.kind} | differing
+        result.file_kinds = FileKinds.of(counted, tried, differing)
+        if expected is None:  # there is nothing to fail against, so every kind is only named
+            result.file_kinds = dataclasses.replace(result.file_kinds, differing=in_order(differing))
+        result.notes += result.file_kinds.notes
+    if result.differences or account.residual:
+        counting = [each for each in seen if each.kind is None or (expected and each.kind in counted)]
+        result.findings = _findings(result.expected or pipeline, counting)
+    return result
+
+
+def _one_for_each_stage(differences: Sequence[Difference]) -> list[Difference]:
+    merged: dict[Stage, Difference] = {}
+    for difference in differences:
+        if other := merged.get(difference.stage):
+            texts = f"{other.message}; {difference.message}", f"{other.mend} {difference.mend}"
+            difference = Difference(difference.stage, *texts, other.certain and difference.certain)
+        merged[difference.stage] = difference
+    return list(merged.values())
+
+
+def _findings(pipeline: Pipeline, seen: Sequence[Observation]) -> list[Finding]:
+    findings = Findings()
+    for observation in seen:
+        ours = tensor_if_possible(pipeline, observation.frame(pipeline.spec.decode))
+        if ours is not None and (gap := distance(ours, observation.tensor, pipeline.spec)):
+            findings.add(tensor_finding(observation.name, None, gap, ours, observation.tensor, pipeline.spec))
+        if len(findings) == _PICTURED:
+            break
+    return findings.worst_first()

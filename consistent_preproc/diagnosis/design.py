@@ -1,0 +1,105 @@
+"""The images that a candidate is shown."""
+
+from __future__ import annotations
+
+import math
+from typing import Iterable, Iterator
+
+import numpy as np
+
+from ..bundle.choosing import telling_sizes
+from ..bundle.kind_probes import size_for_kinds
+from ..bundle.manifest import SEED
+from ..inputs.probes import FLAT_SEED, Probe, blocks, noise, pattern, size_probe, tiled_noise
+from ..plan import Size
+from ..plan.extent import natural_size
+from ..plan.rivals import Steps
+from ..spec import Spec
+
+# As multiples of the tensor's side: both orientations, shrunk and enlarged, and with no ratio in common.
+_MARKER_SHAPES = (
+    *((1.31, 1.77), (1.83, 1.23), (1.13, 1.13), (0.83, 2.61), (2.57, 0.91)),
+    *((0.47, 0.63), (0.71, 0.41), (1.09, 1.43), (1.49, 1.07), (0.93, 1.21)),
+)
+_TEXTURE_SHAPES = ((1.46, 1.95), (2.9, 1.25), (0.29, 0.37), (2, 2), (1, 1.33))
+_CAMERA_SIZES = ((427, 640), (640, 427), (375, 500), (480, 640), (720, 1280))
+_PHOTO_SIZE = 1944, 2592  # large enough for draft, reducing_gap or a first thumbnail to set in
+_SMALLEST_SIDE, _USUAL_SIDE, LARGEST_SIDE = 48, 224, 900
+
+
+def side_of(expected: Spec | None) -> int:
+    """About how many pixels across the tensors are, where the candidate can't be asked."""
+    return min(round(math.sqrt(math.prod(natural_size(expected.steps)))), LARGEST_SIDE) if expected else _USUAL_SIDE
+
+
+def markers(size: Size, seed: str) -> np.ndarray:
+    """A random curve along each axis, added up, under noise. A row's or column's mean then says where it is."""
+
+    def curve(length: int, axis: str) -> np.ndarray:
+        total = np.zeros((length, 3))
+        for knots, weight in ((9, 0.5), (29, 0.3), (83, 0.2)):
+            heights = noise((knots, 4), f"{seed} {axis} {knots}") / 255
+            for channel in range(3):
+                mixed = 0.7 * heights[:, 3] + 0.3 * heights[:, channel]
+                total[:, channel] += weight * np.interp(np.linspace(0, knots - 1, length), range(knots), mixed)
+        return np.asarray(96 * total, np.uint8)
+
+    return np.asarray(curve(size[0], "y")[:, None] + curve(size[1], "x") + tiled_noise(size, seed, (61, 67)) // 4)
+
+
+def _scaled(side: int, shape: tuple[float, float]) -> Size:
+    return round(max(side, _SMALLEST_SIDE) * shape[0]), round(max(side, _SMALLEST_SIDE) * shape[1])
+
+
+def to_infer_from(side: int) -> Iterator[Probe]:
+    """For a candidate whose tensors are about `side` pixels across."""
+    for number, shape in enumerate(_MARKER_SHAPES):
+        yield Probe(f"markers-{number}", markers(_scaled(side, shape), str(number)))
+    size = _scaled(side, (1.05, 1.1))
+    for cells in (2, 6):
+        squares = 255 * (np.indices((cells, cells, 3))[:2].sum(axis=0) % 2).astype(np.uint8)
+        yield Probe(f"levels-{cells}", blocks(size, squares))
+    y, x, channel = np.ogrid[: size[0], : size[1], :3]
+    ramp = abs((x * 600 // size[1] + y * 100 // size[0] + 50 * channel) % 510 - 255).astype(np.uint8)
+    yield Probe("texture-ramp", ramp)
+    yield Probe("texture-flat", pattern(size, 3, FLAT_SEED))
+    yield Probe("texture-impulses", 255 * (tiled_noise(size, "impulses", (61, 67)) < 8).astype(np.uint8))
+    yield from textures([_scaled(side, shape) for shape in _TEXTURE_SHAPES])
+
+
+def textures(sizes: Iterable[Size]) -> Iterator[Probe]:
+    for height, width in sizes:
+        yield Probe(f"texture-{height}x{width}", tiled_noise((height, width), "texture", (61, 67)))
+
+
+def flat_colors(colors: np.ndarray) -> Iterator[Probe]:
+    for color in colors:
+        yield Probe(f"texture-flat-{bytes(color).hex()}", np.full((_SMALLEST_SIDE, _SMALLEST_SIDE, 3), color))
+
+
+def against_rivals(steps: Steps) -> Iterator[Probe]:
+    """The sizes that a bundle would have."""
+    return (size_probe(size, SEED) for size in telling_sizes(steps).sizes)
+
+
+def jpeg_probes(side: int) -> Iterator[Probe]:
+    yield Probe("jpeg-420", markers(_scaled(side, (1.05, 1.35)), "decoding"), "4:2:0")
+    yield Probe("jpeg-photo", tiled_noise(_PHOTO_SIZE, "photo", (61, 67)), "4:2:0")
+
+
+def size_of_kinds(expected: Spec | None, side: int) -> Size | None:
+    return size_for_kinds(expected) if expected else _scaled(side, (1.05, 1.35))
+
+
+def to_check_on(side: int, attempt: int = 0) -> Iterator[Probe]:
+    """Other sizes and other content for every attempt."""
+    shapes = [*(0.25 + noise((8, 2), f"shapes {attempt}") / 140).tolist(), (0.3, 2.4), (2.4, 0.3)]
+    sizes = [*(_scaled(side, shape) for shape in shapes), *_CAMERA_SIZES]
+    for number, size in enumerate(sizes):
+        seed = f"check-{attempt}-{number}"
+        is_noise = number % 3 == 2
+        pixels = tiled_noise(size, seed, (61, 67)) if is_noise else markers(size, seed)
+        yield Probe(f"{seed}-{'noise' if is_noise else 'markers'}", pixels)
+    yield Probe(f"check-{attempt}-photo", tiled_noise(_PHOTO_SIZE, f"photo {attempt}", (61, 67)))
+    yield Probe(f"check-{attempt}-dim", markers(sizes[0], f"dim {attempt}") // 3 + 20)
+    yield Probe(f"check-{attempt}-colors", blocks(sizes[1], noise((9, 9, 3), f"colors {attempt}")))

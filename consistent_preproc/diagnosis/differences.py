@@ -1,0 +1,212 @@
+"""How one spec differs from another, stage by stage, in plain words and with the mend."""
+
+from __future__ import annotations
+
+from typing import Any, Iterator, Sequence
+
+import numpy as np
+
+from ..inputs.kinds import Kind
+from ..plan.rivals.variations import without_gray
+from ..plan.tables import lookup_table
+from ..results.report import Difference
+from ..spec import Decode, Exact, Grayscale, Normalize, Output, Resize, Spec, Step
+from ..spec.kernels import split_kernel
+from ..spec.wording import describe_normalize, describe_rule, describe_step, numbers
+from .proposals import with_kernels_of
+
+_ROUNDING = {"floor": "down", "ceil": "up", "round_half_even": "half to even", "round_half_up": "half up"}
+_CODE = {"floor": "int({})", "ceil": "math.ceil({})", "round_half_even": "round({})", "round_half_up": "int({} + 0.5)"}
+_RATIOS = {"target_over_source": "side * (target / source)", "source_over_target": "side / (source / target)"}
+_POSITIONS = {"center": "on both sides", "top_left": "below and to the right"}
+_LAYOUTS = {"chw": "CHW", "hwc": "HWC", "hwc_as_chw": "HWC memory under a CHW shape"}
+_PILLOWS = {"": "before 12.2", "12.2": "12.2", "13": "13"}
+
+
+def differences(found: Spec, expected: Spec) -> list[Difference]:
+    """At most one for each stage after decoding, in the order in which the stages run."""
+    swapped = {found.output.channels, expected.output.channels} == {"rgb", "bgr"}
+    stages: Any = {
+        "color": _color(found, expected),
+        "resize": _resize(found.steps, expected.steps),
+        "geometry": _geometry(found.steps, expected.steps, swapped),
+        "normalize": _normalize(found, expected, swapped),
+        "layout": _layout(found.output, expected.output),
+    }
+    listed = {stage: list(problems) for stage, problems in stages.items()}
+    return [
+        Difference(stage, "; ".join(message for message, _ in problems), " ".join(mend for _, mend in problems))
+        for stage, problems in listed.items()
+        if problems
+    ]
+
+
+def decode_differences(found: Decode, expected: Decode) -> Iterator[tuple[Kind, Difference]]:
+    """Each with the usual kind of file that it touches."""
+    if found.exif == "ignore" != expected.exif:
+        message = "it ignores the EXIF orientation, which the spec applies"
+        yield "exif", Difference("decode", message, "Use ImageOps.exif_transpose, or cv2.imread.")
+    elif expected.exif == "ignore" != found.exif:
+        mend = "Read files with cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION, or without exif_transpose."
+        yield "exif", Difference("decode", "it applies the EXIF orientation, which the spec ignores", mend)
+    does, should = (
+        "drops alpha" if policy.alpha == "drop" else f"composites alpha on {numbers(policy.background)}"
+        for policy in (found, expected)
+    )
+    if does != should:
+        yield (
+            "alpha",
+            Difference("decode", f"it {does}, where the spec {should}", "Treat transparent files as the spec does."),
+        )
+
+
+def _color(found: Spec, expected: Spec) -> Iterator[tuple[str, str]]:
+    has, wanted = found.output.channels.upper(), expected.output.channels.upper()
+    if has != wanted:
+        mend = f"Convert with cv2.cvtColor(image, cv2.COLOR_{has}2{wanted}) before normalising."
+        if "GRAY" in (has, wanted):
+            mend = f"Do as the spec, which {_gray_words(expected.steps)}."
+        elif (found.normalize.mean, found.normalize.std) != (expected.normalize.mean, expected.normalize.std):
+            mend += f" Then give mean and std in {wanted} order."
+        yield f"its channels are {has}, not {wanted}", mend
+    elif (does := _gray_words(found.steps)) != (should := _gray_words(expected.steps)):
+        yield f"it {does}, where the spec {should}", "Convert to gray only as, and where, the spec does."
+
+
+def _gray_words(steps: Sequence[Step]) -> str:
+    for index, step in enumerate(steps):
+        if isinstance(step, Grayscale):
+            is_late = any(isinstance(earlier, Resize) for earlier in steps[:index])
+            return f"makes {describe_step(step)}{' after resizing' if is_late else ''}"
+    return "keeps the colours"
+
+
+def _resize(found: tuple[Step, ...], expected: tuple[Step, ...]) -> Iterator[tuple[str, str]]:
+    for step, wanted in zip(found, with_kernels_of(found, expected)):
+        if step == wanted or not (isinstance(step, Resize) and isinstance(wanted, Resize)):
+            continue
+        has, should = split_kernel(step.kernel), split_kernel(wanted.kernel)
+        names = [
+            f"{s.kernel} ({s.enlarge_kernel} to enlarge)" if s.enlarge_kernel else s.kernel for s in (step, wanted)
+        ]
+        message = f"it resizes with {names[0]}, not {names[1]}"
+        mend = f'Resize with cp.resize(image, size, kernel="{wanted.kernel}").'
+        if has[:2] == should[:2] and has[0] == "pillow" and has != should:
+            message += f": Pillow {_PILLOWS[has[2]]} orders the two passes differently from {_PILLOWS[should[2]]}"
+            version = has[2] or "12.1"
+            mend += f' If the model was trained with this Pillow, make the spec with pillow="{version}" instead.'
+        elif _antialiases(wanted.kernel) and not _antialiases(step.kernel):
+            message += ", so it does not antialias"
+            mend += " No flag of cv2.resize gives those bytes."
+        elif "nearest" in step.kernel and "nearest" in wanted.kernel:
+            message += ", which picks other pixels"
+        yield message, mend
+
+
+def _antialiases(kernel: str) -> bool:
+    return "nearest" not in kernel and (not kernel.startswith("opencv") or kernel == "opencv.area")
+
+
+def _geometry(found: tuple[Step, ...], expected: tuple[Step, ...], swapped: bool) -> Iterator[tuple[str, str]]:
+    parts = [[getattr(step, "to", step) for step in without_gray(steps)] for steps in (found, expected)]
+    does, should = (", then ".join(map(_describe_part, side)) or "no resize, crop or padding" for side in parts)
+    if list(map(type, parts[0])) != list(map(type, parts[1])):
+        message = f"it does {does}, where the spec has {should}"
+        is_stretch = any(isinstance(part, Exact) for part in parts[0]) > any(isinstance(p, Exact) for p in parts[1])
+        yield message, f"{'Keep the aspect ratio' if is_stretch else 'Follow the spec'}: {should}."
+        return
+
+    for part, wanted in zip(*parts):
+        changed = {name: (value, getattr(wanted, name)) for name, value in part if value != getattr(wanted, name)}
+        changed.pop("note", None)
+        # A fill that is written in the wrong channel order is the same fault as the channels'.
+        if swapped and "fill" in changed and part.fill == wanted.fill[::-1]:
+            del changed["fill"]
+        if changed.pop("fill", None) is not None or "tensor_fill" in changed:
+            changed.pop("tensor_fill", None)
+            yield f"it pads with {_fill_words(part)}, not {_fill_words(wanted)}", f"Pad with {_fill_words(wanted)}."
+        yield from (_field(name, *values, wanted) for name, values in changed.items())
+
+
+def _describe_part(part: Any) -> str:
+    if not hasattr(part, "rule"):
+        return describe_step(part)
+    by_scale = " by a float scale" if hasattr(part, "ratio") else ""
+    detail = f"{by_scale}, rounded {_ROUNDING[part.rounding]}" if hasattr(part, "rounding") else ""
+    return describe_rule(part) + (f" as {part.rule.partition('_')[0]} has it" if part.rule.startswith("de") else detail)
+
+
+def _fill_words(step: Any) -> str:
+    after = getattr(step, "tensor_fill", None)
+    return numbers(step.fill) if after is None else f"{after:g} after normalising"
+
+
+def _field(name: str, has: Any, wanted: Any, whole: Any) -> tuple[str, str]:
+    part = _describe_part(whole)
+    if name == "rounding":
+        code = _CODE[wanted].format(
+            f"{whole.length} * side / short_side" if hasattr(whole, "length") else "side * scale"
+        )
+        return f"it rounds the resized sides {_ROUNDING[has]}, not {_ROUNDING[wanted]}", f"Compute a side as {code}."
+    if name == "offset":
+        code = _CODE[wanted].format("(side - crop) / 2")
+        return f"it rounds the crop's offset {_ROUNDING[has]}, not {_ROUNDING[wanted]}", f"Start the crop at {code}."
+    if name == "ratio":  # only one of many formulas that give those sizes
+        does, should = (_RATIOS[value] for value in (has, wanted))
+        return f"its resized size is one pixel off now and then, as with {does}", f"Compute a side from {should}."
+    if name == "position":
+        return f"it pads {_POSITIONS[has]}, not {_POSITIONS[wanted]}", f"Pad {_POSITIONS[wanted]}."
+    if name == "enlarge":
+        does, should = ("enlarges" if value else "never enlarges" for value in (has, wanted))
+        return f"it {does} small images, where the spec {should} them", "Change the bound on the scale."
+    if name == "size" and has == wanted[::-1]:
+        return f"it swaps height and width in {part}", "Pillow and OpenCV take sizes as (width, height)."
+    return f"its {name} is {has}, not {wanted}, in {part}", f"Set {name} to {wanted}."
+
+
+def _normalize(found: Spec, expected: Spec, swapped: bool) -> Iterator[tuple[str, str]]:
+    dtype = "float16" if "float16" in (found.output.dtype, expected.output.dtype) else "float32"
+    ours, theirs = (lookup_table(spec.normalize, Output(dtype=dtype)) for spec in (expected, found))
+    if found.output.channel_count < expected.output.channel_count:
+        ours, theirs = ours[:1], theirs[:1]
+    if np.array_equal(ours, theirs) or (swapped and np.array_equal(ours[::-1], theirs)):
+        return
+    has, wanted = found.normalize, expected.normalize
+    message = f"it gives {describe_normalize(has)}, not {describe_normalize(wanted)}"
+    mend = f"Compute {_expression(wanted)}."
+    (mean, std), (right_mean, right_std) = _on_unit_scale(has), _on_unit_scale(wanted)
+    if np.allclose([mean, std], [right_mean, right_std], rtol=1e-5, atol=1e-7):
+        gap = abs(ours.astype(np.float64) - theirs).max()
+        message = f"it rounds differently, by up to {gap:.1g}: its formula is {has.formula}, not {wanted.formula}"
+    elif np.allclose([mean * 255, std * 255], [right_mean, right_std], rtol=1e-3):
+        message = "it does not divide by 255"
+    elif np.allclose([mean, std], [right_mean * 255, right_std * 255], rtol=1e-3):
+        message = "it divides by 255 once too often"
+    elif np.allclose([mean, std], [right_std, right_mean], rtol=1e-3):
+        message = "it has mean and std swapped"
+    elif np.allclose([mean, std], [right_mean[::-1], right_std[::-1]], rtol=1e-3):
+        message = "it has mean and std in the reverse channel order"
+    elif np.allclose(mean, right_mean, rtol=1e-3) and np.ptp(std) < 1e-6 < np.ptp(right_std):
+        message = f"it uses one std, {has.std[0]:g}, for all channels, not {numbers(wanted.std)}"
+    yield message, mend
+
+
+def _on_unit_scale(normalize: Normalize) -> np.ndarray:
+    unit = 255 if normalize.on_byte_scale or normalize.formula == "none" else 1
+    return np.array([np.resize(values, 3) / unit for values in (normalize.mean, normalize.std)])
+
+
+def _expression(normalize: Normalize) -> str:
+    if normalize.formula == "none":
+        return "nothing: the model takes values from 0 to 255"
+    pixels = "pixels" if normalize.on_byte_scale else "pixels / 255"
+    return f"({pixels} - {numbers(normalize.mean)}) / {numbers(normalize.std)}, by the formula {normalize.formula}"
+
+
+def _layout(found: Output, expected: Output) -> Iterator[tuple[str, str]]:
+    if found.layout != expected.layout:
+        mend = {"chw": "Use transpose(2, 0, 1), not reshape.", "hwc": "Leave the channels last."}
+        message = f"it gives {_LAYOUTS[found.layout]}, not {_LAYOUTS[expected.layout]}"
+        yield message, mend.get(expected.layout, "Reshape the HWC array, as training did.")
+    if found.dtype != expected.dtype:
+        yield f"it gives {found.dtype}, not {expected.dtype}", f"Cast to {expected.dtype} at the end."

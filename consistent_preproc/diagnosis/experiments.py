@@ -1,0 +1,175 @@
+"""diagnose: showing a function images until what it does is settled."""
+
+from __future__ import annotations
+
+import functools
+import math
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Iterable
+
+import numpy as np
+
+from ..bundle.kind_probes import kind_probes
+from ..bundle.rawframes import as_frame, camera_layout, from_nv12, from_rgb, pitched, to_nv12
+from ..bundle.routes import Route
+from ..errors import InputError, without_caveats
+from ..inputs import Frame
+from ..inputs.arrays import YUV_FORMATS
+from ..inputs.candidates import Candidate, CandidateError, call_candidate, load_candidate, name_of
+from ..inputs.kinds import Kind, Kinds, chosen_kinds
+from ..inputs.probes import Probe, plan_if_possible
+from ..pipeline import Pipeline, as_pipeline
+from ..plan import Size
+from ..results.report import Finding
+from ..results.scope import is_tried
+from ..spec import Decode, Spec
+from ..spec.wording import by
+from . import design
+from .account import account_of
+from .conclusion import conclude
+from .evidence import UPRIGHT_JPEG, Observation, Role, all_given_by
+from .inference import Inference
+from .result import Diagnosis
+
+_ATTEMPTS = 3
+
+
+def diagnose(
+    candidate: Candidate,
+    expected: Pipeline | None = None,
+    *,
+    format: str | None = None,
+    matrix: str | None = None,
+    range: str | None = None,
+    file_kinds: str | Iterable[str] | None = None,
+    all_file_kinds: bool = False,
+) -> Diagnosis:
+    """Works out what a function does to an image, and how that differs from `expected`.
+
+    `candidate` takes a file's path, or an array in `format`, and returns an array or tensor.
+    `file_kinds` or `all_file_kinds` says which kinds of file count against `expected`.
+    """
+    spec = None if expected is None else as_pipeline(expected, "expected").spec
+    route, counted = Route.of(format or None, matrix, range), chosen_kinds(file_kinds, all_file_kinds)
+    if route.format and (file_kinds is not None or all_file_kinds):
+        raise InputError(f"kinds of file would have no effect on {route}")
+    with tempfile.TemporaryDirectory() as folder:
+        subject = _Function(candidate, Path(folder), route, spec)
+        side = subject.tensor_side()
+        subject.observe(design.to_infer_from(side))
+        if spec and all_given_by(Pipeline(spec), subject.seen):  # what is left to find is rare, so look harder
+            subject.observe(design.against_rivals(spec.geometry_only().steps))
+        if route.format is None:
+            subject.observe(design.jpeg_probes(side))
+            subject.observe_kinds(design.size_of_kinds(spec, side), counted)
+        if spec and all_given_by(Pipeline(spec), [seen for seen in subject.seen if seen.kind is None]):
+            subject.observe(design.to_check_on(side))
+        account = account_of(spec, subject.seen, functools.partial(_settle, subject, side))
+    result = conclude(name_of(candidate), account, spec, subject.seen, subject.missed, counted, subject.refused)
+    result.notes += subject.notes
+    return result
+
+
+def _settle(subject: _Function, side: int, inference: Inference) -> None:
+    """Asks what is still in doubt, and ends with images that the inference has never seen."""
+    if not inference.has_exact_pixels:
+        subject.observe(design.to_check_on(side))
+        return
+    for attempt in range(_ATTEMPTS):
+        for _ in range(_ATTEMPTS):
+            steps = inference.found.steps
+            inference.add(subject.observe(design.textures(inference.sizes_in_doubt())))
+            if inference.found.steps == steps:
+                break
+        if inference.expected is None:
+            inference.add(subject.observe(design.against_rivals(inference.found.steps)))
+        inference.add(subject.observe(design.flat_colors(inference.unseen_colors())))
+        checks = subject.observe(design.to_check_on(side, attempt))
+        if attempt == _ATTEMPTS - 1 or inference.explains(checks):
+            return
+        learnt = [replace(seen, role=Role.MARKERS if "markers" in seen.name else Role.TEXTURE) for seen in checks]
+        if not inference.add(learnt):
+            return
+        subject.seen[-len(checks) :] = learnt  # held out no longer
+
+
+class _Function:
+    """A candidate, with everything that it has been shown."""
+
+    def __init__(self, candidate: Candidate, folder: Path, route: Route, expected: Spec | None) -> None:
+        self._function, self._folder, self._route, self._expected = load_candidate(candidate), folder, route, expected
+        self._shown: set[str] = set()
+        self.seen: list[Observation] = []
+        self.missed: list[Finding] = []
+        self.refused: set[Kind] = set()  # kinds that don't count, and on which it raised
+        self.notes: list[str] = []
+
+    def tensor_side(self) -> int:
+        first = self.observe([Probe("check-first", design.markers((480, 640), "first"))])
+        if self.missed:
+            raise CandidateError(f"on a 480x640 image {self.missed[0].message}")
+        if not first:
+            return design.side_of(self._expected)
+        sides = sorted(self.seen.pop().tensor.shape)[-2:]
+        return min(round(math.sqrt(np.prod(sides) * 0.85)), design.LARGEST_SIDE)
+
+    def observe(self, probes: Iterable[Probe]) -> list[Observation]:
+        count = len(self.seen)
+        for probe in probes:
+            if probe.name in self._shown:
+                continue
+            self._shown.add(probe.name)
+            role, size = Role(probe.name.partition("-")[0]), probe.pixels.shape[:2]
+            source: Frame | bytes
+            try:
+                if self._route.format:
+                    array, source = self._array(probe.pixels, self._route.format)
+                    size = source.size
+                    tensor = call_candidate(self._function, array)
+                else:
+                    content = probe.encoded(compress=False)
+                    source = content if role is Role.JPEG else Frame.of_pixels(probe.pixels)
+                    tensor = self._on_file(probe.file_name, content)
+            except CandidateError as error:
+                if self._expected is None or plan_if_possible(self._expected, size):  # else it is right to raise
+                    self.missed.append(Finding(f"{probe.name} ({by(size)})", None, str(error)))
+            else:
+                self.seen.append(Observation(probe.name, role, source, tensor))
+        return self.seen[count:]
+
+    def observe_kinds(self, size: Size | None, counted: Kinds) -> None:
+        for probe in kind_probes(size) if size else ():
+            if not is_tried(probe.kind, counted):
+                continue
+            try:
+                with without_caveats():
+                    tensor = self._on_file(probe.file_name, probe.content)
+            except CandidateError as error:
+                if self._expected and probe.kind in counted:
+                    self.missed.append(Finding(probe.name, None, str(error)))
+                else:
+                    self.refused.add(probe.kind)
+                    self.notes.append(f"On {probe.file_name} {error}.")
+            else:
+                role, kind = (Role.JPEG, None) if probe.name == UPRIGHT_JPEG else (Role.KIND, probe.kind)
+                self.seen.append(Observation(probe.name, role, probe.content, tensor, kind))
+
+    def _on_file(self, name: str, content: bytes) -> np.ndarray:
+        path = self._folder / name
+        path.write_bytes(content)
+        try:
+            return call_candidate(self._function, str(path))
+        finally:
+            path.unlink(missing_ok=True)
+
+    def _array(self, rgb: np.ndarray, format: str) -> tuple[Any, Frame]:
+        """The array to hand over, and a frame of our own, which the candidate can't change."""
+        array: Any
+        if format in YUV_FORMATS:
+            array, size = from_nv12(to_nv12(rgb), format), (len(rgb) // 2 * 2, rgb.shape[1] // 2 * 2)
+        else:
+            array, size = from_rgb(rgb[..., [1, 1, 1]] if format == "gray" else rgb, format), rgb.shape[:2]
+        layout = camera_layout(format, size, self._route.matrix, self._route.range)
+        return pitched(array, layout), as_frame(pitched(array, layout), layout, Decode())

@@ -1,0 +1,260 @@
+"""From observations to a spec, one stage after another: layout, placement, levels, colour, steps, table, decoding."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import replace
+from typing import Iterator, Sequence
+
+import numpy as np
+import PIL
+
+from ..backends.native.cspec import YUV_NAMES
+from ..errors import SpecError
+from ..inputs.candidates import CandidateError
+from ..inputs.probes import plan_if_possible
+from ..plan import Size
+from ..plan.color import YuvRule
+from ..plan.rivals import Rival, Steps, separate
+from ..plan.rivals.variations import other_geometries, other_kernels, without_gray
+from ..plan.tables import lookup_table
+from ..results.report import Difference, Stage
+from ..spec import Decode, Grayscale, Normalize, Output, Resize, Spec
+from ..spec.kernels import for_pillow_version
+from ..spec.steps import Padding
+from . import proposals
+from .evidence import LOSSLESS, Observation, Role
+from .placement import Placement, channel_sources, measure
+from .reading import Content, Turn, View, expected_scale, infer_output, infer_scale, padding_value, thinned, view_of
+from .scoring import Scorer, content_of, pixel_spec
+from .search import CLOSE, Found, placed, search, toward
+from .statistics import closest_normalize, exact_normalize
+from .symptoms import is_float16, pixel_symptoms, table_symptom
+
+_TRUSTED_MATCH = 0.8
+_TURNS: dict[str, Turn] = {
+    "mirrored left to right": np.fliplr,
+    "upside down": np.flipud,
+    "with rows and columns swapped": lambda image: image.swapaxes(0, 1),
+    "turned by 180 degrees": lambda image: np.rot90(image, 2),
+    "turned clockwise": np.rot90,
+    "turned anticlockwise": lambda image: np.rot90(image, -1),
+}
+
+
+def _is_gray(image: np.ndarray) -> bool:
+    return bool((image == image[..., :1]).all())
+
+
+class Inference:
+    """The best account of the observations so far. `symptoms` is what it has noticed that no spec can say."""
+
+    def __init__(self, observations: Sequence[Observation], expected: Spec | None) -> None:
+        self.expected = expected
+        self.symptoms: list[Difference] = []
+        self.yuv: YuvRule | None = None  # the conversion that the candidate uses, if it is not the frames' own
+        lossless = [seen for seen in observations if seen.role in LOSSLESS]
+        if not lossless:
+            raise CandidateError("there is no tensor of a lossless image to work from")
+        self.output = infer_output(lossless, expected.output if expected else None)
+        self.turn: Turn | None = None
+        views = self._views_of(lossless)
+        if not views:
+            raise CandidateError("the candidate's tensors hold NaN or infinite values; look for a division by zero")
+        self._placements = self._measure([view for view in views if view.role is Role.MARKERS])
+        if self.turn:
+            views = self._views_of(lossless)
+
+        scale = expected_scale(views, expected) or infer_scale(views)
+        levels = [scale.whole_levels(thinned(view.content.of(view.values))) for view in views]
+        self._sees_color = not all(_is_gray(thinned(view.frame.rgb())) for view in views)
+        expects_gray = expected is not None and without_gray(expected.steps) != expected.steps
+        shows_gray = self._sees_color or expects_gray or self.output.channels == "gray"
+        is_gray = shows_gray and all(map(_is_gray, levels))
+        self._gray: Steps = (Grayscale(formula="pillow"),) if is_gray else ()
+        order = self._infer_channels()
+        self.scorer = Scorer(views, scale, order)
+        self._padding = padding_value([view for view in views if view.role is Role.MARKERS])
+        self._fill = None if self._padding is None else scale.whole_levels(self._padding[None])[0, list(order)]
+        self.found = Found((), np.inf)
+        self._search()
+
+    @property
+    def has_exact_pixels(self) -> bool:
+        return self.found.score == 0 and self.found.model is None and self.scorer.scale.is_bytes
+
+    @property
+    def error(self) -> float:
+        """In levels, on average."""
+        return self.found.score / len(self.scorer.views)
+
+    def add(self, observations: Sequence[Observation]) -> bool:
+        """False, with nothing changed, if no steps fit these as well: then they are the exception to report."""
+        before, views = (self.scorer.views, self._placements, self.found), self._views_of(observations)
+        self.scorer.views = [*self.scorer.views, *views]
+        if self.scorer.score(self.found.steps, 0):
+            # Most often one rounding rule was a rival's, and trying those first is much cheaper than the kernels.
+            if nearby := self.scorer.best(other_geometries(self.found.steps), bound=1e-9):
+                self.found = Found(*nearby)
+            measured = (measure(view) for view in views if view.role is Role.MARKERS)
+            self._placements = [*self._placements, *filter(None, measured)]
+            self._search()
+        if self.found.score:
+            self.scorer.views, self._placements, self.found = before
+            return False
+        return True
+
+    def explains(self, observations: Sequence[Observation]) -> bool:
+        return not self.scorer.with_views(self._views_of(observations)).score(self.found.steps, 0)
+
+    def sizes_in_doubt(self) -> list[Size]:
+        """Sizes at which steps that fit the evidence just as well would give other pixels."""
+        steps = self.found.steps
+        others = dict.fromkeys([*other_geometries(steps), *other_kernels(steps), self._preferred()])
+        fitting = (Rival("resize", "", other) for other in others if other != steps and not self.scorer.score(other, 0))
+        return separate(steps, fitting).sizes
+
+    def has_evidence_for(self, stage: Stage) -> bool:
+        """Whether a stage that was found to differ is more than a guess, though the pixels are not reproduced."""
+        if stage == "geometry":
+            preferred = proposals.with_kernels_of(self._preferred(), self.found.steps)
+            return self.scorer.score(preferred, model=self.found.model) > 4 * self.found.score
+        return stage in ("color", "layout")  # these are measured directly
+
+    def has_loose_geometry(self) -> bool:
+        """Whether the steps are of another kind than expected, and have a length that the evidence leaves open."""
+        steps = self.found.steps
+        kinds = [[type(getattr(step, "to", step)) for step in side] for side in (steps, self._preferred())]
+        off_by_one = set(other_geometries(steps)) - set(other_geometries(steps, lengths=False))
+        return kinds[0] != kinds[1] and any(not self.scorer.score(other, 0) for other in off_by_one)
+
+    def unseen_colors(self) -> np.ndarray:
+        """RGB colours that between them have every level that no tensor has shown yet."""
+        unseen = np.flatnonzero(np.isnan(self._table()).any(axis=0)).astype(np.uint8)
+        return np.asarray(unseen[:, None].repeat(3, axis=1))
+
+    def spec(self, decode: Decode) -> tuple[Spec, list[Difference]]:
+        """The closest spec, and all that it leaves unexplained."""
+        symptoms = [*self.symptoms, *pixel_symptoms(self.scorer, self.found, self._preferred())]
+        table, wanted = self._table(), self.expected.normalize if self.expected else None
+        normalize = exact_normalize(table, self.output, wanted) if self.scorer.scale.is_bytes else None
+        if normalize is None:
+            is_rounded = is_float16(table[~np.isnan(table)])
+            normalize = closest_normalize(self.scorer.scale, self.output, wanted, 0.6 if is_rounded else 0.02)
+            if is_rounded or (self.scorer.scale.is_bytes and self.error <= CLOSE):
+                symptoms.append(replace(table_symptom(table), certain=is_rounded or self.has_exact_pixels))
+        steps = self._with_tensor_fill(normalize)
+        try:
+            return Spec(decode=decode, steps=steps, normalize=normalize, output=self.output), symptoms
+        except SpecError as error:
+            raise CandidateError(f"no spec comes close to the candidate's tensors ({error})") from error
+
+    def _views_of(self, observations: Sequence[Observation]) -> list[View]:
+        views = [view for seen in observations if (view := view_of(seen, self.output, Decode(), self.turn))]
+        for view in views:
+            view.frame = view.frame._replace(yuv=self.yuv or view.frame.yuv)
+        return sorted(views, key=lambda view: view.role is not Role.MARKERS)
+
+    def _measure(self, views: Sequence[View]) -> list[Placement]:
+        placements = [placement for view in views if (placement := measure(view))]
+        if placements and np.median([placement.match for placement in placements]) < 0.97:
+            for words, turn in _TURNS.items():
+                turned = (measure(view.turned(turn)) for view in views[:3])
+                if all(placement and placement.match > 0.985 for placement in turned):
+                    self.turn = turn
+                    self.symptoms.append(Difference("geometry", f"it gives the image {words}", "Remove that step."))
+                    placements = [placement for view in views if (placement := measure(view.turned(turn)))]
+                    break
+        trusted = [placement for placement in placements if placement.match > _TRUSTED_MATCH]
+        return sorted(trusted or placements, key=lambda placement: -placement.match)
+
+    def _infer_channels(self) -> Sequence[int]:
+        """Sets the output's channel order. Returns where in the tensor red, green and blue are."""
+        if self.output.channels == "gray":
+            return 0, 0, 0
+        is_bgr = self.expected is not None and self.expected.output.channels == "bgr"
+        sources: Sequence[int] = (2, 1, 0) if is_bgr else (0, 1, 2)
+        if self._sees_color and not self._gray and self._placements and self._placements[0].match >= _TRUSTED_MATCH:
+            sources = channel_sources(self._placements)
+        is_bgr = {(0, 1, 2): False, (2, 1, 0): True}.get((sources[0], sources[1], sources[2]), is_bgr)
+        self.output = self.output.replace(channels="bgr" if is_bgr else "rgb")
+        if sorted(sources) != [0, 1, 2]:
+            return self.output.source_channels
+        if tuple(sources) != self.output.source_channels:
+            message = f"its channels are in the order {''.join('RGB'[source] for source in sources)}"
+            self.symptoms.append(Difference("color", message, f"Put them in the order {self.output.channels.upper()}."))
+        return np.argsort(sources).tolist()  # type: ignore[no-any-return]
+
+    def _filled(self, steps: Steps) -> Steps:
+        if self._gray and without_gray(steps) == steps:
+            steps = (*self._gray, *steps)
+        steps = steps if self._gray else without_gray(steps)
+        if self._fill is not None:
+            return proposals.with_fill(steps, self._fill.tolist())
+        pads_after = any(getattr(step, "tensor_fill", None) is not None for step in steps)
+        return proposals.with_fill(steps, (0, 0, 0)) if pads_after else steps
+
+    def _preferred(self) -> Steps:
+        """The expected steps, or else none: then the simplest are preferred."""
+        return self._filled(self.expected.steps if self.expected else ())
+
+    def _starts(self) -> Iterator[Steps]:
+        preferred = self._preferred()
+        kernel = proposals.kernel_of(preferred) or "pillow.bilinear"
+        yield preferred
+        if self._placements and self.scorer.score(preferred, 0):
+            guesses = itertools.chain([preferred], proposals.first_guesses(self._placements, kernel))
+            yield from map(self._filled, placed(guesses, self._placements))
+
+    def _search(self) -> None:
+        starts = list(self._starts())
+        found = search(self.scorer, [*starts, self.found.steps] if self.found.steps else starts)
+        if found.score and (own := self.scorer.views[0].frame.yuv):
+            scores = {rule: self._with_yuv(rule).score(found.steps, model=found.model) for rule in YUV_NAMES}
+            best = min(scores, key=scores.__getitem__)
+            self._with_yuv(best)
+            if best != own:
+                self.yuv, found = best, search(self.scorer, [found.steps, *starts])
+        found = toward(self.scorer, found, self._preferred())
+        if self.expected is None:
+            # Where no size tells Pillow's revisions apart, the candidate most likely uses the installed one.
+            kernels = [step.kernel for step in found.steps if isinstance(step, Resize)]
+            installed = other_kernels(found.steps, [for_pillow_version(k, PIL.__version__) for k in kernels])
+            found = found._replace(steps=next((s for s in installed if not self.scorer.score(s, 0)), found.steps))
+        self.found = found
+
+    def _with_yuv(self, rule: YuvRule) -> Scorer:
+        for view in self.scorer.views:
+            view.frame = view.frame._replace(yuv=rule)
+        return self.scorer
+
+    def _table(self) -> np.ndarray:
+        """The value of each level in each channel, or NaN."""
+        table = np.full((self.output.channel_count, 256), np.nan)
+        for view in self.scorer.views:
+            plan = plan_if_possible(pixel_spec(self.found.steps), view.frame.size)
+            if plan and plan.size == view.values.shape[:2]:
+                top, bottom, left, right = content_of(plan)
+                inset = int(not self.has_exact_pixels and min(bottom - top, right - left) > 2)
+                inside = Content(top + inset, bottom - inset, left + inset, right - inset)
+                values = thinned(inside.of(view.values), 256)
+                table[np.arange(len(table)), self.scorer.scale.whole_levels(values)] = values
+        return table
+
+    def _with_tensor_fill(self, normalize: Normalize) -> Steps:
+        """Padding is taken to come after normalising if no pixel gives its value, or if that is expected."""
+        steps, padding = self.found.steps, self._padding
+        if not steps or not isinstance(steps[-1], Padding) or self.output.dtype == "uint8":
+            return steps
+        wanted = self.expected.tensor_fill if self.expected else None
+        if padding is not None:
+            table = lookup_table(normalize, Output(channels=self.output.channels))
+            is_a_level = (abs(table - padding[:, None]).min(axis=1) <= self._rounding(padding)).all()
+            is_wanted = wanted is not None and np.array(wanted, self.output.dtype) == padding[0]
+            is_after = len(set(padding)) == 1 and (is_wanted or not is_a_level)
+            wanted = None if not is_after else wanted if is_wanted else float(str(padding[0]))
+        return steps if wanted is None else (*steps[:-1], steps[-1].replace(fill=0, tensor_fill=wanted))
+
+    def _rounding(self, values: np.ndarray) -> np.ndarray:
+        dtype = np.float16 if self.output.dtype == "float16" else np.float32
+        return np.asarray(np.spacing(abs(values).astype(dtype)) + 1e-4 * self.scorer.scale.step)

@@ -1,0 +1,170 @@
+"""From the candidate's tensors back to pixel levels: its layout, its padding, and its black and white."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Callable, NamedTuple, Sequence
+
+import numpy as np
+
+from ..inputs import Frame
+from ..inputs.candidates import CandidateError
+from ..plan.tables import lookup_table
+from ..spec import Decode, Output, Spec
+from .evidence import Observation, Role
+
+Turn = Callable[[np.ndarray], np.ndarray]
+
+_DTYPES = ("float32", "float16", "uint8")
+LIMITED_BLACK, LIMITED_STEPS = 16, 219  # video's limited range
+
+
+class Content(NamedTuple):
+    """The part of a tensor that is not padding."""
+
+    top: int
+    bottom: int
+    left: int
+    right: int
+
+    def of(self, image: np.ndarray) -> np.ndarray:
+        return image[self.top : self.bottom, self.left : self.right]
+
+
+@dataclass(eq=False)
+class View:
+    """One observation as pictures. `values` is H x W x C, in the tensor's channel order."""
+
+    role: Role
+    frame: Frame
+    values: np.ndarray
+    content: Content
+
+    def turned(self, turn: Turn) -> View:
+        return View(self.role, self.frame, turn(self.values), _content(turn(self.values)))
+
+
+def spread(length: int, most: int) -> slice:
+    """Up to about `most` positions, evenly over a length."""
+    return slice(None, None, -(-length // most))
+
+
+def thinned(image: np.ndarray, most: int = 64) -> np.ndarray:
+    return image[spread(image.shape[0], most), spread(image.shape[1], most)]
+
+
+def infer_output(observations: Sequence[Observation], expected: Output | None) -> Output:
+    """Layout, dtype and channel count. The channel order is left as RGB."""
+    tensors = [np.atleast_3d(seen.tensor) for seen in observations]
+    first = tensors[0]
+    dtype = first.dtype.name if first.dtype.name in _DTYPES else "float32"
+    layouts = {"chw": 0, "hwc_as_chw": 0, "hwc": 2}
+    options = [
+        Output(channels="rgb" if first.shape[axis] == 3 else "gray", layout=layout, dtype=dtype)
+        for layout, axis in layouts.items()
+        if observations[0].tensor.ndim in (2, 3) and first.size and first.shape[axis] in (1, 3)
+    ]
+    if not options:
+        raise CandidateError(
+            f"the candidate gives shape {observations[0].tensor.shape}, not an image of 1 or 3 channels"
+        )
+
+    def roughness(output: Output) -> tuple[int, float, bool]:
+        """Read in the right layout, a pixel is like its neighbours."""
+        images = [output.as_hwc(tensor) for tensor in tensors if fits(tensor, output)]
+        corners = [np.nan_to_num(image[:, :160][spread(len(image), 32)].astype(np.float64)) for image in images]
+        change = sum(float(abs(np.diff(corner, axis=1)).sum()) / corner.size for corner in corners)
+        return -len(images), change, expected is None or output.layout != expected.layout
+
+    return min(options, key=roughness)
+
+
+def fits(tensor: np.ndarray, output: Output) -> bool:
+    axis = 2 if output.layout == "hwc" else 0
+    return tensor.ndim == 3 and tensor.size > 0 and tensor.shape[axis] == output.channel_count
+
+
+def view_of(seen: Observation, output: Output, policy: Decode, turn: Turn | None = None) -> View | None:
+    tensor = np.atleast_3d(seen.tensor)
+    if not fits(tensor, output):
+        return None
+    values = output.as_hwc(tensor).astype(np.float32, copy=False)
+    if not np.isfinite(values).all():
+        return None
+    values = turn(values) if turn else values
+    return View(seen.role, seen.frame(policy), values, _content(values))
+
+
+def _content(values: np.ndarray) -> Content:
+    """Meaningful only for a source that has no row or column of one colour."""
+    edges = []
+    for lines in (values, values.swapaxes(0, 1)):
+        samples = lines[:, spread(lines.shape[1], 96)]
+        varied = np.flatnonzero((samples != samples[:, :1]).any(axis=(1, 2)))
+        edges += [int(varied[0]), int(varied[-1]) + 1] if varied.size else [0, len(lines)]
+    return Content(*edges)
+
+
+def padding_value(views: Sequence[View]) -> np.ndarray | None:
+    for view in views:
+        top, bottom, left, right = view.content
+        if top or left or (bottom, right) != view.values.shape[:2]:
+            return np.asarray(view.values[0, 0] if top or left else view.values[-1, -1])
+    return None
+
+
+class LevelScale(NamedTuple):
+    """value = black + level * step, per channel. `is_bytes` if there are no values between the levels."""
+
+    black: np.ndarray
+    step: np.ndarray
+    is_bytes: bool
+
+    def levels(self, values: np.ndarray) -> np.ndarray:
+        return np.asarray((values - self.black.astype(np.float32)) * (1 / self.step).astype(np.float32))
+
+    def whole_levels(self, values: np.ndarray) -> np.ndarray:
+        levels = np.empty(values.shape, np.uint8)
+        for channel, (black, step) in enumerate(zip(self.black.tolist(), self.step.tolist())):
+            plane = values[..., channel] * (1 / step)
+            plane += 0.5 - black / step
+            levels[..., channel] = np.clip(plane, 0, 255, out=plane)
+        return levels
+
+
+def expected_scale(views: Sequence[View], expected: Spec | None) -> LevelScale | None:
+    """The expected one, if its table holds every value. That needs no black or white, which a few frames may lack."""
+    if expected is None or expected.output.channel_count != views[0].values.shape[2]:
+        return None
+    table = lookup_table(expected.normalize, expected.output).astype(np.float32)
+    samples = np.concatenate([thinned(view.content.of(view.values)).reshape(-1, len(table)) for view in views])
+    if not all(np.isin(values, row).all() and row[-1] > row[0] for values, row in zip(samples.T, table)):
+        return None
+    black, white = table[:, [0, 255]].astype(np.float64).T
+    return LevelScale(black, (white - black) / 255, True)
+
+
+def infer_scale(views: Sequence[View]) -> LevelScale:
+    samples = {view: thinned(view.content.of(view.values), 128).reshape(-1, view.values.shape[2]) for view in views}
+    everything = np.concatenate(list(samples.values())).astype(np.float64)
+    blacks, steps, is_bytes = [], [], True
+    for channel, values in enumerate(map(np.unique, everything.T)):
+        # Not simply the extremes: a float resize overshoots them.
+        plain = [_common(sample[:, channel]) for view, sample in samples.items() if view.role is Role.LEVELS]
+        extremes = np.concatenate([*plain, []])
+        extremes = extremes if len(set(extremes)) > 1 else values
+        black, step = extremes.min(), (extremes.max() - extremes.min()) / 255 or 1.0
+        is_bytes = is_bytes and len(values) <= 300
+        if 100 < len(values) <= 300 and abs(255 * step / np.median(np.diff(values)) - LIMITED_STEPS) < 2:
+            step *= 255 / LIMITED_STEPS
+            black -= LIMITED_BLACK * step
+        blacks.append(black)
+        steps.append(step)
+    return LevelScale(np.array(blacks), np.array(steps), is_bytes)
+
+
+def _common(values: np.ndarray) -> np.ndarray:
+    """The values that fill an area, give or take float32's rounding."""
+    ordered, run = np.sort(values), max(len(values) // 30, 1)
+    is_plain = ordered[run:] - ordered[:-run] <= 1e-5 * (ordered[-1] - ordered[0])
+    return np.asarray(ordered[run // 2 :][np.flatnonzero(is_plain)])

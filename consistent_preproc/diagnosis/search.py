@@ -1,0 +1,122 @@
+"""Finding the steps: the geometry from where markers land, then kernel and rounding from the pixels themselves."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from typing import Callable, Iterable, NamedTuple, Sequence
+
+from ..plan.rivals import Steps
+from ..plan.rivals.variations import kernels_by_direction, other_geometries, other_grays, other_kernels, without_gray
+from ..spec import Grayscale, Resize
+from .floating import FLOAT_RESIZES, FloatResize
+from .placement import Placement
+from .proposals import with_kernels_of
+from .scoring import Scorer, placement_error
+
+# One of each way to sample. opencv.nearest is half a pixel off the others, which looks like another crop.
+_UNLIKE_KERNELS = ("pillow.bilinear", "opencv.linear", "pillow.nearest", "opencv.nearest")
+_PROGRESS = 0.98
+CLOSE = 0.5  # levels, on average: what rounding alone can explain
+
+
+class Found(NamedTuple):
+    """`score` is the Scorer's. If `model` is set it is the model's, and the steps have its closest kernel."""
+
+    steps: Steps
+    score: float
+    model: FloatResize | None = None
+
+
+def placed(guesses: Iterable[Steps], placements: Sequence[Placement]) -> list[Steps]:
+    """The few guesses that put the markers best, each adjusted until it gets no better."""
+    looks = {steps: placement_error(steps, placements) for steps in guesses}
+    adjusted: dict[Steps, float] = {}
+    for steps in sorted(looks, key=looks.__getitem__)[:4]:
+        error = looks[steps]
+        while steps not in adjusted:
+            adjusted[steps] = error
+            for other in other_geometries(steps):
+                if (other_error := placement_error(other, placements, error)) < error - 0.05:
+                    steps, error = other, other_error
+    return sorted(adjusted, key=adjusted.__getitem__)[:6]
+
+
+def search(scorer: Scorer, starts: Sequence[Steps]) -> Found:
+    found = _descend(scorer, Found(*(scorer.best(starts) or (starts[0], math.inf))))
+    if found.score:
+        nearby = [*starts, found.steps, *other_geometries(found.steps)]
+        mixed = [other for steps in nearby for other in other_kernels(steps, _UNLIKE_KERNELS)]
+        if better := scorer.best(mixed, found.score * _PROGRESS):
+            found = _descend(scorer, Found(*better))
+    for _ in range(2):
+        # This fits noise easily, so it has to explain much.
+        if better := scorer.best(kernels_by_direction(found.steps) if found.score else (), found.score / 4):
+            found = _descend(scorer, Found(*better))
+    if found.score and any(isinstance(step, Resize) for step in found.steps):
+        found = _in_floating_point(scorer, found, starts)
+    return found
+
+
+def _descend(scorer: Scorer, found: Found) -> Found:
+    moves: list[Callable[[Steps], Iterable[Steps]]] = [] if found.model else [other_kernels]
+    moves += [other_geometries, other_grays]
+    idle = 0
+    for move in itertools.cycle(moves):
+        if not found.score or idle == len(moves):
+            break
+        better = scorer.best(move(found.steps), found.score * _PROGRESS, found.model)
+        found, idle = (Found(*better, found.model), 0) if better else (found, idle + 1)
+    return found
+
+
+def _in_floating_point(scorer: Scorer, found: Found, starts: Sequence[Steps]) -> Found:
+    geometries = list(dict.fromkeys(with_kernels_of(steps, found.steps) for steps in (found.steps, *starts)))
+    fitted, bound = None, 2 * found.score
+    for model in FLOAT_RESIZES:
+        if better := scorer.best(geometries, bound, model):
+            fitted, bound = Found(*better, model), better[1]
+    if fitted is None or fitted.model is None:
+        return found
+    steps, score, _ = _descend(scorer, fitted)
+    if score > min(found.score / 2, CLOSE * len(scorer.views)):
+        return found
+    return Found(next(other_kernels(steps, [fitted.model.closest_kernel])), score, fitted.model)
+
+
+def toward(scorer: Scorer, found: Found, preferred: Steps) -> Found:
+    """Takes over from `preferred` whatever the evidence does not speak against."""
+    allowed = found.score * (1.15 if found.score > CLOSE * len(scorer.views) else 1.02)
+
+    def first_allowed(*options: Steps) -> Steps:
+        return next((steps for steps in options if scorer.score(steps, allowed, found.model) <= allowed), found.steps)
+
+    if not found.model:
+        found = found._replace(steps=first_allowed(with_kernels_of(found.steps, preferred)))
+    found = found._replace(steps=first_allowed(with_kernels_of(preferred, found.steps)))
+    gray = [step for step in found.steps if isinstance(step, Grayscale)]
+    if gray:
+        geometry = (*gray, *with_kernels_of(without_gray(preferred), found.steps))
+        if without_gray(geometry) != without_gray(found.steps):
+            found = found._replace(steps=first_allowed(*other_grays(geometry)))
+
+    while closer := [
+        steps
+        for steps in other_geometries(found.steps)
+        if _unlikeness(steps, preferred) < _unlikeness(found.steps, preferred) and first_allowed(steps) == steps
+    ]:
+        found = found._replace(steps=min(closer, key=lambda steps: _unlikeness(steps, preferred)))
+    return found
+
+
+def _unlikeness(steps: Steps, preferred: Steps) -> int:
+    """The choices that are neither preferred nor the default, and the kinds of step that are not preferred."""
+    models = {type(part): part for step in preferred for part in (step, getattr(step, "to", step))}
+    count = 0
+    for step in steps:
+        part = step.to if isinstance(step, Resize) else step
+        model = models.get(type(part))
+        count += 0 if model else 3 + (getattr(part, "rule", "short_side") != "short_side")
+        for name, field in type(part).model_fields.items():
+            count += getattr(part, name) != (getattr(model, name) if model else field.default)
+    return count

@@ -1,0 +1,183 @@
+"""The result of verifying a bundle or a model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Iterable, Literal, NamedTuple, get_args
+
+import numpy as np
+
+from ..spec import Spec
+from .base import Result
+from .distance import Distance, as_levels
+from .scope import FileKinds, Rivals
+
+Stage = Literal["decode", "color", "resize", "geometry", "normalize", "layout", "model", "unknown"]
+STAGES: tuple[Stage, ...] = get_args(Stage)
+Status = Literal["passed", "failed", "unavailable", "skipped"]
+"""A check is unavailable if it was asked for and could not run or tell, and skipped if it was not asked for."""
+
+_PICTURED = 6
+
+
+class Pictures(NamedTuple):
+    """uint8 RGB, for the HTML report. A changed prediction has only the image itself."""
+
+    expected: np.ndarray
+    actual: np.ndarray | None = None
+
+
+@dataclass
+class Finding:
+    """What went wrong on one case. `stage` is None where the evidence doesn't say."""
+
+    case: str
+    stage: Stage | None
+    message: str
+    distance: Distance | None = None
+    severity: float = 0.0
+    pictures: Pictures | None = field(default=None, repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One way in which two pipelines differ, and what to do about it."""
+
+    stage: Stage
+    message: str
+    mend: str
+    certain: bool = True  # False if it is only the closest fit
+
+    @property
+    def hedge(self) -> str:
+        """What to say before the message."""
+        return "the cause is not known: " if self.stage == "unknown" else "" if self.certain else "probably "
+
+    def __str__(self) -> str:
+        return f"{self.stage}: {self.hedge}{self.message}. {self.mend}"
+
+
+@dataclass
+class Check:
+    name: str
+    status: Status
+    summary: str
+    compared: int = 0
+    findings: list[Finding] = field(default_factory=list)
+    figures: dict[str, float] = field(default_factory=dict)
+    is_unsure: bool = False  # it ran, and could not tell a sound model from a broken one
+
+
+@dataclass
+class Report(Result):
+    """`ok` only if everything that was asked for ran and passed."""
+
+    bundle: str
+    fingerprint: str
+    backend: str
+    checks: list[Check]
+    environment_changes: dict[str, tuple[str, str]] = field(default_factory=dict)
+    differences: list[Difference] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    first_layer: str | None = None  # of a model that diverges
+    rivals: Rivals | None = None
+    file_kinds: FileKinds | None = None
+
+    @property
+    def exit_status(self) -> int:
+        return exit_status_of(self.checks)
+
+    @property
+    def stage(self) -> Stage | None:
+        """The first stage that is known to differ."""
+        if self.differences:  # worked out from all the findings, and so better than any one of them
+            return first_stage({difference.stage for difference in self.differences if difference.certain})
+        failed = [check for check in self.checks if check.status == "failed"]
+        return first_stage({finding.stage for check in failed[:1] for finding in check.findings})
+
+    def check(self, name: str) -> Check:
+        return {check.name: check for check in self.checks}[name]
+
+
+def exit_status_of(checks: Iterable[Check]) -> int:
+    statuses = {check.status for check in checks}
+    return 1 if "failed" in statuses else 4 if "unavailable" in statuses else 0
+
+
+def first_stage(stages: set[Stage | None]) -> Stage | None:
+    return next((stage for stage in STAGES if stage in stages), None)
+
+
+def worst_exit_status(statuses: Iterable[int]) -> int:
+    present = set(statuses)
+    return next((status for status in (2, 3, 1, 4) if status in present), 0)
+
+
+class Findings:
+    """Collects findings, and keeps pictures for the worst few only, so that memory stays flat."""
+
+    def __init__(self) -> None:
+        self._all: list[Finding] = []
+        self._pictured: list[Finding] = []
+
+    def add(self, finding: Finding) -> None:
+        self._all.append(finding)
+        if finding.pictures:
+            self._pictured = sorted([*self._pictured, finding], key=lambda kept: -kept.severity)
+            if len(self._pictured) > _PICTURED:
+                self._pictured.pop().pictures = None
+
+    def worst_first(self) -> list[Finding]:
+        return sorted(self._all, key=lambda finding: -finding.severity)
+
+    def __len__(self) -> int:
+        return len(self._all)
+
+
+class Tally:
+    """One byte-for-byte check, case by case."""
+
+    def __init__(self, name: str, noun: str) -> None:
+        self._name, self._noun = name, noun
+        self._compared = 0
+        self._findings = Findings()
+        self._missed: list[Finding] = []
+
+    def same(self) -> None:
+        self._compared += 1
+
+    def differs(self, finding: Finding) -> None:
+        self._compared += 1
+        self._findings.add(finding)
+
+    def missed(self, case: str, why: str) -> None:
+        self._missed.append(Finding(case, None, why))
+
+    def result(self) -> Check:
+        findings, total = self._findings.worst_first(), self._compared + len(self._missed)
+        missed = f"{len(self._missed)} of {total} {self._noun} could not be compared"
+        status: Status
+        if findings:
+            status, summary = "failed", f"{len(findings)} of {total} {self._noun} differ"
+            summary += f", and {missed}" if self._missed else ""
+        elif self._missed or not total:
+            status, summary = "unavailable", missed if total else f"no {self._noun} to compare"
+        else:
+            status, summary = "passed", f"{total} {self._noun} identical"
+        return Check(self._name, status, summary, self._compared, findings + self._missed)
+
+
+def tensor_finding(
+    case: str, stage: Stage | None, gap: Distance, expected: np.ndarray, actual: np.ndarray, spec: Spec | None
+) -> Finding:
+    pictures = None if gap.form else Pictures(as_picture(expected, spec), as_picture(actual, spec))
+    return Finding(case, stage, str(gap), gap, np.inf if gap.form else gap.mean, pictures)
+
+
+def as_picture(tensor: np.ndarray, spec: Spec | None) -> np.ndarray:
+    """What a model that expects `spec` sees in this tensor, thinned out to at most 640 pixels a side."""
+    with np.errstate(all="ignore"):
+        levels = np.clip(np.rint(np.nan_to_num(as_levels(tensor, spec))), 0, 255).astype(np.uint8)
+    step = -(-max(levels.shape[:2]) // 640)
+    order = {"rgb": [0, 1, 2], "bgr": [2, 1, 0], "gray": [0, 0, 0]}[spec.output.channels if spec else "rgb"]
+    return np.asarray(levels[::step, ::step, order])
