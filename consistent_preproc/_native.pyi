@@ -1,16 +1,26 @@
 import numpy as np
 
-from .backends.native.cspec import PackedSpec
+from .backends.native.constants import FixedStep
 
+def prepare(
+    source_size: tuple[int, int],
+    steps: list[FixedStep],
+    channels: int,
+    source_channels: tuple[int, ...],
+    planar: bool,
+    table: bytes,
+    tensor_fill: bytes,
+    /,
+) -> object: ...
 def run(
-    spec: PackedSpec,
+    plan: object,
     isa: int,
     format: int,
     yuv: int,
     planes: tuple[np.ndarray, ...],
     origin: tuple[int, int],
-    size: tuple[int, int],
     out: np.ndarray,
     /,
 ) -> bool: ...
+def enum_lengths() -> dict[str, int]: ...
 def isa_name(isa: int, /) -> str | None: ...

@@ -2,33 +2,29 @@
 
 from __future__ import annotations
 
-import functools
 import io
 import os
-from typing import TYPE_CHECKING, Any, Callable, Iterable
+from typing import TYPE_CHECKING, Any, Iterable
 
 import numpy as np
 
 from ._support.extras import require
 from ._support.files import PathLike, write_bytes
 from .backends import make_backend
-from .backends.base import DeviceRequest
-from .backends.batching import common_shape, output_array, run_jobs, stack_padded, thread_count
+from .backends.runner import Batch, Runner
 from .errors import InputError
-from .inputs import Frame, is_array, to_frame
+from .inputs import HOST, Frame, is_array, to_frame
 from .inputs.arrays import as_size
-from .plan import Size, make_plan
+from .plan import Size
 from .plan.extent import fixed_size
 from .plan.geometry import Geometry, as_coordinates
+from .plan.wording import describe
 from .spec import Spec
 from .spec.storage import parse_spec, spec_text
-from .spec.wording import describe
 from .torch_transform import TorchTransform
 
 if TYPE_CHECKING:
     import onnx
-
-_CACHED_PLANS = 64
 
 
 class Pipeline:
@@ -44,8 +40,8 @@ class Pipeline:
             raise InputError(f"Pipeline takes a Spec, not {type(spec).__name__}; for a file use load()")
         self._spec = spec
         self._request = backend, backend_options
-        self._backend = make_backend(backend, spec, backend_options)
-        self._plan = functools.lru_cache(_CACHED_PLANS)(functools.partial(make_plan, spec))
+        self._backend = make_backend(backend, backend_options)
+        self._runner = Runner(spec, self._backend)
 
     @property
     def spec(self) -> Spec:
@@ -92,18 +88,12 @@ class Pipeline:
         out: Any = None,
     ) -> Any:
         """One image's tensor, with no batch axis."""
-        if self._backend.keeps_on_device(image):
-            request = DeviceRequest(self._plan, format, matrix, range, None if out is None else out[None])
-            return self._backend.run_on_device([image[None]], request)[0]
-        return self.run_frame(to_frame(image, self._spec.decode, format, matrix, range), out)
+        memory = self._backend.memory_of(image)
+        return self._runner.run(to_frame(image, self._spec.decode, format, matrix, range, memory), out)
 
     def run_frame(self, frame: Frame, out: np.ndarray | None = None) -> np.ndarray:
         """The tensor of an input that has been decoded and checked already."""
-        plan = self._plan(frame.size)
-        tensor = output_array(out, plan.shape, plan.table.dtype)
-        if out is not None and any(np.may_share_memory(out, plane) for plane in frame.planes):
-            raise InputError("out overlaps the image that is being read")
-        self._backend.run(frame, plan, tensor)
+        tensor: np.ndarray = self._runner.run(frame, out)
         return tensor
 
     def batch(
@@ -123,20 +113,17 @@ class Pipeline:
         """
         if isinstance(images, (str, bytes, os.PathLike, io.IOBase)) or not isinstance(images, Iterable):
             raise InputError("batch takes a list of images; for one image, call the pipeline itself")
-        request = DeviceRequest(self._plan, format, matrix, range, out, pad)
-        if self._backend.keeps_on_device(images):
-            return self._backend.run_on_device([images], request)
         items = list(images)
-        if items and all(map(self._backend.keeps_on_device, items)):
-            return self._backend.run_on_device([item[None] for item in items], request)
+        memories = {self._backend.memory_of(item) for item in items or [images]}
+        memory = memories.pop() if len(memories) == 1 else HOST
         has_arrays = any(map(is_array, items))
 
         def frame_at(index: int) -> Frame:
             if has_arrays and not is_array(items[index]):
                 return to_frame(items[index], self._spec.decode)
-            return to_frame(items[index], self._spec.decode, format, matrix, range)
+            return to_frame(items[index], self._spec.decode, format, matrix, range, memory)
 
-        return self._stack(frame_at, len(items), "image", out, threads, pad)
+        return self._runner.stack(Batch(frame_at, len(items), memory, "image"), out, threads, pad)
 
     def crops(
         self,
@@ -155,15 +142,13 @@ class Pipeline:
         Edges are rounded half to even, and what lies outside the frame is black.
         """
         edges = as_coordinates(boxes, 4, "boxes")
-        if self._backend.keeps_on_device(frame):
-            request = DeviceRequest(self._plan, format, matrix, range, out, pad, edges, self._slot_shape())
-            return self._backend.run_on_device([frame[None]], request)
-        windows = to_frame(frame, self._spec.decode, format, matrix, range).crops(edges)
-        return self._stack(windows.__getitem__, len(windows), "box", out, threads, pad)
+        memory = self._backend.memory_of(frame)
+        windows = to_frame(frame, self._spec.decode, format, matrix, range, memory).crops(edges)
+        return self._runner.stack(Batch(windows.__getitem__, len(windows), memory, "box"), out, threads, pad)
 
     def geometry(self, source_size: Size) -> Geometry:
         """Maps boxes, points and masks for a source of this (height, width)."""
-        return Geometry(self._plan(as_size(source_size, "source_size")))
+        return Geometry(self._runner.plan(as_size(source_size, "source_size")))
 
     def to_torch(self) -> TorchTransform[Pipeline]:
         """This pipeline as a transform for a torch data set: picklable, and returning tensors."""
@@ -190,33 +175,6 @@ class Pipeline:
 
         size = None if input_size is None else as_size(input_size, "input_size")
         return checked_graph(self._spec, PixelInput(size, format, matrix, range, input_dtype), model)
-
-    def _slot_shape(self) -> tuple[int, int, int]:
-        """The shape of a stack's slots, when no image says otherwise."""
-        return self.output_shape or self._spec.output.shape((0, 0))
-
-    def _stack(
-        self, frame_at: Callable[[int], Frame], count: int, noun: str, out: Any, threads: int | None, pad: bool
-    ) -> np.ndarray:
-        threads = thread_count(threads, count)
-        dtype = np.dtype(self._spec.output.dtype)
-        if self.output_shape or not count:
-            stacked = output_array(out, (count, *self._slot_shape()), dtype)
-
-            def fill_slot(index: int) -> None:
-                self.run_frame(frame_at(index), stacked[index])
-
-            run_jobs(fill_slot, count, threads, noun)
-            return stacked
-        tensors: dict[int, np.ndarray] = {}
-
-        def keep(index: int) -> None:
-            tensors[index] = self.run_frame(frame_at(index))
-
-        run_jobs(keep, count, threads, noun)
-        ordered = [tensors[index] for index in range(count)]
-        common = common_shape([tensor.shape for tensor in ordered], self._spec.output, pad, noun)
-        return stack_padded(ordered, output_array(out, (count, *common), dtype))
 
     def __reduce__(self) -> tuple[Any, ...]:
         backend, options = self._request

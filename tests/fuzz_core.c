@@ -39,21 +39,23 @@ static cp_kernel any_kernel(int32_t lowest) {
     return (cp_kernel){filter, mostly(0, CP_REVISION_COUNT)};
 }
 
+/* Edges that no export would write: not whole, empty, reversed, vast, or not numbers. */
+static cp_edges halved(double height, double width) { return (cp_edges){0, 0, height / 2 + 1, width / 2 + 1}; }
+static cp_edges framed(double height, double width) { return (cp_edges){-2, 1, height + 3, width + 2}; }
+static cp_edges squared(double height, double width) { return (cp_edges){0, 0, height * height, width / (height - 8)}; }
+
 static cp_step any_step(void) {
-    cp_step s;
-    int32_t *fields = (int32_t *)&s;
-    for (size_t i = 0; i < sizeof s / sizeof(int32_t); i++) fields[i] = mostly(0, 4);
-    s.op = below(2) ? CP_OP_RESIZE : mostly(0, CP_OP_COUNT);
-    s.size.height = mostly(1, 70);
-    s.size.width = mostly(1, 70);
+    cp_step s = {.op = below(2) ? CP_OP_RESIZE : mostly(0, CP_OP_COUNT)};
+    const int is_window = s.op == CP_OP_WINDOW;
+    if (!below(4)) s.edges_for = !below(10) ? squared : is_window ? framed : halved;
+    s.edges.top = is_window ? mostly(-4, 4) : mostly(0, 1);
+    s.edges.left = is_window ? mostly(-4, 4) : mostly(0, 1);
+    s.edges.bottom = mostly(1, 70);
+    s.edges.right = below(10) ? mostly(1, 70) : any_edge(-3);
     s.kernel = any_kernel(1);
     s.enlarge_kernel = any_kernel(0);
-    s.rule = mostly(0, CP_RULE_COUNT);
-    s.length = mostly(1, 50);
-    s.max_long_side = mostly(0, 90);
-    s.top = mostly(-3, 5);
-    s.multiple = mostly(1, 9);
     s.formula = mostly(1, CP_FORMULA_COUNT);
+    for (int c = 0; c < 3; c++) s.fill[c] = mostly(0, 256);
     s.tensor_fill = !below(20);
     return s;
 }
@@ -83,6 +85,31 @@ static cp_image any_image(uint8_t *owned[3]) {
         image.strides[p] = is_flipped ? -pitch : pitch;
     }
     return image;
+}
+
+/* Whether a plan that is made once gives this tensor on every run, and refuses what does not fit it. */
+static int a_plan_gives(const uint8_t *expected, const cp_spec *spec, const cp_image *image, cp_needs most) {
+    size_t bytes;
+    const cp_plan *plan;
+    cp_needs needs;
+    if (cp_measure_plan(spec, image->size, &bytes)) return 0;
+    uint8_t *memory = filled(bytes + 1);
+    int is_right = cp_make_plan(spec, image->size, memory + 1, bytes - 1, &plan) == CP_ERROR_PLAN_SIZE &&
+                   !cp_make_plan(spec, image->size, memory + 1, bytes, &plan) && !cp_plan_needs(plan, &needs) &&
+                   needs.tensor_bytes == most.tensor_bytes && needs.workspace_bytes <= most.workspace_bytes;
+    cp_image shorter = *image;
+    shorter.size.height--;
+    for (int run = 0; is_right && run < 2; run++) {
+        const cp_workspace workspace = {filled(needs.workspace_bytes), needs.workspace_bytes, CP_ISA_BEST};
+        uint8_t *tensor = filled(needs.tensor_bytes);
+        is_right = cp_run_plan(plan, &shorter, &workspace, tensor, needs.tensor_bytes) == CP_ERROR_OTHER_SIZE &&
+                   !cp_run_plan(plan, image, &workspace, tensor, needs.tensor_bytes) &&
+                   !memcmp(tensor, expected, needs.tensor_bytes);
+        free(tensor);
+        free(workspace.memory);
+    }
+    free(memory);
+    return is_right;
 }
 
 int main(int argc, char **argv) {
@@ -132,6 +159,7 @@ int main(int argc, char **argv) {
         REQUIRE(statuses[0] == statuses[1] && strcmp(cp_status_message(statuses[0]), "unknown status"));
         REQUIRE(statuses[0] != CP_OK || (measured == CP_OK && !is_short));
         REQUIRE(statuses[0] != CP_OK || !memcmp(tensors[0], tensors[1], needs.tensor_bytes));
+        REQUIRE(statuses[0] != CP_OK || is_crop || round % 4 || a_plan_gives(tensors[0], &spec, &image, needs));
         REQUIRE(cp_preprocess(&spec, NULL, NULL, NULL, 0) == CP_ERROR_NULL &&
                 cp_measure(NULL, size, &needs) == CP_ERROR_NULL);
         accepted += statuses[0] == CP_OK;

@@ -2,18 +2,23 @@
 
 import random
 import re
+from pathlib import Path
 
 import pytest
-from support import BEST_ISA, GOLDEN, INSTRUCTION_SETS, ROOT, random_spec, run
+from support import BEST_ISA, GOLDEN, INSTRUCTION_SETS, ROOT, random_spec, run, source_sizes
 
 import consistent_preproc as cp
 from consistent_preproc._support.files import new_folder
 from consistent_preproc.bundle import Bundle
 from consistent_preproc.bundle.recording import Recorder
+from consistent_preproc.exporting.kit_spec import step_source
 from consistent_preproc.inputs.probes import proof_probes
+from consistent_preproc.plan.moves import Scale
+from consistent_preproc.plan.ops import op_of
 
 STRICT = "-Wall -Wextra -Werror -pedantic"
 CORE = ROOT / "consistent_preproc/csrc/core"
+HOST_HAS_FMA = "fma" in Path("/proc/cpuinfo").read_text().split()  # x86's flag: aarch64 needs none
 QEMU = ["qemu-aarch64-static", "-L", "/usr/aarch64-linux-gnu", "-cpu"]
 
 
@@ -34,9 +39,7 @@ def test_the_kit_on_this_machine(cli, bundle, tmp_path):
     assert "memset" in undefined and "alloc" not in undefined
 
     source = tmp_path / "kit/preproc_spec.c"
-    source.write_text(
-        source.read_text().replace("CP_ROUNDING_ROUND_HALF_EVEN", "CP_ROUNDING_FLOOR").replace("{0, 1, 2}", "{2, 1, 0}")
-    )
+    source.write_text(source.read_text().replace("rint(", "floor(").replace("{0, 1, 2}", "{2, 1, 0}"))
     printed = run(build(tmp_path / "kit") / "verify_golden", status=1)
     assert "values differ" in printed and "the geometry differs" in printed
     case = tmp_path / "kit/cases/wide.tensor"
@@ -66,14 +69,45 @@ def test_the_kit_fails_each_slip_in_its_constants(tmp_path):
     assert sum(path.stat().st_size for path in (kit / "cases").iterdir()) < 8_000_000  # one 4K frame would be 25 MB
     constants = (kit / "preproc_spec.c").read_text()
     for right, wrong in [
-        ("ROUND_HALF_EVEN", "ROUND_HALF_UP"),
-        ("TARGET_OVER_SOURCE", "SOURCE_OVER_TARGET"),
-        (".enlarge = 1", ".enlarge = 0"),
+        ("rint(", "round("),
+        ("(height * v0)", "(height / fmax(height / 96, width / 96))"),
+        ("fmin((96.0 / height), (96.0 / width))", "fmin(1, fmin((96.0 / height), (96.0 / width)))"),
         (".kernel = {CP_FILTER_OPENCV_LINEAR", ".kernel = {CP_FILTER_OPENCV_LINEAR_EXACT"),
     ]:
         assert right in constants
         (kit / "preproc_spec.c").write_text(constants.replace(right, wrong))
         assert re.search(r"frame-nv12\S*\d+x\d+", run(build(kit) / "verify_golden", status=1)), wrong
+
+
+def test_generated_sizes_and_windows_equal_the_planners(tmp_path):
+    """With the flags that would fuse multiply-adds, if the source let them."""
+    rng, sizes = random.Random(6), [*source_sizes(60), (1080, 1920), (1050, 700), (4000, 3000), (333, 1333)]
+    ops = [op_of(step) for _ in range(250) for step in random_spec(rng).steps if step.op != "grayscale"]
+    functions = [step_source(op, f"step_{index}")[0] for index, op in enumerate(ops)]
+    (tmp_path / "edges.c").write_text(f"""
+        #include <math.h>
+        #include <stdio.h>
+        #include "cp_spec.h"
+        {"".join(functions)}
+        static cp_edges (*const steps[])(double, double) = {{{", ".join(f"step_{i}" for i in range(len(ops)))}}};
+        static const double sizes[][2] = {{{", ".join(f"{{{height}, {width}}}" for height, width in sizes)}}};
+        int main(void) {{
+            for (int step = 0; step < {len(ops)}; step++)
+                for (int size = 0; size < {len(sizes)}; size++) {{
+                    const cp_edges e = steps[step](sizes[size][0], sizes[size][1]);
+                    printf("%.17g %.17g %.17g %.17g\\n", e.top, e.left, e.bottom, e.right);
+                }}
+        }}""")
+    fusing = ["-O2", "-ffp-contract=fast", *(["-mfma"] if HOST_HAS_FMA else [])]
+    run("gcc", "-std=c99", *STRICT.split(), *fusing, f"-I{CORE}", "edges.c", "-lm", "-o", "edges", cwd=tmp_path)
+
+    def edges_of(move):
+        if isinstance(move, Scale):
+            return 0, 0, *move.size
+        return move.rows.start, move.columns.start, move.rows.stop, move.columns.stop
+
+    printed = [tuple(map(float, line.split())) for line in run(tmp_path / "edges").splitlines()]
+    assert printed == [edges_of(op.move(size)) for op in ops for size in sizes]
 
 
 @pytest.mark.slow

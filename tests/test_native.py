@@ -105,8 +105,8 @@ pre, large = cp.preset("torchvision-imagenet"), np.zeros((4000, 6000, 3), np.uin
 tracemalloc.start()
 pre(large, format="bgr"), pre(large[..., 0].copy()[:3000], format="nv12")
 print(tracemalloc.get_traced_memory()[1] - large[..., 0].size)
-for first in (0, 1000):
-    for index in range(first, first + 1000):
+for _ in range(2):  # far more sizes than plans are kept, and the same ones last
+    for index in range(1000):
         pre(large[: 50 + index % 97, : 50 + index % 89], format="rgb")
     print(tracemalloc.get_traced_memory()[0])
 """

@@ -1,12 +1,14 @@
 """The torch backend: batches that stay on their device, with the reference's bytes."""
 
 import itertools
+import random
 
 import pytest
 import torch
 from support import assert_identical, image, random_cases, size_pairs
 
 import consistent_preproc as cp
+from consistent_preproc.backends.torch.backend import TorchBackend
 
 CUDA = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device"))
 on_each_device = pytest.mark.parametrize("device", ["cpu", CUDA])
@@ -61,6 +63,34 @@ def test_single_images_lists_crops_and_out(device, pre):
     auto, images = cp.preset("yolov5", size=64, auto=True, stride=8), [frame, frame[:20]]
     actual = auto.with_backend("torch").batch([item.to(device) for item in images], format="rgb", pad=True)
     assert_identical(actual.cpu(), auto.batch(images, format="rgb", pad=True))
+
+
+@on_each_device
+@pytest.mark.parametrize("format", SHAPES)
+def test_crops_of_every_format(format, device, pre):
+    frame, rng = frames(*SHAPES[format](30, 44))[0], random.Random(format)
+    corners = [(rng.randint(-9, 46), rng.randint(-9, 32)) for _ in range(60)]
+    sizes = [(7, 5)] * 20 + [(rng.randint(1, 50), rng.randint(1, 40)) for _ in range(40)]
+    boxes = [(0, 0, 44, 30), (1, 1, 45, 31), *((x, y, x + w, y + h) for (x, y), (w, h) in zip(corners, sizes))]
+    actual = pre.with_backend("torch").crops(frame.to(device), boxes, format=format)
+    assert_identical(actual.cpu(), pre.with_backend("reference").crops(frame.numpy(), boxes, format=format))
+
+
+def test_a_plan_is_prepared_once_and_a_batch_runs_as_one(pre, monkeypatch):
+    calls, prepare = [], TorchBackend.prepare
+
+    def counting(backend, plan, memory):
+        calls.append(plan.source_size)
+        run = prepare(backend, plan, memory)
+        return lambda frames, out: calls.append(len(frames)) or run(frames, out)
+
+    monkeypatch.setattr(TorchBackend, "prepare", counting)
+    ours = pre.with_backend("torch")
+    with torch.inference_mode():  # whose constants must serve outside it too
+        ours.batch(frames(40, 50, 3), format="rgb")
+    images = [*frames(40, 50, 3), *frames(9, 9, 3), frames(40, 50, 3)[0]]
+    assert_identical(ours.batch(images, format="rgb"), pre.batch(images, format="rgb"))
+    assert calls == [(40, 50), 2, 2, (9, 9), 2, 1]
 
 
 def test_nothing_leaves_the_device():

@@ -12,7 +12,7 @@ from PIL import Image
 from .._support.extras import require
 from .._support.files import read_bytes
 from ..backends.functions import resize
-from ..backends.reference import run_stage, write_tensor
+from ..backends.reference import run_stage
 from ..errors import InputError
 from ..inputs import Frame
 from ..pipeline import Pipeline
@@ -55,8 +55,9 @@ def usual_rewrites(pipeline: Pipeline) -> dict[str, Rewrite]:
 
 def _other_geometries(spec: Spec) -> dict[str, list[Step]]:
     def rounded(step: Step) -> Step:
-        is_short_side = isinstance(step, Resize) and isinstance(step.to, ShortSide)
-        return step.replace(to=step.to.replace(rounding="round_half_even")) if is_short_side else step  # type: ignore[union-attr]
+        if isinstance(step, Resize) and isinstance(step.to, ShortSide):
+            return step.replace(to=step.to.replace(rounding="round_half_even"))
+        return step
 
     others = {
         "crop offset floored": [s.replace(offset="floor") if isinstance(s, CenterCrop) else s for s in spec.steps],
@@ -100,9 +101,7 @@ def _run(spec: Spec, resizer: Resizer, shift: Size, path: Path, frame: Frame) ->
             pixels = _window(pixels, stage.rows, stage.columns, moved)
         else:
             pixels = run_stage(pixels, stage)
-    tensor = np.empty(plan.shape, plan.table.dtype)
-    write_tensor(pixels, plan, tensor)
-    return tensor
+    return np.ascontiguousarray(pixels)
 
 
 def _window(pixels: np.ndarray, rows: range, columns: range, shift: Size) -> np.ndarray:

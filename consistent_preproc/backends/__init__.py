@@ -7,7 +7,6 @@ import importlib.util
 from typing import Mapping
 
 from ..errors import InputError, choice
-from ..spec import Spec
 from .base import Backend
 
 _CLASSES = {
@@ -25,12 +24,12 @@ def default_backend() -> str:
     return "native" if importlib.util.find_spec("consistent_preproc._native") else "reference"
 
 
-def make_backend(name: str | None, spec: Spec, options: Mapping[str, str]) -> Backend:
+def make_backend(name: str | None, options: Mapping[str, str]) -> Backend:
     name = default_backend() if name is None else choice("backend", name, BACKENDS)
     module, class_name = _CLASSES[name]
     backend_class = getattr(importlib.import_module(f"{__name__}.{module}"), class_name)
     for option in options:
         if option not in backend_class.options:
             raise InputError(f"the {name} backend has no option {option!r}; choose the backend that has it")
-    backend: Backend = backend_class(spec, **options)
+    backend: Backend = backend_class(**options)
     return backend

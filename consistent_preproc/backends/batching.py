@@ -6,11 +6,12 @@ import _thread
 import itertools
 import os
 import queue
-from typing import Any, Callable, Sequence
+from typing import Callable, Sequence
 
 import numpy as np
 
 from ..errors import Error, InputError
+from ..inputs import Array, Frame
 from ..spec import Output
 
 
@@ -22,11 +23,12 @@ def thread_count(threads: int | None, jobs: int) -> int:
     return min(int(threads), jobs)
 
 
-def run_jobs(job: Callable[[int], None], count: int, threads: int, noun: str) -> None:
-    """Calls `job` for each index. Of several failures the first by index is raised, however threads ran.
+def run_jobs(job: Callable[[range], None], groups: Sequence[range], threads: int, noun: str) -> None:
+    """Calls `job` for each group of images. Of several failures the first is raised, however threads ran.
 
     The threads last for this call only, so a fork never inherits a pool without its workers.
     """
+    count = len(groups)
     # A stretch each, and then what is left of the others'. Taking turns would have them fault the same new pages.
     stretches = [iter(range(count * k // threads, count * (k + 1) // threads)) for k in range(threads)]
     failures: dict[int, BaseException] = {}
@@ -36,7 +38,7 @@ def run_jobs(job: Callable[[int], None], count: int, threads: int, noun: str) ->
         for index in itertools.chain(*stretches[own:], *stretches[:own]):
             try:
                 if not failures or index < min(failures.copy()):
-                    job(index)
+                    job(groups[index])
             except BaseException as error:
                 failures[index] = error
         finished.put(None)
@@ -50,21 +52,17 @@ def run_jobs(job: Callable[[int], None], count: int, threads: int, noun: str) ->
         index = min(failures)
         error = failures[index]
         if isinstance(error, Error):
-            raise type(error)(f"{noun} {index}: {error}") from error
+            raise type(error)(f"{noun} {groups[index].start}: {error}") from error
         raise error
 
 
-def output_array(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
-    """A new array, or `out` once it is known to fit."""
-    if out is None:
-        return np.empty(shape, dtype)
-    if not isinstance(out, np.ndarray):
-        raise InputError(f"out must be a NumPy array, not {type(out).__name__}; for a CPU tensor pass .numpy()")
-    if out.shape != shape or out.dtype != dtype:
-        raise InputError(f"out must be {dtype} of shape {shape}, not {out.dtype} of shape {out.shape}")
-    if not (out.flags.c_contiguous and out.flags.writeable and out.flags.aligned):
-        raise InputError("out must be writable, aligned and C-contiguous")
-    return out
+def groups_of_alike(frames: Sequence[Frame]) -> list[range]:
+    """The stretches of neighbours that a device can take as one batch."""
+    groups, start = [], 0
+    for _, alike in itertools.groupby(frames, lambda frame: (frame.size, frame.format)):
+        groups.append(range(start, start + len(list(alike))))
+        start = groups[-1].stop
+    return groups
 
 
 def common_shape(shapes: Sequence[tuple[int, ...]], output: Output, pad: bool, noun: str) -> tuple[int, ...]:
@@ -78,9 +76,10 @@ def common_shape(shapes: Sequence[tuple[int, ...]], output: Output, pad: bool, n
     return tuple(map(max, zip(*shapes)))
 
 
-def stack_padded(tensors: Sequence[np.ndarray], stacked: np.ndarray) -> np.ndarray:
+def stack_padded(tensors: Sequence[Array], stacked: Array) -> Array:
     """Copies tensors into their slots, with zeros below and to the right of the smaller ones."""
-    for slot, tensor in zip(stacked, tensors):
+    for index, tensor in enumerate(tensors):
+        slot = stacked[index]
         if tensor.shape != slot.shape:
             slot[...] = 0
         slot[tuple(map(slice, tensor.shape))] = tensor

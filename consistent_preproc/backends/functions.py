@@ -8,12 +8,12 @@ from typing import Any, Sequence
 import numpy as np
 
 from ..errors import InputError, choice
-from ..inputs import is_array, to_frame
+from ..inputs import Frame, is_array, to_frame
 from ..inputs.arrays import as_bytes, as_size, shape_error
-from ..plan import Size, make_plan
+from ..plan import Size
 from ..spec import KERNELS, Decode, Exact, Output, Resize, Spec
 from . import make_backend
-from .base import Backend
+from .runner import Runner
 
 
 def decode(
@@ -37,11 +37,15 @@ def resize(array: Any, size: Size, *, kernel: str, backend: str | None = None) -
     if pixels.ndim != 2 and (pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4)):
         raise shape_error(pixels, "H x W, or H x W x C with 1, 3 or 4 channels")
     runner = _resizer(choice("kernel", kernel, KERNELS), as_size(size, "size"), backend)
-    result = runner.resize(np.atleast_3d(pixels), make_plan(runner.spec, pixels.shape[:2]))
+    channels = np.atleast_3d(pixels)
+    # A plan works on three channels, so a fourth goes by itself, as gray does.
+    groups = [channels[..., :3], channels[..., 3:]] if channels.shape[2] == 4 else [channels]
+    results = [runner.run(Frame.of_pixels(group))[..., : group.shape[2]] for group in groups]
+    result = np.concatenate(results, axis=2) if len(results) > 1 else np.ascontiguousarray(results[0])
     return result[..., 0] if pixels.ndim == 2 else result
 
 
 @functools.lru_cache(maxsize=32)
-def _resizer(kernel: str, size: Size, backend: str | None) -> Backend:
+def _resizer(kernel: str, size: Size, backend: str | None) -> Runner:
     spec = Spec(steps=[Resize(kernel=kernel, to=Exact(size=size))], output=Output(layout="hwc", dtype="uint8"))
-    return make_backend(backend, spec, {})
+    return Runner(spec, make_backend(backend, {}))

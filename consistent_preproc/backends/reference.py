@@ -3,69 +3,78 @@
 from __future__ import annotations
 
 import functools
+from typing import Iterable, Sequence
 
 import numpy as np
+from typing_extensions import assert_never
 
-from ..inputs import Frame
-from ..plan import Arithmetic, Border, Cut, Filter, Gray, Plan, Resample, Stage, Taps
+from ..inputs import Frame, Memory
+from ..plan import Arithmetic, Arrange, Border, Cut, Filter, Gray, Lookup, Plan, Resample, Stage, Taps
 from ..plan.color import gray_rule
-from .base import Backend
+from ..plan.kernels.taps import FINAL_BITS, PRODUCT_BITS, ROW_BITS
+from ..spec.steps import GrayFormula
+from .base import Backend, Run
 
 
 class ReferenceBackend(Backend):
     name = "reference"
 
-    def run(self, frame: Frame, plan: Plan, out: np.ndarray) -> None:
-        write_tensor(run_stages(frame.rgb(), plan), plan, out)
+    def prepare(self, plan: Plan, memory: Memory) -> Run:
+        def run(frames: Sequence[Frame], out: np.ndarray) -> None:
+            for frame, slot in zip(frames, out):
+                slot[...] = run_stages(frame.rgb(), plan.stages)
 
-    def resize(self, pixels: np.ndarray, plan: Plan) -> np.ndarray:
-        return np.array(run_stages(pixels, plan), order="C")
-
-
-def run_stages(pixels: np.ndarray, plan: Plan) -> np.ndarray:
-    return functools.reduce(run_stage, plan.stages, pixels)
+        return run
 
 
-def run_stage(pixels: np.ndarray, stage: Stage) -> np.ndarray:
+def run_stages(image: np.ndarray, stages: Iterable[Stage]) -> np.ndarray:
+    """The result may be a view, and in any memory order."""
+    return functools.reduce(run_stage, stages, image)
+
+
+def run_stage(image: np.ndarray, stage: Stage) -> np.ndarray:
     if isinstance(stage, Resample):
-        return resample(pixels, stage.filter)
+        return resample(image, stage.filter)
     if isinstance(stage, Cut):
-        return pixels[stage.rows.start : stage.rows.stop, stage.columns.start : stage.columns.stop]
+        return image[stage.rows.start : stage.rows.stop, stage.columns.start : stage.columns.stop]
+    if isinstance(stage, Border):
+        return _add_border(image, stage)
     if isinstance(stage, Gray):
-        return to_gray(pixels, stage.formula)
-    return _add_border(pixels, stage, stage.fill)
-
-
-def write_tensor(pixels: np.ndarray, plan: Plan, out: np.ndarray) -> None:
-    """RGB pixels through the table into `out`, which is C-contiguous and has the plan's shape."""
-    channels = zip(plan.table, plan.output.source_channels)
-    values = np.stack([table.take(pixels[..., channel]) for table, channel in channels]).transpose(1, 2, 0)
-    if plan.tensor_border:
-        values = _add_border(values, plan.tensor_border, plan.tensor_fill)
-    plan.output.as_hwc(out)[...] = values
+        return to_gray(image, stage.formula)
+    if isinstance(stage, Lookup):
+        planes = [table.take(image[..., channel]) for table, channel in zip(stage.table, stage.source_channels)]
+        return np.stack(planes).transpose(1, 2, 0)
+    if isinstance(stage, Arrange):
+        return image.transpose(2, 0, 1) if stage.is_planar else image.reshape(stage.shape)
+    assert_never(stage)
 
 
 def resample(pixels: np.ndarray, kernel: Filter) -> np.ndarray:
     pixels = pixels[kernel.vertical.span, kernel.horizontal.span]
     down, across = kernel.vertical.within_span(), kernel.horizontal.within_span()
-    if kernel.arithmetic is Arithmetic.PICK:
+    arithmetic = kernel.arithmetic
+    if arithmetic is Arithmetic.PICK:
         return pixels.take(down.index[:, 0], axis=0).take(across.index[:, 0], axis=1)
-    if kernel.arithmetic is Arithmetic.ROUND_EACH_PASS:
-        if kernel.vertical_first:
-            return _round(_sum_across(_round(_sum_down(pixels, down), down.bits), across), across.bits)
-        return _round(_sum_down(_round(_sum_across(pixels, across), across.bits), down), down.bits)
+    if arithmetic is Arithmetic.ROUND_EACH_PASS:
+        passes = [(_sum_across, across), (_sum_down, down)]
+        for weighted_sum, taps in reversed(passes) if kernel.vertical_first else passes:
+            pixels = _round(weighted_sum(pixels, taps), taps.bits)
+        return pixels
     rows = _sum_across(pixels, across)
-    if kernel.arithmetic is Arithmetic.TRUNCATE_ROWS:
-        upper, lower = (((rows[down.index[:, k]] >> 4) * down.weight[:, k, None, None]) >> 16 for k in (0, 1))
-        return _round(upper + lower, 2)
-    if kernel.arithmetic is Arithmetic.ROUND_ONCE:
+    if arithmetic is Arithmetic.TRUNCATE_ROWS:
+        upper, lower = ((rows[down.index[:, k]] >> ROW_BITS) * down.weight[:, k, None, None] for k in (0, 1))
+        return _round((upper >> PRODUCT_BITS) + (lower >> PRODUCT_BITS), FINAL_BITS)
+    if arithmetic is Arithmetic.ROUND_ONCE:
         return _round(_sum_down(rows, down), down.bits + across.bits)
-    if kernel.arithmetic is Arithmetic.BLOCK_MEAN:
-        return _saturate(np.rint(_sum_down(rows.astype(np.int64), down).astype(np.float32) * kernel.block_scale))
-    return _saturate(np.rint(_sum_down(rows, down)))
+    if arithmetic is Arithmetic.BLOCK_MEAN:
+        block_sums = _sum_down(rows.astype(np.int64), down)
+        return _saturate(np.rint(block_sums.astype(np.float32) * kernel.block_scale))
+    if arithmetic is Arithmetic.FLOAT_SUM:
+        return _saturate(np.rint(_sum_down(rows, down)))
+    assert_never(arithmetic)
 
 
-def to_gray(pixels: np.ndarray, formula: str) -> np.ndarray:
+def to_gray(pixels: np.ndarray, formula: GrayFormula) -> np.ndarray:
     rule = gray_rule(formula)
     total = np.full(pixels.shape[:2], rule.bias, np.int32)
     for channel, weight in enumerate(rule.weights):
@@ -104,9 +113,8 @@ def _saturate(values: np.ndarray) -> np.ndarray:
     return np.asarray(np.clip(values, 0, 255, out=values), np.uint8)
 
 
-def _add_border(image: np.ndarray, border: Border, fill: float | tuple[int, int, int]) -> np.ndarray:
+def _add_border(image: np.ndarray, border: Border) -> np.ndarray:
     height, width, channels = image.shape
-    shape = border.top + height + border.bottom, border.left + width + border.right, channels
-    canvas = np.full(shape, fill, image.dtype)
+    canvas = np.full((*border.gives.size, channels), border.fill, image.dtype)
     canvas[border.top : border.top + height, border.left : border.left + width] = image
     return canvas

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, model_validator
 from typing_extensions import Annotated
 
 from ..errors import SpecError
-from ..inputs.arrays import Format
+from ..inputs.frames import Format
 from ..inputs.kinds import Kind
 from ..models.precisions import PRECISIONS, Precision
 from ..models.tasks.heads import Head, TaskName

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import os
 from pathlib import Path
 from typing import Iterator
@@ -13,14 +12,14 @@ import numpy as np
 from .._support import jsontext
 from .._support.files import PathLike, as_path, decode_text, read_bytes
 from .._support.tensorfiles import read_npy
-from ..backends.reference import write_tensor
+from ..backends.reference import run_stages
 from ..errors import UPGRADE, BundleError, InputError, UnavailableError, UnknownNameError, first_line, without_caveats
 from ..inputs import Frame, to_frame
 from ..inputs.kinds import kinds_of
 from ..models.onnxfile import read_model_info
 from ..pipeline import Pipeline
 from ..plan import Size, make_plan
-from ..plan.tables import lookup_table
+from ..plan.ops.normalize import lookup_table
 from ..spec import Decode, Spec
 from ..spec.storage import read_spec
 from .manifest import FORMAT, MANIFEST, SEAL, SPEC, TABLE, Case, Manifest, array_digest, file_digest, seal_of
@@ -138,10 +137,10 @@ class Bundle:
         if case.pixels is None:
             return self.recomputed(case)[1]
         with self._as_damage():
-            plan = dataclasses.replace(make_plan(self.spec, self.source_size(case)), table=self._table)
-        tensor = np.empty(plan.shape, plan.table.dtype)
+            _, lookup, on_values = make_plan(self.spec, self.source_size(case)).split()
+        stages = [lookup._replace(table=self._table), *on_values]
         with contextlib.suppress(ValueError):  # pixels of another shape
-            write_tensor(self.pixels(case), plan, tensor)
+            tensor = np.ascontiguousarray(run_stages(self.pixels(case), stages))
             if self.is_recorded_tensor(case, tensor):
                 return tensor
         raise self._damage(case.pixels, "does not give the recorded tensor")

@@ -15,7 +15,7 @@ from .._support import jsontext
 from .._support.environment import describe_environment
 from .._support.files import read_bytes
 from .._support.tensorfiles import npy_bytes
-from ..backends.reference import run_stages, write_tensor
+from ..backends.reference import run_stages
 from ..errors import InputError, LimitError, without_caveats
 from ..inputs import FORMATS, Frame
 from ..inputs.decoding import decode_frame
@@ -36,7 +36,7 @@ from ..inputs.probes import (
 )
 from ..inputs.readers import SIGNATURE_BYTES, reader_for
 from ..plan import Size, make_plan
-from ..plan.tables import lookup_table
+from ..plan.ops.normalize import lookup_table
 from ..spec import Spec
 from ..spec.storage import spec_text
 from ..spec.wording import by
@@ -224,10 +224,9 @@ class Recorder:
 
     def _add(self, name: str, frame: Frame, box: Box | None, *, in_full: bool, **fields: Any) -> None:
         source = frame.crop(box) if box else frame
-        plan = make_plan(self._spec, source.size)
-        pixels = run_stages(source.rgb(), plan)
-        tensor = np.empty(plan.shape, plan.table.dtype)
-        write_tensor(pixels, plan, tensor)
+        on_pixels, lookup, on_values = make_plan(self._spec, source.size).split()
+        pixels = run_stages(source.rgb(), on_pixels)
+        tensor = np.ascontiguousarray(run_stages(pixels, [lookup, *on_values]))
         if in_full:
             fields["pixels"] = self._write_png(f"expected/{name}.pixels.png", pixels)
             fields["pixels_sha256"] = array_digest(pixels)

@@ -14,8 +14,8 @@ from ..diagnosis import diagnose
 from ..errors import Caveat, Error, InputError, UnsupportedError
 from ..importers import IMPORTERS, Importer
 from ..pipeline import Pipeline
+from ..plan.wording import describe
 from ..presets import PRESETS, preset
-from ..spec.wording import describe
 from ..views.terminal import say
 from ..views.words import recovery, reservations
 from .common import OVERWRITE_OPTION, parse_size

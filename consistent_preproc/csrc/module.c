@@ -1,6 +1,7 @@
-/* The Python binding of the core. backends/native.py is its only caller. */
+/* The Python binding of the core. backends/native/backend.py is its only caller. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
+#include <string.h>
 
 #include "core/cp_internal.h"
 
@@ -27,66 +28,111 @@ static int describe_image(const Py_buffer *views, Py_ssize_t count, cp_image *im
     return 1;
 }
 
-static int parse_spec(PyObject *packed, cp_spec *spec) {
-    const char *steps, *table, *fill;
-    Py_ssize_t step_bytes, table_bytes, fill_bytes;
-    int32_t *order = spec->source_channel;
-    if (!PyArg_ParseTuple(packed, "y#i(iii)py#y#", &steps, &step_bytes, &spec->channels, &order[0], &order[1],
-                          &order[2], &spec->planar, &table, &table_bytes, &fill, &fill_bytes))
-        return 0;
-    if (step_bytes % (Py_ssize_t)sizeof(cp_step) || fill_bytes > 4 ||
-        table_bytes != fill_bytes * 256 * spec->channels) {
-        PyErr_SetString(PyExc_ValueError, "the spec was packed for another build of the extension");
-        return 0;
+#define CAPSULE "consistent_preproc.plan"
+
+/* A plan with all that it points to, in one block. */
+typedef struct {
+    const cp_plan *plan;
+    uint8_t table[3 * 256 * 4], tensor_fill[4], memory[];
+} owned_plan;
+
+static void free_plan(PyObject *capsule) { PyMem_RawFree(PyCapsule_GetPointer(capsule, CAPSULE)); }
+
+static PyObject *fail(cp_status status) { return PyErr_Format(PyExc_ValueError, "%s", cp_status_message(status)); }
+
+static int parse_steps(PyObject *list, cp_step *steps) {
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(list); i++) {
+        cp_step *s = &steps[i];
+        if (!PyArg_ParseTuple(PyList_GET_ITEM(list, i), "i(dddd)(ii)i(iii)p", &s->op, &s->edges.top, &s->edges.left,
+                              &s->edges.bottom, &s->edges.right, &s->kernel.filter, &s->kernel.revision, &s->formula,
+                              &s->fill[0], &s->fill[1], &s->fill[2], &s->tensor_fill))
+            return 0;
     }
-    spec->steps = (const cp_step *)(const void *)steps;
-    spec->step_count = (int32_t)(step_bytes / (Py_ssize_t)sizeof(cp_step));
-    spec->element_bytes = (int32_t)fill_bytes;
-    spec->table = table;
-    spec->tensor_fill = fill;
     return 1;
 }
 
-static PyObject *preprocess(const cp_spec *spec, const cp_image *image, int top, int left, cp_size size, cp_isa isa,
+static PyObject *plan_in_a_capsule(cp_spec spec, cp_size source, size_t table_bytes) {
+    size_t bytes;
+    cp_status status = cp_measure_plan(&spec, source, &bytes);
+    if (!status && table_bytes != (size_t)(spec.channels * 256 * spec.element_bytes)) status = CP_ERROR_SPEC;
+    if (status) return fail(status);
+    owned_plan *owned = PyMem_RawMalloc(sizeof *owned + bytes);
+    if (!owned) return PyErr_NoMemory();
+    spec.table = memcpy(owned->table, spec.table, table_bytes);
+    spec.tensor_fill = memcpy(owned->tensor_fill, spec.tensor_fill, (size_t)spec.element_bytes);
+    PyThreadState *state = PyEval_SaveThread();
+    status = cp_make_plan(&spec, source, owned->memory, bytes, &owned->plan);
+    PyEval_RestoreThread(state);
+    PyObject *capsule = status ? fail(status) : PyCapsule_New(owned, CAPSULE, free_plan);
+    if (!capsule) PyMem_RawFree(owned);
+    return capsule;
+}
+
+static PyObject *prepare(PyObject *module, PyObject *arguments) {
+    PyObject *list;
+    const char *table, *fill;
+    Py_ssize_t table_bytes, fill_bytes;
+    cp_size source;
+    cp_spec spec;
+    int32_t *order = spec.source_channel;
+    (void)module;
+    if (!PyArg_ParseTuple(arguments, "(ii)O!i(iii)py#y#", &source.height, &source.width, &PyList_Type, &list,
+                          &spec.channels, &order[0], &order[1], &order[2], &spec.planar, &table, &table_bytes, &fill,
+                          &fill_bytes))
+        return NULL;
+    cp_step *steps = PyMem_Calloc((size_t)PyList_GET_SIZE(list), sizeof(cp_step));
+    if (!steps) return PyErr_NoMemory();
+    spec.steps = steps;
+    spec.step_count = (int32_t)PyList_GET_SIZE(list);
+    spec.element_bytes = (int32_t)fill_bytes;
+    spec.table = table;
+    spec.tensor_fill = fill;
+    PyObject *capsule = parse_steps(list, steps) ? plan_in_a_capsule(spec, source, (size_t)table_bytes) : NULL;
+    PyMem_Free(steps);
+    return capsule;
+}
+
+static PyObject *run_window(const cp_plan *plan, const cp_image *image, int top, int left, cp_isa isa,
                             const Py_buffer *out) {
-    cp_needs needs;
-    cp_status status =
-        abs(top) > CP_LARGEST_SIDE || abs(left) > CP_LARGEST_SIDE ? CP_ERROR_BOX : cp_measure(spec, size, &needs);
-    if (!status && needs.tensor_bytes != (size_t)out->len) status = CP_ERROR_TENSOR_SIZE;
-    if (!status) {
-        const cp_workspace workspace = {PyMem_RawMalloc(needs.workspace_bytes), needs.workspace_bytes, isa};
-        if (!workspace.memory) return PyErr_NoMemory();
-        PyThreadState *state = PyEval_SaveThread();
-        status = cp_preprocess_window(spec, image, top, left, size, &workspace, out->buf, needs.tensor_bytes);
-        PyMem_RawFree(workspace.memory);
-        PyEval_RestoreThread(state);
-    }
-    if (status) return PyErr_Format(PyExc_ValueError, "%s", cp_status_message(status));
-    Py_RETURN_TRUE;
+    const cp_needs *needs = &plan->needs;
+    if (abs(top) > CP_LARGEST_SIDE || abs(left) > CP_LARGEST_SIDE) return fail(CP_ERROR_BOX);
+    if (needs->tensor_bytes != (size_t)out->len) return fail(CP_ERROR_TENSOR_SIZE);
+    const cp_workspace workspace = {PyMem_RawMalloc(needs->workspace_bytes), needs->workspace_bytes, isa};
+    if (!workspace.memory) return PyErr_NoMemory();
+    PyThreadState *state = PyEval_SaveThread();
+    const cp_status status = cp_run_window(plan, image, top, left, &workspace, out->buf, needs->tensor_bytes);
+    PyMem_RawFree(workspace.memory);
+    PyEval_RestoreThread(state);
+    return status ? fail(status) : PyBool_FromLong(1);
 }
 
 static PyObject *run(PyObject *module, PyObject *arguments) {
-    PyObject *packed, *planes, *result = NULL;
+    PyObject *capsule, *planes, *result = NULL;
     int isa, format, yuv, top, left;
-    cp_size size;
-    cp_spec spec;
     Py_buffer out, views[3];
     (void)module;
-    if (!PyArg_ParseTuple(arguments, "O!iiiO!(ii)(ii)w*", &PyTuple_Type, &packed, &isa, &format, &yuv, &PyTuple_Type,
-                          &planes, &top, &left, &size.height, &size.width, &out))
+    if (!PyArg_ParseTuple(arguments, "OiiiO!(ii)w*", &capsule, &isa, &format, &yuv, &PyTuple_Type, &planes, &top, &left,
+                          &out))
         return NULL;
+    const owned_plan *owned = PyCapsule_GetPointer(capsule, CAPSULE);
     Py_ssize_t held = 0;
-    while (held < 3 && held < PyTuple_GET_SIZE(planes) &&
+    while (owned && held < 3 && held < PyTuple_GET_SIZE(planes) &&
            PyObject_GetBuffer(PyTuple_GET_ITEM(planes, held), &views[held], PyBUF_STRIDES) == 0)
         held++;
-    if (!PyErr_Occurred() && parse_spec(packed, &spec)) {
+    if (!PyErr_Occurred()) {
         cp_image image = {.format = (cp_format)format, .yuv = (cp_yuv)yuv};
         const int is_readable = describe_image(views, held, &image) && cp_check_image(&image) == CP_OK;
-        result = is_readable ? preprocess(&spec, &image, top, left, size, (cp_isa)isa, &out) : PyBool_FromLong(0);
+        result = is_readable ? run_window(owned->plan, &image, top, left, (cp_isa)isa, &out) : PyBool_FromLong(0);
     }
     while (held) PyBuffer_Release(&views[--held]);
     PyBuffer_Release(&out);
     return result;
+}
+
+static PyObject *enum_lengths(PyObject *module, PyObject *arguments) {
+    (void)module, (void)arguments;
+    return Py_BuildValue("{sisisisisi}", "op", CP_OP_COUNT, "filter", CP_FILTER_COUNT, "revision", CP_REVISION_COUNT,
+                         "formula", CP_FORMULA_COUNT, "format", CP_FORMAT_UYVY + 1);
 }
 
 static PyObject *isa_name(PyObject *module, PyObject *arguments) {
@@ -96,8 +142,10 @@ static PyObject *isa_name(PyObject *module, PyObject *arguments) {
 }
 
 static PyMethodDef methods[] = {
+    {"prepare", prepare, METH_VARARGS, "prepare(size, steps, channels, order, planar, table, fill): a plan."},
     {"run", run, METH_VARARGS,
-     "run(spec, isa, format, yuv, planes, origin, size, out): False, with nothing done, unless rows are packed."},
+     "run(plan, isa, format, yuv, planes, origin, out): False, with nothing done, unless rows are packed."},
+    {"enum_lengths", enum_lengths, METH_NOARGS, "enum_lengths(): how many values this build knows of each enum."},
     {"isa_name", isa_name, METH_VARARGS, "isa_name(isa): what that selects on this CPU, or None."},
     {NULL, NULL, 0, NULL},
 };

@@ -8,11 +8,10 @@ from typing import Callable, Iterator, NamedTuple, Sequence
 
 import numpy as np
 
-from ..backends.native.cspec import YUV_NAMES
 from ..errors import SpecError
 from ..inputs.candidates import CandidateError
 from ..pipeline import Pipeline
-from ..plan.color import YuvRule
+from ..plan.color import YUV_NAMES, YuvRule
 from ..plan.rivals.shortcuts import SHORTCUT_FIX
 from ..results.distance import Distance, distance
 from ..results.report import Difference

@@ -13,8 +13,9 @@ from ..errors import SpecError
 from ..inputs import Frame
 from ..pipeline import Pipeline
 from ..plan import Size
+from ..plan.moves import Move, Scale, Show
 from ..plan.rivals import Rival, rivals_of, steps_for
-from ..plan.rivals.moves import Move, Scale, Show, Slip, move_of, outcome, size_after_steps
+from ..plan.rivals.moves import Slip, move_of, outcome, size_after_steps
 from ..plan.rivals.placing import PLACE_FIX
 from ..plan.rivals.sizing import SIZE_FIX
 from ..results.report import Difference

@@ -1,26 +1,55 @@
-"""How one spec differs from another, stage by stage, in plain words and with the mend."""
+"""How one spec differs from another, stage by stage, in plain words and with the fix."""
 
 from __future__ import annotations
 
-from typing import Any, Iterator, Sequence
+from typing import Any, Iterator, Sequence, get_args
 
 import numpy as np
 
+from .._support.dispatch import exhaustive
 from ..inputs.kinds import Kind
-from ..plan.rivals.variations import without_gray
-from ..plan.tables import lookup_table
+from ..plan.kernels.pillow import VERTICAL_FIRST
+from ..plan.ops.normalize import describe_normalize, lookup_table
+from ..plan.rivals.variations import choices_of, without_gray
+from ..plan.wording import describe_step
 from ..results.report import Difference
-from ..spec import Decode, Exact, Grayscale, Normalize, Output, Resize, Spec, Step
+from ..spec import (
+    Cover,
+    Decode,
+    Detectron2ShortSide,
+    DetrShortSide,
+    Exact,
+    Fit,
+    Grayscale,
+    Normalize,
+    Output,
+    Resize,
+    ShortSide,
+    Spec,
+    Step,
+)
+from ..spec.base import Rounding
 from ..spec.kernels import split_kernel
-from ..spec.wording import describe_normalize, describe_rule, describe_step, numbers
+from ..spec.sections import Order
+from ..spec.sizes import RULES, Ratio
+from ..spec.steps import Padding, Position
+from ..spec.wording import numbers
 from .proposals import with_kernels_of
 
-_ROUNDING = {"floor": "down", "ceil": "up", "round_half_even": "half to even", "round_half_up": "half up"}
-_CODE = {"floor": "int({})", "ceil": "math.ceil({})", "round_half_even": "round({})", "round_half_up": "int({} + 0.5)"}
-_RATIOS = {"target_over_source": "side * (target / source)", "source_over_target": "side / (source / target)"}
-_POSITIONS = {"center": "on both sides", "top_left": "below and to the right"}
-_LAYOUTS = {"chw": "CHW", "hwc": "HWC", "hwc_as_chw": "HWC memory under a CHW shape"}
-_PILLOWS = {"": "before 12.2", "12.2": "12.2", "13": "13"}
+_ROUNDING = exhaustive(
+    get_args(Rounding), {"floor": "down", "ceil": "up", "round_half_even": "half to even", "round_half_up": "half up"}
+)
+_CODE = exhaustive(
+    get_args(Rounding),
+    {"floor": "int({})", "ceil": "math.ceil({})", "round_half_even": "round({})", "round_half_up": "int({} + 0.5)"},
+)
+_RATIOS = exhaustive(
+    get_args(Ratio),
+    {"target_over_source": "side * (target / source)", "source_over_target": "side / (source / target)"},
+)
+_POSITIONS = exhaustive(get_args(Position), {"center": "on both sides", "top_left": "below and to the right"})
+_LAYOUTS = exhaustive(get_args(Order), {"chw": "CHW", "hwc": "HWC", "hwc_as_chw": "HWC memory under a CHW shape"})
+_PILLOWS = exhaustive(VERTICAL_FIRST, {"": "before 12.2", "12.2": "12.2", "13": "13"})
 
 
 def differences(found: Spec, expected: Spec) -> list[Difference]:
@@ -108,12 +137,13 @@ def _antialiases(kernel: str) -> bool:
 
 
 def _geometry(found: tuple[Step, ...], expected: tuple[Step, ...], swapped: bool) -> Iterator[tuple[str, str]]:
-    parts = [[getattr(step, "to", step) for step in without_gray(steps)] for steps in (found, expected)]
+    parts: list[list[Any]] = [list(map(choices_of, without_gray(steps))) for steps in (found, expected)]
     does, should = (", then ".join(map(_describe_part, side)) or "no resize, crop or padding" for side in parts)
     if list(map(type, parts[0])) != list(map(type, parts[1])):
         message = f"it does {does}, where the spec has {should}"
-        is_stretch = any(isinstance(part, Exact) for part in parts[0]) > any(isinstance(p, Exact) for p in parts[1])
-        yield message, f"{'Keep the aspect ratio' if is_stretch else 'Follow the spec'}: {should}."
+        stretches, should_stretch = (any(isinstance(part, Exact) for part in side) for side in parts)
+        advice = "Keep the aspect ratio" if stretches and not should_stretch else "Follow the spec"
+        yield message, f"{advice}: {should}."
         return
 
     for part, wanted in zip(*parts):
@@ -129,16 +159,23 @@ def _geometry(found: tuple[Step, ...], expected: tuple[Step, ...], swapped: bool
 
 
 def _describe_part(part: Any) -> str:
-    if not hasattr(part, "rule"):
+    """A window's step, or a size rule with what tells it from the rules that it resembles."""
+    if not isinstance(part, RULES):
         return describe_step(part)
-    by_scale = " by a float scale" if hasattr(part, "ratio") else ""
-    detail = f"{by_scale}, rounded {_ROUNDING[part.rounding]}" if hasattr(part, "rounding") else ""
-    return describe_rule(part) + (f" as {part.rule.partition('_')[0]} has it" if part.rule.startswith("de") else detail)
+    words: str = part.describe()
+    if isinstance(part, (Fit, Cover)):
+        return f"{words} by a float scale, rounded {_ROUNDING[part.rounding]}"
+    if isinstance(part, ShortSide):
+        return f"{words}, rounded {_ROUNDING[part.rounding]}"
+    if isinstance(part, (DetrShortSide, Detectron2ShortSide)):
+        return f"{words} as {part.rule.partition('_')[0]} has it"
+    return words
 
 
 def _fill_words(step: Any) -> str:
-    after = getattr(step, "tensor_fill", None)
-    return numbers(step.fill) if after is None else f"{after:g} after normalising"
+    if isinstance(step, Padding) and step.tensor_fill is not None:
+        return f"{step.tensor_fill:g} after normalising"
+    return numbers(step.fill)
 
 
 def _field(name: str, has: Any, wanted: Any, whole: Any) -> tuple[str, str]:

@@ -9,15 +9,15 @@ from typing import Iterator, Sequence
 import numpy as np
 import PIL
 
-from ..backends.native.cspec import YUV_NAMES
 from ..errors import SpecError
 from ..inputs.candidates import CandidateError
 from ..inputs.probes import plan_if_possible
 from ..plan import Size
-from ..plan.color import YuvRule
+from ..plan.color import YUV_NAMES, YuvRule
+from ..plan.ops import op_of
+from ..plan.ops.normalize import lookup_table
 from ..plan.rivals import Rival, Steps, separate
-from ..plan.rivals.variations import other_geometries, other_kernels, without_gray
-from ..plan.tables import lookup_table
+from ..plan.rivals.variations import choices_of, other_geometries, other_kernels, without_gray
 from ..results.report import Difference, Stage
 from ..spec import Decode, Grayscale, Normalize, Output, Resize, Spec
 from ..spec.kernels import for_pillow_version
@@ -31,7 +31,14 @@ from .search import CLOSE, Found, placed, search, toward
 from .statistics import closest_normalize, exact_normalize
 from .symptoms import is_float16, pixel_symptoms, table_symptom
 
-_TRUSTED_MATCH = 0.8
+# How well a marker image correlates with its tensor, at the place that was found for it.
+_TRUSTED_MATCH = 0.8  # below this the place is a guess
+_POOR_MATCH = 0.97  # below this the image may be mirrored or turned
+_TURNED_MATCH = 0.985  # which is believed only if it then matches all but perfectly
+
+_EXACT = 1e-9  # a bound that only a score of 0 is under
+_CLEARLY_WORSE = 4  # times the best score: then the expected geometry is ruled out, though nothing fits exactly
+_FLOAT16_SLACK, _FLOAT32_SLACK = 0.6, 0.02  # levels by which the expected statistics may miss, and still be kept
 _TURNS: dict[str, Turn] = {
     "mirrored left to right": np.fliplr,
     "upside down": np.flipud,
@@ -94,7 +101,7 @@ class Inference:
         self.scorer.views = [*self.scorer.views, *views]
         if self.scorer.score(self.found.steps, 0):
             # Most often one rounding rule was a rival's, and trying those first is much cheaper than the kernels.
-            if nearby := self.scorer.best(other_geometries(self.found.steps), bound=1e-9):
+            if nearby := self.scorer.best(other_geometries(self.found.steps), bound=_EXACT):
                 self.found = Found(*nearby)
             measured = (measure(view) for view in views if view.role is Role.MARKERS)
             self._placements = [*self._placements, *filter(None, measured)]
@@ -118,13 +125,13 @@ class Inference:
         """Whether a stage that was found to differ is more than a guess, though the pixels are not reproduced."""
         if stage == "geometry":
             preferred = proposals.with_kernels_of(self._preferred(), self.found.steps)
-            return self.scorer.score(preferred, model=self.found.model) > 4 * self.found.score
+            return self.scorer.score(preferred, model=self.found.model) > _CLEARLY_WORSE * self.found.score
         return stage in ("color", "layout")  # these are measured directly
 
     def has_loose_geometry(self) -> bool:
         """Whether the steps are of another kind than expected, and have a length that the evidence leaves open."""
         steps = self.found.steps
-        kinds = [[type(getattr(step, "to", step)) for step in side] for side in (steps, self._preferred())]
+        kinds = [[type(choices_of(step)) for step in side] for side in (steps, self._preferred())]
         off_by_one = set(other_geometries(steps)) - set(other_geometries(steps, lengths=False))
         return kinds[0] != kinds[1] and any(not self.scorer.score(other, 0) for other in off_by_one)
 
@@ -140,7 +147,8 @@ class Inference:
         normalize = exact_normalize(table, self.output, wanted) if self.scorer.scale.is_bytes else None
         if normalize is None:
             is_rounded = is_float16(table[~np.isnan(table)])
-            normalize = closest_normalize(self.scorer.scale, self.output, wanted, 0.6 if is_rounded else 0.02)
+            slack = _FLOAT16_SLACK if is_rounded else _FLOAT32_SLACK
+            normalize = closest_normalize(self.scorer.scale, self.output, wanted, slack)
             if is_rounded or (self.scorer.scale.is_bytes and self.error <= CLOSE):
                 symptoms.append(replace(table_symptom(table), certain=is_rounded or self.has_exact_pixels))
         steps = self._with_tensor_fill(normalize)
@@ -157,10 +165,10 @@ class Inference:
 
     def _measure(self, views: Sequence[View]) -> list[Placement]:
         placements = [placement for view in views if (placement := measure(view))]
-        if placements and np.median([placement.match for placement in placements]) < 0.97:
+        if placements and np.median([placement.match for placement in placements]) < _POOR_MATCH:
             for words, turn in _TURNS.items():
                 turned = (measure(view.turned(turn)) for view in views[:3])
-                if all(placement and placement.match > 0.985 for placement in turned):
+                if all(placement and placement.match > _TURNED_MATCH for placement in turned):
                     self.turn = turn
                     self.symptoms.append(Difference("geometry", f"it gives the image {words}", "Remove that step."))
                     placements = [placement for view in views if (placement := measure(view.turned(turn)))]
@@ -176,7 +184,8 @@ class Inference:
         sources: Sequence[int] = (2, 1, 0) if is_bgr else (0, 1, 2)
         if self._sees_color and not self._gray and self._placements and self._placements[0].match >= _TRUSTED_MATCH:
             sources = channel_sources(self._placements)
-        is_bgr = {(0, 1, 2): False, (2, 1, 0): True}.get((sources[0], sources[1], sources[2]), is_bgr)
+        if tuple(sources) in ((0, 1, 2), (2, 1, 0)):
+            is_bgr = sources[0] == 2
         self.output = self.output.replace(channels="bgr" if is_bgr else "rgb")
         if sorted(sources) != [0, 1, 2]:
             return self.output.source_channels
@@ -191,7 +200,7 @@ class Inference:
         steps = steps if self._gray else without_gray(steps)
         if self._fill is not None:
             return proposals.with_fill(steps, self._fill.tolist())
-        pads_after = any(getattr(step, "tensor_fill", None) is not None for step in steps)
+        pads_after = any(op_of(step).is_after_normalizing() for step in steps)
         return proposals.with_fill(steps, (0, 0, 0)) if pads_after else steps
 
     def _preferred(self) -> Steps:
@@ -235,25 +244,34 @@ class Inference:
             plan = plan_if_possible(pixel_spec(self.found.steps), view.frame.size)
             if plan and plan.size == view.values.shape[:2]:
                 top, bottom, left, right = content_of(plan)
-                inset = int(not self.has_exact_pixels and min(bottom - top, right - left) > 2)
+                # Unless the pixels are exact, the outermost may be mixed with padding.
+                inset = 0 if self.has_exact_pixels or min(bottom - top, right - left) <= 2 else 1
                 inside = Content(top + inset, bottom - inset, left + inset, right - inset)
                 values = thinned(inside.of(view.values), 256)
                 table[np.arange(len(table)), self.scorer.scale.whole_levels(values)] = values
         return table
 
     def _with_tensor_fill(self, normalize: Normalize) -> Steps:
-        """Padding is taken to come after normalising if no pixel gives its value, or if that is expected."""
-        steps, padding = self.found.steps, self._padding
+        steps = self.found.steps
         if not steps or not isinstance(steps[-1], Padding) or self.output.dtype == "uint8":
             return steps
-        wanted = self.expected.tensor_fill if self.expected else None
-        if padding is not None:
-            table = lookup_table(normalize, Output(channels=self.output.channels))
-            is_a_level = (abs(table - padding[:, None]).min(axis=1) <= self._rounding(padding)).all()
-            is_wanted = wanted is not None and np.array(wanted, self.output.dtype) == padding[0]
-            is_after = len(set(padding)) == 1 and (is_wanted or not is_a_level)
-            wanted = None if not is_after else wanted if is_wanted else float(str(padding[0]))
-        return steps if wanted is None else (*steps[:-1], steps[-1].replace(fill=0, tensor_fill=wanted))
+        value = self._tensor_fill(normalize)
+        return steps if value is None else (*steps[:-1], steps[-1].replace(fill=0, tensor_fill=value))
+
+    def _tensor_fill(self, normalize: Normalize) -> float | None:
+        """Padding is taken to come after normalising if that is expected, or if no pixel gives its value."""
+        expected, padding = self.expected.tensor_fill if self.expected else None, self._padding
+        if padding is None:  # none was seen, so nothing speaks against what is expected
+            return expected
+        if len(set(padding)) > 1:  # a tensor_fill is one value for all channels
+            return None
+        if expected is not None and np.array(expected, self.output.dtype) == padding[0]:
+            return expected
+        table = lookup_table(normalize, Output(channels=self.output.channels))
+        to_nearest_level = abs(table - padding[:, None]).min(axis=1)
+        if (to_nearest_level <= self._rounding(padding)).all():
+            return None
+        return float(str(padding[0]))  # the shortest decimal that gives this float32
 
     def _rounding(self, values: np.ndarray) -> np.ndarray:
         dtype = np.float16 if self.output.dtype == "float16" else np.float32

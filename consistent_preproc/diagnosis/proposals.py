@@ -8,10 +8,11 @@ from typing import Iterator, Sequence, get_args
 
 import numpy as np
 
+from ..plan.ops import WindowOp, op_of
 from ..plan.rivals import Steps
 from ..plan.rivals.variations import replacing
 from ..spec import CenterCrop, Cover, Crop, Exact, Fit, Pad, PadToMultiple, PadToSize, Resize, ShortSide, SizeRule
-from ..spec.steps import Position
+from ..spec.steps import Padding, Position
 from .placement import Placement
 
 
@@ -79,9 +80,12 @@ def with_kernels_of(steps: Steps, model: Steps) -> Steps:
 
 def with_fill(steps: Steps, fill: Sequence[int]) -> Steps:
     """The last window gets the colour. Padding after normalising becomes pixels, as it is once read as levels."""
-    windows = [index for index, step in enumerate(steps) if hasattr(step, "fill")]
-    padding = [index for index in windows if not isinstance(steps[index], (Crop, CenterCrop))]
-    for index in (padding or windows)[-1:]:
-        changes = {"fill": fill, **({"tensor_fill": None} if index in padding else {})}
-        return next(replacing(steps, index, [steps[index].replace(**changes)]))
-    return steps
+    windows = [index for index, step in enumerate(steps) if isinstance(op_of(step), WindowOp)]
+    paddings = [index for index in windows if isinstance(steps[index], Padding)]
+    if paddings:
+        index, changes = paddings[-1], {"fill": fill, "tensor_fill": None}
+    elif windows:
+        index, changes = windows[-1], {"fill": fill}
+    else:
+        return steps
+    return next(replacing(steps, index, [steps[index].replace(**changes)]))

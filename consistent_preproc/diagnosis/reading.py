@@ -9,7 +9,7 @@ import numpy as np
 
 from ..inputs import Frame
 from ..inputs.candidates import CandidateError
-from ..plan.tables import lookup_table
+from ..plan.ops.normalize import lookup_table
 from ..spec import Decode, Output, Spec
 from .evidence import Observation, Role
 

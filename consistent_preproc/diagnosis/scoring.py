@@ -11,7 +11,7 @@ import numpy as np
 from ..backends.reference import to_gray
 from ..inputs.probes import plan_if_possible
 from ..pipeline import Pipeline
-from ..plan import Border, Gray, Plan, Resample
+from ..plan import Cut, Gray, Plan, Resample
 from ..plan.geometry import Geometry
 from ..plan.rivals import Steps
 from ..spec import Output, Spec
@@ -22,7 +22,9 @@ from .reading import Content, LevelScale, View, spread, thinned
 
 _PIXELS = Output(layout="hwc", dtype="uint8")
 _WRONG_SHAPE = 256.0  # levels: worse than any picture of the right shape
-_FIRST_LOOK = 3
+_FIRST_LOOK = 3  # views by which options are ranked, so that the likely best sets the bound early
+_NOT_QUITE = 1e-4  # levels: for pixels that differ only where the thinned sample did not look
+_SAMPLED_SIDE = 24  # outputs along each axis that a float resize is computed for
 
 
 @functools.lru_cache(maxsize=2048)
@@ -59,7 +61,9 @@ class Scorer:
             self._levels[view] = self.scale.whole_levels(view.values).take(self._rgb_order, axis=2)
         return self._levels[view]
 
-    def score(self, steps: Steps, bound: float = math.inf, model: FloatResize | None = None, most: int = 999) -> float:
+    def score(
+        self, steps: Steps, bound: float = math.inf, model: FloatResize | None = None, most: int | None = None
+    ) -> float:
         """Stops once past `bound`. With a `model`, that does the resizing in place of the steps' kernel."""
         spec, total = pixel_spec(steps), 0.0
         for view in self.views[:most]:
@@ -67,7 +71,7 @@ class Scorer:
             if plan is None or plan.size != view.values.shape[:2]:
                 total += _WRONG_SHAPE
             else:
-                key = view, view.frame.yuv, plan.stages, model
+                key = view, view.frame.yuv, plan.split()[0], model
                 if key not in self._errors:
                     self._errors[key] = (
                         self._float_error(view, steps, plan, model) if model else self._error(view, steps)
@@ -98,21 +102,24 @@ class Scorer:
     def _error(self, view: View, steps: Steps) -> float:
         ours, theirs = _pipeline(steps).run_frame(view.frame), self.levels(view)
         error = float(abs(thinned(ours).astype(np.int16) - thinned(theirs)).mean())
-        return error or 1e-4 * (not np.array_equal(ours, theirs))
+        if error or np.array_equal(ours, theirs):
+            return error
+        return _NOT_QUITE
 
     def _float_error(self, view: View, steps: Steps, plan: Plan, model: FloatResize) -> float:
-        stages = [stage for stage in plan.stages if not isinstance(stage, (Border, Gray))]
+        stages = [stage for stage in plan.stages if isinstance(stage, (Resample, Cut))]
         if len(stages) != 1 or not isinstance(stages[0], Resample):
             return self._error(view, steps)
         shown = content_of(plan).of(view.values)
-        rows, columns = (spread(side, 24) for side in shown.shape[:2])
+        rows, columns = (spread(side, _SAMPLED_SIDE) for side in shown.shape[:2])
         source = view.frame.rgb()
         for stage in plan.stages:
             source = to_gray(source, stage.formula) if isinstance(stage, Gray) else source
         ours = model.sample(source, stages[0], rows, columns)
         theirs = self.scale.levels(shown[rows, columns]).take(self._rgb_order, axis=2)
         ours, theirs = (np.clip(np.rint(side) if self.scale.is_bytes else side, 0, 255) for side in (ours, theirs))
-        return float(abs(ours - theirs).mean()) + (content_of(plan) != view.content and view.role is Role.MARKERS)
+        is_misplaced = view.role is Role.MARKERS and content_of(plan) != view.content
+        return float(abs(ours - theirs).mean()) + (1 if is_misplaced else 0)
 
 
 @functools.lru_cache(maxsize=8)

@@ -7,8 +7,16 @@ import math
 from typing import Callable, Iterable, NamedTuple, Sequence
 
 from ..plan.rivals import Steps
-from ..plan.rivals.variations import kernels_by_direction, other_geometries, other_grays, other_kernels, without_gray
-from ..spec import Grayscale, Resize
+from ..plan.rivals.variations import (
+    choices_of,
+    kernels_by_direction,
+    other_geometries,
+    other_grays,
+    other_kernels,
+    without_gray,
+)
+from ..spec import Grayscale, Resize, ShortSide
+from ..spec.sizes import RULES
 from .floating import FLOAT_RESIZES, FloatResize
 from .placement import Placement
 from .proposals import with_kernels_of
@@ -16,8 +24,19 @@ from .scoring import Scorer, placement_error
 
 # One of each way to sample. opencv.nearest is half a pixel off the others, which looks like another crop.
 _UNLIKE_KERNELS = ("pillow.bilinear", "opencv.linear", "pillow.nearest", "opencv.nearest")
-_PROGRESS = 0.98
 CLOSE = 0.5  # levels, on average: what rounding alone can explain
+
+# A change must cut the score to this share of what it was.
+_PROGRESS = 0.98  # for any change, so that the search does not wander on noise
+_SPLIT_KERNEL = 1 / 4  # a second kernel for enlarging fits noise easily, so it has to explain much
+_FLOAT_RESIZE = 1 / 2  # and so does a resize that no spec can state
+
+# What a step that the user expects may cost over the best, as a factor, and still be kept.
+_SLACK_WHEN_CLOSE, _SLACK_WHEN_FAR = 1.02, 1.15  # far from any fit, small gains mean little
+
+_GUESSES_ADJUSTED, _GUESSES_KEPT = 4, 6  # each one kept is scored on pixels, which is the slow part
+_LEAST_GAIN = 0.05  # in placement_error: less is the noise of measuring the markers
+_OTHER_KIND = 3  # the unlikeness of a step of another kind, which outweighs a few changed options
 
 
 class Found(NamedTuple):
@@ -32,14 +51,14 @@ def placed(guesses: Iterable[Steps], placements: Sequence[Placement]) -> list[St
     """The few guesses that put the markers best, each adjusted until it gets no better."""
     looks = {steps: placement_error(steps, placements) for steps in guesses}
     adjusted: dict[Steps, float] = {}
-    for steps in sorted(looks, key=looks.__getitem__)[:4]:
+    for steps in sorted(looks, key=looks.__getitem__)[:_GUESSES_ADJUSTED]:
         error = looks[steps]
         while steps not in adjusted:
             adjusted[steps] = error
             for other in other_geometries(steps):
-                if (other_error := placement_error(other, placements, error)) < error - 0.05:
+                if (other_error := placement_error(other, placements, error)) < error - _LEAST_GAIN:
                     steps, error = other, other_error
-    return sorted(adjusted, key=adjusted.__getitem__)[:6]
+    return sorted(adjusted, key=adjusted.__getitem__)[:_GUESSES_KEPT]
 
 
 def search(scorer: Scorer, starts: Sequence[Steps]) -> Found:
@@ -49,9 +68,8 @@ def search(scorer: Scorer, starts: Sequence[Steps]) -> Found:
         mixed = [other for steps in nearby for other in other_kernels(steps, _UNLIKE_KERNELS)]
         if better := scorer.best(mixed, found.score * _PROGRESS):
             found = _descend(scorer, Found(*better))
-    for _ in range(2):
-        # This fits noise easily, so it has to explain much.
-        if better := scorer.best(kernels_by_direction(found.steps) if found.score else (), found.score / 4):
+    for _direction in ("shrinking", "enlarging"):
+        if found.score and (better := scorer.best(kernels_by_direction(found.steps), found.score * _SPLIT_KERNEL)):
             found = _descend(scorer, Found(*better))
     if found.score and any(isinstance(step, Resize) for step in found.steps):
         found = _in_floating_point(scorer, found, starts)
@@ -72,21 +90,22 @@ def _descend(scorer: Scorer, found: Found) -> Found:
 
 def _in_floating_point(scorer: Scorer, found: Found, starts: Sequence[Steps]) -> Found:
     geometries = list(dict.fromkeys(with_kernels_of(steps, found.steps) for steps in (found.steps, *starts)))
-    fitted, bound = None, 2 * found.score
+    fitted, bound = None, 2 * found.score  # it may start out worse, since the geometry is adjusted next
     for model in FLOAT_RESIZES:
         if better := scorer.best(geometries, bound, model):
             fitted, bound = Found(*better, model), better[1]
     if fitted is None or fitted.model is None:
         return found
     steps, score, _ = _descend(scorer, fitted)
-    if score > min(found.score / 2, CLOSE * len(scorer.views)):
+    if score > min(found.score * _FLOAT_RESIZE, CLOSE * len(scorer.views)):
         return found
     return Found(next(other_kernels(steps, [fitted.model.closest_kernel])), score, fitted.model)
 
 
 def toward(scorer: Scorer, found: Found, preferred: Steps) -> Found:
     """Takes over from `preferred` whatever the evidence does not speak against."""
-    allowed = found.score * (1.15 if found.score > CLOSE * len(scorer.views) else 1.02)
+    is_far = found.score > CLOSE * len(scorer.views)
+    allowed = found.score * (_SLACK_WHEN_FAR if is_far else _SLACK_WHEN_CLOSE)
 
     def first_allowed(*options: Steps) -> Steps:
         return next((steps for steps in options if scorer.score(steps, allowed, found.model) <= allowed), found.steps)
@@ -111,12 +130,15 @@ def toward(scorer: Scorer, found: Found, preferred: Steps) -> Found:
 
 def _unlikeness(steps: Steps, preferred: Steps) -> int:
     """The choices that are neither preferred nor the default, and the kinds of step that are not preferred."""
-    models = {type(part): part for step in preferred for part in (step, getattr(step, "to", step))}
+    preferred_of_kind = {type(part): part for part in map(choices_of, preferred)}
     count = 0
-    for step in steps:
-        part = step.to if isinstance(step, Resize) else step
-        model = models.get(type(part))
-        count += 0 if model else 3 + (getattr(part, "rule", "short_side") != "short_side")
+    for part in map(choices_of, steps):
+        model = preferred_of_kind.get(type(part))
+        if model is None:
+            count += _OTHER_KIND
+            if isinstance(part, RULES) and not isinstance(part, ShortSide):  # of equal rules, name the commonest
+                count += 1
         for name, field in type(part).model_fields.items():
-            count += getattr(part, name) != (getattr(model, name) if model else field.default)
+            wanted = field.default if model is None else getattr(model, name)
+            count += getattr(part, name) != wanted
     return count

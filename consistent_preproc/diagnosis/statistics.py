@@ -7,7 +7,7 @@ from typing import Iterator, NamedTuple, get_args
 import numpy as np
 
 from ..errors import SpecError
-from ..plan.tables import apply_formula, lookup_table
+from ..plan.ops.normalize import apply_formula, lookup_table
 from ..spec import Normalize, Output
 from ..spec.sections import Formula
 from .reading import LevelScale

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Iterable
 
 from .._support.files import read_bytes
-from ..backends.native.cspec import YUV_NAMES
 from ..bundle import Bundle, Case
 from ..errors import UnavailableError
 from ..inputs.probes import pattern_tables
 from ..pipeline import Pipeline
+from ..plan.color import YUV_NAMES
 from ..verification.scope import FIXED_CASES
 
 _LARGEST_STORED_TENSOR = 1_000_000  # bytes. A YOLO input has five million, for each of thirty cases

@@ -12,7 +12,7 @@ from PIL import Image
 from .._support.extras import require
 from ..errors import InputError, choice
 from ..pipeline import Pipeline
-from ..plan.extent import fits_inside, least_size
+from ..plan.ops.window import fits_inside
 from ..spec import CenterCrop, Cover, Exact, Fit, Grayscale, Output, Pad, Resize, ShortSide, SizeRule
 from .draft import Draft, statistics
 from .proof import USERS_LOADER, Source
@@ -184,7 +184,7 @@ class _Reader:
         self._require_constant_padding(step)
         size = _height_width(step.size)
         last = self.draft.steps[-1] if self.draft.steps else None
-        if self.is_normalized and not (last and fits_inside(size, least_size(last))):
+        if self.is_normalized and not (isinstance(last, Resize) and fits_inside(size, last.to.least_size())):
             raise self.draft.refuse(f"{self.name} after Normalize", "it could pad with normalised zeros; crop first")
         self.draft.steps.append(CenterCrop(size=size, fill=self._byte_fill(getattr(step, "fill", 0))))
 

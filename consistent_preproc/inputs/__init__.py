@@ -10,8 +10,9 @@ from ..errors import InputError
 from ..spec import Decode
 from .arrays import FORMATS, frame_from_array
 from .frames import Frame
+from .memory import HOST, Array, Memory
 
-__all__ = ["FORMATS", "Frame", "is_array", "to_frame"]
+__all__ = ["FORMATS", "HOST", "Array", "Frame", "Memory", "is_array", "to_frame"]
 
 
 def is_array(image: object) -> bool:
@@ -22,10 +23,15 @@ def is_array(image: object) -> bool:
 
 
 def to_frame(
-    image: Any, policy: Decode, format: str | None = None, matrix: str | None = None, range: str | None = None
+    image: Any,
+    policy: Decode,
+    format: str | None = None,
+    matrix: str | None = None,
+    range: str | None = None,
+    memory: Memory = HOST,
 ) -> Frame:
     if is_array(image):
-        return frame_from_array(image, policy, format, matrix, range)
+        return frame_from_array(image, policy, format, matrix, range, memory)
     from . import decoding  # Pillow is loaded only when there is something to decode
 
     if not decoding.is_decodable(image):

@@ -3,46 +3,42 @@
 from __future__ import annotations
 
 import operator
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
-import numpy as np
-
-from ..errors import InputError, choice, first_line
+from ..errors import InputError, choice
 from ..plan import Size
 from ..plan.color import YUV_MATRICES, YUV_RANGES, yuv_rule
 from ..spec import Decode
-from .frames import Frame, composite
-
-Format = Literal["rgb", "bgr", "rgba", "bgra", "gray", "nv12", "i420", "yuyv", "uyvy"]
+from .frames import Format, Frame, YuvFormat
+from .memory import HOST, Array, Memory
 
 PACKED = {"rgb": 3, "bgr": 3, "rgba": 4, "bgra": 4, "gray": 1}
-YUV_FORMATS = ("nv12", "i420", "yuyv", "uyvy")
+YUV_FORMATS: tuple[str, ...] = get_args(YuvFormat)
 FORMATS: tuple[Format, ...] = get_args(Format)
 
 
 def frame_from_array(
-    image: Any, policy: Decode, format: str | None, matrix: str | None, yuv_range: str | None
+    image: Any, policy: Decode, name: str | None, matrix: str | None, yuv_range: str | None, memory: Memory
 ) -> Frame:
     is_planes = isinstance(image, (tuple, list))
-    if format is None:
-        format = _obvious_format(None if is_planes else as_bytes(image))
-    elif not isinstance(format, str) or format not in PACKED:
-        format = known_format(format)
+    format = _obvious_format(None if is_planes else as_bytes(image, memory)) if name is None else known_format(name)
     if format in PACKED:
         if matrix or yuv_range:
             raise InputError(f"matrix= and range= apply to YUV formats, not to {format}")
         if is_planes:
             raise InputError(f"a {format} image is one array, not a {type(image).__name__}; for many, use batch()")
-        return _packed(as_bytes(image), format, policy)
-    arrays = [as_bytes(plane) for plane in (image if is_planes else [image])]
+        return _packed(as_bytes(image, memory), format, policy, memory)
+    arrays = [as_bytes(plane, memory) for plane in (image if is_planes else [image])]
     planes = _interleaved(arrays, format) if format in ("yuyv", "uyvy") else _subsampled(arrays, format)
     rule = yuv_rule(
         choice("matrix", matrix or "bt601", YUV_MATRICES), choice("range", yuv_range or "limited", YUV_RANGES)
     )
-    return Frame(format, planes, planes[0].shape[:2], rule)
+    return Frame(format, planes, tuple(planes[0].shape[:2]), rule, memory=memory)
 
 
 def known_format(format: object) -> Format:
+    if isinstance(format, str) and format in FORMATS:
+        return format
     # The nearest known name would be the wrong advice for these, which have V before U.
     planes = {"nv21": "(y, vu[:, 1::2], vu[:, ::2])", "yv12": "(y, u, v)"}.get(str(format).lower())
     if planes:
@@ -50,20 +46,11 @@ def known_format(format: object) -> Format:
     return choice("format", format, FORMATS)
 
 
-def as_bytes(image: Any) -> np.ndarray:
+def as_bytes(image: Any, memory: Memory = HOST) -> Array:
     """A non-empty uint8 array."""
-    try:
-        array = np.asarray(image)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise InputError(f"can't read this {type(image).__name__} as an array: {first_line(error)}") from error
-    if array.dtype != np.uint8:
-        mend = {
-            "f": "a float array may be scaled or normalised already, so pass the original 8-bit pixels",
-            "u": "reduce deeper samples to 8 bits first, for instance with (array >> 8).astype('uint8')",
-        }.get(array.dtype.kind, "convert it with astype('uint8') if its values are 0 to 255")
-        raise InputError(f"pixels must be uint8, not {array.dtype}; {mend}")
-    if array.size == 0:
-        raise InputError(f"the array is empty: its shape is {array.shape}")
+    array = memory.as_bytes(image)
+    if 0 in array.shape:
+        raise InputError(f"the array is empty: its shape is {tuple(array.shape)}")
     return array
 
 
@@ -77,16 +64,16 @@ def as_size(size: Any, what: str) -> Size:
     return height, width
 
 
-def shape_error(array: np.ndarray, wanted: str) -> InputError:
+def shape_error(array: Array, wanted: str) -> InputError:
     hint = ""
     if array.ndim == 3 and array.shape[0] in (1, 3, 4) and array.shape[2] > 4:
         hint = "; it looks channels-first, so transpose it with (1, 2, 0)"
     elif array.ndim == 4:
         hint = "; for a stack of images, use batch()"
-    return InputError(f"expected {wanted}, not shape {array.shape}{hint}")
+    return InputError(f"expected {wanted}, not shape {tuple(array.shape)}{hint}")
 
 
-def _obvious_format(array: np.ndarray | None) -> str:
+def _obvious_format(array: Array | None) -> Format:
     if array is not None and array.ndim == 3 and array.shape[2] == 1:
         return "gray"
     if array is not None and array.ndim != 2 and not (array.ndim == 3 and array.shape[2] <= 4):
@@ -98,19 +85,19 @@ def _obvious_format(array: np.ndarray | None) -> str:
     )
 
 
-def _packed(array: np.ndarray, format: str, policy: Decode) -> Frame:
+def _packed(array: Array, format: Format, policy: Decode, memory: Memory) -> Frame:
     channels = PACKED[format]
     if array.ndim == 2 and channels == 1:
         array = array[..., None]
     if array.ndim != 3 or array.shape[2] != channels:
         raise shape_error(array, f"H x W x {channels} for format {format!r}")
     if channels == 4 and policy.alpha == "composite":
-        format = format[:3]
-        array = composite(array, policy.background if format == "rgb" else policy.background[::-1])
-    return Frame(format, (array,), array.shape[:2])
+        format = "rgb" if format == "rgba" else "bgr"
+        array = memory.composite(array, policy.background if format == "rgb" else policy.background[::-1])
+    return Frame(format, (array,), tuple(array.shape[:2]), memory=memory)
 
 
-def _interleaved(arrays: list[np.ndarray], format: str) -> tuple[np.ndarray, ...]:
+def _interleaved(arrays: list[Array], format: str) -> tuple[Array, ...]:
     wanted = f"one H x W x 2 or H x 2W array with an even W for format {format!r}"
     if len(arrays) != 1:
         raise InputError(f"expected {wanted}, not {len(arrays)} planes")
@@ -120,7 +107,7 @@ def _interleaved(arrays: list[np.ndarray], format: str) -> tuple[np.ndarray, ...
     return (pixels,)
 
 
-def _subsampled(arrays: list[np.ndarray], format: str) -> tuple[np.ndarray, ...]:
+def _subsampled(arrays: list[Array], format: str) -> tuple[Array, ...]:
     if len(arrays) == 1:
         arrays = _split(arrays[0], format)
     names = ("Y", "UV") if format == "nv12" else ("Y", "U", "V")
@@ -139,7 +126,7 @@ def _subsampled(arrays: list[np.ndarray], format: str) -> tuple[np.ndarray, ...]
     return (luma, *planes)
 
 
-def _split(array: np.ndarray, format: str) -> list[np.ndarray]:
+def _split(array: Array, format: str) -> list[Array]:
     """The planes of OpenCV's (3H/2, W) array."""
     stacked = array[..., 0] if array.ndim == 3 and array.shape[2] == 1 else array
     if stacked.ndim != 2 or stacked.shape[0] % 3 or stacked.shape[1] % 2:
@@ -150,5 +137,5 @@ def _split(array: np.ndarray, format: str) -> list[np.ndarray]:
     return [stacked[:height], *stacked[height:].reshape(2, height // 2, width // 2)]
 
 
-def _as_pairs(plane: np.ndarray) -> np.ndarray:
+def _as_pairs(plane: Array) -> Array:
     return plane.reshape(plane.shape[0], -1, 2) if plane.ndim == 2 and plane.shape[1] % 2 == 0 else plane

@@ -16,7 +16,8 @@ from .._support.bounds import limits
 from .._support.files import as_path
 from ..errors import Caveat, Error, InputError, first_line
 from ..spec import Decode
-from .frames import Frame, composite
+from .frames import Frame
+from .memory import HOST
 from .orientation import exif_orientation, upright, xmp_orientation
 from .readers import loaded, open_image
 
@@ -120,7 +121,7 @@ def _pixels(image: Any, policy: Decode, name: str) -> np.ndarray:
         if mode == "La":
             image = image.convert("LA")
         rgba = np.asarray(image if mode == "RGBA" else image.convert("RGBA"))
-        return composite(rgba, policy.background) if policy.alpha == "composite" else rgba
+        return HOST.composite(rgba, policy.background) if policy.alpha == "composite" else rgba
     if mode == "L":
         return np.asarray(image)[..., None]
     return np.asarray(image if mode == "RGB" else image.convert("RGB"))

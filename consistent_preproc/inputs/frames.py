@@ -3,34 +3,40 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple, Sequence
+from typing import Literal, NamedTuple, Sequence
 
 import numpy as np
+from typing_extensions import assert_never
 
 from ..errors import InputError
 from ..plan.color import YUV_BITS, YuvRule
 from ..plan.stages import Size
+from .memory import HOST, Array, Memory
+
+Format = Literal["rgb", "bgr", "rgba", "bgra", "gray", "nv12", "i420", "yuyv", "uyvy"]
+YuvFormat = Literal["nv12", "i420", "yuyv", "uyvy"]
 
 _BAND = 16
-_RGB_ORDER = {"rgb": slice(0, 3), "rgba": slice(0, 3), "bgr": slice(2, None, -1), "bgra": slice(2, None, -1)}
+_BY_CHANNELS: dict[int, Format] = {1: "gray", 3: "rgb", 4: "rgba"}
 
 
 class Frame(NamedTuple):
-    """A window on uint8 planes. Where the window reaches beyond them, it shows black.
+    """A window on uint8 planes, on the host or on a device. Where the window reaches beyond them, it shows black.
 
     Packed formats have one H x W x C plane. nv12 has Y and an H/2 x W/2 x 2 UV plane; i420 has Y, U and V.
     """
 
-    format: str
-    planes: tuple[np.ndarray, ...]
+    format: Format
+    planes: tuple[Array, ...]
     size: Size
     yuv: YuvRule | None = None
     origin: Size = (0, 0)
+    memory: Memory = HOST
 
     @classmethod
     def of_pixels(cls, pixels: np.ndarray) -> Frame:
         """A gray, RGB or RGBA image of shape H x W x C."""
-        return cls({1: "gray", 3: "rgb", 4: "rgba"}[pixels.shape[2]], (pixels,), pixels.shape[:2])
+        return cls(_BY_CHANNELS[pixels.shape[2]], (pixels,), pixels.shape[:2])
 
     def crop(self, box: Sequence[float], name: str = "the box") -> Frame:
         """As Pillow crops: each xyxy edge is rounded half to even."""
@@ -46,41 +52,61 @@ class Frame(NamedTuple):
             raise InputError(f"boxes must have shape (N, 4), not {boxes.shape}")
         return [self.crop(box, f"box {index}") for index, box in enumerate(boxes.tolist())]
 
-    def rgb(self) -> np.ndarray:
-        """H x W x 3, as a view where that is possible."""
+    @property
+    def is_whole(self) -> bool:
+        return self.origin == (0, 0) and self.size == self.planes[0].shape[:2]
+
+    def covered(self) -> tuple[range, range]:
+        """The rows and columns of the planes that the window shows."""
         (top, left), (height, width) = self.origin, self.size
         rows = range(max(top, 0), min(top + height, self.planes[0].shape[0]))
-        columns = range(max(left, 0), min(left + width, self.planes[0].shape[1]))
+        return rows, range(max(left, 0), min(left + width, self.planes[0].shape[1]))
+
+    def place_of(self, rows: range, columns: range) -> tuple[slice, slice]:
+        """Where those lie in the window."""
+        top, left = self.origin
+        return slice(rows.start - top, rows.stop - top), slice(columns.start - left, columns.stop - left)
+
+    def rgb(self) -> np.ndarray:
+        """H x W x 3, as a view where that is possible. Only for a frame on the host."""
+        rows, columns = self.covered()
         if (len(rows), len(columns)) == self.size:
             return self._convert(rows, columns)
-        canvas = np.zeros((height, width, 3), np.uint8)
+        canvas = np.zeros((*self.size, 3), np.uint8)
         if rows and columns:
-            inside = np.s_[rows.start - top : rows.stop - top, columns.start - left : columns.stop - left]
-            canvas[inside] = self._convert(rows, columns)
+            canvas[self.place_of(rows, columns)] = self._convert(rows, columns)
         return canvas
 
     def _convert(self, rows: range, columns: range) -> np.ndarray:
-        first = self.planes[0][rows.start : rows.stop, columns.start : columns.stop]
-        if self.format == "gray":
+        first: np.ndarray = self.planes[0][rows.start : rows.stop, columns.start : columns.stop]
+        format = self.format
+        if format == "gray":
             return np.broadcast_to(first, (len(rows), len(columns), 3))
-        if self.yuv is None:
-            return first[..., _RGB_ORDER[self.format]]
+        if format == "rgb" or format == "rgba":
+            return first[..., :3]
+        if format == "bgr" or format == "bgra":
+            return first[..., 2::-1]
+        assert self.yuv
         rgb = np.empty((len(rows), len(columns), 3), np.uint8)
+        pairs = np.arange(columns.start, columns.stop) // 2
         for start in range(0, len(rows), _BAND):  # so that the 32-bit sums stay in the cache
-            _yuv_to_rgb(*self._samples(rows[start : start + _BAND], columns), self.yuv, rgb[start : start + _BAND])
+            y, u, v = self._samples(format, rows[start : start + _BAND])
+            y, u, v = y[:, columns.start : columns.stop], u.take(pairs, axis=1), v.take(pairs, axis=1)
+            _yuv_to_rgb(y, u, v, self.yuv, rgb[start : start + _BAND])
         return rgb
 
-    def _samples(self, rows: range, columns: range) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Y, U and V for each of these pixels."""
-        lines = self.planes[0][rows.start : rows.stop]
-        if self.format in ("yuyv", "uyvy"):
-            place = int(self.format == "uyvy")
-            luma, u, v = lines[..., place], lines[:, 0::2, 1 - place], lines[:, 1::2, 1 - place]
-        else:
-            planes = self.planes[1].transpose(2, 0, 1) if self.format == "nv12" else self.planes[1:]
-            luma, (u, v) = lines, (plane[np.arange(rows.start, rows.stop) // 2] for plane in planes)
-        pairs = np.arange(columns.start, columns.stop) // 2
-        return luma[:, columns.start : columns.stop], u.take(pairs, axis=1), v.take(pairs, axis=1)
+    def _samples(self, format: YuvFormat, rows: range) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For these rows, Y of each pixel, and U and V of each pair of pixels."""
+        lines, chroma_rows = self.planes[0][rows.start : rows.stop], np.arange(rows.start, rows.stop) // 2
+        if format == "yuyv":
+            return lines[..., 0], lines[:, 0::2, 1], lines[:, 1::2, 1]
+        if format == "uyvy":
+            return lines[..., 1], lines[:, 0::2, 0], lines[:, 1::2, 0]
+        if format == "nv12":
+            return lines, self.planes[1][chroma_rows, :, 0], self.planes[1][chroma_rows, :, 1]
+        if format == "i420":
+            return lines, self.planes[1][chroma_rows], self.planes[2][chroma_rows]
+        assert_never(format)
 
 
 def _yuv_to_rgb(y: np.ndarray, u: np.ndarray, v: np.ndarray, rule: YuvRule, rgb: np.ndarray) -> None:
@@ -88,10 +114,3 @@ def _yuv_to_rgb(y: np.ndarray, u: np.ndarray, v: np.ndarray, rule: YuvRule, rgb:
     u, v = u.astype(np.int32) - 128, v.astype(np.int32) - 128
     for channel, chroma in enumerate((rule.red_v * v, rule.green_u * u + rule.green_v * v, rule.blue_u * u)):
         rgb[..., channel] = np.clip((luma + chroma) >> YUV_BITS, 0, 255)
-
-
-def composite(pixels: np.ndarray, background: Sequence[int]) -> np.ndarray:
-    """Three colour channels and alpha over a plain colour, rounded to nearest as Pillow's paste does."""
-    alpha = pixels[..., 3:].astype(np.uint16)
-    blended = pixels[..., :3] * alpha + np.array(background, np.uint16) * (255 - alpha)
-    return np.asarray((blended + 127) // 255, np.uint8)

@@ -1,17 +1,21 @@
 """The planner: every size, offset, weight and table entry is decided here."""
 
-from .kernels import Resample
-from .planner import Plan, Stage, make_plan
-from .stages import Arithmetic, Axis, Border, Cut, Filter, Gray, Size, Taps
+from .kernels.taps import Arithmetic, Axis, Filter, Taps
+from .planner import Plan, Planner, make_plan
+from .stages import Arrange, Border, Cut, Form, Gray, Lookup, Resample, Size, Stage
 
 __all__ = [
     "Arithmetic",
+    "Arrange",
     "Axis",
     "Border",
     "Cut",
     "Filter",
+    "Form",
     "Gray",
+    "Lookup",
     "Plan",
+    "Planner",
     "Resample",
     "Size",
     "Stage",

@@ -6,6 +6,9 @@ import functools
 from typing import NamedTuple
 
 import numpy as np
+from typing_extensions import assert_never
+
+from ..spec.steps import GrayFormula
 
 
 class GrayRule(NamedTuple):
@@ -18,12 +21,14 @@ class GrayRule(NamedTuple):
 
 
 @functools.lru_cache(maxsize=None)
-def gray_rule(formula: str) -> GrayRule:
+def gray_rule(formula: GrayFormula) -> GrayRule:
     if formula == "pillow":
         return GrayRule((19595, 38470, 7471), 2**15, 2**16)
     if formula == "opencv":
         return GrayRule((9798, 19235, 3735), 2**14, 2**15)
-    return GrayRule((2989, 5870, 1140), 0, 10000, _float32_dips(fused=formula == "torchvision_v2_tensor"))
+    if formula == "torchvision_tensor" or formula == "torchvision_v2_tensor":
+        return GrayRule((2989, 5870, 1140), 0, 10000, _float32_dips(fused=formula == "torchvision_v2_tensor"))
+    assert_never(formula)
 
 
 def _float32_dips(fused: bool) -> np.ndarray:
@@ -68,3 +73,6 @@ def yuv_rule(matrix: str, yuv_range: str) -> YuvRule:
     red_v, blue_u = 2 * (1 - red) * chroma, 2 * (1 - blue) * chroma
     factors = luma, red_v, -blue_u * blue / green, -red_v * red / green, blue_u
     return YuvRule(black, *(round(factor * 2**YUV_BITS) for factor in factors))
+
+
+YUV_NAMES = {yuv_rule(matrix, kind): f"{matrix}_{kind}" for matrix in YUV_MATRICES for kind in YUV_RANGES}

@@ -5,12 +5,13 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
+from typing_extensions import assert_never
 
 from ..errors import InputError, first_line
-from .kernels import Resample
 from .kernels.pillow import nearest
+from .kernels.taps import Axis
 from .planner import Plan
-from .stages import Axis, Border, Cut, Size
+from .stages import Arrange, Border, Cut, Gray, Lookup, Resample, Size
 
 
 class _Move(NamedTuple):
@@ -88,7 +89,7 @@ def _as_array(values: Any, what: str, dtype: Any = None) -> np.ndarray:
 def _moves(plan: Plan, axis: int) -> list[_Move]:
     length = plan.source_size[axis]
     moves = [_Move(length, length, range(length))]
-    for stage in (*plan.stages, plan.tensor_border):
+    for stage in plan.stages:
         length = len(moves[-1].window)
         if isinstance(stage, Resample):
             moves.append(_Move(*(stage.rows, stage.columns)[axis]))
@@ -97,6 +98,8 @@ def _moves(plan: Plan, axis: int) -> list[_Move]:
         elif isinstance(stage, Border):
             before, after = ((stage.top, stage.bottom), (stage.left, stage.right))[axis]
             moves.append(_Move(length, length, range(-before, length + after)))
+        elif not isinstance(stage, (Gray, Lookup, Arrange)):  # these move no pixel
+            assert_never(stage)
     return moves
 
 

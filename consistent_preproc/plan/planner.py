@@ -2,91 +2,80 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Union
-
-import numpy as np
+from typing import Sequence
 
 from .._support.bounds import limits
 from ..errors import InputError
-from ..spec import Grayscale, Output, Resize, Spec
-from .kernels import Resample
-from .sizes import resized
-from .stages import Axis, Border, Cut, Gray, Size
-from .tables import lookup_table
-from .windows import window
-
-Stage = Union[Resample, Cut, Border, Gray]
+from ..spec import Spec
+from .kernels.taps import Axis
+from .ops import GrayOp, op_of
+from .ops.base import NothingLeft
+from .ops.normalize import lookup_table
+from .stages import Arrange, Cut, Form, Lookup, Resample, Size, Stage
 
 
-@dataclass(frozen=True)
 class Plan:
-    """All decisions for one source size: run the stages, look up the table, add `tensor_border`."""
+    """All decisions for one source size: stages that lead from RGB bytes, through one Lookup, to an Arrange."""
 
-    source_size: Size
-    stages: tuple[Stage, ...]
-    table: np.ndarray
-    tensor_border: Border | None
-    tensor_fill: float
-    size: Size
-    output: Output
+    def __init__(self, source_size: Size, stages: Sequence[Stage]) -> None:
+        *_, layout = stages
+        assert isinstance(layout, Arrange)
+        self.source_size, self.stages, self.layout = source_size, tuple(stages), layout
+        self.size, self.shape, self.dtype = layout.gives.size, layout.shape, layout.gives.dtype
 
-    @property
-    def shape(self) -> tuple[int, int, int]:
-        return self.output.shape(self.size)
+    def split(self) -> tuple[tuple[Stage, ...], Lookup, tuple[Stage, ...]]:
+        """The stages on bytes, the table, and the stages on the tensor's values."""
+        for index, stage in enumerate(self.stages):
+            if isinstance(stage, Lookup):
+                return self.stages[:index], stage, self.stages[index + 1 :]
+        raise AssertionError("every plan has a Lookup")
+
+
+class Planner:
+    """Plans for one spec. What does not depend on the size is done once, since sizes may change with every call."""
+
+    def __init__(self, spec: Spec) -> None:
+        self._output, self._table = spec.output, lookup_table(spec.normalize, spec.output)
+        self._ops = list(enumerate(map(op_of, spec.steps)))
+
+    def plan(self, source_size: Size) -> Plan:
+        limits.check_image("source_pixels", source_size, "the image")
+        stages: list[Stage] = []
+        pixels = self._add_steps(stages, Form(source_size), after_normalizing=False)
+        channels = self._output.source_channels
+        lookup = Lookup(self._table, channels, Form(pixels.size, len(channels), self._output.dtype))
+        stages.append(lookup)
+        values = self._add_steps(stages, lookup.gives, after_normalizing=True)
+        stages.append(Arrange(self._output.layout, self._output.shape(values.size), values))
+        return Plan(source_size, stages)
+
+    def _add_steps(self, stages: list[Stage], form: Form, *, after_normalizing: bool) -> Form:
+        for number, op in self._ops:
+            if op.is_after_normalizing() != after_normalizing:
+                continue
+            where = f"steps[{number}] ({op.step.op}) of a {form.size[0]}x{form.size[1]} image"
+            try:
+                for stage in op.lower(form):
+                    _add(stages, stage)
+                    form = stage.gives
+            except NothingLeft:
+                raise InputError(f"{where} leaves nothing of it; use a larger image or change the step") from None
+            if not isinstance(op, GrayOp):  # which makes nothing larger
+                limits.check_image("step_pixels", form.size, f"the result of {where}")
+        return form
 
 
 def make_plan(spec: Spec, source_size: Size) -> Plan:
-    limits.check_image("source_pixels", source_size, "the image")
-    stages: list[Stage] = []
-    tensor_border = None
-    size = source_size
-    for number, step in enumerate(spec.steps):
-        if isinstance(step, Grayscale):
-            stages.append(Gray(step.formula))
-            continue
-        where = f"steps[{number}] ({step.op}) of a {size[0]}x{size[1]} image"
-        if isinstance(step, Resize):
-            size = _add_resize(stages, step, size)
-        else:
-            rows, columns = window(step, 0, size[0]), window(step, 1, size[1])
-            border = _add_cut(stages, rows, columns, size, step.fill, where)
-            size = len(rows), len(columns)
-            if getattr(step, "tensor_fill", None) is not None:
-                tensor_border = border
-            elif border:
-                stages.append(border)
-        limits.check_image("step_pixels", size, f"the result of {where}")
-    table = lookup_table(spec.normalize, spec.output)
-    return Plan(source_size, tuple(stages), table, tensor_border, spec.tensor_fill or 0.0, size, spec.output)
+    return Planner(spec).plan(source_size)
 
 
-def _add_resize(stages: list[Stage], step: Resize, size: Size) -> Size:
-    height, width = resized(step.to, size)
-    if (height, width) != size:
-        grows = height > size[0] or width > size[1]
-        kernel = step.enlarge_kernel if grows and step.enlarge_kernel else step.kernel
-        stages.append(Resample(kernel, Axis(size[0], height, range(height)), Axis(size[1], width, range(width))))
-    return height, width
+def _add(stages: list[Stage], stage: Stage) -> None:
+    """A cut is folded into the resize before it, so that only what it keeps is computed."""
+    if isinstance(stage, Cut) and stages and isinstance(last := stages[-1], Resample):
+        stages[-1] = Resample(last.kernel, _keeping(last.rows, stage.rows), _keeping(last.columns, stage.columns))
+    else:
+        stages.append(stage)
 
 
-def _add_cut(
-    stages: list[Stage], rows: range, columns: range, size: Size, fill: tuple[int, int, int], where: str
-) -> Border | None:
-    """Adds the part of a window that cuts, and returns the part that pads."""
-    top, bottom = max(rows.start, 0), min(rows.stop, size[0])
-    left, right = max(columns.start, 0), min(columns.stop, size[1])
-    if top >= bottom or left >= right:
-        raise InputError(f"{where} leaves nothing of it; use a larger image or change the step")
-    if (bottom - top, right - left) != size:
-        last = stages[-1] if stages else None
-        if isinstance(last, Resample):
-            stages[-1] = Resample(
-                last.kernel,
-                last.rows._replace(kept=last.rows.kept[top:bottom]),
-                last.columns._replace(kept=last.columns.kept[left:right]),
-            )
-        else:
-            stages.append(Cut(size, range(top, bottom), range(left, right)))
-    margins = top - rows.start, rows.stop - bottom, left - columns.start, columns.stop - right
-    return Border(*margins, fill) if any(margins) else None
+def _keeping(axis: Axis, part: range) -> Axis:
+    return Axis(axis.source, axis.target, axis.kept[part.start : part.stop])

@@ -2,104 +2,107 @@
 
 from __future__ import annotations
 
-import enum
 from dataclasses import dataclass
-from typing import NamedTuple, Tuple
+from typing import NamedTuple, Tuple, Union
 
 import numpy as np
+from typing_extensions import assert_never
+
+from ..spec.sections import Order
+from ..spec.steps import GrayFormula
+from .kernels import plan_filter
+from .kernels.taps import Axis, Filter
 
 Size = Tuple[int, int]
 
 
-class Arithmetic(enum.Enum):
-    """How weighted sums become bytes. docs/arithmetic.md defines each."""
+class Form(NamedTuple):
+    """The type of an image between two stages. Each stage says what it `gives`."""
 
-    PICK = "one source pixel per output pixel"
-    ROUND_EACH_PASS = "integer sums, rounded to bytes after each axis"
-    ROUND_ONCE = "integer sums, rounded after both axes"
-    TRUNCATE_ROWS = "integer sums along rows, whose two vertical products are each truncated"
-    BLOCK_MEAN = "the integer sum of a block, times a float32 reciprocal"
-    FLOAT_SUM = "float32 running sums, rounded after both axes"
-
-
-class Axis(NamedTuple):
-    """One axis of a resize: `source` pixels become `target`, of which only `kept` are computed."""
-
-    source: int
-    target: int
-    kept: range
+    size: Size
+    channels: int = 3
+    dtype: str = "uint8"
 
 
 @dataclass(frozen=True)
-class Taps:
-    """Output i is the sum over k of weight[i, k] * source[index[i, k]], scaled by 2**bits.
+class Resample:
+    """A resize, with any crop that follows it folded into the axes."""
 
-    Every index lies inside the source. Unused taps have weight 0.
-    """
-
-    index: np.ndarray
-    weight: np.ndarray
-    bits: int = 0
-
-    @classmethod
-    def picking(cls, index: np.ndarray) -> Taps:
-        column = np.asarray(index).astype(np.intp)[:, None]
-        return cls(column, np.ones(column.shape, np.int32))
-
-    @classmethod
-    def consecutive(cls, first: np.ndarray, weight: np.ndarray, length: int, bits: int = 0) -> Taps:
-        """Taps from `first` on, with those beyond an edge moved onto it."""
-        index = first.astype(np.intp)[:, None] + np.arange(weight.shape[1])
-        return cls(np.clip(index, 0, length - 1), weight, bits)
+    kernel: str
+    rows: Axis
+    columns: Axis
 
     @property
-    def span(self) -> slice:
-        """The source pixels that are read."""
-        return slice(int(self.index.min()), int(self.index.max()) + 1)
-
-    def within_span(self) -> Taps:
-        """The same taps for a source that was cut to `span`."""
-        return Taps(self.index - self.span.start, self.weight, self.bits)
-
-
-@dataclass(frozen=True)
-class Filter:
-    """A kernel worked out for one pair of sizes."""
-
-    arithmetic: Arithmetic
-    vertical: Taps
-    horizontal: Taps
-    vertical_first: bool = False
+    def gives(self) -> Form:
+        return Form((len(self.rows.kept), len(self.columns.kept)))
 
     @property
-    def block_scale(self) -> np.float32:
-        return np.float32(1 / (self.vertical.index.shape[1] * self.horizontal.index.shape[1]))
+    def filter(self) -> Filter:
+        """Worked out on first use: sizes and box mapping don't need it."""
+        # Not functools.cached_property, whose lock (before Python 3.12) can be inherited, held, by a fork.
+        if "_filter" not in self.__dict__:
+            self.__dict__["_filter"] = plan_filter(self.kernel, self.rows, self.columns)
+        planned: Filter = self.__dict__["_filter"]
+        return planned
 
 
-@dataclass(frozen=True)
-class Cut:
-    """Keeps these rows and columns of an image of size `source`."""
+class Cut(NamedTuple):
+    """Keeps these rows and columns."""
 
-    source: Size
     rows: range
     columns: range
+    gives: Form
 
 
-@dataclass(frozen=True)
-class Border:
-    """Margins around the image, in one RGB colour."""
+class Border(NamedTuple):
+    """Margins around the image. `fill` has a value of the image's dtype for each channel."""
 
     top: int
     bottom: int
     left: int
     right: int
-    fill: tuple[int, int, int] = (0, 0, 0)
+    fill: tuple[float, ...]
+    gives: Form
 
     @property
     def margins(self) -> tuple[int, int, int, int]:
         return self.top, self.bottom, self.left, self.right
 
 
-@dataclass(frozen=True)
-class Gray:
-    formula: str
+class Gray(NamedTuple):
+    """Makes the three channels equal."""
+
+    formula: GrayFormula
+    gives: Form
+
+
+class Lookup(NamedTuple):
+    """Turns bytes into the tensor's values: channel c is table[c][pixel[source_channels[c]]]."""
+
+    table: np.ndarray
+    source_channels: tuple[int, ...]
+    gives: Form
+
+
+class Arrange(NamedTuple):
+    """Puts the H x W x C image into the tensor's order and shape."""
+
+    order: Order
+    shape: tuple[int, int, int]
+    gives: Form
+
+    @property
+    def is_planar(self) -> bool:
+        return is_planar(self.order)
+
+
+def is_planar(order: Order) -> bool:
+    """Whether each channel has a block of memory to itself."""
+    if order == "chw":
+        return True
+    if order == "hwc" or order == "hwc_as_chw":
+        return False
+    assert_never(order)
+
+
+Stage = Union[Resample, Cut, Border, Gray, Lookup, Arrange]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..plan.tables import lookup_table
+from ..plan.ops.normalize import lookup_table
 from ..spec import Spec
 from ..spec.wording import by
 

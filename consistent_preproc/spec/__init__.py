@@ -1,9 +1,10 @@
 """The spec and its parts. `cp.Spec` takes these classes or plain dicts."""
 
+# ruff: noqa: F403, F405
 from .kernels import KERNELS
 from .model import Spec
 from .sections import Decode, Normalize, Output
-from .sizes import Cover, Detectron2ShortSide, DetrShortSide, Exact, Fit, ShortSide, SizeRule
+from .sizes import *  # so that a new rule is public too
 from .steps import CenterCrop, Crop, Grayscale, Pad, PadToMultiple, PadToSize, Resize, Step
 from .storage import json_schema
 

@@ -88,7 +88,10 @@ class Spec(Model):
                 raise SpecError(problem, ["normalize", name])
         gray = False
         for step in self.steps:
-            gray = isinstance(step, Grayscale) or (gray and len(set(getattr(step, "fill", [0]))) == 1)
+            if isinstance(step, Grayscale):
+                gray = True
+            elif not isinstance(step, Resize) and len(set(step.fill)) > 1:
+                gray = False
         if count == 1 and not gray:
             problem = 'gray output needs a {"op": "grayscale"} step with no coloured fill after it; add one'
             raise SpecError(problem, ["output", "channels"])

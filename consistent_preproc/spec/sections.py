@@ -21,6 +21,7 @@ Formula = Literal[
     "standardize_bytes_by_reciprocal",
     "standardize_bytes_by_float64_reciprocal",
 ]
+Order = Literal["chw", "hwc", "hwc_as_chw"]
 PerChannel = Annotated[Tuple[Real, ...], Field(min_length=1, max_length=3), BeforeValidator(one_or_many)]
 
 # Keeps every entry of every formula's table a finite float32.
@@ -79,7 +80,7 @@ class Output(Noted):
     """The layout "hwc_as_chw" is HWC memory under a CHW shape: a reshape where a transpose was meant."""
 
     channels: Literal["rgb", "bgr", "gray"] = "rgb"
-    layout: Literal["chw", "hwc", "hwc_as_chw"] = "chw"
+    layout: Order = "chw"
     dtype: Literal["float32", "float16", "uint8"] = "float32"
 
     @property

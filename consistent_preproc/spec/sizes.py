@@ -1,24 +1,67 @@
-"""The rules by which a resize finds its output size. `plan/sizes.py` holds their arithmetic."""
+"""The rules by which a resize finds its output size. `plan/ops/sizes.py` holds their arithmetic."""
 
-from typing import Literal, Optional, Union
+import abc
+import inspect
+from typing import Literal, Optional, Tuple, Union
 
 from pydantic import Field
-from typing_extensions import Annotated
+from typing_extensions import Annotated, get_args
 
 from .base import Length, Model, Rounding, Size
+from .wording import by
+
+__all__ = ["Cover", "Detectron2ShortSide", "DetrShortSide", "Exact", "Fit", "ShortSide", "SizeRule"]
+
+Ratio = Literal["target_over_source", "source_over_target"]
 
 
-class Exact(Model):
+class _Rule(Model):
+    @abc.abstractmethod
+    def describe(self) -> str: ...
+
+    @abc.abstractmethod
+    def natural_size(self) -> Tuple[int, int]:
+        """The source size that the rule changes least. Probe images are sized by it."""
+
+    def least_size(self) -> Tuple[int, int]:
+        """A size that no result falls below."""
+        return 1, 1
+
+    def most_size(self) -> Optional[Tuple[int, int]]:
+        """A size that no result exceeds, if one is known."""
+        return None
+
+
+class Exact(_Rule):
     """This size, whatever the aspect ratio."""
 
     rule: Literal["exact"] = "exact"
     size: Size
 
+    def describe(self) -> str:
+        return f"stretch to {by(self.size)}"
 
-class _ByShortSide(Model):
+    def natural_size(self) -> Tuple[int, int]:
+        return self.size
+
+    def least_size(self) -> Tuple[int, int]:
+        return self.size
+
+    def most_size(self) -> Tuple[int, int]:
+        return self.size
+
+
+class _ByShortSide(_Rule):
     rule: str
     length: Length
     max_long_side: Optional[Length] = None
+
+    def describe(self) -> str:
+        cap = f" (long side up to {self.max_long_side})" if self.max_long_side else ""
+        return f"short side {self.length}{cap}"
+
+    def natural_size(self) -> Tuple[int, int]:
+        return self.length, self.length
 
 
 class ShortSide(_ByShortSide):
@@ -26,6 +69,9 @@ class ShortSide(_ByShortSide):
 
     rule: Literal["short_side"] = "short_side"
     rounding: Rounding = "floor"
+
+    def least_size(self) -> Tuple[int, int]:
+        return (self.length, self.length) if self.max_long_side is None else (1, 1)
 
 
 class DetrShortSide(_ByShortSide):
@@ -40,13 +86,19 @@ class Detectron2ShortSide(_ByShortSide):
     rule: Literal["detectron2_short_side"] = "detectron2_short_side"
 
 
-class _ByRatio(Model):
+class _ByRatio(_Rule):
     rule: str
     size: Size
     rounding: Rounding = "round_half_even"
-    ratio: Literal["target_over_source", "source_over_target"] = "target_over_source"
+    ratio: Ratio = "target_over_source"
     enlarge: bool = True
     either_orientation: bool = False
+
+    def describe(self) -> str:
+        return f"{self.rule} {by(self.size)}"
+
+    def natural_size(self) -> Tuple[int, int]:
+        return self.size
 
 
 class Fit(_ByRatio):
@@ -54,6 +106,11 @@ class Fit(_ByRatio):
 
     rule: Literal["fit"] = "fit"
     clamp: bool = False
+
+    def most_size(self) -> Tuple[int, int]:
+        height, width = (max(self.size), max(self.size)) if self.either_orientation else self.size
+        overshoot = int(self.rounding == "ceil" and not self.clamp)  # 1050 * (640 / 1050) is just over 640
+        return height + overshoot, width + overshoot
 
 
 class Cover(_ByRatio):
@@ -65,3 +122,6 @@ class Cover(_ByRatio):
 SizeRule = Annotated[
     Union[Exact, ShortSide, DetrShortSide, Detectron2ShortSide, Fit, Cover], Field(discriminator="rule")
 ]
+RULES = get_args(get_args(SizeRule)[0])
+if unfinished := [rule.__name__ for rule in RULES if inspect.isabstract(rule)]:
+    raise NotImplementedError(f"{', '.join(unfinished)} must have describe() and natural_size()")

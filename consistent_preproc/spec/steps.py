@@ -11,6 +11,8 @@ from .kernels import Kernel
 from .sizes import SizeRule
 
 BLACK = (0, 0, 0)
+CropOffset = Literal["round_half_even", "floor", "ceil"]
+IfSmaller = Literal["pad_odd_after", "pad_odd_before", "pad_after", "keep"]
 Position = Literal["center", "top_left"]
 GrayFormula = Literal["pillow", "opencv", "torchvision_tensor", "torchvision_v2_tensor"]
 
@@ -29,8 +31,8 @@ class CenterCrop(Noted):
 
     op: Literal["center_crop"] = "center_crop"
     size: Size
-    offset: Literal["round_half_even", "floor", "ceil"] = "round_half_even"
-    if_smaller: Literal["pad_odd_after", "pad_odd_before", "pad_after", "keep"] = "pad_odd_after"
+    offset: CropOffset = "round_half_even"
+    if_smaller: IfSmaller = "pad_odd_after"
     fill: Color = BLACK
 
 

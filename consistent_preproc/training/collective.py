@@ -14,8 +14,8 @@ from .._support import ranks
 from .._support.torch_modules import unwrapped
 from ..errors import Caveat, InputError, MismatchError, first_line
 from ..pipeline import Pipeline, as_pipeline
+from ..plan.wording import describe
 from ..results import Result
-from ..spec.wording import describe
 from .hashing import digest, plain_id, plain_ids, sort_key
 
 Item = TypeVar("Item")

@@ -7,10 +7,11 @@ from typing import Sequence
 from ..auditing.result import Audit, Share
 from ..diagnosis import Diagnosis
 from ..inputs.kinds import in_words
+from ..plan.wording import describe
 from ..results import FileKinds, Rivals
 from ..results.distance import Distance
 from ..results.report import Check, Finding, Report
-from ..spec.wording import by, describe
+from ..spec.wording import by
 
 _STATUS_WORDS = {"passed": "pass", "failed": "FAIL", "unavailable": "NOT RUN", "skipped": "skipped"}
 

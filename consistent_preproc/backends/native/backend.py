@@ -1,15 +1,20 @@
-"""The C core. It plans for itself, as the C kit must, and the tests hold it to the planner's results."""
+"""The C core. It gets the plan's sizes and windows, and works out the taps, which the tests hold to the planner's."""
 
 from __future__ import annotations
 
+import functools
+from typing import Iterator, Sequence
+
 import numpy as np
+from typing_extensions import assert_never
 
 from ...errors import InputError, UnavailableError, choice, first_line
-from ...inputs import FORMATS, Frame
-from ...plan import Plan
-from ...spec import Spec
-from ..base import Backend
-from .cspec import YUV_NAMES, pack
+from ...inputs import Frame, Memory
+from ...plan import Arrange, Border, Cut, Gray, Lookup, Plan, Resample
+from ...plan.color import YUV_NAMES
+from ...spec import KERNELS
+from ..base import Backend, Run
+from .constants import ENUMS, FixedStep, code_of, filter_and_revision
 
 try:
     from ... import _native
@@ -19,41 +24,85 @@ except ImportError as error:
         "install a C compiler and Python's headers, then install consistent-preproc again"
     ) from error
 
-# Each in the order of its C enum.
-_INSTRUCTION_SETS = ("best", "scalar", "avx2", "neon")
-_FORMAT_CODES: dict[str, int] = {name: code for code, name in enumerate(FORMATS)}
+if _native.enum_lengths() != {enum: len(names) for enum, names in ENUMS.items()}:
+    raise UnavailableError("the native backend was built with other kernels or formats; install it again")
+
+_INSTRUCTION_SETS = ("best", "scalar", "avx2", "neon")  # in the order of cp_isa
+_FORMAT_CODES = {name: code for code, name in enumerate(ENUMS["format"])}
 _YUV_CODES = {rule: code for code, rule in enumerate(YUV_NAMES)}
+_KERNEL_CODES = {
+    kernel: (code_of("filter", name), code_of("revision", revision))
+    for kernel, (name, revision) in zip(KERNELS, map(filter_and_revision, KERNELS))
+}
+_RESIZE, _WINDOW, _GRAYSCALE = (code_of("op", name) for name in ("resize", "window", "grayscale"))
 
 
 class NativeBackend(Backend):
     name = "native"
     options = ("isa",)
 
-    def __init__(self, spec: Spec, isa: str = "best") -> None:
-        super().__init__(spec)
+    def __init__(self, isa: str = "best") -> None:
         self._isa = _INSTRUCTION_SETS.index(choice("instruction set", isa, _INSTRUCTION_SETS))
         if _native.isa_name(self._isa) is None:
             raise UnavailableError(f"this CPU or this build has no {isa}; leave the choice to the backend")
-        self._packed = pack(spec)
 
     @property
     def description(self) -> str:
         return f"native ({_native.isa_name(self._isa)})"
 
-    def run(self, frame: Frame, plan: Plan, out: np.ndarray) -> None:
-        if not self._run_in_place(frame, out) and not self._run_in_place(_with_packed_rows(frame), out):
+    def prepare(self, plan: Plan, memory: Memory) -> Run:
+        _, lookup, on_values = plan.split()
+        tensor_fill = next((stage.fill[0] for stage in on_values if isinstance(stage, Border)), 0)
+        prepared = _native.prepare(
+            plan.source_size,
+            list(_steps_of(plan)),
+            len(lookup.source_channels),
+            (*lookup.source_channels, 0, 0)[:3],
+            plan.layout.is_planar,
+            lookup.table.tobytes(),
+            np.array(tensor_fill, lookup.table.dtype).tobytes(),
+        )
+        return functools.partial(_run, prepared, self._isa)
+
+
+def _steps_of(plan: Plan) -> Iterator[FixedStep]:
+    is_normalized = False
+    for stage in plan.stages:
+        if isinstance(stage, Resample):
+            rows, columns = stage.rows, stage.columns
+            yield FixedStep(_RESIZE, (0, 0, rows.target, columns.target), _KERNEL_CODES[stage.kernel])
+            yield FixedStep(_WINDOW, (rows.kept.start, columns.kept.start, rows.kept.stop, columns.kept.stop))
+        elif isinstance(stage, Cut):
+            yield FixedStep(_WINDOW, (stage.rows.start, stage.columns.start, stage.rows.stop, stage.columns.stop))
+        elif isinstance(stage, Border):
+            height, width = stage.gives.size
+            edges = -stage.top, -stage.left, height - stage.top, width - stage.left
+            yield FixedStep(_WINDOW, edges, fill=(0, 0, 0) if is_normalized else stage.fill, tensor_fill=is_normalized)
+        elif isinstance(stage, Gray):
+            yield FixedStep(_GRAYSCALE, formula=code_of("formula", stage.formula))
+        elif isinstance(stage, (Lookup, Arrange)):  # the core does both as it writes its last pass
+            is_normalized = True
+        else:
+            assert_never(stage)
+
+
+def _run(prepared: object, isa: int, frames: Sequence[Frame], out: np.ndarray) -> None:
+    for index, frame in enumerate(frames):
+        slot = out[index]
+        if not _try(prepared, isa, frame, slot) and not _try(prepared, isa, _with_packed_rows(frame), slot):
             raise InputError(f"these planes are not a {frame.format} image")
 
-    def _run_in_place(self, frame: Frame, out: np.ndarray) -> bool:
-        format, yuv = _FORMAT_CODES[frame.format], _YUV_CODES[frame.yuv] if frame.yuv else 0
-        return _native.run(self._packed, self._isa, format, yuv, frame.planes, frame.origin, frame.size, out)
+
+def _try(prepared: object, isa: int, frame: Frame, out: np.ndarray) -> bool:
+    yuv = _YUV_CODES[frame.yuv] if frame.yuv else 0
+    return _native.run(prepared, isa, _FORMAT_CODES[frame.format], yuv, frame.planes, frame.origin, out)
 
 
 def _with_packed_rows(frame: Frame) -> Frame:
     """The core takes any row stride, but within a row the pixels must lie side by side."""
     first = frame.planes[0]
     if frame.format in ("rgb", "bgr") and first.strides[1:] == (3, -1):  # frame[..., ::-1] needs no copy
-        return frame._replace(format=frame.format[::-1], planes=(first[..., ::-1],))
+        return frame._replace(format="bgr" if frame.format == "rgb" else "rgb", planes=(first[..., ::-1],))
     if frame.yuv is None and frame.size != first.shape[:2]:  # copy only the crop
         return Frame.of_pixels(np.array(frame.rgb(), order="C"))
     return frame._replace(planes=tuple(np.array(plane, order="C") for plane in frame.planes))

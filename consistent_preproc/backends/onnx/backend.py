@@ -3,47 +3,58 @@
 from __future__ import annotations
 
 import functools
+from typing import Sequence
 
 import numpy as np
 
 from ..._support.extras import require
-from ...inputs import Frame
+from ...inputs import Frame, Memory
 from ...models.runtimes import Session, open_session
-from ...plan import Plan
+from ...plan import Plan, make_plan
+from ...plan.color import YUV_NAMES
 from ...spec import Spec
-from ..base import Backend
-from ..native.cspec import YUV_NAMES
+from ..base import Backend, Run
 
 require("onnx", "the onnx backend")
-from .graph import PixelInput, build_model  # noqa: E402
+from .graph import PixelInput, model_of_plan  # noqa: E402
+
+_OPEN_SESSIONS = 8  # fewer than plans, since each holds a runtime's buffers
 
 
 class OnnxBackend(Backend):
     name = "onnx"
     options = ("provider", "runtime")
 
-    def __init__(self, spec: Spec, provider: str | None = None, runtime: str = "onnxruntime") -> None:
-        super().__init__(spec)
+    def __init__(self, provider: str | None = None, runtime: str = "onnxruntime") -> None:
         self._open = functools.partial(open_session, runtime=runtime, provider=provider)
-        self._session = functools.lru_cache(8)(self._new_session)
+        self._session = functools.lru_cache(_OPEN_SESSIONS)(self._new_session)
         # An empty spec's graph, so that a runtime or provider that is missing shows now.
-        self._latest = self._open(build_model(Spec(), PixelInput((2, 2))).SerializeToString())
+        self._latest = self._new_session(make_plan(Spec(), (2, 2)), PixelInput((2, 2)))
 
     @property
     def description(self) -> str:
         return f"onnx ({self._latest.description})"
 
-    def run(self, frame: Frame, plan: Plan, out: np.ndarray) -> None:
-        is_whole = frame.origin == (0, 0) and frame.size == frame.planes[0].shape[:2]
-        if is_whole and frame.format == "nv12" and frame.yuv:
-            takes = PixelInput(frame.size, "nv12", *YUV_NAMES[frame.yuv].split("_"))
-            pixels = np.concatenate([frame.planes[0], frame.planes[1].reshape(-1, frame.size[1])])
-        elif is_whole and frame.format == "bgr":
-            takes, pixels = PixelInput(frame.size, "bgr"), frame.planes[0]
-        else:
-            takes, pixels = PixelInput(frame.size), frame.rgb()
-        session = self._latest = self._session(takes)
-        out[...] = session.run(pixels[None])[session.output_names[0]][0]
+    def prepare(self, plan: Plan, memory: Memory) -> Run:
+        """A graph also depends on the format, so it is built for the first frame that has one."""
 
-    def _new_session(self, takes: PixelInput) -> Session:
-        return self._open(build_model(self.spec, takes).SerializeToString())
+        def run(frames: Sequence[Frame], out: np.ndarray) -> None:
+            for frame, slot in zip(frames, out):
+                takes, pixels = _as_graph_input(frame)
+                session = self._latest = self._session(plan, takes)
+                slot[...] = session.run(pixels[None])[session.output_names[0]][0]
+
+        return run
+
+    def _new_session(self, plan: Plan, takes: PixelInput) -> Session:
+        return self._open(model_of_plan(plan, takes).SerializeToString())
+
+
+def _as_graph_input(frame: Frame) -> tuple[PixelInput, np.ndarray]:
+    """Graphs convert NV12 and BGR themselves. Anything else goes in as RGB."""
+    if frame.is_whole and frame.format == "nv12" and frame.yuv:
+        stacked = np.concatenate([frame.planes[0], frame.planes[1].reshape(-1, frame.size[1])])
+        return PixelInput(frame.size, "nv12", *YUV_NAMES[frame.yuv].split("_")), stacked
+    if frame.is_whole and frame.format == "bgr":
+        return PixelInput(frame.size, "bgr"), frame.planes[0]
+    return PixelInput(frame.size), frame.rgb()

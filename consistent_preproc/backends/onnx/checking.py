@@ -19,7 +19,7 @@ from ...plan import Arithmetic, Resample, make_plan
 from ...results.distance import distance
 from ...spec import Spec
 from ...spec.wording import by
-from ..reference import ReferenceBackend
+from ..reference import run_stages
 from .graph import PixelInput, build_model
 from .graph.joining import join
 
@@ -36,9 +36,7 @@ def checked_graph(spec: Spec, pixels: PixelInput, model: PathLike | None = None)
     run, engine = _runner(alone)
     for frame in frames:
         source = to_frame(frame, spec.decode, pixels.format, pixels.matrix, pixels.range)
-        plan = make_plan(spec, source.size)
-        expected = np.empty(plan.shape, spec.output.dtype)
-        ReferenceBackend(spec).run(source, plan, expected)
+        expected = np.ascontiguousarray(run_stages(source.rgb(), make_plan(spec, source.size).stages))
         batch = frame[None].astype(pixels.dtype)
         if gap := distance(expected, run(batch)[0], spec):
             raise MismatchError(f"the graph is not exact on {engine}: on a {by(frame.shape)} probe {gap}")

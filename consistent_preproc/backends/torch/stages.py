@@ -1,122 +1,106 @@
-"""A plan's stages on N x H x W x C tensors."""
+"""A plan's stages on N x H x W x C tensors. Each is prepared by putting its constants on the device."""
 
 from __future__ import annotations
 
 import functools
-from typing import Iterator
+from typing import Callable, Iterator
 
-import numpy as np
 import torch
+from typing_extensions import assert_never
 
-from ...inputs import Frame
-from ...plan import Arithmetic, Border, Cut, Filter, Plan, Resample, Taps
-from ...plan.color import YUV_BITS, gray_rule
-from ...spec import Decode
+from ...plan import Arithmetic, Arrange, Border, Cut, Filter, Gray, Lookup, Resample, Stage, Taps
+from ...plan.color import GrayRule, gray_rule
+from ...plan.kernels.taps import FINAL_BITS, PRODUCT_BITS, ROW_BITS
+from .memory import TorchMemory
+
+Operation = Callable[[torch.Tensor], torch.Tensor]
 
 _DOWN, _ACROSS = 1, 2
 
 
-def run_plan(pixels: torch.Tensor, plan: Plan) -> torch.Tensor:
-    for stage in plan.stages:
-        if isinstance(stage, Resample):
-            pixels = _resample(pixels, stage.filter)
-        elif isinstance(stage, Cut):
-            pixels = pixels[:, stage.rows.start : stage.rows.stop, stage.columns.start : stage.columns.stop]
-        elif isinstance(stage, Border):
-            pixels = _add_border(pixels, stage, np.array(stage.fill, np.uint8))
-        else:
-            pixels = _to_gray(pixels, stage.formula)
-    channels = zip(_beside(pixels, plan.table), plan.output.source_channels)
-    values = torch.stack([table[pixels[..., channel].long()] for table, channel in channels], dim=3)
-    if plan.tensor_border:
-        values = _add_border(values, plan.tensor_border, np.array(plan.tensor_fill, plan.table.dtype))
-    if plan.output.layout == "chw":
-        values = values.permute(0, 3, 1, 2)
-    return values.contiguous().view(len(values), *plan.shape)
+def prepare_stage(stage: Stage, memory: TorchMemory) -> Operation:
+    if isinstance(stage, Resample):
+        kernel = stage.filter
+        down, across = _DeviceTaps(kernel.vertical, _DOWN, memory), _DeviceTaps(kernel.horizontal, _ACROSS, memory)
+        return functools.partial(_resample, kernel, down, across)
+    if isinstance(stage, Cut):
+        rows, columns = stage.rows, stage.columns
+        return lambda images: images[:, rows.start : rows.stop, columns.start : columns.stop]
+    if isinstance(stage, Border):
+        return functools.partial(_add_border, stage, memory.upload(stage.fill, stage.gives.dtype))
+    if isinstance(stage, Gray):
+        rule = gray_rule(stage.formula)
+        return functools.partial(_to_gray, rule, None if rule.dip is None else memory.upload(rule.dip))
+    if isinstance(stage, Lookup):
+        return functools.partial(_look_up, memory.upload(stage.table), stage.source_channels)
+    if isinstance(stage, Arrange):
+        return functools.partial(_arrange, stage)
+    assert_never(stage)
 
 
-def to_rgb(batch: torch.Tensor, frame: Frame, policy: Decode) -> torch.Tensor:
-    """`frame` describes one image of the batch."""
-    count, (height, width), rule = len(batch), frame.size, frame.yuv
-    if frame.format == "gray":
-        return batch.reshape(count, height, width, 1).expand(-1, -1, -1, 3)
-    if rule is None:
-        colors = batch[..., :3].flip(3) if frame.format.startswith("bgr") else batch[..., :3]
-        if batch.shape[3] == 3 or policy.alpha == "drop":
-            return colors
-        alpha = batch[..., 3:].int()
-        blended = colors * alpha + _beside(batch, np.array(policy.background, np.int32)) * (255 - alpha)
-        return ((blended + 127) // 255).to(torch.uint8)
-    if frame.format in ("yuyv", "uyvy"):
-        pairs, place = batch.reshape(count, height, width, 2), int(frame.format == "uyvy")
-        y, chroma = pairs[..., place], pairs[..., 1 - place].reshape(count, height, width // 2, 2)
-    else:
-        rows = batch.reshape(count, -1, width)
-        y, rest, half = rows[:, :height], rows[:, height:], (height // 2, width // 2)
-        chroma = (
-            rest.reshape(count, *half, 2)
-            if frame.format == "nv12"
-            else rest.reshape(count, 2, *half).permute(0, 2, 3, 1)
-        )
-        chroma = chroma.repeat_interleave(2, dim=_DOWN)
-    u, v = (chroma.repeat_interleave(2, dim=_ACROSS).int() - 128).unbind(3)
-    luma = (y.int() - rule.black).clamp(min=0) * rule.luma
-    colors = torch.stack([rule.red_v * v, rule.green_u * u + rule.green_v * v, rule.blue_u * u], dim=3)
-    return _round(luma[..., None] + colors, YUV_BITS)
+class _DeviceTaps:
+    def __init__(self, taps: Taps, axis: int, memory: TorchMemory) -> None:
+        self.span, self.bits, self._axis = taps.span, taps.bits, axis
+        self._index = memory.upload(taps.within_span().index.T)
+        self._weight = memory.upload(taps.weight.T[:, :, None, None] if axis == _DOWN else taps.weight.T[:, :, None])
+
+    def products(self, pixels: torch.Tensor) -> Iterator[torch.Tensor]:
+        """One for each tap, from pixels that are cut to `span`."""
+        for index, weight in zip(self._index, self._weight):
+            yield pixels.index_select(self._axis, index) * weight
+
+    def sum(self, pixels: torch.Tensor) -> torch.Tensor:
+        # Products and sums are separate operations, so float weights are never fused into a multiply-add.
+        return functools.reduce(torch.Tensor.add_, self.products(pixels))
 
 
-def _beside(tensor: torch.Tensor, array: np.ndarray) -> torch.Tensor:
-    return torch.from_numpy(np.array(array, order="C")).to(tensor.device)
-
-
-def _resample(pixels: torch.Tensor, kernel: Filter) -> torch.Tensor:
-    pixels = pixels[:, kernel.vertical.span, kernel.horizontal.span]
-    down, across = kernel.vertical.within_span(), kernel.horizontal.within_span()
-    if kernel.arithmetic in (Arithmetic.PICK, Arithmetic.ROUND_EACH_PASS):
-        for axis, taps in [(_ACROSS, across), (_DOWN, down)][:: -1 if kernel.vertical_first else 1]:
-            pixels = _round(_sum(pixels, taps, axis), taps.bits)
+def _resample(kernel: Filter, down: _DeviceTaps, across: _DeviceTaps, pixels: torch.Tensor) -> torch.Tensor:
+    pixels, arithmetic = pixels[:, down.span, across.span], kernel.arithmetic
+    if arithmetic is Arithmetic.PICK or arithmetic is Arithmetic.ROUND_EACH_PASS:
+        for taps in (down, across) if kernel.vertical_first else (across, down):
+            pixels = round_to_bytes(taps.sum(pixels), taps.bits)
         return pixels
-    rows = _sum(pixels, across, _ACROSS)
-    if kernel.arithmetic is Arithmetic.TRUNCATE_ROWS:
-        upper, lower = (product >> 16 for product in _products(rows >> 4, down, _DOWN))
-        return _round(upper + lower, 2)
-    if kernel.arithmetic is Arithmetic.ROUND_ONCE:
-        return _round(_sum(rows, down, _DOWN), down.bits + across.bits)
-    if kernel.arithmetic is Arithmetic.BLOCK_MEAN:
-        return _saturate((_sum(rows.long(), down, _DOWN).float() * float(kernel.block_scale)).round())
-    return _saturate(_sum(rows, down, _DOWN).round())
+    rows = across.sum(pixels)
+    if arithmetic is Arithmetic.TRUNCATE_ROWS:
+        upper, lower = down.products(rows >> ROW_BITS)
+        return round_to_bytes((upper >> PRODUCT_BITS) + (lower >> PRODUCT_BITS), FINAL_BITS)
+    if arithmetic is Arithmetic.ROUND_ONCE:
+        return round_to_bytes(down.sum(rows), down.bits + across.bits)
+    if arithmetic is Arithmetic.BLOCK_MEAN:
+        return _saturate((down.sum(rows.long()).float() * float(kernel.block_scale)).round())
+    if arithmetic is Arithmetic.FLOAT_SUM:
+        return _saturate(down.sum(rows).round())
+    assert_never(arithmetic)
 
 
-def _products(pixels: torch.Tensor, taps: Taps, axis: int) -> Iterator[torch.Tensor]:
-    for index, weight in zip(_beside(pixels, taps.index.T), _beside(pixels, taps.weight.T)):
-        yield pixels.index_select(axis, index) * weight.view(-1, *[1] * (3 - axis))
-
-
-def _sum(pixels: torch.Tensor, taps: Taps, axis: int) -> torch.Tensor:
-    # Products and sums are separate operations, so float weights are never fused into a multiply-add.
-    return functools.reduce(torch.Tensor.add_, _products(pixels, taps, axis))
-
-
-def _round(total: torch.Tensor, bits: int) -> torch.Tensor:
-    return _saturate((total + ((1 << bits) >> 1)) >> bits)
+def round_to_bytes(total: torch.Tensor, bits: int) -> torch.Tensor:
+    """Divides by 2**bits, rounding half up."""
+    half = (1 << bits) >> 1
+    return _saturate((total + half) >> bits)
 
 
 def _saturate(values: torch.Tensor) -> torch.Tensor:
     return values.clamp(0, 255).to(torch.uint8)
 
 
-def _to_gray(pixels: torch.Tensor, formula: str) -> torch.Tensor:
-    rule = gray_rule(formula)
+def _add_border(border: Border, fill: torch.Tensor, images: torch.Tensor) -> torch.Tensor:
+    count, height, width, channels = images.shape
+    canvas = fill.expand(count, *border.gives.size, channels).clone(memory_format=torch.contiguous_format)
+    canvas[:, border.top : border.top + height, border.left : border.left + width] = images
+    return canvas
+
+
+def _to_gray(rule: GrayRule, dip: torch.Tensor | None, pixels: torch.Tensor) -> torch.Tensor:
     red, green, blue = pixels.int().unbind(3)
     total = red * rule.weights[0] + green * rule.weights[1] + blue * rule.weights[2] + rule.bias
-    if rule.dip is not None:
-        total -= _beside(pixels, rule.dip)[red.long(), green.long()]
+    if dip is not None:
+        total -= dip[red.long(), green.long()]
     return (total // rule.divisor).to(torch.uint8)[..., None].expand(-1, -1, -1, 3)
 
 
-def _add_border(images: torch.Tensor, border: Border, fill: np.ndarray) -> torch.Tensor:
-    count, height, width, channels = images.shape
-    shape = count, border.top + height + border.bottom, border.left + width + border.right, channels
-    canvas = _beside(images, fill).expand(shape).clone(memory_format=torch.contiguous_format)
-    canvas[:, border.top : border.top + height, border.left : border.left + width] = images
-    return canvas
+def _look_up(tables: torch.Tensor, source_channels: tuple[int, ...], pixels: torch.Tensor) -> torch.Tensor:
+    return torch.stack([table[pixels[..., channel].long()] for table, channel in zip(tables, source_channels)], dim=3)
+
+
+def _arrange(stage: Arrange, images: torch.Tensor) -> torch.Tensor:
+    return images.permute(0, 3, 1, 2) if stage.is_planar else images.reshape(len(images), *stage.shape)

@@ -174,7 +174,7 @@ AVX2 void linear_across(const uint8_t *row, const cp_pixel *pixel, const cp_taps
         for (int32_t c = 0; c < 3 && c < channels; c++) {
             const __m256i pairs =
                 _mm256_or_si256(_mm256_shuffle_epi8(front, to_front[c]), _mm256_shuffle_epi8(back, to_back[c]));
-            const __m256i total = _mm256_srai_epi32(_mm256_madd_epi16(pairs, load(weights + 2 * x)), 4);
+            const __m256i total = _mm256_srai_epi32(_mm256_madd_epi16(pairs, load(weights + 2 * x)), CP_ROW_BITS);
             _mm_storeu_si128((void *)(planes + c * outputs + x),
                              _mm_packs_epi32(_mm256_castsi256_si128(total), _mm256_extracti128_si256(total, 1)));
         }
@@ -188,7 +188,8 @@ AVX2 void linear_down(const int16_t *upper, const int16_t *lower, const int16_t 
     for (; i + 16 <= count; i += 16) {
         const __m256i total =
             _mm256_add_epi16(_mm256_mulhi_epi16(load(upper + i), above), _mm256_mulhi_epi16(load(lower + i), below));
-        const __m256i levels = _mm256_srai_epi16(_mm256_add_epi16(total, _mm256_set1_epi16(2)), 2);
+        const __m256i levels =
+            _mm256_srai_epi16(_mm256_add_epi16(total, _mm256_set1_epi16((1 << CP_FINAL_BITS) / 2)), CP_FINAL_BITS);
         _mm_storeu_si128((void *)(out + i),
                          _mm_packus_epi16(_mm256_castsi256_si128(levels), _mm256_extracti128_si256(levels, 1)));
     }

@@ -1,7 +1,7 @@
 /* Image preprocessing with the same bytes as in training. C99, with no dependency but libm.
  *
- * No function allocates, or keeps state between calls. Threads may share a spec and an image, and each needs
- * a workspace of its own. Compile with -ffp-contract=off: a fused multiply-add changes the bytes.
+ * No function allocates, or keeps state between calls. Threads may share a spec, a plan and an image, and each
+ * needs a workspace of its own. Compile with -ffp-contract=off: a fused multiply-add changes the bytes.
  */
 #ifndef CONSISTENT_PREPROC_H
 #define CONSISTENT_PREPROC_H
@@ -25,7 +25,9 @@ typedef enum {
     CP_ERROR_TOO_LARGE,
     CP_ERROR_TENSOR_SIZE,
     CP_ERROR_WORKSPACE_SIZE,
-    CP_ERROR_ISA
+    CP_ERROR_ISA,
+    CP_ERROR_PLAN_SIZE,
+    CP_ERROR_OTHER_SIZE
 } cp_status;
 
 /* One sentence on what went wrong. */
@@ -89,7 +91,25 @@ cp_status cp_preprocess(const cp_spec *spec, const cp_image *image, const cp_wor
 cp_status cp_preprocess_crop(const cp_spec *spec, const cp_image *image, cp_box box, const cp_workspace *workspace,
                              void *tensor, size_t tensor_bytes);
 
-/* The size of that crop. */
+/* A plan holds all that depends only on the image's size, such as a resize's weights. cp_preprocess makes one on
+ * every call. For a camera, make it once and run it on every frame. */
+typedef struct cp_plan cp_plan;
+
+/* The memory that a plan for this size takes. */
+cp_status cp_measure_plan(const cp_spec *spec, cp_size source, size_t *bytes);
+
+/* Makes the plan in `memory`, of any alignment. While the plan is in use, that memory must stay where and as it is,
+ * and so must the spec's table and tensor_fill. There is nothing to destroy. */
+cp_status cp_make_plan(const cp_spec *spec, cp_size source, void *memory, size_t bytes, const cp_plan **plan);
+
+/* What running the plan needs, which is never more than cp_measure says. */
+cp_status cp_plan_needs(const cp_plan *plan, cp_needs *needs);
+
+/* As cp_preprocess, for an image of the plan's size and of any format. */
+cp_status cp_run_plan(const cp_plan *plan, const cp_image *image, const cp_workspace *workspace, void *tensor,
+                      size_t tensor_bytes);
+
+/* The size of the crop that a box gives. */
 cp_status cp_crop_size(cp_box box, cp_size *size);
 
 /* Moves boxes from the tensor's coordinates to the source's, in place. `clip` keeps them inside the source. */

@@ -17,6 +17,12 @@
 #define CP_STRIP 32     /* rows that are transposed together, so that a SIMD lane is a row */
 #define CP_LIMB_BITS 11 /* a 22-bit weight is two limbs that fit 16-bit multiplies */
 #define CP_YUV_BITS 20
+#define CP_ALIGNMENT 64 /* a cache line, and enough for any vector */
+
+/* How OpenCV's linear kernel sheds the 22 bits of its two 11-bit weights, and stays within 16-bit lanes. */
+#define CP_ROW_BITS 4      /* dropped from a row's sum, which then fits int16: 255 * 2^11 >> 4 < 2^15 */
+#define CP_PRODUCT_BITS 16 /* dropped from each vertical product, of which the instruction keeps the high half */
+#define CP_FINAL_BITS 2    /* rounded away from the sum of the two */
 
 static inline int32_t cp_min(int32_t a, int32_t b) { return a < b ? a : b; }
 static inline int32_t cp_max(int32_t a, int32_t b) { return a > b ? a : b; }
@@ -24,6 +30,10 @@ static inline int32_t cp_clamp(int32_t value, int32_t low, int32_t high) { retur
 
 /* value >> bits as a byte. A negative value is never shifted, which C leaves to the compiler. */
 static inline uint8_t cp_to_byte(int32_t value, int bits) { return (uint8_t)cp_min(cp_max(value, 0) >> bits, 255); }
+
+/* value / 2^bits as a byte, rounded half up. A sum of bytes times weights of 22 bits leaves room for the half:
+ * the weights' magnitudes add up to less than two, so it stays below 2^31. */
+static inline uint8_t cp_round_to_byte(int32_t value, int bits) { return cp_to_byte(value + (1 << bits) / 2, bits); }
 
 /* Hands out a workspace. With no memory it only counts, so measuring and running can't disagree. */
 typedef struct {
@@ -33,11 +43,17 @@ typedef struct {
 
 static inline void *cp_take(cp_arena *arena, uint64_t bytes) {
     void *start = arena->memory ? arena->memory + arena->used : NULL;
-    arena->used += (bytes + 63) / 64 * 64;
+    arena->used += (bytes + CP_ALIGNMENT - 1) / CP_ALIGNMENT * CP_ALIGNMENT;
     return start;
 }
 
-/* geometry.c: mirrors the Python planner */
+/* An arena on memory of any alignment, of which it skips at most CP_ALIGNMENT bytes. */
+static inline cp_arena cp_arena_on(void *memory) {
+    const cp_arena arena = {(uint8_t *)memory + (CP_ALIGNMENT - (uintptr_t)memory % CP_ALIGNMENT), 0};
+    return arena;
+}
+
+/* passes.c: from steps to trips over the pixels */
 
 /* `source` pixels from `skip` on become `target`, of which `kept` from `first` on are computed.
  * They are placed `before` pixels into an output of length `output`. */
@@ -50,8 +66,8 @@ typedef struct {
     cp_axis axis[2];
     int32_t gray;
     cp_kernel kernel;
-    const cp_step *padding;
-    int is_last;
+    int is_padded, fills_tensor, is_last;
+    uint8_t fill[3]; /* unless it `fills_tensor`, with the spec's tensor_fill */
 } cp_pass;
 
 cp_status cp_check_spec(const cp_spec *spec);
@@ -86,6 +102,25 @@ typedef struct {
 } cp_filter;
 
 void cp_plan_filter(const cp_pass *pass, cp_arena *arena, cp_filter *filter);
+
+/* plan.c: all passes with their taps. Nothing above this line touches a pixel, and nothing below it decides a size. */
+
+typedef struct cp_planned_pass {
+    cp_pass pass;
+    cp_filter filter; /* if the pass resizes */
+    const struct cp_planned_pass *next;
+} cp_planned_pass;
+
+struct cp_plan {
+    cp_spec form; /* without its steps */
+    cp_size source;
+    cp_needs needs;
+    uint64_t between[2]; /* the bytes of the two RGB images that the passes before the last take turns to write */
+    const cp_planned_pass *first;
+};
+
+/* For a spec that has been checked: what a plan takes, and what running it does. */
+cp_status cp_measure_parts(const cp_spec *spec, cp_size source, size_t *plan_bytes, cp_needs *to_run);
 
 /* scalar.c, avx2.c and neon.c: the inner loops. None reads or writes beyond the lengths that it is given. */
 
@@ -174,8 +209,12 @@ static inline cp_pixel cp_planes(int32_t channels, int32_t width) {
     return pixel;
 }
 
-/* preprocess.c: cp_preprocess on a window of the image, which may reach beyond it */
-cp_status cp_preprocess_window(const cp_spec *spec, const cp_image *image, int32_t top, int32_t left, cp_size size,
-                               const cp_workspace *workspace, void *tensor, size_t tensor_bytes);
+/* run.c: the passes on the CPU */
+
+/* The part of the workspace that one pass needs. */
+uint64_t cp_scratch_bytes(const cp_planned_pass *planned);
+/* cp_run_plan on a window of the image, which has the plan's size and may reach beyond the image. */
+cp_status cp_run_window(const cp_plan *plan, const cp_image *image, int32_t top, int32_t left,
+                        const cp_workspace *workspace, void *tensor, size_t tensor_bytes);
 
 #endif

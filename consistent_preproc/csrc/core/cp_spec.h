@@ -1,5 +1,5 @@
-/* A spec as constant data. Python writes these (backends/cspec.py, whose lists follow the enums' order),
- * and the spec's documentation defines each field. A field that a step does not have is zero.
+/* A spec as the core holds it. `export-c` writes one, and the spec's documentation defines each field.
+ * backends/native/constants.py follows the order of the enums. A field that a step does not have is zero.
  */
 #ifndef CP_SPEC_H
 #define CP_SPEC_H
@@ -12,18 +12,10 @@ typedef struct {
     int32_t height, width;
 } cp_size;
 
-enum {
-    CP_OP_RESIZE,
-    CP_OP_CENTER_CROP,
-    CP_OP_CROP,
-    CP_OP_PAD,
-    CP_OP_PAD_TO_SIZE,
-    CP_OP_PAD_TO_MULTIPLE,
-    CP_OP_GRAYSCALE,
-    CP_OP_COUNT
-};
+/* Every crop and pad is a window on the image. What it shows beyond the edges is padding. */
+typedef enum { CP_OP_RESIZE, CP_OP_WINDOW, CP_OP_GRAYSCALE, CP_OP_COUNT } cp_op;
 
-enum {
+typedef enum {
     CP_FILTER_NONE,
     CP_FILTER_PILLOW_NEAREST,
     CP_FILTER_PILLOW_BOX,
@@ -44,51 +36,41 @@ enum {
     CP_FILTER_TORCH_BICUBIC,
     CP_FILTER_TORCH_LANCZOS,
     CP_FILTER_COUNT
-};
+} cp_filter_name;
 
-enum { CP_REVISION_NONE, CP_REVISION_12_2, CP_REVISION_13, CP_REVISION_4_8, CP_REVISION_5, CP_REVISION_COUNT };
+typedef enum {
+    CP_REVISION_NONE,
+    CP_REVISION_12_2,
+    CP_REVISION_13,
+    CP_REVISION_4_8,
+    CP_REVISION_5,
+    CP_REVISION_COUNT
+} cp_revision;
 
-enum {
-    CP_RULE_EXACT,
-    CP_RULE_SHORT_SIDE,
-    CP_RULE_DETR_SHORT_SIDE,
-    CP_RULE_DETECTRON2_SHORT_SIDE,
-    CP_RULE_FIT,
-    CP_RULE_COVER,
-    CP_RULE_COUNT
-};
-
-enum { CP_ROUNDING_FLOOR, CP_ROUNDING_ROUND_HALF_EVEN, CP_ROUNDING_ROUND_HALF_UP, CP_ROUNDING_CEIL, CP_ROUNDING_COUNT };
-
-enum { CP_RATIO_TARGET_OVER_SOURCE, CP_RATIO_SOURCE_OVER_TARGET };
-
-enum { CP_IF_SMALLER_PAD_ODD_AFTER, CP_IF_SMALLER_PAD_ODD_BEFORE, CP_IF_SMALLER_PAD_AFTER, CP_IF_SMALLER_KEEP };
-
-enum { CP_POSITION_CENTER, CP_POSITION_TOP_LEFT };
-
-enum {
+typedef enum {
     CP_FORMULA_NONE,
     CP_FORMULA_PILLOW,
     CP_FORMULA_OPENCV,
     CP_FORMULA_TORCHVISION_TENSOR,
     CP_FORMULA_TORCHVISION_V2_TENSOR,
     CP_FORMULA_COUNT
-};
+} cp_formula;
 
 typedef struct {
     int32_t filter, revision;
 } cp_kernel;
 
+/* Whole numbers. A window's are in its input's coordinates. A resize has 0, 0, its new height and its new width. */
+typedef struct {
+    double top, left, bottom, right;
+} cp_edges;
+
 typedef struct {
     int32_t op;
-    cp_size size;
+    /* For an input of this size. It is generated from the planner's own rule, so the core knows no rule. */
+    cp_edges (*edges_for)(double height, double width);
+    cp_edges edges; /* in its place if that is NULL: for a spec that takes only one size */
     cp_kernel kernel, enlarge_kernel;
-    int32_t rule, length, max_long_side;
-    int32_t rounding; /* of the size rule, or of a centre crop's offset */
-    int32_t ratio, enlarge, either_orientation, clamp;
-    int32_t if_smaller;
-    int32_t top, bottom, left, right;
-    int32_t position, stride, multiple;
     int32_t formula;
     int32_t fill[3];
     int32_t tensor_fill; /* pads with the spec's tensor_fill, after normalising */

@@ -141,7 +141,7 @@ static void linear_across(const uint8_t *row, const cp_pixel *pixel, const cp_ta
             const int16x8_t pairs = vreinterpretq_s16_u16(vmovl_u8(vqtbl2_u8(neighbours, to_pairs[c])));
             const int32x4_t total =
                 vpaddq_s32(vmull_s16(vget_low_s16(pairs), vget_low_s16(weights)), vmull_high_s16(pairs, weights));
-            vst1_s16(planes + c * outputs + x, vshrn_n_s32(total, 4));
+            vst1_s16(planes + c * outputs + x, vshrn_n_s32(total, CP_ROW_BITS));
         }
     }
     cp_scalar_loops.linear_across(row, pixel, taps, x, planes);
@@ -154,7 +154,8 @@ static void linear_down(const int16_t *upper, const int16_t *lower, const int16_
     for (; i + 8 <= count; i += 8) {
         /* vqdmulh gives the product >> 15, so one more shift truncates as OpenCV's >> 16 does. */
         const int16x8_t top = vshrq_n_s16(vqdmulhq_n_s16(vld1q_s16(upper + i), above), 1);
-        vst1_u8(out + i, vqrshrun_n_s16(vsraq_n_s16(top, vqdmulhq_n_s16(vld1q_s16(lower + i), below), 1), 2));
+        vst1_u8(out + i,
+                vqrshrun_n_s16(vsraq_n_s16(top, vqdmulhq_n_s16(vld1q_s16(lower + i), below), 1), CP_FINAL_BITS));
     }
     cp_scalar_loops.linear_down(upper + i, lower + i, weights, count - i, out + i);
 }

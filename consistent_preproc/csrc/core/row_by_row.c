@@ -63,7 +63,9 @@ static const void *resized_row(job *j, int32_t y, int32_t k) {
     case CP_PICK: pick_across(row, &pixel, across, out); break;
     case CP_TRUNCATE_ROWS: j->source->loops->linear_across(row, &pixel, across, 0, out); break;
     case CP_FLOAT_SUM: sum_reals_across(row, &pixel, across, out); break;
-    default: sum_across(row, &pixel, across, out);
+    case CP_ROUND_ONCE:
+    case CP_BLOCK_MEAN: sum_across(row, &pixel, across, out); break;
+    case CP_ROUND_EACH_PASS: break; /* two_pass.c */
     }
     return out;
 }
@@ -125,7 +127,9 @@ void cp_resize_row_by_row(const cp_pass *pass, const cp_filter *filter, const cp
         case CP_PICK: row = resized_row(&j, y, 0); break;
         case CP_TRUNCATE_ROWS: linear_down(&j, y); break;
         case CP_FLOAT_SUM: sum_reals_down(&j, y); break;
-        default: sum_down(&j, y);
+        case CP_ROUND_ONCE:
+        case CP_BLOCK_MEAN: sum_down(&j, y); break;
+        case CP_ROUND_EACH_PASS: break; /* two_pass.c */
         }
         cp_write_row(sink, y, row, &planes);
     }

@@ -21,7 +21,7 @@ static inline void add_lanes(int32_t *totals, const uint8_t *lanes, size_t count
 }
 
 static inline void round_lanes(const int32_t *totals, size_t count, int bits, uint8_t *out) {
-    for (size_t i = 0; i < count; i++) out[i] = cp_to_byte(totals[i] + (1 << bits) / 2, bits);
+    for (size_t i = 0; i < count; i++) out[i] = cp_round_to_byte(totals[i], bits);
 }
 
 static void sum_columns(const uint8_t *columns, const cp_pixel *pixel, const cp_taps *taps, int32_t from, int32_t to,
@@ -56,7 +56,7 @@ static void linear_across(const uint8_t *row, const cp_pixel *pixel, const cp_ta
         for (int32_t c = 0; c < pixel->channels; c++) {
             const int32_t total =
                 left[pixel->offset[c]] * taps->low[2 * x] + right[pixel->offset[c]] * taps->low[2 * x + 1];
-            planes[c * taps->outputs + x] = (int16_t)(total >> 4);
+            planes[c * taps->outputs + x] = (int16_t)(total >> CP_ROW_BITS);
         }
     }
 }
@@ -64,7 +64,10 @@ static void linear_across(const uint8_t *row, const cp_pixel *pixel, const cp_ta
 static void linear_down(const int16_t *upper, const int16_t *lower, const int16_t *weights, size_t count,
                         uint8_t *out) {
     const int32_t above = weights[0], below = weights[1];
-    for (size_t i = 0; i < count; i++) out[i] = cp_to_byte((upper[i] * above >> 16) + (lower[i] * below >> 16) + 2, 2);
+    for (size_t i = 0; i < count; i++) {
+        const int32_t total = (upper[i] * above >> CP_PRODUCT_BITS) + (lower[i] * below >> CP_PRODUCT_BITS);
+        out[i] = cp_round_to_byte(total, CP_FINAL_BITS);
+    }
 }
 
 static void nv12_to_rgbx(const uint8_t *y, const uint8_t *uv, size_t count, const cp_yuv_rule *rule, uint8_t *out) {

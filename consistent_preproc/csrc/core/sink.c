@@ -40,11 +40,11 @@ static uint8_t *element_at(const cp_sink *sink, int32_t channel, int32_t y, int3
 /* `count` pixels from (y, x) on, which may run on into the rows below. */
 static void pad(const cp_sink *sink, int32_t y, int32_t x, size_t count) {
     const cp_spec *form = sink->form;
-    const cp_step *step = sink->pass->padding;
+    const cp_pass *pass = sink->pass;
     for (int32_t c = 0; count && c < form->channels; c++) {
-        const uint8_t *value = step->tensor_fill
+        const uint8_t *value = pass->fills_tensor
                                    ? form->tensor_fill
-                                   : table_of(form, c) + step->fill[form->source_channel[c]] * form->element_bytes;
+                                   : table_of(form, c) + pass->fill[form->source_channel[c]] * form->element_bytes;
         uint8_t *out = element_at(sink, c, y, x);
         switch (form->element_bytes) {
         case 1: repeat(1, value, out, step_of(form), count); break;

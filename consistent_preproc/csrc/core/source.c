@@ -86,15 +86,21 @@ static void convert_yuv(const cp_source *source, int32_t y, int32_t start, int32
     }
 }
 
-static uint8_t gray_of(int32_t formula, int32_t red, int32_t green, int32_t blue) {
-    if (formula == CP_FORMULA_PILLOW) return (uint8_t)((19595 * red + 38470 * green + 7471 * blue + 32768) >> 16);
-    if (formula == CP_FORMULA_OPENCV) return (uint8_t)((9798 * red + 19235 * green + 3735 * blue + 16384) >> 15);
-    float total = 0.2989f * (float)red;
-    if (formula == CP_FORMULA_TORCHVISION_TENSOR)
-        return (uint8_t)(total + 0.587f * (float)green + 0.114f * (float)blue);
-    /* v2 uses fused multiply-adds, whose products are exact, as these are in double. */
-    total = (float)(total + (double)0.587f * green);
-    return (uint8_t)(float)(total + (double)0.114f * blue);
+static uint8_t gray_of(cp_formula formula, int32_t red, int32_t green, int32_t blue) {
+    switch (formula) {
+    case CP_FORMULA_PILLOW: return (uint8_t)((19595 * red + 38470 * green + 7471 * blue + 32768) >> 16);
+    case CP_FORMULA_OPENCV: return (uint8_t)((9798 * red + 19235 * green + 3735 * blue + 16384) >> 15);
+    case CP_FORMULA_TORCHVISION_TENSOR:
+        return (uint8_t)(0.2989f * (float)red + 0.587f * (float)green + 0.114f * (float)blue);
+    case CP_FORMULA_TORCHVISION_V2_TENSOR: {
+        /* v2 uses fused multiply-adds, whose products are exact, as these are in double. */
+        const float red_and_green = (float)(0.2989f * (float)red + (double)0.587f * green);
+        return (uint8_t)(float)(red_and_green + (double)0.114f * blue);
+    }
+    case CP_FORMULA_NONE:
+    case CP_FORMULA_COUNT: break; /* cp_check_spec refuses these */
+    }
+    return 0;
 }
 
 const uint8_t *cp_read_row(const cp_source *source, int32_t y, int32_t start, int32_t end, uint8_t *buffer) {
@@ -115,7 +121,7 @@ const uint8_t *cp_read_row(const cp_source *source, int32_t y, int32_t start, in
         memcpy(inside, row_of(image, 0, y) + (size_t)from * bytes, (size_t)(to - from) * bytes);
     else
         convert_yuv(source, y, from, to, inside);
-    const int32_t formula = source->gray;
+    const cp_formula formula = (cp_formula)source->gray;
     for (size_t x = 0; formula && x < count; x++) {
         const uint8_t *color = buffer + x * bytes;
         buffer[x] = gray_of(formula, color[pixel.offset[0]], color[pixel.offset[1]], color[pixel.offset[2]]);

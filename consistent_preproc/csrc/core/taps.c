@@ -35,58 +35,77 @@ static double opencv_scale(const cp_axis *axis) { return 1 / ((double)axis->targ
 
 /* The nearest kernels */
 
-static void plan_picks(cp_kernel kernel, const cp_axis *axis, cp_taps *taps, cp_arena *arena) {
-    if (!reserve(taps, axis, 1, NO_WEIGHTS, 0, arena)) return;
-    const double scale = (double)axis->source / axis->target;
-    const float scale32 = (float)axis->source / (float)axis->target;
+/* Where in the source output i lies. `stepped` is Pillow's answer, which it reaches by repeated addition. */
+typedef double (*position_rule)(const cp_axis *axis, int32_t i, double stepped);
+
+static double as_pillow(const cp_axis *axis, int32_t i, double stepped) {
+    (void)axis, (void)i;
+    return stepped;
+}
+
+static double as_opencv(const cp_axis *axis, int32_t i, double stepped) {
+    (void)stepped;
+    return i * opencv_scale(axis);
+}
+
+static double in_fixed_point(const cp_axis *axis, int32_t i, double stepped) {
     const int64_t step = ((int64_t)65536 * axis->source + axis->target / 2) / axis->target;
-    double stepped = 0.5 * scale; /* Pillow gets there by repeated addition */
+    (void)stepped;
+    return (double)((step * i + step / 2 - axis->source % 2) / 65536);
+}
+
+static double as_torch(const cp_axis *axis, int32_t i, double stepped) {
+    (void)stepped;
+    return (float)i * ((float)axis->source / (float)axis->target);
+}
+
+static double as_torch_exact(const cp_axis *axis, int32_t i, double stepped) {
+    (void)stepped;
+    return ((float)i + 0.5f) * ((float)axis->source / (float)axis->target);
+}
+
+static cp_arithmetic plan_picks(position_rule position, const cp_axis *axis, cp_taps *taps, cp_arena *arena) {
+    if (!reserve(taps, axis, 1, NO_WEIGHTS, 0, arena)) return CP_PICK;
+    const double scale = (double)axis->source / axis->target;
+    double stepped = 0.5 * scale;
     for (int32_t i = 0; i < axis->first; i++) stepped += scale;
-    for (int32_t i = axis->first; i < axis->first + axis->kept; i++, stepped += scale) {
-        double position = stepped;
-        if (kernel.filter == CP_FILTER_OPENCV_NEAREST)
-            position = i * opencv_scale(axis);
-        else if (kernel.filter == CP_FILTER_OPENCV_NEAREST_EXACT && kernel.revision == CP_REVISION_4_8)
-            position = (double)((step * i + step / 2 - axis->source % 2) / 65536);
-        else if (kernel.filter == CP_FILTER_TORCH_NEAREST)
-            position = (float)i * scale32;
-        else if (kernel.filter == CP_FILTER_TORCH_NEAREST_EXACT)
-            position = ((float)i + 0.5f) * scale32;
-        taps->first[i - axis->first] = cp_min((int32_t)position, axis->source - 1);
-    }
+    for (int32_t i = 0; i < axis->kept; i++, stepped += scale)
+        taps->first[i] = cp_min((int32_t)position(axis, axis->first + i, stepped), axis->source - 1);
+    return CP_PICK;
 }
 
 /* Pillow's and torch's filters */
 
 static double sinc(double t) { return t == 0 ? 1 : sin(t * PI) / (t * PI); }
 
-static double radius_of(int32_t filter) {
+typedef enum { BOX, BILINEAR, HAMMING, BICUBIC, LANCZOS } window;
+typedef enum { AS_PILLOW, AS_TORCH } precision;
+
+static double radius_of(window filter) {
     switch (filter) {
-    case CP_FILTER_PILLOW_BOX: return 0.5;
-    case CP_FILTER_PILLOW_BICUBIC:
-    case CP_FILTER_TORCH_BICUBIC: return 2;
-    case CP_FILTER_PILLOW_LANCZOS:
-    case CP_FILTER_TORCH_LANCZOS: return 3;
-    default: return 1;
+    case BOX: return 0.5;
+    case BILINEAR:
+    case HAMMING: return 1;
+    case BICUBIC: return 2;
+    case LANCZOS: return 3;
     }
+    return 0;
 }
 
-static double shape(int32_t filter, double t) {
+static double shape(window filter, double t) {
     const double a = fabs(t);
     switch (filter) {
-    case CP_FILTER_PILLOW_BOX: return t > -0.5 && t <= 0.5;
-    case CP_FILTER_PILLOW_HAMMING: return a == 0 ? 1 : a < 1 ? sinc(a) * (0.54f + 0.46f * cos(a * PI)) : 0;
-    case CP_FILTER_PILLOW_BICUBIC:
-    case CP_FILTER_TORCH_BICUBIC:
-        return a < 1 ? (1.5 * a - 2.5) * a * a + 1 : a < 2 ? (((a - 5) * a + 8) * a - 4) * -0.5 : 0;
-    case CP_FILTER_PILLOW_LANCZOS:
-    case CP_FILTER_TORCH_LANCZOS: return t >= -3 && t < 3 ? sinc(t) * sinc(t / 3) : 0;
-    default: return a < 1 ? 1 - a : 0;
+    case BOX: return t > -0.5 && t <= 0.5;
+    case BILINEAR: return a < 1 ? 1 - a : 0;
+    case HAMMING: return a == 0 ? 1 : a < 1 ? sinc(a) * (0.54f + 0.46f * cos(a * PI)) : 0;
+    case BICUBIC: return a < 1 ? (1.5 * a - 2.5) * a * a + 1 : a < 2 ? (((a - 5) * a + 8) * a - 4) * -0.5 : 0;
+    case LANCZOS: return t >= -3 && t < 3 ? sinc(t) * sinc(t / 3) : 0;
     }
+    return 0;
 }
 
 /* The weights of output `i`, which sum to one. Returns how many there are. */
-static int32_t real_weights(int32_t filter, const cp_axis *axis, int32_t i, int32_t *first, double *weights) {
+static int32_t real_weights(window filter, const cp_axis *axis, int32_t i, int32_t *first, double *weights) {
     const double scale = (double)axis->source / axis->target, stretch = scale > 1 ? scale : 1;
     const double radius = radius_of(filter) * stretch, center = (i + 0.5) * scale, inverse = 1 / stretch;
     *first = cp_max((int32_t)(center - radius + 0.5), 0);
@@ -98,7 +117,7 @@ static int32_t real_weights(int32_t filter, const cp_axis *axis, int32_t i, int3
 }
 
 /* The most bits at which every weight fits int16, those of cropped outputs included. */
-static int torch_bits(int32_t filter, const cp_axis *axis, double *weights) {
+static int torch_bits(window filter, const cp_axis *axis, double *weights) {
     double largest = 0;
     for (int32_t i = 0, first; i < axis->target; i++)
         for (int32_t k = real_weights(filter, axis, i, &first, weights); k--;)
@@ -108,7 +127,7 @@ static int torch_bits(int32_t filter, const cp_axis *axis, double *weights) {
     return bits;
 }
 
-static void plan_windowed(int32_t filter, const cp_axis *axis, cp_taps *taps, cp_arena *arena) {
+static void plan_windowed(window filter, precision library, const cp_axis *axis, cp_taps *taps, cp_arena *arena) {
     if (axis->source == axis->target) {
         if (!reserve(taps, axis, 2, ONE_LIMB, 0, arena)) return;
         for (int32_t i = 0; i < axis->kept; i++) {
@@ -117,7 +136,7 @@ static void plan_windowed(int32_t filter, const cp_axis *axis, cp_taps *taps, cp
         }
         return;
     }
-    const int is_torch = filter >= CP_FILTER_TORCH_BILINEAR;
+    const int is_torch = library == AS_TORCH;
     const double scale = (double)axis->source / axis->target;
     const int32_t most = cp_min((int32_t)(2 * radius_of(filter) * (scale > 1 ? scale : 1)) + 2, axis->source);
     double *weights = cp_take(arena, (uint64_t)most * sizeof(double));
@@ -138,9 +157,15 @@ static void plan_windowed(int32_t filter, const cp_axis *axis, cp_taps *taps, cp
 static int is_vertical_first(const cp_pass *pass) {
     const cp_axis *rows = &pass->axis[0], *columns = &pass->axis[1];
     if (rows->target >= rows->source) return 0;
-    if (pass->kernel.revision == CP_REVISION_12_2) return rows->source > 100 * columns->source;
-    return pass->kernel.revision == CP_REVISION_13 &&
-           rows->source - rows->target > 2 * (columns->source - columns->target);
+    switch ((cp_revision)pass->kernel.revision) {
+    case CP_REVISION_12_2: return rows->source > 100 * columns->source;
+    case CP_REVISION_13: return rows->source - rows->target > 2 * (columns->source - columns->target);
+    case CP_REVISION_NONE:
+    case CP_REVISION_4_8:
+    case CP_REVISION_5:
+    case CP_REVISION_COUNT: break;
+    }
+    return 0;
 }
 
 /* OpenCV's kernels */
@@ -249,21 +274,8 @@ static cp_arithmetic area_arithmetic(const cp_axis axis[2]) {
     return rint(down) == 2 && rint(across) == 2 ? CP_ROUND_ONCE : CP_BLOCK_MEAN;
 }
 
-static cp_arithmetic plan_axis(const cp_pass *pass, int is_across, cp_taps *taps, cp_arena *arena) {
+static cp_arithmetic plan_area(const cp_pass *pass, int is_across, cp_taps *taps, cp_arena *arena) {
     const cp_axis *axis = &pass->axis[is_across];
-    switch (pass->kernel.filter) {
-    case CP_FILTER_PILLOW_NEAREST:
-    case CP_FILTER_OPENCV_NEAREST:
-    case CP_FILTER_OPENCV_NEAREST_EXACT:
-    case CP_FILTER_TORCH_NEAREST:
-    case CP_FILTER_TORCH_NEAREST_EXACT: plan_picks(pass->kernel, axis, taps, arena); return CP_PICK;
-    case CP_FILTER_OPENCV_LINEAR: plan_linear(0, is_across, axis, taps, arena); return CP_TRUNCATE_ROWS;
-    case CP_FILTER_OPENCV_LINEAR_EXACT: plan_linear_exact(axis, taps, arena); return CP_ROUND_ONCE;
-    case CP_FILTER_OPENCV_CUBIC: plan_wide(4, axis, taps, arena); return CP_ROUND_ONCE;
-    case CP_FILTER_OPENCV_LANCZOS4: plan_wide(8, axis, taps, arena); return CP_ROUND_ONCE;
-    case CP_FILTER_OPENCV_AREA: break;
-    default: plan_windowed(pass->kernel.filter, axis, taps, arena); return CP_ROUND_EACH_PASS;
-    }
     const cp_arithmetic arithmetic = area_arithmetic(pass->axis);
     if (arithmetic == CP_TRUNCATE_ROWS)
         plan_linear(1, is_across, axis, taps, arena);
@@ -272,6 +284,35 @@ static cp_arithmetic plan_axis(const cp_pass *pass, int is_across, cp_taps *taps
     else
         plan_blocks(arithmetic == CP_ROUND_ONCE, axis, taps, arena);
     return arithmetic;
+}
+
+/* No switch on a kernel has a default, so the compiler names a missing case. */
+static cp_arithmetic plan_axis(const cp_pass *pass, int is_across, cp_taps *taps, cp_arena *arena) {
+    const cp_axis *axis = &pass->axis[is_across];
+    switch ((cp_filter_name)pass->kernel.filter) {
+    case CP_FILTER_PILLOW_NEAREST: return plan_picks(as_pillow, axis, taps, arena);
+    case CP_FILTER_OPENCV_NEAREST: return plan_picks(as_opencv, axis, taps, arena);
+    case CP_FILTER_OPENCV_NEAREST_EXACT:
+        return plan_picks(pass->kernel.revision == CP_REVISION_4_8 ? in_fixed_point : as_pillow, axis, taps, arena);
+    case CP_FILTER_TORCH_NEAREST: return plan_picks(as_torch, axis, taps, arena);
+    case CP_FILTER_TORCH_NEAREST_EXACT: return plan_picks(as_torch_exact, axis, taps, arena);
+    case CP_FILTER_OPENCV_LINEAR: plan_linear(0, is_across, axis, taps, arena); return CP_TRUNCATE_ROWS;
+    case CP_FILTER_OPENCV_LINEAR_EXACT: plan_linear_exact(axis, taps, arena); return CP_ROUND_ONCE;
+    case CP_FILTER_OPENCV_CUBIC: plan_wide(4, axis, taps, arena); return CP_ROUND_ONCE;
+    case CP_FILTER_OPENCV_LANCZOS4: plan_wide(8, axis, taps, arena); return CP_ROUND_ONCE;
+    case CP_FILTER_OPENCV_AREA: return plan_area(pass, is_across, taps, arena);
+    case CP_FILTER_PILLOW_BOX: plan_windowed(BOX, AS_PILLOW, axis, taps, arena); break;
+    case CP_FILTER_PILLOW_BILINEAR: plan_windowed(BILINEAR, AS_PILLOW, axis, taps, arena); break;
+    case CP_FILTER_PILLOW_HAMMING: plan_windowed(HAMMING, AS_PILLOW, axis, taps, arena); break;
+    case CP_FILTER_PILLOW_BICUBIC: plan_windowed(BICUBIC, AS_PILLOW, axis, taps, arena); break;
+    case CP_FILTER_PILLOW_LANCZOS: plan_windowed(LANCZOS, AS_PILLOW, axis, taps, arena); break;
+    case CP_FILTER_TORCH_BILINEAR: plan_windowed(BILINEAR, AS_TORCH, axis, taps, arena); break;
+    case CP_FILTER_TORCH_BICUBIC: plan_windowed(BICUBIC, AS_TORCH, axis, taps, arena); break;
+    case CP_FILTER_TORCH_LANCZOS: plan_windowed(LANCZOS, AS_TORCH, axis, taps, arena); break;
+    case CP_FILTER_NONE:
+    case CP_FILTER_COUNT: break; /* cp_check_spec refuses these */
+    }
+    return CP_ROUND_EACH_PASS;
 }
 
 void cp_plan_filter(const cp_pass *pass, cp_arena *arena, cp_filter *filter) {

@@ -19,15 +19,22 @@ int main() {
     const uint8_t *luma = camera.data(), *chroma = luma + pitch * size.height;
     const cp_image frame = {CP_FORMAT_NV12, size, {luma, chroma, nullptr}, {pitch, pitch, 0}, CP_YUV_BT601_LIMITED};
 
+    // Every frame has one size, so its plan is made once.
+    size_t plan_bytes;
+    check(cp_measure_plan(&preproc_spec, size, &plan_bytes));
+    std::vector<uint8_t> plan_memory(plan_bytes);
+    const cp_plan *plan;
+    check(cp_make_plan(&preproc_spec, size, plan_memory.data(), plan_memory.size(), &plan));
+
     cp_needs one, any;
-    check(cp_measure(&preproc_spec, size, &one));
+    check(cp_plan_needs(plan, &one));
     check(cp_measure_up_to(&preproc_spec, size, &any)); // enough for every crop of the frame too
     std::vector<uint8_t> memory(any.workspace_bytes);
     std::vector<preproc_element> tensor(any.tensor_bytes / sizeof(preproc_element));
     const cp_workspace workspace = {memory.data(), memory.size(), CP_ISA_BEST};
 
     for (int index = 0; index < 3; index++) {
-        check(cp_preprocess(&preproc_spec, &frame, &workspace, tensor.data(), any.tensor_bytes));
+        check(cp_run_plan(plan, &frame, &workspace, tensor.data(), any.tensor_bytes));
 
         // A detector would run here, and find a box in the tensor's coordinates.
         cp_box box = {one.size.width * 0.25, one.size.height * 0.25, one.size.width * 0.75, one.size.height * 0.75};

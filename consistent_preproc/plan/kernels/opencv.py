@@ -6,24 +6,12 @@ import math
 
 import numpy as np
 
-from ..stages import Arithmetic, Axis, Filter, Taps
 from . import pillow
+from .taps import Arithmetic, Axis, Filter, FilterPlanner, Taps, alike_on_both_axes
 from .windowed import libm
 
 BITS = 11
 f32 = np.float32
-
-
-def plan_filter(name: str, revision: str, rows: Axis, columns: Axis) -> Filter:
-    if name == "area":
-        return _area(rows, columns)
-    if name == "linear":
-        return _linear(rows, columns, _centers(rows), _centers(columns))
-    if name == "nearest_exact":
-        arithmetic, taps = Arithmetic.PICK, pillow.nearest if revision == "5" else _nearest_fixed_point
-    else:
-        arithmetic, taps = _SAME_ON_BOTH_AXES[name]
-    return Filter(arithmetic, taps(rows), taps(columns))
 
 
 def _scale(axis: Axis) -> float:
@@ -139,9 +127,13 @@ def _coverage(axis: Axis) -> Taps:
     return Taps.consecutive(first[:, 0], (covered / extent).astype(f32), axis.source)
 
 
-_SAME_ON_BOTH_AXES = {
-    "nearest": (Arithmetic.PICK, _nearest),
-    "linear_exact": (Arithmetic.ROUND_ONCE, _linear_exact),
-    "cubic": (Arithmetic.ROUND_ONCE, _cubic),
-    "lanczos4": (Arithmetic.ROUND_ONCE, _lanczos4),
+PLANNERS: dict[str, FilterPlanner] = {
+    "opencv.nearest": alike_on_both_axes(Arithmetic.PICK, _nearest),
+    "opencv.nearest_exact@4.8": alike_on_both_axes(Arithmetic.PICK, _nearest_fixed_point),
+    "opencv.nearest_exact@5": alike_on_both_axes(Arithmetic.PICK, pillow.nearest),
+    "opencv.linear": lambda rows, columns: _linear(rows, columns, _centers(rows), _centers(columns)),
+    "opencv.linear_exact": alike_on_both_axes(Arithmetic.ROUND_ONCE, _linear_exact),
+    "opencv.area": _area,
+    "opencv.cubic": alike_on_both_axes(Arithmetic.ROUND_ONCE, _cubic),
+    "opencv.lanczos4": alike_on_both_axes(Arithmetic.ROUND_ONCE, _lanczos4),
 }

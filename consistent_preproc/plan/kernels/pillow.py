@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
+import functools
+from typing import Callable
+
 import numpy as np
 
-from ..stages import Arithmetic, Axis, Filter, Taps
-from .windowed import PILLOW_BITS, quantize, real_weights, unchanged
+from ..numbers import Condition, Pair
+from .taps import Arithmetic, Axis, Filter, FilterPlanner, Taps, alike_on_both_axes
+from .windowed import PILLOW_BITS, RADIUS, quantize, real_weights, unchanged
 
-
-def plan_filter(name: str, revision: str, rows: Axis, columns: Axis) -> Filter:
-    if name == "nearest":
-        return Filter(Arithmetic.PICK, nearest(rows), nearest(columns))
-    first = is_vertical_first(revision, rows, columns)
-    return Filter(Arithmetic.ROUND_EACH_PASS, _taps(name, rows), _taps(name, columns), first)
+# By revision: whether an image whose height shrinks is resized vertically first. Written for numbers and symbols.
+VERTICAL_FIRST: dict[str, Callable[[Pair, Pair], Condition]] = {
+    "": lambda source, target: False,
+    "12.2": lambda source, target: source[0] > source[1] * 100,
+    "13": lambda source, target: source[0] - target[0] > (source[1] - target[1]) * 2,
+}
 
 
 def is_vertical_first(revision: str, rows: Axis, columns: Axis) -> bool:
     """The image between the passes is rounded to bytes, so their order shows in the result."""
-    if rows.target >= rows.source or not revision:
-        return False
-    if revision == "12.2":
-        return rows.source > 100 * columns.source
-    return rows.source - rows.target > 2 * (columns.source - columns.target)
+    source, target = (rows.source, columns.source), (rows.target, columns.target)
+    return rows.target < rows.source and bool(VERTICAL_FIRST[revision](source, target))
 
 
 def nearest(axis: Axis) -> Taps:
@@ -35,3 +36,18 @@ def _taps(name: str, axis: Axis) -> Taps:
     if axis.source == axis.target:
         return unchanged(axis)
     return quantize(*real_weights(name, axis), axis.source, PILLOW_BITS)
+
+
+def _antialiased(name: str, revision: str, rows: Axis, columns: Axis) -> Filter:
+    first = is_vertical_first(revision, rows, columns)
+    return Filter(Arithmetic.ROUND_EACH_PASS, _taps(name, rows), _taps(name, columns), first)
+
+
+PLANNERS: dict[str, FilterPlanner] = {
+    "pillow.nearest": alike_on_both_axes(Arithmetic.PICK, nearest),
+    **{
+        f"pillow.{name}@{revision}".rstrip("@"): functools.partial(_antialiased, name, revision)
+        for name in RADIUS
+        for revision in VERTICAL_FIRST
+    },
+}

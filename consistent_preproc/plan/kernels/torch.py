@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
-from ..stages import Arithmetic, Axis, Filter, Taps
+from .taps import Arithmetic, Axis, FilterPlanner, Taps, alike_on_both_axes
 from .windowed import PILLOW_BITS, quantize, real_weights, unchanged
-
-
-def plan_filter(name: str, revision: str, rows: Axis, columns: Axis) -> Filter:
-    if name.startswith("nearest"):
-        offset = 0.5 if name == "nearest_exact" else 0.0
-        return Filter(Arithmetic.PICK, _nearest(rows, offset), _nearest(columns, offset))
-    return Filter(Arithmetic.ROUND_EACH_PASS, _taps(name, rows), _taps(name, columns))
 
 
 def _nearest(axis: Axis, offset: float) -> Taps:
@@ -30,3 +25,13 @@ def _taps(name: str, axis: Axis) -> Taps:
     bits = next(bits for bits in range(PILLOW_BITS, 0, -1) if int(largest * 2**bits + 0.5) < 2**15)
     kept = slice(axis.kept.start, axis.kept.stop)
     return quantize(first[kept], weight[kept], axis.source, bits)
+
+
+PLANNERS: dict[str, FilterPlanner] = {
+    "torch.nearest": alike_on_both_axes(Arithmetic.PICK, functools.partial(_nearest, offset=0.0)),
+    "torch.nearest_exact": alike_on_both_axes(Arithmetic.PICK, functools.partial(_nearest, offset=0.5)),
+    **{
+        f"torch.{name}": alike_on_both_axes(Arithmetic.ROUND_EACH_PASS, functools.partial(_taps, name))
+        for name in ("bilinear", "bicubic", "lanczos")
+    },
+}

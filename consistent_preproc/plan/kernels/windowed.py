@@ -7,7 +7,7 @@ from typing import Callable
 
 import numpy as np
 
-from ..stages import Axis, Taps
+from .taps import Axis, Taps
 
 PILLOW_BITS = 22
 

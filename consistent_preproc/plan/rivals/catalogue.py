@@ -5,8 +5,11 @@ from __future__ import annotations
 import functools
 from typing import Iterable, Iterator
 
-from ...spec import Grayscale, Resize, Step
-from ...spec.wording import describe_step
+from typing_extensions import assert_never
+
+from ...spec import Step
+from ..ops import GrayOp, ResizeOp, WindowOp, op_of
+from ..wording import describe_step
 from . import variations
 from .moves import Rival, Steps
 from .placing import pair_slips, window_slips
@@ -44,8 +47,7 @@ def _what_changed(steps: Steps, other: Steps) -> str:
 
 
 def _in_full(step: Step) -> str:
-    part = step.to if isinstance(step, Resize) else step
-    choices = [f"{name} {value}" for name, value in part if name in variations.CHOICES]
+    choices = [f"{name} {value}" for name, value in variations.choices_of(step) if name in variations.CHOICES]
     return describe_step(step) + (f" ({', '.join(choices)})" if choices else "")
 
 
@@ -53,10 +55,13 @@ def _slips(steps: Steps) -> Iterator[Rival]:
     def in_place(slips: Iterable[Rival], start: int, stop: int) -> Iterator[Rival]:
         return (slip._replace(steps=(*steps[:start], *slip.steps, *steps[stop:])) for slip in slips)
 
-    for index, (step, following) in enumerate(zip(steps, [*steps[1:], None])):
-        if isinstance(step, Resize):
-            yield from in_place([*size_slips(step), *shortcuts(step)], index, index + 1)
-            if following is not None and not isinstance(following, (Resize, Grayscale)):
-                yield from in_place(pair_slips(step, following), index, index + 2)
-        elif not isinstance(step, Grayscale):
-            yield from in_place(window_slips(step), index, index + 1)
+    ops = [op_of(step) for step in steps]
+    for index, (op, following) in enumerate(zip(ops, [*ops[1:], None])):
+        if isinstance(op, ResizeOp):
+            yield from in_place([*size_slips(op.step), *shortcuts(op.step)], index, index + 1)
+            if isinstance(following, WindowOp):
+                yield from in_place(pair_slips(op.step, following), index, index + 2)
+        elif isinstance(op, WindowOp):
+            yield from in_place(window_slips(op), index, index + 1)
+        elif not isinstance(op, GrayOp):  # whose rivals are all specs
+            assert_never(op)

@@ -1,37 +1,26 @@
-"""What steps do to a source of one size, in plain numbers: light enough to compare by the hundred thousand."""
+"""A rival, and what its steps do to a source of one size."""
 
 from __future__ import annotations
 
 import functools
-from typing import Any, Callable, List, Literal, NamedTuple, Sequence, Tuple, Union
+from typing import Any, Callable, List, Literal, NamedTuple, Sequence, Tuple
+
+from typing_extensions import assert_never
 
 from ...spec import Crop, Exact, Grayscale, Resize, Step
 from ...spec.kernels import split_kernel
-from ..kernels import Resample
+from ..kernels import plan_filter
 from ..kernels.pillow import is_vertical_first
-from ..sizes import resized
-from ..stages import Axis, Gray, Size
-from ..windows import window
+from ..kernels.taps import Axis
+from ..moves import Desaturate, Move, Scale, Show, size_after
+from ..ops import op_of
+from ..stages import Size
 
 Steps = Tuple[Step, ...]
 
 _LARGEST_PIXELS = 16_000_000  # of any step's result: more than a photo, and quick enough to compute
 
 
-class Scale(NamedTuple):
-    kernel: str
-    size: Size
-
-
-class Show(NamedTuple):
-    """A crop or padding: these source coordinates, with `fill` beyond the edges."""
-
-    rows: range
-    columns: range
-    fill: tuple[int, int, int]
-
-
-Move = Union[Scale, Show, Gray]
 Slip = Callable[[Size], List[Move]]
 """A step that no spec can state: from the size of its input to what it does."""
 
@@ -45,27 +34,12 @@ class Rival(NamedTuple):
     fix: str = ""
 
 
-def scale_to(step: Resize, size: Size, target: Size) -> Scale:
-    grows = target[0] > size[0] or target[1] > size[1]
-    return Scale(step.enlarge_kernel if grows and step.enlarge_kernel else step.kernel, target)
-
-
 def move_of(step: Step, size: Size) -> Move:
-    if step.op == "resize":
-        return scale_to(step, size, resized(step.to, size))
-    if step.op == "grayscale":
-        return Gray(step.formula)
-    return Show(window(step, 0, size[0]), window(step, 1, size[1]), step.fill)
+    return op_of(step).move(size)
 
 
 def moves_by(step: Step | Slip, size: Size) -> list[Move]:
     return step(size) if callable(step) else [move_of(step, size)]
-
-
-def size_after(move: Move, size: Size) -> Size:
-    if isinstance(move, Scale):
-        return move.size
-    return (len(move.rows), len(move.columns)) if isinstance(move, Show) else size
 
 
 def size_after_steps(steps: Steps, size: Size) -> Size:
@@ -111,7 +85,7 @@ def _arithmetic(source: Size, scale: Scale) -> Any:
     rows, columns = (Axis(length, target, range(target)) for length, target in zip(source, scale.size))
     library, name, revision = split_kernel(scale.kernel)
     if name.startswith("nearest"):
-        picks = Resample(scale.kernel, rows, columns).filter
+        picks = plan_filter(scale.kernel, rows, columns)
         return picks.vertical.index.tobytes(), picks.horizontal.index.tobytes()
     has_two_passes = rows.source != rows.target and columns.source != columns.target
     order = library == "pillow" and has_two_passes and is_vertical_first(revision, rows, columns)
@@ -130,4 +104,6 @@ def _as_step(move: Move) -> Step:
     if isinstance(move, Show):
         size = len(move.rows), len(move.columns)
         return Crop(size=size, top=move.rows.start, left=move.columns.start, fill=move.fill)
-    return Grayscale(formula=move.formula)
+    if isinstance(move, Desaturate):
+        return Grayscale(formula=move.formula)
+    assert_never(move)

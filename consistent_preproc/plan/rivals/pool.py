@@ -7,12 +7,13 @@ import itertools
 import random
 from typing import Iterator
 
-from ...spec import Exact, Resize
+from ...spec import Resize
 from ..extent import natural_size
+from ..moves import Scale
 from ..stages import Size
 from .delicate import LONGEST_SIDE, delicate_sizes, targets_of
-from .moves import Scale, Steps, moves_of, size_after_steps
-from .sizing import KeepsRatio, without_cap
+from .moves import Steps, moves_of, size_after_steps
+from .sizing import KeepsRatio, keeps_ratio, without_cap
 
 _MOST_PIXELS = 13_000_000
 _SMALLEST_SIDE = 2
@@ -24,7 +25,7 @@ def sizes_to_try(steps: Steps) -> tuple[Size, ...]:
     draw = random.Random(0)
     sizes = [*_around_each_step(steps), *_ordinary(natural_size(steps), draw)]
     for index, step in enumerate(steps):
-        if isinstance(step, Resize) and not isinstance(step.to, Exact):
+        if isinstance(step, Resize) and keeps_ratio(step.to):
             sizes += [_source_of(steps[:index], size) for size in _for_a_rule(step.to, draw)]
             break
     ordered = sorted(set(sizes), key=lambda size: (size[0] * size[1], size))

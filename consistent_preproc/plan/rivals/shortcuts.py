@@ -6,9 +6,11 @@ import functools
 from typing import Callable, Iterator
 
 from ...spec import Exact, Resize
-from ..sizes import resized
+from ..moves import Move, Scale
+from ..ops.resize import scale_to
+from ..ops.sizes import resized
 from ..stages import Size
-from .moves import Move, Rival, Scale, move_of, scale_to
+from .moves import Rival, move_of
 
 SHORTCUT_FIX = "Look for Image.draft, reducing_gap, thumbnail, pyrDown or a cap on the size, and resize in one step."
 _WHEN_STRETCHING: dict[str, Callable[[Size, Size], bool]] = {

@@ -5,15 +5,18 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from typing import Any, Callable, Iterator, NamedTuple, Sequence, Union
+from typing import Any, Callable, Iterator, NamedTuple, Sequence, Union, get_args
 
 import numpy as np
+from typing_extensions import TypeGuard, assert_never
 
-from ...spec import Cover, Detectron2ShortSide, DetrShortSide, Exact, Fit, Resize, ShortSide
-from ...spec.wording import describe_rule
-from ..sizes import ROUND, resized
+from ...spec import Cover, Detectron2ShortSide, DetrShortSide, Fit, Resize, ShortSide, SizeRule
+from ..moves import Move
+from ..numbers import ROUND, as_whole
+from ..ops.resize import scale_to
+from ..ops.sizes import resized
 from ..stages import Size
-from .moves import Move, Rival, scale_to
+from .moves import Rival
 
 Formula = Callable[[Any, Any, Any], Any]
 KeepsRatio = Union[ShortSide, DetrShortSide, Detectron2ShortSide, Fit, Cover]
@@ -29,10 +32,10 @@ _IN_FLOAT64: dict[str, Formula] = {
     "target / (base / side)": lambda side, base, target: target / (base / side),
 }
 ROUNDINGS: dict[str, Callable[[float], int]] = {
-    "rounded down": ROUND["floor"],
-    "rounded half up (as std::round does)": ROUND["round_half_up"],
-    "rounded half to even": ROUND["round_half_even"],
-    "rounded up": ROUND["ceil"],
+    "rounded down": math.floor,
+    "rounded half up (as std::round does)": lambda value: math.floor(value + 0.5),
+    "rounded half to even": round,
+    "rounded up": math.ceil,
 }
 
 
@@ -52,6 +55,11 @@ FORMULAS: dict[str, Formula] = {
 }
 
 
+def keeps_ratio(rule: SizeRule) -> TypeGuard[KeepsRatio]:
+    """Whether one side decides the scale, as `reach_of` works out. Other rules get the slips that need no such side."""
+    return isinstance(rule, get_args(KeepsRatio))
+
+
 class Reach(NamedTuple):
     """The side that decides the scale: the one along `axis` becomes `target`."""
 
@@ -69,14 +77,16 @@ def reach_of(rule: KeepsRatio, size: Size) -> Reach:
         height_is_tighter = box[0] * size[1] <= box[1] * size[0]
         axis = int(height_is_tighter == (rule.rule == "cover"))
         return Reach(axis, box[axis] if rule.enlarge else min(box[axis], size[axis]))
-    if rule.max_long_side is not None and rule.length * size[1 - short] > rule.max_long_side * size[short]:
-        return Reach(1 - short, rule.max_long_side)
-    return Reach(short, rule.length)
+    if rule.rule == "short_side" or rule.rule == "detr_short_side" or rule.rule == "detectron2_short_side":
+        if rule.max_long_side is not None and rule.length * size[1 - short] > rule.max_long_side * size[short]:
+            return Reach(1 - short, rule.max_long_side)
+        return Reach(short, rule.length)
+    assert_never(rule)
 
 
 def size_slips(step: Resize) -> Iterator[Rival]:
     """Each has one step, to take this one's place."""
-    rule = describe_rule(step.to)
+    rule = step.to.describe()
 
     def slip(mistake: str, fix: str, new_size: Callable[[Size], Sequence[int]]) -> Rival:
         def moves(size: Size) -> list[Move]:
@@ -91,7 +101,7 @@ def size_slips(step: Resize) -> Iterator[Rival]:
         yield slip(f"it does not resize if the {name} is right already", fix, functools.partial(_if_right, own, axis))
     fix = f"Resize small images too: {rule}."
     yield slip("it never enlarges", fix, lambda size: min(size, own(size), key=math.prod))
-    if isinstance(step.to, Exact):
+    if not keeps_ratio(step.to):
         return
 
     for words, new_size in _other_arithmetic(step.to):
@@ -140,7 +150,7 @@ def _if_over_the_cap(rule: ShortSide, capped: Callable[[Size], Size], size: Size
 
 def _own_cap(rule: ShortSide, size: Size) -> Size:
     height, width = (ROUND[rule.rounding]((rule.max_long_side or 0) * side / max(size)) for side in size)
-    return height, width
+    return as_whole((height, width))
 
 
 def _by_formula(formula: Formula, rounded: Callable[[float], int], both: bool, rule: KeepsRatio, size: Size) -> Size:

@@ -12,7 +12,6 @@ from ...spec import (
     Cover,
     Detectron2ShortSide,
     DetrShortSide,
-    Exact,
     Fit,
     Grayscale,
     PadToSize,
@@ -22,18 +21,25 @@ from ...spec import (
     Step,
 )
 from ...spec.base import Model, Rounding
-from ...spec.steps import GrayFormula
+from ...spec.sizes import Ratio
+from ...spec.steps import CropOffset, GrayFormula, IfSmaller, Position
 from .moves import Steps
+from .sizing import keeps_ratio
 
 CHOICES: dict[str, Sequence[Any]] = {
     "rounding": get_args(Rounding),
-    "ratio": ("target_over_source", "source_over_target"),
+    "ratio": get_args(Ratio),
     **dict.fromkeys(("enlarge", "either_orientation", "clamp"), (False, True)),
-    "offset": ("round_half_even", "floor", "ceil"),
-    "if_smaller": ("pad_odd_after", "pad_odd_before", "pad_after", "keep"),
-    "position": ("center", "top_left"),
+    "offset": get_args(CropOffset),
+    "if_smaller": get_args(IfSmaller),
+    "position": get_args(Position),
 }
 _LENGTHS = ("length", "max_long_side", "top", "bottom", "left", "right")
+
+
+def choices_of(step: Step) -> Model:
+    """The part of a step that holds its sizes and roundings: for a resize its rule."""
+    return step.to if isinstance(step, Resize) else step
 
 
 def other_geometries(steps: Steps, *, lengths: bool = True) -> Iterator[Steps]:
@@ -64,7 +70,7 @@ def _changed(part: Model, lengths: bool) -> Iterator[Any]:
 
 def _related_rules(rule: SizeRule) -> Iterator[SizeRule]:
     """The same intent in other code, which rounds differently now and then."""
-    if isinstance(rule, Exact) or (isinstance(rule, Fit) and not rule.either_orientation):
+    if not keeps_ratio(rule) or (isinstance(rule, Fit) and not rule.either_orientation):
         return
     if isinstance(rule, (Fit, Cover)):
         short, cap = min(rule.size), max(rule.size) if isinstance(rule, Fit) else None

@@ -12,6 +12,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from ....plan.numbers import Symbol
+
 Operand = Union["Value", float, np.ndarray]
 Count = Union["Value", int]
 """A length or offset: known now, or a whole number that the graph computes, as a float64 scalar."""
@@ -67,7 +69,7 @@ class Graph:
         return self.node("If", [condition], result.dtype, **branches)
 
 
-class Value:
+class Value(Symbol):
     """A tensor in a graph. Numbers and arrays beside it become constants of its type."""
 
     __array_ufunc__ = None  # so that `array * value` comes here
@@ -117,9 +119,6 @@ class Value:
 
     def __abs__(self) -> Value:
         return self.apply("Abs")
-
-    def __bool__(self) -> bool:
-        raise TypeError("a graph's value is not known yet; use choose() or branch()")
 
     def choose(self, if_true: Operand, if_false: Operand) -> Value:
         dtype = next((side.dtype for side in (if_true, if_false) if isinstance(side, Value)), np.float64)

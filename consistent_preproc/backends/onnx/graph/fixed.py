@@ -3,56 +3,64 @@
 from __future__ import annotations
 
 import numpy as np
+from typing_extensions import assert_never
 
 from ....errors import UnsupportedError
-from ....plan import Arithmetic, Border, Cut, Filter, Plan, Resample, Taps
-from ....spec import Spec
+from ....plan import Arithmetic, Arrange, Border, Cut, Filter, Gray, Lookup, Plan, Resample, Taps
+from ....plan.kernels.taps import FINAL_BITS, PRODUCT_BITS, ROW_BITS
 from .builder import Value
-from .images import Images, as_tensor, cut, normalized, pad_with_color, pad_with_value, tensor_fill, to_gray
+from .images import Images, as_tensor, cut, in_memory_order, looked_up, pad, to_gray
 from .limbs import EXACT, TF32_EXACT, Limb, shift_right, split_constant, split_value
 
 _BLOCK = 8  # outputs per band: more would multiply mostly zeros, and fewer would gather each pixel more often
 _HALF_BITS = 10  # splits a horizontal sum, which is below 2**20, in two
 
 
-def preprocess(images: Images, spec: Spec, plan: Plan) -> Value:
+def preprocess(images: Images, plan: Plan) -> Value:
     for stage in plan.stages:
         if isinstance(stage, Resample):
             images = _resample(images, stage.filter)
         elif isinstance(stage, Cut):
             images = cut(images, (stage.rows.start, stage.rows.stop), (stage.columns.start, stage.columns.stop))
         elif isinstance(stage, Border):
-            images = pad_with_color(images, stage.margins, stage.fill)
-        else:
+            images = pad(images, stage.margins, stage.fill)
+        elif isinstance(stage, Gray):
             images = to_gray(images, stage.formula)
-    images = normalized(images, spec)
-    if plan.tensor_border:
-        images = pad_with_value(images, plan.tensor_border.margins, tensor_fill(spec))
-    return as_tensor(images, spec)
+        elif isinstance(stage, Lookup):  # transposed first, where that may undo a resize's own transpose
+            images = looked_up(in_memory_order(images, plan.layout.order), stage.table, stage.source_channels)
+        elif isinstance(stage, Arrange):
+            tensor = as_tensor(images, stage.order, stage.gives.dtype)
+        else:
+            assert_never(stage)
+    return tensor
 
 
 def _resample(images: Images, kernel: Filter) -> Images:
-    if kernel.arithmetic is Arithmetic.PICK:
+    arithmetic = kernel.arithmetic
+    if arithmetic is Arithmetic.PICK:
         return _pick(_pick(images, "h", kernel.vertical.index[:, 0]), "w", kernel.horizontal.index[:, 0])
     images, down = _rows_in_use(images, kernel.vertical)
     across = kernel.horizontal
-    if kernel.arithmetic is Arithmetic.ROUND_EACH_PASS:
-        for axis, taps in [("w", across), ("h", down)][:: -1 if kernel.vertical_first else 1]:
+    if arithmetic is Arithmetic.ROUND_EACH_PASS:
+        passes = [("w", across), ("h", down)]
+        for axis, taps in reversed(passes) if kernel.vertical_first else passes:
             images = _weighted(images, axis, taps, bits=taps.bits, rounded=True)
         return images
-    if kernel.arithmetic is Arithmetic.FLOAT_SUM:
+    if arithmetic is Arithmetic.FLOAT_SUM:
         images = _running_sum(_running_sum(images, "w", across), "h", down)
         return images._replace(value=images.value.round().saturate())
-    if kernel.arithmetic is Arithmetic.TRUNCATE_ROWS:
-        return _truncating_sum(_weighted(images, "w", across, bits=4), down)
+    if arithmetic is Arithmetic.TRUNCATE_ROWS:
+        return _truncating_sum(_weighted(images, "w", across, bits=ROW_BITS), down)
     if 255 * across.weight.shape[1] >= 2 ** (2 * _HALF_BITS + 1):
         raise UnsupportedError("this shrinks each row over 8000 times, which a float32 graph can't sum exactly")
     sums = _weighted(images, "w", across, bits=0)
-    if kernel.arithmetic is Arithmetic.ROUND_ONCE:
+    if arithmetic is Arithmetic.ROUND_ONCE:
         return _weighted(sums, "h", down, bits=down.bits + across.bits, rounded=True, is_wide=True)
-    # The Floor changes nothing, but keeps an optimiser from moving the scale into the weights.
-    sums = _weighted(sums, "h", down, bits=0, is_wide=True)
-    return sums._replace(value=(sums.value.floor() * float(kernel.block_scale)).round().saturate())
+    if arithmetic is Arithmetic.BLOCK_MEAN:
+        # The Floor changes nothing, but keeps an optimiser from moving the scale into the weights.
+        sums = _weighted(sums, "h", down, bits=0, is_wide=True)
+        return sums._replace(value=(sums.value.floor() * float(kernel.block_scale)).round().saturate())
+    assert_never(arithmetic)
 
 
 def _pick(images: Images, axis: str, index: np.ndarray) -> Images:
@@ -126,8 +134,9 @@ def _truncating_sum(sums: Images, down: Taps) -> Images:
     for k in (0, 1):
         rows, weights = _tap(sums, "h", down, k)
         if weights.any():
-            products.append(shift_right([Limb(rows * part, shift) for part, shift in split_constant(weights, 7)], 16))
-    return sums.resized(shift_right([Limb(product, 0) for product in products], 2, 2), "h", len(down.index))
+            limbs = [Limb(rows * part, shift) for part, shift in split_constant(weights, 7)]  # 15 + 7 bits are exact
+            products.append(Limb(shift_right(limbs, PRODUCT_BITS), 0))
+    return sums.resized(shift_right(products, FINAL_BITS, 2**FINAL_BITS // 2), "h", len(down.index))
 
 
 def _running_sum(images: Images, axis: str, taps: Taps) -> Images:

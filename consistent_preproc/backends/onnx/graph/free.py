@@ -1,18 +1,25 @@
-"""The graph for any source size, which plans at run time. It needs float64, so it is for onnxruntime."""
+"""The graph for any source size. It runs the ops' own sizes and windows, in float64, so it is for onnxruntime."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
-from ....spec import Grayscale, Resize, Spec
+import numpy as np
+from typing_extensions import assert_never
+
+from ....plan.numbers import Number
+from ....plan.ops import AnyOp, AnyWindow, GrayOp, ResizeOp, WindowOp, op_of
+from ....plan.ops.normalize import lookup_table
+from ....plan.ops.resize import grows
+from ....plan.ops.sizes import new_sides
+from ....spec import Resize, Spec
 from .builder import Value
-from .free_geometry import resized, window
 from .free_kernels import FreeAxis, resample
-from .images import Images, as_tensor, cut, normalized, pad_with_color, pad_with_value, tensor_fill, to_gray
+from .images import Images, as_tensor, cut, in_memory_order, looked_up, pad, to_gray
 
 
 class _Pending(NamedTuple):
-    """A resize that waits for the crops after it, so that only what they keep is computed."""
+    """A resize that waits for the crop after it, so that only what that keeps is computed."""
 
     step: Resize
     rows: FreeAxis
@@ -20,45 +27,54 @@ class _Pending(NamedTuple):
 
 
 def preprocess(images: Images, spec: Spec) -> Value:
+    ops, output = [op_of(step) for step in spec.steps], spec.output
+    images = _run(images, [op for op in ops if not op.is_after_normalizing()], 3, "uint8")
+    images = in_memory_order(images, output.layout)
+    images = looked_up(images, lookup_table(spec.normalize, output), output.source_channels)
+    images = _run(images, [op for op in ops if op.is_after_normalizing()], output.channel_count, output.dtype)
+    return as_tensor(images, output.layout, output.dtype)
+
+
+def _run(images: Images, ops: list[AnyOp], channels: int, dtype: str) -> Images:
     pending: _Pending | None = None
-    tensor_margins = None
-    for step in spec.steps:
-        if isinstance(step, (Resize, Grayscale)):
-            images, pending = _carry_out(pending, images), None
-            if isinstance(step, Grayscale):
-                images = to_gray(images, step.formula)
-                continue
-            sides = _size(images, None)
-            zero = sides[0].graph.constant(0, sides[0].dtype)
-            pending = _Pending(
-                step, *(FreeAxis(side, to, zero, to) for side, to in zip(sides, resized(step.to, *sides)))
-            )
-            continue
-        spans, margins = [], []
-        for axis, length in enumerate(_size(images, pending)):
-            start, stop = window(step, axis, length)
-            spans.append((start.at_least(0), stop.at_most(length)))
-            margins += [(0 - start).at_least(0), (stop - length).at_least(0)]
-        if pending:
-            rows, columns = (axis._replace(first=a, kept=b - a) for axis, (a, b) in zip(pending[1:], spans))
-            images, pending = _carry_out(_Pending(pending.step, rows, columns), images), None
+    for op in ops:
+        if isinstance(op, ResizeOp):
+            images = _carry_out(pending, images)
+            pending = _start_resize(op.step, images)
+        elif isinstance(op, WindowOp):
+            images, pending = _show(op, op.fill(channels, dtype), pending, images), None
+        elif isinstance(op, GrayOp):
+            images, pending = to_gray(_carry_out(pending, images), op.step.formula), None
         else:
-            images = cut(images, *spans)
-        if getattr(step, "tensor_fill", None) is None:
-            images = pad_with_color(images, margins, step.fill)
-        else:
-            tensor_margins = margins
-    images = normalized(_carry_out(pending, images), spec)
-    if tensor_margins:
-        images = pad_with_value(images, tensor_margins, tensor_fill(spec))
-    return as_tensor(images, spec)
+            assert_never(op)
+    return _carry_out(pending, images)
 
 
-def _size(images: Images, pending: _Pending | None) -> tuple[Value, Value]:
+def _as_value(images: Images, number: Number) -> Value:
+    return images.value.graph.constant(number, np.float64)
+
+
+def _start_resize(step: Resize, images: Images) -> _Pending:
+    height, width, zero = (_as_value(images, number) for number in (images.height, images.width, 0))
+    new_height, new_width = (_as_value(images, side) for side in new_sides(step.to, height, width))
+    return _Pending(step, FreeAxis(height, new_height, zero, new_height), FreeAxis(width, new_width, zero, new_width))
+
+
+def _show(op: AnyWindow, fill: tuple[float, ...], pending: _Pending | None, images: Images) -> Images:
+    size = (pending.rows.kept, pending.columns.kept) if pending else (images.height, images.width)
+    kept, margins = [], []
+    for axis, length in enumerate(size):
+        start, stop = (_as_value(images, edge) for edge in op.span(axis, length))
+        kept.append((start.at_least(0), stop.at_most(length)))
+        margins += [(0 - start).at_least(0), (stop - length).at_least(0)]
     if pending:
-        return pending.rows.kept, pending.columns.kept
-    assert isinstance(images.height, Value) and isinstance(images.width, Value)
-    return images.height, images.width
+        (top, bottom), (left, right) = kept
+        rows = pending.rows._replace(first=top, kept=bottom - top)
+        columns = pending.columns._replace(first=left, kept=right - left)
+        images = _carry_out(_Pending(pending.step, rows, columns), images)
+    elif not op.is_after_normalizing():  # which never cuts
+        images = cut(images, *kept)
+    return pad(images, margins, fill)
 
 
 def _carry_out(pending: _Pending | None, images: Images) -> Images:
@@ -69,8 +85,9 @@ def _carry_out(pending: _Pending | None, images: Images) -> Images:
     if enlarge_kernel is None:
         value = resample(images, step.kernel, rows, columns)
     else:
-        value = images.value.graph.branch(
-            (rows.target > rows.source) | (columns.target > columns.source),
+        graph = images.value.graph
+        value = graph.branch(
+            graph.constant(grows((rows.source, columns.source), (rows.target, columns.target)), bool),
             lambda: resample(images, enlarge_kernel, rows, columns),
             lambda: resample(images, step.kernel, rows, columns),
         )

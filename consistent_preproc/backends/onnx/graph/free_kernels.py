@@ -7,9 +7,13 @@ from typing import Callable, NamedTuple
 
 import numpy as np
 
+from ...._support.dispatch import exhaustive
 from ....errors import UnsupportedError
 from ....plan.kernels.opencv import BITS as OPENCV_BITS
+from ....plan.kernels.pillow import VERTICAL_FIRST
+from ....plan.kernels.taps import FINAL_BITS, PRODUCT_BITS, ROW_BITS
 from ....plan.kernels.windowed import PILLOW_BITS, RADIUS
+from ....spec import KERNELS
 from ....spec.kernels import split_kernel
 from .builder import Value
 from .images import Images
@@ -37,12 +41,12 @@ def resample(images: Images, kernel: str, rows: FreeAxis, columns: FreeAxis) -> 
     """The resized images, in the order hwc."""
     library, name, revision = split_kernel(kernel)
     axes = {"w": columns, "h": rows}
-    if name.startswith("nearest"):
-        images = images.leading("h")
-        return images.value.gather(_nearest(kernel, rows), 1).gather(_nearest(kernel, columns), 2)
+    if kernel in _NEAREST:
+        down, across = (axis.clamped(_NEAREST[kernel](axis)) for axis in (rows, columns))
+        return images.leading("h").value.gather(down, 1).gather(across, 2)
     if kernel == "opencv.linear":
         return _linear(images, rows, columns)
-    if library == "opencv":
+    if library not in ("pillow", "torch") or name not in _SHAPE:
         raise UnsupportedError(f"{kernel} needs a graph for one source size; give input_size (--input-size)")
 
     def in_order(order: str) -> Value:
@@ -54,30 +58,42 @@ def resample(images: Images, kernel: str, rows: FreeAxis, columns: FreeAxis) -> 
             result = result._replace(value=levels.cast(np.float32))
         return result.leading("h").value
 
-    if not revision:
+    vertical_first = VERTICAL_FIRST[revision]((rows.source, columns.source), (rows.target, columns.target))
+    if not isinstance(vertical_first, Value):  # in this revision, never
         return in_order("wh")
-    if revision == "12.2":
-        is_tall = rows.source > columns.source * 100
-    else:
-        is_tall = rows.source - rows.target > (columns.source - columns.target) * 2
-    return is_tall.graph.branch(is_tall & (rows.target < rows.source), lambda: in_order("hw"), lambda: in_order("wh"))
+    shrinks = rows.target < rows.source
+    return shrinks.graph.branch(vertical_first & shrinks, lambda: in_order("hw"), lambda: in_order("wh"))
 
 
-def _nearest(kernel: str, axis: FreeAxis) -> Value:
-    if kernel == "opencv.nearest":
-        position = axis.outputs * axis.opencv_scale
-    elif kernel == "opencv.nearest_exact@4.8":
-        step = ((axis.source * 65536 + (axis.target * 0.5).floor()) / axis.target).floor()
-        is_odd = axis.source - (axis.source * 0.5).floor() * 2
-        position = (step * axis.outputs + (step * 0.5).floor() - is_odd) * 2.0**-16
-    elif kernel.startswith("torch"):
-        centers = axis.outputs.cast(np.float32) + (0.5 if kernel.endswith("exact") else 0)
-        position = (centers * (axis.source.cast(np.float32) / axis.target.cast(np.float32))).floor().cast(np.float64)
-    else:
-        graph = axis.source.graph
-        steps = (graph.count_to(axis.target) + 0.5).at_most(1) * (axis.source / axis.target)
-        position = steps.apply("CumSum", graph.constant(0, np.int64)).gather(axis.outputs, 0)
-    return axis.clamped(position)
+def _by_repeated_addition(axis: FreeAxis) -> Value:
+    graph = axis.source.graph
+    steps = (graph.count_to(axis.target) + 0.5).at_most(1) * (axis.source / axis.target)
+    return steps.apply("CumSum", graph.constant(0, np.int64)).gather(axis.outputs, 0)
+
+
+def _in_fixed_point(axis: FreeAxis) -> Value:
+    step = ((axis.source * 65536 + (axis.target * 0.5).floor()) / axis.target).floor()
+    is_odd = axis.source - (axis.source * 0.5).floor() * 2
+    return (step * axis.outputs + (step * 0.5).floor() - is_odd) * 2.0**-16
+
+
+def _in_float32(axis: FreeAxis, offset: float) -> Value:
+    scale = axis.source.cast(np.float32) / axis.target.cast(np.float32)
+    return ((axis.outputs.cast(np.float32) + offset) * scale).floor().cast(np.float64)
+
+
+# For each output, the position of the source pixel that it picks.
+_NEAREST: dict[str, Callable[[FreeAxis], Value]] = exhaustive(
+    [kernel for kernel in KERNELS if "nearest" in kernel],
+    {
+        "pillow.nearest": _by_repeated_addition,
+        "opencv.nearest": lambda axis: axis.outputs * axis.opencv_scale,
+        "opencv.nearest_exact@4.8": _in_fixed_point,
+        "opencv.nearest_exact@5": _by_repeated_addition,
+        "torch.nearest": lambda axis: _in_float32(axis, 0),
+        "torch.nearest_exact": lambda axis: _in_float32(axis, 0.5),
+    },
+)
 
 
 def _sinc(t: Value) -> Value:
@@ -153,12 +169,11 @@ def _linear(images: Images, rows: FreeAxis, columns: FreeAxis) -> Value:
         return (value * 2.0**-bits).cast(np.int32).cast(np.float64)
 
     sums = _weighted(images, "w", *_linear_taps(columns, is_across=True), columns.kept)
-    across = sums._replace(value=shifted(sums.value, 4)).leading("h").value
+    across = sums._replace(value=shifted(sums.value, ROW_BITS)).leading("h").value
     index, weights = _linear_taps(rows, is_across=False)
-    upper, lower = (
-        shifted(
-            across.gather(index.gather(np.array(k), 1), 1) * weights.gather(np.array(k), 1).reshape(1, -1, 1, 1), 16
-        )
-        for k in (0, 1)
-    )
-    return shifted(upper + lower + 2, 2).cast(np.float32)
+
+    def product(tap: int) -> Value:
+        pixels, weight = across.gather(index.gather(np.array(tap), 1), 1), weights.gather(np.array(tap), 1)
+        return shifted(pixels * weight.reshape(1, -1, 1, 1), PRODUCT_BITS)
+
+    return shifted(product(0) + product(1) + 2**FINAL_BITS // 2, FINAL_BITS).cast(np.float32)

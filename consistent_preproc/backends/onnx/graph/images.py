@@ -7,8 +7,9 @@ from typing import NamedTuple, Sequence
 import numpy as np
 
 from ....plan.color import YUV_BITS, YuvRule, gray_rule
-from ....plan.tables import lookup_table
-from ....spec import Spec
+from ....plan.stages import is_planar
+from ....spec.sections import Order
+from ....spec.steps import GrayFormula
 from .builder import Count, Value
 from .limbs import Limb, shift_right, split_constant
 
@@ -70,7 +71,7 @@ def cut(images: Images, rows: tuple[Count, Count], columns: tuple[Count, Count])
     return images._replace(value=value, height=rows[1] - rows[0], width=columns[1] - columns[0])
 
 
-def pad_with_value(images: Images, margins: Sequence[Count], fill: float) -> Images:
+def _pad_with_value(images: Images, margins: Sequence[Count], fill: float) -> Images:
     """`margins` are top, bottom, left and right."""
     top, bottom, left, right = margins
     before, after = (
@@ -81,17 +82,17 @@ def pad_with_value(images: Images, margins: Sequence[Count], fill: float) -> Ima
     return images._replace(value=value, height=images.height + top + bottom, width=images.width + left + right)
 
 
-def pad_with_color(images: Images, margins: Sequence[Count], fill: Sequence[int]) -> Images:
+def pad(images: Images, margins: Sequence[Count], fill: Sequence[float]) -> Images:
     if len(set(fill)) == 1:
-        return pad_with_value(images, margins, fill[0])
+        return _pad_with_value(images, margins, fill[0])
     # Pad takes one value, so the colour is taken off before it and put back after.
     images = images.with_channels("rgb")
     color = images.per_channel(fill)
-    padded = pad_with_value(images._replace(value=images.value - color), margins, 0)
+    padded = _pad_with_value(images._replace(value=images.value - color), margins, 0)
     return padded._replace(value=padded.value + color)
 
 
-def to_gray(images: Images, formula: str) -> Images:
+def to_gray(images: Images, formula: GrayFormula) -> Images:
     rule = gray_rule(formula)
     red, green, blue = (images.with_channels(name).value for name in "rgb")
     total = red * rule.weights[0] + green * rule.weights[1] + blue * rule.weights[2] + rule.bias
@@ -101,25 +102,21 @@ def to_gray(images: Images, formula: str) -> Images:
     return images._replace(value=(total * (1 / rule.divisor)).floor(), channels="y")
 
 
-def normalized(images: Images, spec: Spec) -> Images:
-    """Through the table, in the output's channel and memory order."""
-    output = spec.output
-    images = images.leading("c" if output.layout == "chw" else "h")
-    images = images.with_channels("y" if output.channels == "gray" else output.channels)
-    if spec.normalize.formula == "none":
+def looked_up(images: Images, table: np.ndarray, source_channels: Sequence[int]) -> Images:
+    """Channel c becomes table[c][pixel[source_channels[c]]]."""
+    images = images.with_channels("".join("rgb"[channel] for channel in source_channels) if len(table) > 1 else "y")
+    if (table == np.arange(256)).all():
         return images
-    table = images.value.graph.constant(lookup_table(spec.normalize, output).ravel(), np.float32)
-    return images._replace(
-        value=table.gather(images.value + images.per_channel(256 * np.arange(output.channel_count)), 0)
-    )
+    entries = images.value.graph.constant(table.ravel(), np.float32)
+    return images._replace(value=entries.gather(images.value + images.per_channel(256 * np.arange(len(table))), 0))
 
 
-def as_tensor(images: Images, spec: Spec) -> Value:
-    value = images.value
-    if spec.output.layout == "hwc_as_chw":
-        value = value.reshape(0, spec.output.channel_count, images.height, images.width)
-    return value.cast(spec.output.dtype)
+def in_memory_order(images: Images, order: Order) -> Images:
+    return images.leading("c" if is_planar(order) else "h")
 
 
-def tensor_fill(spec: Spec) -> float:
-    return float(np.array(spec.tensor_fill or 0, spec.output.dtype))
+def as_tensor(images: Images, order: Order, dtype: str) -> Value:
+    value = in_memory_order(images, order).value
+    if order == "hwc_as_chw":
+        value = value.reshape(0, len(images.channels), images.height, images.width)
+    return value.cast(dtype)

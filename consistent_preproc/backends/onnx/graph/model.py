@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Sequence
 
 import numpy as np
 import onnx
@@ -11,7 +11,7 @@ from onnx import helper
 from ...._support.version import __version__
 from ....errors import InputError, choice
 from ....models.onnxfile import PIXELS_KEY, SPEC_KEY
-from ....plan import Size, make_plan
+from ....plan import Plan, Size, make_plan
 from ....plan.color import YUV_MATRICES, YUV_RANGES, yuv_rule
 from ....plan.extent import fixed_size
 from ....spec import Spec
@@ -22,6 +22,7 @@ from .images import Images, from_nv12
 
 OPSET, IR_VERSION = 13, 7
 INPUT, OUTPUT = "image", "tensor"
+_PREFIX = "preproc/"
 
 
 class PixelInput(NamedTuple):
@@ -46,31 +47,34 @@ class PixelInput(NamedTuple):
         return PixelInput(self.size, format, matrix, choice("range", self.range or "limited", YUV_RANGES), dtype)
 
 
-def build_model(spec: Spec, pixels: PixelInput, prefix: str = "preproc/") -> onnx.ModelProto:
-    graph = Graph(prefix)
-    images = _read_input(Value(graph, INPUT, np.dtype(pixels.dtype)), pixels)
-    plan = make_plan(spec, pixels.size) if pixels.size else None
-    tensor = fixed.preprocess(images, spec, plan) if plan else free.preprocess(images, spec)
+def build_model(spec: Spec, pixels: PixelInput, prefix: str = _PREFIX) -> onnx.ModelProto:
+    if pixels.size:
+        model = model_of_plan(make_plan(spec, pixels.size), pixels, prefix)
+    else:
+        size: Any = fixed_size(spec) or ("tensor_height", "tensor_width")
+        model = _as_model(free.preprocess(_read_input(pixels, prefix), spec), spec.output.shape(size), pixels)
+    takes = " ".join(filter(None, (pixels.format, pixels.matrix, pixels.range)))
+    helper.set_model_props(model, {SPEC_KEY: spec_text(spec), PIXELS_KEY: takes})
+    return model
+
+
+def model_of_plan(plan: Plan, pixels: PixelInput, prefix: str = _PREFIX) -> onnx.ModelProto:
+    return _as_model(fixed.preprocess(_read_input(pixels, prefix), plan), plan.shape, pixels)
+
+
+def _as_model(tensor: Value, shape: Sequence[int | str], pixels: PixelInput) -> onnx.ModelProto:
+    graph = tensor.graph
     if tensor.name == INPUT:
         tensor = tensor.apply("Identity")
     while graph.nodes[-1].output[0] != tensor.name:  # sizes that nothing went on to use
         graph.nodes.pop()
     graph.nodes[-1].output[0] = OUTPUT
-
-    height, width = pixels.size or ("height", "width")
-    input_shape = (
-        [height, width, 3]
-        if pixels.format != "nv12"
-        else [height * 3 // 2 if isinstance(height, int) else "rows", width]
-    )
-    size: Any = (plan.size if plan else fixed_size(spec)) or ("tensor_height", "tensor_width")
-    output_shape = spec.output.shape(size)
-    model = helper.make_model(
+    return helper.make_model(
         helper.make_graph(
             graph.nodes,
             "preprocessing",
-            [helper.make_tensor_value_info(INPUT, element_type(pixels.dtype), ["batch", *input_shape])],
-            [helper.make_tensor_value_info(OUTPUT, element_type(spec.output.dtype), ["batch", *output_shape])],
+            [helper.make_tensor_value_info(INPUT, element_type(pixels.dtype), ["batch", *_input_shape(pixels)])],
+            [helper.make_tensor_value_info(OUTPUT, element_type(tensor.dtype), ["batch", *shape])],
             graph.initializers,
         ),
         opset_imports=[helper.make_opsetid("", OPSET)],
@@ -78,12 +82,16 @@ def build_model(spec: Spec, pixels: PixelInput, prefix: str = "preproc/") -> onn
         producer_name="consistent_preproc",
         producer_version=__version__,
     )
-    takes = " ".join(filter(None, (pixels.format, pixels.matrix, pixels.range)))
-    helper.set_model_props(model, {SPEC_KEY: spec_text(spec), PIXELS_KEY: takes})
-    return model
 
 
-def _read_input(given: Value, pixels: PixelInput) -> Images:
+def _input_shape(pixels: PixelInput) -> Sequence[int | str]:
+    if pixels.format == "nv12":
+        return (pixels.size[0] * 3 // 2, pixels.size[1]) if pixels.size else ("rows", "width")
+    return (*pixels.size, 3) if pixels.size else ("height", "width", 3)
+
+
+def _read_input(pixels: PixelInput, prefix: str) -> Images:
+    given = Value(Graph(prefix), INPUT, np.dtype(pixels.dtype))
     levels = given.cast(np.float32)  # the first thing, as TensorRT demands of uint8
     height: Count
     width: Count

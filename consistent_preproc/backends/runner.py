@@ -1,0 +1,87 @@
+"""One spec on one backend: plans are made and prepared once for each source size, and tensors are stacked."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, Callable, NamedTuple, Sequence
+
+from ..inputs import HOST, Array, Frame, Memory
+from ..plan import Plan, Planner, Size
+from ..plan.extent import fixed_size
+from ..spec import Spec
+from .base import Backend, Run
+from .batching import common_shape, groups_of_alike, run_jobs, stack_padded, thread_count
+
+_CACHED_PLANS = 64  # a camera has one size, and a data set a few that are common
+
+
+class Batch(NamedTuple):
+    """Frames that are made only when they are needed, so that files are decoded on the threads and not all kept."""
+
+    frame_at: Callable[[int], Frame]
+    length: int
+    memory: Memory
+    noun: str  # for messages
+
+
+def _prepare(backend: Backend, plan_for: Callable[[Size], Plan], size: Size, memory: Memory) -> tuple[Plan, Run]:
+    plan = plan_for(size)
+    return plan, backend.prepare(plan, memory)
+
+
+class Runner:
+    def __init__(self, spec: Spec, backend: Backend) -> None:
+        self._spec = spec
+        # Neither cache holds `self`, so a pipeline that is dropped frees its plans at once.
+        self.plan = functools.lru_cache(_CACHED_PLANS)(Planner(spec).plan)
+        self._prepared = functools.lru_cache(_CACHED_PLANS)(functools.partial(_prepare, backend, self.plan))
+
+    def run(self, frame: Frame, out: Any = None) -> Array:
+        plan, run = self._prepared(frame.size, frame.memory)
+        tensor = frame.memory.output(out, plan.shape, plan.dtype)
+        if out is not None:
+            frame.memory.check_apart(out, frame.planes)
+        run((frame,), tensor[None])
+        return tensor
+
+    def stack(self, batch: Batch, out: Any, threads: int | None, pad: bool) -> Array:
+        threads = thread_count(threads, batch.length)
+        groups = [range(index, index + 1) for index in range(batch.length)]
+        if batch.memory is not HOST:
+            # A device is fastest on whole batches, and its current stream belongs to the calling thread.
+            frames: list[Frame] = []
+            run_jobs(lambda group: frames.append(batch.frame_at(group.start)), groups, 1, batch.noun)
+            batch, groups, threads = batch._replace(frame_at=frames.__getitem__), groups_of_alike(frames), 1
+        size = fixed_size(self._spec)
+        if size or not batch.length:
+            return self._stack_in_place(batch, groups, threads, out, size or (0, 0))
+        return self._stack_unequal(batch, groups, threads, out, pad)
+
+    def _stack_in_place(self, batch: Batch, groups: Sequence[range], threads: int, out: Any, size: Size) -> Array:
+        output = self._spec.output
+        stacked = batch.memory.output(out, (batch.length, *output.shape(size)), output.dtype)
+
+        def fill_slots(group: range) -> None:
+            frames, slots = [batch.frame_at(index) for index in group], stacked[group.start : group.stop]
+            if out is not None:
+                batch.memory.check_apart(slots, [plane for frame in frames for plane in frame.planes])
+            _, run = self._prepared(frames[0].size, batch.memory)
+            run(frames, slots)
+
+        run_jobs(fill_slots, groups, threads, batch.noun)
+        return stacked
+
+    def _stack_unequal(self, batch: Batch, groups: Sequence[range], threads: int, out: Any, pad: bool) -> Array:
+        """The stack's shape is known only once every frame's is."""
+        tensors: list[Array] = [None] * batch.length
+
+        def keep(group: range) -> None:
+            frames = [batch.frame_at(index) for index in group]
+            plan, run = self._prepared(frames[0].size, batch.memory)
+            results = batch.memory.output(None, (len(frames), *plan.shape), plan.dtype)
+            run(frames, results)
+            tensors[group.start : group.stop] = results
+
+        run_jobs(keep, groups, threads, batch.noun)
+        shape = common_shape([tuple(tensor.shape) for tensor in tensors], self._spec.output, pad, batch.noun)
+        return stack_padded(tensors, batch.memory.output(out, (batch.length, *shape), self._spec.output.dtype))

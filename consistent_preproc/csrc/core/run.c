@@ -1,0 +1,78 @@
+/* Running a plan on the CPU: choose the inner loops, share out the workspace, and make each pass. */
+#include "cp_internal.h"
+
+static const cp_loops *loops_for(cp_isa isa) {
+#if defined(CP_HAS_AVX2)
+    if ((isa == CP_ISA_BEST || isa == CP_ISA_AVX2) && __builtin_cpu_supports("avx2")) return &cp_avx2_loops;
+#elif defined(CP_HAS_NEON)
+    if (isa == CP_ISA_BEST || isa == CP_ISA_NEON) return &cp_neon_loops;
+#endif
+    return isa == CP_ISA_BEST || isa == CP_ISA_SCALAR ? &cp_scalar_loops : NULL;
+}
+
+const char *cp_isa_name(cp_isa isa) { return loops_for(isa) ? loops_for(isa)->name : NULL; }
+
+/* With an arena that has no memory, this only measures. */
+static void run_pass(const cp_planned_pass *planned, const cp_source *source, const cp_sink *sink, cp_arena *arena) {
+    const cp_pass *pass = &planned->pass;
+    if (!pass->kernel.filter) {
+        uint8_t *buffer = cp_take(arena, (uint64_t)pass->axis[1].kept * CP_CONVERTED_BYTES);
+        for (int32_t y = 0; buffer && y < pass->axis[0].kept; y++)
+            cp_write_row(sink, y, cp_read_row(source, y, 0, pass->axis[1].kept, buffer), &source->pixel);
+    } else if (planned->filter.arithmetic == CP_ROUND_EACH_PASS) {
+        cp_resize_in_two_passes(pass, &planned->filter, source, sink, arena);
+    } else {
+        cp_resize_row_by_row(pass, &planned->filter, source, sink, arena);
+    }
+    if (arena->memory) cp_write_padding_rows(sink);
+}
+
+uint64_t cp_scratch_bytes(const cp_planned_pass *planned) {
+    cp_arena arena = {NULL, 0};
+    run_pass(planned, NULL, NULL, &arena);
+    return arena.used;
+}
+
+static cp_image as_rgb_image(const uint8_t *pixels, const cp_pass *written_by) {
+    const cp_size size = {written_by->axis[0].output, written_by->axis[1].output};
+    return (cp_image){.format = CP_FORMAT_RGB, .size = size, .planes = {pixels}, .strides = {size.width * 3}};
+}
+
+cp_status cp_run_window(const cp_plan *plan, const cp_image *image, int32_t top, int32_t left,
+                        const cp_workspace *workspace, void *tensor, size_t tensor_bytes) {
+    if (!plan || !workspace || !workspace->memory || !tensor) return CP_ERROR_NULL;
+    const cp_loops *loops = loops_for(workspace->isa);
+    const cp_status status = loops ? cp_check_image(image) : CP_ERROR_ISA;
+    if (status) return status;
+    if (tensor_bytes < plan->needs.tensor_bytes) return CP_ERROR_TENSOR_SIZE;
+    if (workspace->bytes < plan->needs.workspace_bytes) return CP_ERROR_WORKSPACE_SIZE;
+
+    cp_arena whole = cp_arena_on(workspace->memory);
+    uint8_t *between[2];
+    for (int turn = 0; turn < 2; turn++) between[turn] = cp_take(&whole, plan->between[turn]);
+    uint8_t unchanged[3 * 256];
+    for (int i = 0; plan->between[0] && i < 3 * 256; i++) unchanged[i] = (uint8_t)i;
+    const cp_spec plain_rgb = {.channels = 3, .source_channel = {0, 1, 2}, .element_bytes = 1, .table = unchanged};
+
+    cp_image input = *image;
+    int turn = 0;
+    for (const cp_planned_pass *planned = plan->first; planned; planned = planned->next, turn ^= 1) {
+        const cp_pass *pass = &planned->pass;
+        const cp_sink sink = {pass->is_last ? &plan->form : &plain_rgb, pass, pass->is_last ? tensor : between[turn]};
+        cp_arena scratch = whole;
+        cp_source source;
+        cp_open_source(&source, &input, top, left, pass, loops);
+        run_pass(planned, &source, &sink, &scratch);
+        input = as_rgb_image(between[turn], pass);
+        top = left = 0;
+    }
+    return CP_OK;
+}
+
+cp_status cp_run_plan(const cp_plan *plan, const cp_image *image, const cp_workspace *workspace, void *tensor,
+                      size_t tensor_bytes) {
+    if (!plan || !image) return CP_ERROR_NULL;
+    if (image->size.height != plan->source.height || image->size.width != plan->source.width)
+        return CP_ERROR_OTHER_SIZE;
+    return cp_run_window(plan, image, 0, 0, workspace, tensor, tensor_bytes);
+}

@@ -1,0 +1,74 @@
+"""Where pixels and tensors lie. The host's memory is here, and a backend may bring a device's."""
+
+from __future__ import annotations
+
+import abc
+from typing import Any, Sequence
+
+import numpy as np
+
+from ..errors import InputError, first_line
+
+Array = Any
+"""A NumPy array, or a device's: whatever has a shape, and is sliced, reshaped and assigned to as NumPy's are."""
+
+
+class Memory(abc.ABC):
+    """The little that differs between kinds of array. Two memories are equal if their arrays can be used together."""
+
+    @abc.abstractmethod
+    def as_bytes(self, image: Any) -> Array:
+        """A uint8 array, without a copy."""
+
+    @abc.abstractmethod
+    def composite(self, pixels: Array, background: Sequence[int]) -> Array:
+        """Three colour channels and alpha over a plain colour, rounded to nearest as Pillow's paste does."""
+
+    @abc.abstractmethod
+    def output(self, out: Any, shape: tuple[int, ...], dtype: str) -> Array:
+        """A new array, or `out` once it is known to fit."""
+
+    @abc.abstractmethod
+    def check_apart(self, out: Array, planes: Sequence[Array]) -> None:
+        """Refuses an `out` that would be written over pixels that are still to be read."""
+
+
+class HostMemory(Memory):
+    def as_bytes(self, image: Any) -> np.ndarray:
+        try:
+            array = np.asarray(image)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise InputError(f"can't read this {type(image).__name__} as an array: {first_line(error)}") from error
+        if array.dtype != np.uint8:
+            fix = {
+                "f": "a float array may be scaled or normalised already, so pass the original 8-bit pixels",
+                "u": "reduce deeper samples to 8 bits first, for instance with (array >> 8).astype('uint8')",
+            }.get(array.dtype.kind, "convert it with astype('uint8') if its values are 0 to 255")
+            raise InputError(f"pixels must be uint8, not {array.dtype}; {fix}")
+        return array
+
+    def composite(self, pixels: np.ndarray, background: Sequence[int]) -> np.ndarray:
+        alpha = pixels[..., 3:].astype(np.uint16)
+        blended = pixels[..., :3] * alpha + np.array(background, np.uint16) * (255 - alpha)
+        return np.asarray((blended + 127) // 255, np.uint8)
+
+    def output(self, out: Any, shape: tuple[int, ...], dtype: str) -> np.ndarray:
+        if out is None:
+            return np.empty(shape, dtype)
+        if not isinstance(out, np.ndarray):
+            raise InputError(f"out must be a NumPy array, not {type(out).__name__}; for a CPU tensor pass .numpy()")
+        if out.shape != shape or out.dtype != dtype:
+            raise InputError(f"out must be {dtype} of shape {shape}, not {out.dtype} of shape {out.shape}")
+        if not (out.flags.c_contiguous and out.flags.writeable and out.flags.aligned):
+            raise InputError("out must be writable, aligned and C-contiguous")
+        return out
+
+    def check_apart(self, out: np.ndarray, planes: Sequence[np.ndarray]) -> None:
+        if any(np.may_share_memory(out, plane) for plane in planes):
+            raise InputError("out overlaps the image that is being read")
+
+    def __reduce__(self) -> str:
+        return "HOST"  # there is one, also after a Frame is pickled or copied
+
+
+HOST = HostMemory()

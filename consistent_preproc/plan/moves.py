@@ -1,0 +1,40 @@
+"""What one step does to an image of one size, in plain numbers: light enough to compare by the hundred thousand."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, Union
+
+from typing_extensions import assert_never
+
+from ..spec.steps import GrayFormula
+from .stages import Size
+
+
+class Scale(NamedTuple):
+    kernel: str
+    size: Size
+
+
+class Show(NamedTuple):
+    """A crop or padding: these source coordinates, with `fill` beyond the edges."""
+
+    rows: range
+    columns: range
+    fill: tuple[int, int, int]
+
+
+class Desaturate(NamedTuple):
+    formula: GrayFormula
+
+
+Move = Union[Scale, Show, Desaturate]
+
+
+def size_after(move: Move, size: Size) -> Size:
+    if isinstance(move, Scale):
+        return move.size
+    if isinstance(move, Show):
+        return len(move.rows), len(move.columns)
+    if isinstance(move, Desaturate):
+        return size
+    assert_never(move)
