@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from dataclasses import dataclass
 
@@ -22,22 +23,33 @@ class Limits:
     output_bytes: int = 2_000_000_000
 
     def check(self, name: str, amount: int, what: str) -> None:
-        variable = f"CONSISTENT_PREPROC_MAX_{name.upper()}"
-        text = os.environ.get(variable)
-        try:
-            limit = getattr(self, name) if text is None else int(text)
-        except ValueError:
-            raise InputError(f"{variable} must be a whole number, not {text!r}") from None
-        if amount > limit:
+        if amount > (limit := self._limit(name)):
             raise LimitError(
                 f"{what}: {amount:,} is over the {name} limit of {limit:,}; "
-                f"if that is intended, raise consistent_preproc.limits.{name} or set {variable}"
+                f"if that is intended, raise consistent_preproc.limits.{name} or set {_variable(name)}"
             )
 
+    def allows_image(self, name: str, size: tuple[int, int]) -> bool:
+        return size[0] * size[1] <= self._limit(name) and max(size) <= self._limit("side")
+
     def check_image(self, name: str, size: tuple[int, int], what: str) -> None:
-        what = f"{what} is {size[0]}x{size[1]}"
-        self.check(name, size[0] * size[1], what)
-        self.check("side", max(size), what)
+        if not self.allows_image(name, size):
+            what = f"{what} is {size[0]}x{size[1]}"
+            self.check(name, size[0] * size[1], what)
+            self.check("side", max(size), what)
+
+    def _limit(self, name: str) -> int:
+        text = os.environ.get(_variable(name))
+        try:
+            limit: int = getattr(self, name) if text is None else int(text)
+        except ValueError:
+            raise InputError(f"{_variable(name)} must be a whole number, not {text!r}") from None
+        return limit
+
+
+@functools.lru_cache(maxsize=None)
+def _variable(name: str) -> str:
+    return f"CONSISTENT_PREPROC_MAX_{name.upper()}"
 
 
 limits = Limits()

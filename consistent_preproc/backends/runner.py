@@ -24,8 +24,8 @@ class Batch(NamedTuple):
     noun: str  # for messages
 
 
-def _prepare(backend: Backend, plan_for: Callable[[Size], Plan], size: Size, memory: Memory) -> tuple[Plan, Run]:
-    plan = plan_for(size)
+def _prepare(backend: Backend, planner: Planner, size: Size, memory: Memory) -> tuple[Plan, Run]:
+    plan = planner.plan(size)
     return plan, backend.prepare(plan, memory)
 
 
@@ -33,8 +33,9 @@ class Runner:
     def __init__(self, spec: Spec, backend: Backend) -> None:
         self._spec = spec
         # Neither cache holds `self`, so a pipeline that is dropped frees its plans at once.
-        self.plan = functools.lru_cache(_CACHED_PLANS)(Planner(spec).plan)
-        self._prepared = functools.lru_cache(_CACHED_PLANS)(functools.partial(_prepare, backend, self.plan))
+        planner = Planner(spec)
+        self.plan = functools.lru_cache(_CACHED_PLANS)(planner.plan)
+        self._prepared = functools.lru_cache(_CACHED_PLANS)(functools.partial(_prepare, backend, planner))
 
     def run(self, frame: Frame, out: Any = None) -> Array:
         plan, run = self._prepared(frame.size, frame.memory)

@@ -42,10 +42,11 @@ class Frame(NamedTuple):
         """As Pillow crops: each xyxy edge is rounded half to even."""
         if not all(map(math.isfinite, box)) or max(map(abs, box)) > 2**24:
             raise InputError(f"{name} {list(box)} has an edge that is not a usable number")
-        left, top, right, bottom = (round(edge) for edge in box)
+        left, top, right, bottom = map(round, box)
         if right <= left or bottom <= top:
             raise InputError(f"{name} {list(box)} is empty once rounded to pixels; boxes are x1, y1, x2, y2")
-        return self._replace(size=(bottom - top, right - left), origin=(self.origin[0] + top, self.origin[1] + left))
+        size, origin = (bottom - top, right - left), (self.origin[0] + top, self.origin[1] + left)
+        return Frame(self.format, self.planes, size, self.yuv, origin, self.memory)
 
     def crops(self, boxes: np.ndarray) -> list[Frame]:
         if boxes.ndim != 2:

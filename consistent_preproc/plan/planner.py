@@ -7,10 +7,12 @@ from typing import Sequence
 from .._support.bounds import limits
 from ..errors import InputError
 from ..spec import Spec
+from ..spec.wording import by
 from .kernels.taps import Axis
-from .ops import GrayOp, op_of
+from .ops import AnyOp, op_of
 from .ops.base import NothingLeft
 from .ops.normalize import lookup_table
+from .ops.window import fits_inside
 from .stages import Arrange, Cut, Form, Lookup, Resample, Size, Stage
 
 
@@ -36,37 +38,46 @@ class Planner:
 
     def __init__(self, spec: Spec) -> None:
         self._output, self._table = spec.output, lookup_table(spec.normalize, spec.output)
-        self._ops = list(enumerate(map(op_of, spec.steps)))
+        self._channels = spec.output.source_channels
+        ops = list(enumerate(map(op_of, spec.steps)))
+        self._on_pixels = [(number, op) for number, op in ops if not op.is_after_normalizing()]
+        self._on_values = [(number, op) for number, op in ops if op.is_after_normalizing()]
 
     def plan(self, source_size: Size) -> Plan:
         limits.check_image("source_pixels", source_size, "the image")
         stages: list[Stage] = []
-        pixels = self._add_steps(stages, Form(source_size), after_normalizing=False)
-        channels = self._output.source_channels
-        lookup = Lookup(self._table, channels, Form(pixels.size, len(channels), self._output.dtype))
+        pixels = _add_steps(stages, self._on_pixels, Form(source_size))
+        lookup = Lookup(self._table, self._channels, Form(pixels.size, len(self._channels), self._output.dtype))
         stages.append(lookup)
-        values = self._add_steps(stages, lookup.gives, after_normalizing=True)
+        values = _add_steps(stages, self._on_values, lookup.gives)
         stages.append(Arrange(self._output.layout, self._output.shape(values.size), values))
         return Plan(source_size, stages)
-
-    def _add_steps(self, stages: list[Stage], form: Form, *, after_normalizing: bool) -> Form:
-        for number, op in self._ops:
-            if op.is_after_normalizing() != after_normalizing:
-                continue
-            where = f"steps[{number}] ({op.step.op}) of a {form.size[0]}x{form.size[1]} image"
-            try:
-                for stage in op.lower(form):
-                    _add(stages, stage)
-                    form = stage.gives
-            except NothingLeft:
-                raise InputError(f"{where} leaves nothing of it; use a larger image or change the step") from None
-            if not isinstance(op, GrayOp):  # which makes nothing larger
-                limits.check_image("step_pixels", form.size, f"the result of {where}")
-        return form
 
 
 def make_plan(spec: Spec, source_size: Size) -> Plan:
     return Planner(spec).plan(source_size)
+
+
+def _add_steps(stages: list[Stage], ops: Sequence[tuple[int, AnyOp]], form: Form) -> Form:
+    allowed = 0, 0  # the last size that passed the limits, which are slow to read
+    for number, op in ops:
+        source = form
+        try:
+            for stage in op.lower(source):
+                _add(stages, stage)
+                form = stage.gives
+        except NothingLeft:
+            problem = f"{_where(number, op, source)} leaves nothing of it"
+            raise InputError(f"{problem}; use a larger image or change the step") from None
+        if op.step.op != "grayscale" and not fits_inside(form.size, allowed):
+            if not limits.allows_image("step_pixels", form.size):
+                limits.check_image("step_pixels", form.size, f"the result of {_where(number, op, source)}")
+            allowed = form.size
+    return form
+
+
+def _where(number: int, op: AnyOp, source: Form) -> str:
+    return f"steps[{number}] ({op.step.op}) of a {by(source.size)} image"
 
 
 def _add(stages: list[Stage], stage: Stage) -> None:

@@ -24,7 +24,7 @@ class Form(NamedTuple):
     dtype: str = "uint8"
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)  # not frozen, which is three times as slow to make
 class Resample:
     """A resize, with any crop that follows it folded into the axes."""
 

@@ -79,8 +79,9 @@ class Augment:
         """The random choices for one sample."""
         height, width = source_size
         seed, *words = random_words(4 + 2 * _TRIES, "augment", self.seed, whole_number(epoch, "epoch"), plain_id(key))
-        flip, down, across, *tries = ((word >> 11) / 2**53 for word in words)
-        for area_draw, ratio_draw in zip(tries[::2], tries[1::2]):
+        uniform = ((word >> 11) / 2**53 for word in words)  # as many bits as a float holds
+        flip, down, across = next(uniform), next(uniform), next(uniform)
+        for area_draw, ratio_draw in zip(uniform, uniform):  # the first try nearly always fits
             area = height * width * (self.scale[0] + area_draw * (self.scale[1] - self.scale[0]))
             ratio = self.ratio[0] * (self.ratio[1] / self.ratio[0]) ** ratio_draw
             rows, columns = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))

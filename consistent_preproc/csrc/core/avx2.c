@@ -103,18 +103,31 @@ AVX2_INLINE __m256i to_bytes(const sums *s, int bits) {
     return _mm256_packus_epi16(_mm256_packs_epi32(t[0], t[1]), _mm256_packs_epi32(t[2], t[3]));
 }
 
+/* Enlarging and mild shrinking take one or two. As a constant that unrolls the loop, and the sums stay in registers. */
+static inline size_t pairs_of(const cp_taps *taps, int32_t output) { return (size_t)(taps->count[output] + 1) / 2; }
+
+/* One output in every channel. */
+AVX2_INLINE void sum_column(int has_high, size_t pairs, const uint8_t *first, const cp_pixel *pixel,
+                            const cp_taps *taps, int32_t x, uint8_t *planes) {
+    const size_t step = (size_t)pixel->bytes * CP_STRIP;
+    const size_t at = (size_t)x * (size_t)taps->width, count = (size_t)taps->count[x];
+    for (int32_t c = 0; c < pixel->channels; c++) {
+        const uint8_t *column = first + pixel->offset[c] * CP_STRIP;
+        sums s = start_sums(taps->bits);
+        for (size_t k = 0; k < 2 * pairs; k += 2, column += 2 * step)
+            add_taps(&s, column, k + 1 < count ? column + step : column, taps, at + k, has_high);
+        store(planes + (size_t)(c * taps->outputs + x) * CP_STRIP, to_bytes(&s, taps->bits));
+    }
+}
+
 AVX2_INLINE void sum_columns_with(int has_high, const uint8_t *columns, cp_pixel pixel, cp_taps taps, int32_t from,
                                   int32_t to, uint8_t *planes) {
-    const size_t step = (size_t)pixel.bytes * CP_STRIP;
     for (int32_t x = from; x < to; x++) {
-        const size_t at = (size_t)x * (size_t)taps.width, count = (size_t)taps.count[x];
-        const uint8_t *first = columns + (size_t)(taps.first[x] - taps.first[from]) * step;
-        for (int32_t c = 0; c < pixel.channels; c++) {
-            const uint8_t *column = first + pixel.offset[c] * CP_STRIP;
-            sums s = start_sums(taps.bits);
-            for (size_t k = 0; k < count; k += 2, column += 2 * step)
-                add_taps(&s, column, k + 1 < count ? column + step : column, &taps, at + k, has_high);
-            store(planes + (size_t)(c * taps.outputs + x) * CP_STRIP, to_bytes(&s, taps.bits));
+        const uint8_t *first = columns + (size_t)(taps.first[x] - taps.first[from]) * (size_t)pixel.bytes * CP_STRIP;
+        switch (pairs_of(&taps, x)) {
+        case 1: sum_column(has_high, 1, first, &pixel, &taps, x, planes); break;
+        case 2: sum_column(has_high, 2, first, &pixel, &taps, x, planes); break;
+        default: sum_column(has_high, pairs_of(&taps, x), first, &pixel, &taps, x, planes);
         }
     }
 }
@@ -127,15 +140,24 @@ AVX2 void sum_columns(const uint8_t *columns, const cp_pixel *pixel, const cp_ta
         sum_columns_with(0, columns, *pixel, *taps, from, to, planes);
 }
 
-AVX2_INLINE void sum_rows_with(int has_high, const uint8_t *const *rows, size_t bytes, cp_taps taps, int32_t y,
-                               uint8_t *out) {
+AVX2_INLINE void sum_row(int has_high, size_t pairs, const uint8_t *const *rows, size_t bytes, cp_taps taps, int32_t y,
+                         uint8_t *out) {
     const size_t at = (size_t)y * (size_t)taps.width, count = (size_t)taps.count[y];
     for (size_t next = 0; next < bytes; next += 32) {
         const size_t b = cp_block_start(next, 32, bytes);
         sums s = start_sums(taps.bits);
-        for (size_t k = 0; k < count; k += 2)
+        for (size_t k = 0; k < 2 * pairs; k += 2)
             add_taps(&s, rows[k] + b, rows[k + (k + 1 < count)] + b, &taps, at + k, has_high);
         store(out + b, to_bytes(&s, taps.bits));
+    }
+}
+
+AVX2_INLINE void sum_rows_with(int has_high, const uint8_t *const *rows, size_t bytes, cp_taps taps, int32_t y,
+                               uint8_t *out) {
+    switch (pairs_of(&taps, y)) {
+    case 1: sum_row(has_high, 1, rows, bytes, taps, y, out); break;
+    case 2: sum_row(has_high, 2, rows, bytes, taps, y, out); break;
+    default: sum_row(has_high, pairs_of(&taps, y), rows, bytes, taps, y, out);
     }
 }
 

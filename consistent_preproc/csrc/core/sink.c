@@ -59,7 +59,7 @@ void cp_write_row(const cp_sink *sink, int32_t y, const uint8_t *row, const cp_p
     const cp_axis *columns = &sink->pass->axis[1];
     const size_t count = (size_t)columns->kept, level_step = (size_t)pixel->bytes;
     y += sink->pass->axis[0].before;
-    pad(sink, y, 0, (size_t)columns->before);
+    if (sink->pass->is_padded) pad(sink, y, 0, (size_t)columns->before);
     for (int32_t c = 0; c < form->channels; c++) {
         const uint8_t *table = table_of(form, c), *levels = row + pixel->offset[form->source_channel[c]];
         uint8_t *out = element_at(sink, c, y, columns->before);
@@ -69,7 +69,8 @@ void cp_write_row(const cp_sink *sink, int32_t y, const uint8_t *row, const cp_p
         default: look_up(4, table, levels, level_step, out, step_of(form), count);
         }
     }
-    pad(sink, y, columns->before + columns->kept, (size_t)(columns->output - columns->before - columns->kept));
+    const int32_t end = columns->before + columns->kept;
+    if (sink->pass->is_padded) pad(sink, y, end, (size_t)(columns->output - end));
 }
 
 void cp_write_padding_rows(const cp_sink *sink) {

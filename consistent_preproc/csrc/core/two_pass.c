@@ -47,8 +47,11 @@ static void horizontal_first(const job *j) {
                     cp_read_row(j->source, next + r, across->start, across->end, j->strip + (size_t)r * j->wide_bytes);
             resize_strip(j, rows, count, j->ring + (size_t)((next - down->start) % j->ring_rows) * j->narrow_bytes);
         }
-        for (int32_t k = 0; k < down->count[y]; k++)
-            j->tap_rows[k] = j->ring + (size_t)((down->first[y] + k - down->start) % j->ring_rows) * j->narrow_bytes;
+        int32_t slot = (down->first[y] - down->start) % j->ring_rows;
+        for (int32_t k = 0; k < down->count[y]; k++) {
+            j->tap_rows[k] = j->ring + (size_t)slot * j->narrow_bytes;
+            slot = slot + 1 < j->ring_rows ? slot + 1 : 0;
+        }
         j->source->loops->sum_rows(j->tap_rows, (size_t)(across->outputs * planes.channels), down, y, j->result);
         cp_write_row(j->sink, y, j->result, &planes);
     }
