@@ -4,6 +4,7 @@ import ast
 import collections
 import importlib.util
 import inspect
+import re
 
 import graphlib
 import pytest
@@ -12,25 +13,9 @@ from support import ROOT
 import consistent_preproc as cp
 
 PACKAGE = ROOT / "consistent_preproc"
-LAYERS = [
-    "__init__ __main__",
-    "cli testing",
-    "views",
-    "exporting training importers",
-    "verification",
-    "auditing",
-    "diagnosis parity runs",
-    "bundle",
-    "presets",
-    "pipeline",
-    "backends torch_transform",
-    "results",
-    "inputs models",
-    "plan",
-    "spec",
-    "_support",
-    "errors _native",
-]
+MANUAL = (ROOT / "docs/architecture.md").read_text()
+LAYOUT = MANUAL.partition("## Layout")[2].partition("\n## ")[0]
+LAYERS = [re.findall(r"`(\w+)", names) for names in re.findall(r"^\| (`.*?) \|", LAYOUT, re.MULTILINE)]
 SOURCES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts): path.read_text() for path in PACKAGE.rglob("*.py")
 }
@@ -61,9 +46,17 @@ def circle_in(sources):
 
 
 def test_imports_point_one_way():
-    depth = {name: number for number, layer in enumerate(LAYERS) for name in layer.split()}
+    depth = {name: number for number, layer in enumerate(LAYERS) for name in layer}
     pairs = {(user.split(".")[0], one.split(".")[0]) for user, used in imports(SOURCES).items() for one in used}
     assert [(user, used) for user, used in pairs if user != used and depth[user] >= depth[used]] == []
+
+
+def test_every_file_that_the_manual_names_exists():
+    paths = re.findall(r"`([\w/]+(?:/|\.\w{1,3}))`", MANUAL)
+    paths.remove("preproc_spec.c")  # which export-c writes
+    folders = ROOT, PACKAGE, PACKAGE / "csrc/core"
+    assert len(paths) > 50
+    assert [path for path in paths if not any((folder / path).exists() for folder in folders)] == []
 
 
 def test_there_is_no_import_circle():
