@@ -4,7 +4,7 @@ import sys
 
 import pytest
 from PIL import Image
-from support import GOLDEN, copy_of_photos, image
+from support import GOLDEN, INSTRUCTION_SETS, IS_ARM, copy_of_photos, image
 
 import consistent_preproc as cp
 from consistent_preproc.cli import main
@@ -12,6 +12,18 @@ from consistent_preproc.cli import main
 os.environ.update(YOLO_OFFLINE="true", ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests already run one process per core
 sys.modules["openvino_telemetry"] = None  # OpenVINO then uses its silent stand-in
+
+
+needs_x86_opencv = pytest.mark.skipif(
+    IS_ARM, reason="our kernels equal OpenCV's x86-64 build, and this is its ARM build"
+)
+each_instruction_set = pytest.mark.parametrize(
+    "isa",
+    [
+        pytest.param(isa, marks=pytest.mark.skipif(isa not in INSTRUCTION_SETS, reason=f"this CPU has no {isa}"))
+        for isa in ("scalar", "neon" if IS_ARM else "avx2")
+    ],
+)
 
 
 def quick(values, count):

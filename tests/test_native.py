@@ -9,6 +9,7 @@ import threading
 
 import numpy as np
 import pytest
+from conftest import each_instruction_set
 from native_properties import compare_kernels, compare_specs
 from support import BEST_ISA, INSTRUCTION_SETS, ROOT, assert_identical, image, python, run
 
@@ -25,12 +26,12 @@ def test_native_is_the_default_and_says_what_runs(pre, cli, bundle):
         assert f"has no {missing}" in cli("verify-golden", bundle, "--isa", missing, status=4)
 
 
-@pytest.mark.parametrize("isa", INSTRUCTION_SETS)
+@each_instruction_set
 def test_every_kernel(isa):
     compare_kernels(isa, 150)
 
 
-@pytest.mark.parametrize("isa", INSTRUCTION_SETS)
+@each_instruction_set
 def test_any_spec_format_stride_and_crop(isa):
     compare_specs(isa, 1500)
 

@@ -155,8 +155,8 @@ def test_a_faulty_backend_is_traced_to_its_stage(bundle, monkeypatch):
 
 
 def test_what_changed_in_the_environment_is_shown(bundle, cli, monkeypatch):
-    monkeypatch.setattr("platform.machine", lambda: "aarch64")
-    assert "machine x86_64 -> aarch64" in cli("verify-golden", bundle)
+    monkeypatch.setattr("platform.machine", lambda: "riscv64")
+    assert "machine x86_64 -> riscv64" in cli("verify-golden", bundle)
 
 
 def test_a_bundle_is_never_overwritten_unasked(cli, photos, tmp_path):
