@@ -111,11 +111,17 @@ class Pipeline:
 
         Tensors of unequal size are an error unless `pad` is set, which adds zeros below and to the right.
         """
-        if isinstance(images, (str, bytes, os.PathLike, io.IOBase)) or not isinstance(images, Iterable):
+        is_one = isinstance(images, (str, bytes, os.PathLike, io.IOBase)) or getattr(images, "ndim", None) == 0
+        if is_one or not isinstance(images, Iterable):
             raise InputError("batch takes a list of images; for one image, call the pipeline itself")
         items = list(images)
         memories = {self._backend.memory_of(item) for item in items or [images]}
         memory = memories.pop() if len(memories) == 1 else HOST
+        if not items and memory is not HOST:  # an empty stack still has a dtype and a size, as one black image shows
+            stack: Any = images
+            black = stack.sum(0, dtype=stack.dtype)
+            plan = self._runner.plan(to_frame(black, self._spec.decode, format, matrix, range, memory).size)
+            return memory.output(out, (0, *plan.shape), plan.dtype, black)
         has_arrays = any(map(is_array, items))
 
         def frame_at(index: int) -> Frame:
@@ -123,7 +129,8 @@ class Pipeline:
                 return to_frame(items[index], self._spec.decode)
             return to_frame(items[index], self._spec.decode, format, matrix, range, memory)
 
-        return self._runner.stack(Batch(frame_at, len(items), memory, "image"), out, threads, pad)
+        like = items[0] if items else None
+        return self._runner.stack(Batch(frame_at, len(items), memory, "image", like), out, threads, pad)
 
     def crops(
         self,
@@ -144,7 +151,7 @@ class Pipeline:
         edges = as_coordinates(boxes, 4, "boxes")
         memory = self._backend.memory_of(frame)
         windows = to_frame(frame, self._spec.decode, format, matrix, range, memory).crops(edges)
-        return self._runner.stack(Batch(windows.__getitem__, len(windows), memory, "box"), out, threads, pad)
+        return self._runner.stack(Batch(windows.__getitem__, len(windows), memory, "box", frame), out, threads, pad)
 
     def geometry(self, source_size: Size) -> Geometry:
         """Maps boxes, points and masks for a source of this (height, width)."""

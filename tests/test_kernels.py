@@ -6,7 +6,6 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from conftest import needs_x86_opencv
 from pillow_oracle import compare_with_installed_pillow
 from support import GOLDEN, ROOT, assert_identical, environment, image, run, size_pairs
 
@@ -27,16 +26,7 @@ def test_each_pillow_revision(name, revision):
     assert printed.split() == ["pillow.nearest", *(f"pillow.{filter}{revision}" for filter in PILLOW_FILTERS)]
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "nearest",
-        "nearest_exact@5",
-        "linear_exact",
-        "lanczos4",
-        *(pytest.param(name, marks=needs_x86_opencv) for name in ("linear", "area")),
-    ],
-)
+@pytest.mark.parametrize("name", ["nearest", "nearest_exact@5", "linear", "linear_exact", "area", "lanczos4"])
 def test_opencv(name):
     flag = getattr(cv2, "INTER_" + name.partition("@")[0].upper())
     for index, (source, target) in enumerate(size_pairs(500)):
@@ -61,7 +51,6 @@ print(cv2.__version__)
     assert printed.startswith("4.8.")
 
 
-@needs_x86_opencv
 def test_opencv_cubic_equals_opencvs_scalar_rule():
     """Without IPP, OpenCV takes its integer rule for the last (width * channels) % 8 bytes of each row."""
     cv2.ipp.setUseIPP(False)

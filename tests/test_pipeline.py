@@ -119,3 +119,10 @@ def test_pipelines_pickle_with_their_backend(pre):
 def test_using_a_pipeline_loads_no_heavy_library():
     script = "import sys, consistent_preproc as cp; cp.preset('yolov5'); print(*sys.modules)"
     assert not {"typer", "rich", "torch", "cv2", "onnx", "onnxruntime"} & set(python("-c", script).split())
+
+
+def test_resize_heeds_a_limit_that_was_lowered_since(monkeypatch):
+    cp.resize(image(20, 30), (8, 8), kernel="pillow.box")
+    monkeypatch.setattr(cp.limits, "source_pixels", 10)
+    with pytest.raises(cp.LimitError, match="source_pixels"):
+        cp.resize(image(20, 30), (8, 8), kernel="pillow.box")

@@ -93,6 +93,47 @@ def test_a_plan_is_prepared_once_and_a_batch_runs_as_one(pre, monkeypatch):
     assert calls == [(40, 50), 2, 2, (9, 9), 2, 1]
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "transformed",
+    [
+        lambda module, batch: torch.export.export(module, (batch,)).module(),
+        torch.jit.trace,
+        lambda module, batch: lambda images: torch.vmap(module)(images[None])[0],
+        lambda module, batch: torch.vmap(lambda frame: module.ours(frame, format="rgb")),
+    ],
+    ids=["export", "trace", "vmap of batches", "vmap"],
+)
+def test_a_traced_pipeline_is_right_and_stays_so(transformed, pre):
+    class Module(torch.nn.Module):
+        ours = pre.with_backend("torch")
+
+        def forward(self, images):
+            return self.ours.batch(images, format="rgb")
+
+    module, batch = Module(), frames(40, 50, 3)
+    for _ in range(2):
+        assert_identical(transformed(module, batch)(255 - batch), pre.batch(255 - batch.numpy(), format="rgb"))
+        assert_identical(module(batch), pre.batch(batch.numpy(), format="rgb"))
+
+
+def test_out_may_lie_where_the_frame_does(pre):
+    pixels, frame = pre.with_spec(pre.spec.geometry_only()), frames(64, 32, 3)[0]
+    boxes = [(0, 32, 32, 60), (0, 0, 30, 20)]
+    expected = pixels.crops(frame.numpy(), boxes, format="rgb")
+    out = pixels.with_backend("torch").crops(frame, boxes, format="rgb", out=frame.view(2, 32, 32, 3))
+    assert_identical(out, expected)
+
+
+def test_an_empty_stack_keeps_its_size():
+    ours = cp.preset("yolov5", size=64, auto=True, stride=8).with_backend("torch")
+    assert ours.batch(frames(20, 40, 3)[:0], format="rgb").shape == (0, 3, 32, 64)
+    with pytest.raises(cp.InputError, match="must be uint8"):
+        ours.batch(torch.zeros(0, 9, 9, 3), format="rgb")
+    with pytest.raises(cp.InputError, match="takes a list"):
+        ours.batch(torch.tensor(1), format="rgb")
+
+
 def test_nothing_leaves_the_device():
     """A meta tensor has no data, so any copy to the host would raise."""
     for reference, size, _ in random_cases(60, seed=9):

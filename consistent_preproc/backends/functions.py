@@ -36,7 +36,7 @@ def resize(array: Any, size: Size, *, kernel: str, backend: str | None = None) -
     pixels = as_bytes(array)
     if pixels.ndim != 2 and (pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4)):
         raise shape_error(pixels, "H x W, or H x W x C with 1, 3 or 4 channels")
-    runner = _resizer(choice("kernel", kernel, KERNELS), as_size(size, "size"), backend)
+    runner = Runner(_resizing(choice("kernel", kernel, KERNELS), as_size(size, "size")), make_backend(backend, {}))
     channels = np.atleast_3d(pixels)
     # A plan works on three channels, so a fourth goes by itself, as gray does.
     groups = [channels[..., :3], channels[..., 3:]] if channels.shape[2] == 4 else [channels]
@@ -46,6 +46,5 @@ def resize(array: Any, size: Size, *, kernel: str, backend: str | None = None) -
 
 
 @functools.lru_cache(maxsize=32)
-def _resizer(kernel: str, size: Size, backend: str | None) -> Runner:
-    spec = Spec(steps=[Resize(kernel=kernel, to=Exact(size=size))], output=Output(layout="hwc", dtype="uint8"))
-    return Runner(spec, make_backend(backend, {}))
+def _resizing(kernel: str, size: Size) -> Spec:
+    return Spec(steps=[Resize(kernel=kernel, to=Exact(size=size))], output=Output(layout="hwc", dtype="uint8"))

@@ -22,6 +22,7 @@ class Batch(NamedTuple):
     length: int
     memory: Memory
     noun: str  # for messages
+    like: Array = None  # on a device, an array of the kind that the frames hold
 
 
 def _prepare(backend: Backend, planner: Planner, size: Size, memory: Memory) -> tuple[Plan, Run]:
@@ -39,7 +40,7 @@ class Runner:
 
     def run(self, frame: Frame, out: Any = None) -> Array:
         plan, run = self._prepared(frame.size, frame.memory)
-        tensor = frame.memory.output(out, plan.shape, plan.dtype)
+        tensor = frame.memory.output(out, plan.shape, plan.dtype, frame.planes[0])
         if out is not None:
             frame.memory.check_apart(out, frame.planes)
         run((frame,), tensor[None])
@@ -54,13 +55,14 @@ class Runner:
             run_jobs(lambda group: frames.append(batch.frame_at(group.start)), groups, 1, batch.noun)
             batch, groups, threads = batch._replace(frame_at=frames.__getitem__), groups_of_alike(frames), 1
         size = fixed_size(self._spec)
-        if size or not batch.length:
+        may_overwrite_a_frame = batch.memory is not HOST and out is not None and len(groups) > 1
+        if (size and not may_overwrite_a_frame) or not batch.length:
             return self._stack_in_place(batch, groups, threads, out, size or (0, 0))
-        return self._stack_unequal(batch, groups, threads, out, pad)
+        return self._stack_at_the_end(batch, groups, threads, out, pad)
 
     def _stack_in_place(self, batch: Batch, groups: Sequence[range], threads: int, out: Any, size: Size) -> Array:
         output = self._spec.output
-        stacked = batch.memory.output(out, (batch.length, *output.shape(size)), output.dtype)
+        stacked = batch.memory.output(out, (batch.length, *output.shape(size)), output.dtype, batch.like)
 
         def fill_slots(group: range) -> None:
             frames, slots = [batch.frame_at(index) for index in group], stacked[group.start : group.stop]
@@ -72,17 +74,18 @@ class Runner:
         run_jobs(fill_slots, groups, threads, batch.noun)
         return stacked
 
-    def _stack_unequal(self, batch: Batch, groups: Sequence[range], threads: int, out: Any, pad: bool) -> Array:
-        """The stack's shape is known only once every frame's is."""
+    def _stack_at_the_end(self, batch: Batch, groups: Sequence[range], threads: int, out: Any, pad: bool) -> Array:
+        """For a stack whose shape is known only once every frame's is, or that may lie where the frames do."""
         tensors: list[Array] = [None] * batch.length
 
         def keep(group: range) -> None:
             frames = [batch.frame_at(index) for index in group]
             plan, run = self._prepared(frames[0].size, batch.memory)
-            results = batch.memory.output(None, (len(frames), *plan.shape), plan.dtype)
+            results = batch.memory.output(None, (len(frames), *plan.shape), plan.dtype, batch.like)
             run(frames, results)
             tensors[group.start : group.stop] = results
 
         run_jobs(keep, groups, threads, batch.noun)
         shape = common_shape([tuple(tensor.shape) for tensor in tensors], self._spec.output, pad, batch.noun)
-        return stack_padded(tensors, batch.memory.output(out, (batch.length, *shape), self._spec.output.dtype))
+        stacked = batch.memory.output(out, (batch.length, *shape), self._spec.output.dtype, batch.like)
+        return stack_padded(tensors, stacked)

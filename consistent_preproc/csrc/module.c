@@ -14,17 +14,17 @@ static Py_ssize_t row_bytes(const Py_buffer *view) { return view->shape[1] * (vi
 
 /* Returns whether the buffers hold all that the core will read of an image in this format. */
 static int describe_image(const Py_buffer *views, Py_ssize_t count, cp_image *image) {
-    static const int PLANES[] = {1, 1, 1, 1, 1, 2, 3, 1, 1}, BYTES[] = {3, 3, 4, 4, 1, 1, 1, 2, 2};
-    if ((unsigned)image->format > CP_FORMAT_UYVY || count != PLANES[image->format]) return 0;
-    for (Py_ssize_t p = 0; p < count; p++) {
-        if (!is_packed_row(&views[p]) || views[p].shape[0] > CP_LARGEST_SIDE || views[p].shape[1] > CP_LARGEST_SIDE)
-            return 0;
-        const Py_ssize_t wanted = views[0].shape[1] * BYTES[image->format] / (p && count == 3 ? 2 : 1);
-        if (views[p].shape[0] != views[0].shape[0] / (p ? 2 : 1) || row_bytes(&views[p]) != wanted) return 0;
-        image->planes[p] = views[p].buf;
-        image->strides[p] = views[p].shape[0] == 1 ? wanted : views[p].strides[0];
-    }
+    if (count < 1 || !is_packed_row(&views[0])) return 0;
+    if (views[0].shape[0] > CP_LARGEST_SIDE || views[0].shape[1] > CP_LARGEST_SIDE) return 0;
     image->size = (cp_size){(int32_t)views[0].shape[0], (int32_t)views[0].shape[1]};
+    const cp_plane_sizes wanted = cp_planes_of(image->format, image->size);
+    if (count != wanted.count) return 0;
+    for (Py_ssize_t p = 0; p < count; p++) {
+        if (!is_packed_row(&views[p])) return 0;
+        if (views[p].shape[0] != wanted.rows[p] || row_bytes(&views[p]) != wanted.row_bytes[p]) return 0;
+        image->planes[p] = views[p].buf;
+        image->strides[p] = views[p].shape[0] == 1 ? wanted.row_bytes[p] : views[p].strides[0];
+    }
     return 1;
 }
 

@@ -68,7 +68,7 @@ def _errors(spec: Spec, files: Sequence[Observation]) -> list[float]:
 def _backgrounds(spec: Spec, seen: Sequence[Observation]) -> Iterator[list[int]]:
     """White, black, and what the candidate shows where the alpha probes are wholly clear."""
     yield from ([255], [0])
-    axis = 2 if spec.output.layout == "hwc" else 0
+    axis = spec.output.channel_axis
     for file in seen:
         tensor = file.tensor
         if (

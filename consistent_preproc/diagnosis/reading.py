@@ -80,8 +80,7 @@ def infer_output(observations: Sequence[Observation], expected: Output | None) -
 
 
 def fits(tensor: np.ndarray, output: Output) -> bool:
-    axis = 2 if output.layout == "hwc" else 0
-    return tensor.ndim == 3 and tensor.size > 0 and tensor.shape[axis] == output.channel_count
+    return tensor.ndim == 3 and tensor.size > 0 and tensor.shape[output.channel_axis] == output.channel_count
 
 
 def view_of(seen: Observation, output: Output, policy: Decode, turn: Turn | None = None) -> View | None:

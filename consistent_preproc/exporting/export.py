@@ -174,7 +174,7 @@ def _write_model(
 
     free_axes = {0: "batch"} if len(sample) > 1 else {}
     if pipeline.output_shape is None:
-        free_axes.update(enumerate(("height", "width"), 1 if pipeline.spec.output.layout == "hwc" else 2))
+        free_axes.update(enumerate(("height", "width"), 1 if pipeline.spec.output.channel_axis else 2))
     exporter = write_onnx(model, sample, free_axes, path, opset)
     finish_onnx(path, {SPEC_KEY: spec_text(pipeline.spec), **metadata})
     return exporter

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from typing import Any, get_args
 
+from .._support.dispatch import exhaustive
 from ..errors import InputError, choice
 from ..plan import Size
 from ..plan.color import YUV_MATRICES, YUV_RANGES, yuv_rule
@@ -29,11 +30,11 @@ def frame_from_array(
             raise InputError(f"a {format} image is one array, not a {type(image).__name__}; for many, use batch()")
         return _packed(as_bytes(image, memory), format, policy, memory)
     arrays = [as_bytes(plane, memory) for plane in (image if is_planes else [image])]
-    planes = _interleaved(arrays, format) if format in ("yuyv", "uyvy") else _subsampled(arrays, format)
+    planes = _YUV_PLANES[format](arrays, format)
     rule = yuv_rule(
         choice("matrix", matrix or "bt601", YUV_MATRICES), choice("range", yuv_range or "limited", YUV_RANGES)
     )
-    return Frame(format, planes, tuple(planes[0].shape[:2]), rule, memory=memory)
+    return Frame(format, planes, _size_of(planes[0]), rule, memory=memory)
 
 
 def known_format(format: object) -> Format:
@@ -73,6 +74,10 @@ def shape_error(array: Array, wanted: str) -> InputError:
     return InputError(f"expected {wanted}, not shape {tuple(array.shape)}{hint}")
 
 
+def _size_of(array: Array) -> Size:
+    return int(array.shape[0]), int(array.shape[1])  # under torch.jit.trace, a shape holds tensors
+
+
 def _obvious_format(array: Array | None) -> Format:
     if array is not None and array.ndim == 3 and array.shape[2] == 1:
         return "gray"
@@ -94,7 +99,7 @@ def _packed(array: Array, format: Format, policy: Decode, memory: Memory) -> Fra
     if channels == 4 and policy.alpha == "composite":
         format = "rgb" if format == "rgba" else "bgr"
         array = memory.composite(array, policy.background if format == "rgb" else policy.background[::-1])
-    return Frame(format, (array,), tuple(array.shape[:2]), memory=memory)
+    return Frame(format, (array,), _size_of(array), memory=memory)
 
 
 def _interleaved(arrays: list[Array], format: str) -> tuple[Array, ...]:
@@ -139,3 +144,9 @@ def _split(array: Array, format: str) -> list[Array]:
 
 def _as_pairs(plane: Array) -> Array:
     return plane.reshape(plane.shape[0], -1, 2) if plane.ndim == 2 and plane.shape[1] % 2 == 0 else plane
+
+
+_YUV_PLANES = exhaustive(
+    [format for format in FORMATS if format not in PACKED],
+    {"nv12": _subsampled, "i420": _subsampled, "yuyv": _interleaved, "uyvy": _interleaved},
+)

@@ -25,8 +25,8 @@ class Memory(abc.ABC):
         """Three colour channels and alpha over a plain colour, rounded to nearest as Pillow's paste does."""
 
     @abc.abstractmethod
-    def output(self, out: Any, shape: tuple[int, ...], dtype: str) -> Array:
-        """A new array, or `out` once it is known to fit."""
+    def output(self, out: Any, shape: tuple[int, ...], dtype: str, like: Array) -> Array:
+        """A new array of the kind of `like`, or `out` once it is known to fit."""
 
     @abc.abstractmethod
     def check_apart(self, out: Array, planes: Sequence[Array]) -> None:
@@ -52,7 +52,7 @@ class HostMemory(Memory):
         blended = pixels[..., :3] * alpha + np.array(background, np.uint16) * (255 - alpha)
         return np.asarray((blended + 127) // 255, np.uint8)
 
-    def output(self, out: Any, shape: tuple[int, ...], dtype: str) -> np.ndarray:
+    def output(self, out: Any, shape: tuple[int, ...], dtype: str, like: Array) -> np.ndarray:
         if out is None:
             return np.empty(shape, dtype)
         if not isinstance(out, np.ndarray):

@@ -1,6 +1,7 @@
 """The spec and its parts. `cp.Spec` takes these classes or plain dicts."""
 
-# ruff: noqa: F403, F405
+# ruff: noqa: F403
+from . import sizes
 from .kernels import KERNELS
 from .model import Spec
 from .sections import Decode, Normalize, Output
@@ -11,13 +12,8 @@ from .storage import json_schema
 __all__ = [
     "KERNELS",
     "CenterCrop",
-    "Cover",
     "Crop",
     "Decode",
-    "Detectron2ShortSide",
-    "DetrShortSide",
-    "Exact",
-    "Fit",
     "Grayscale",
     "Normalize",
     "Output",
@@ -25,9 +21,8 @@ __all__ = [
     "PadToMultiple",
     "PadToSize",
     "Resize",
-    "ShortSide",
-    "SizeRule",
     "Spec",
     "Step",
     "json_schema",
 ]
+__all__ += sizes.__all__

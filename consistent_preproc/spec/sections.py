@@ -4,7 +4,7 @@ from typing import Literal, Tuple
 
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
-from typing_extensions import Annotated
+from typing_extensions import Annotated, assert_never
 
 from ..errors import SpecError
 from .base import Color, Noted, Real, one_or_many
@@ -92,13 +92,25 @@ class Output(Noted):
         """For each output channel, its place in RGB."""
         return {"rgb": (0, 1, 2), "bgr": (2, 1, 0), "gray": (0,)}[self.channels]
 
+    @property
+    def channel_axis(self) -> int:
+        if self.layout == "chw" or self.layout == "hwc_as_chw":
+            return 0
+        if self.layout == "hwc":
+            return 2
+        assert_never(self.layout)
+
     def shape(self, size: Tuple[int, int]) -> Tuple[int, int, int]:
         """The tensor's shape for an image of this size."""
-        return (*size, self.channel_count) if self.layout == "hwc" else (self.channel_count, *size)
+        return (*size, self.channel_count) if self.channel_axis else (self.channel_count, *size)
 
     def as_hwc(self, tensor: np.ndarray) -> np.ndarray:
         """A tensor in this layout, seen as H x W x C."""
         if self.layout == "hwc":
             return tensor
         channels, height, width = tensor.shape
-        return tensor.transpose(1, 2, 0) if self.layout == "chw" else tensor.reshape(height, width, channels)
+        if self.layout == "chw":
+            return tensor.transpose(1, 2, 0)
+        if self.layout == "hwc_as_chw":
+            return tensor.reshape(height, width, channels)
+        assert_never(self.layout)

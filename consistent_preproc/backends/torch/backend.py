@@ -17,7 +17,7 @@ import torch  # noqa: E402
 
 from .colors import stacked_rgb  # noqa: E402
 from .memory import TorchMemory  # noqa: E402
-from .stages import prepare_stage  # noqa: E402
+from .stages import Operation, prepare_stage  # noqa: E402
 
 
 class TorchBackend(Backend):
@@ -41,10 +41,18 @@ class TorchBackend(Backend):
 
     def prepare(self, plan: Plan, memory: Memory) -> Run:
         device = memory if isinstance(memory, TorchMemory) else self._memory
-        operations = [prepare_stage(stage, device) for stage in plan.stages]
+
+        def upload() -> list[Operation]:
+            return [prepare_stage(stage, device) for stage in plan.stages]
+
+        # Constants that are made during a trace have no data, or belong to that trace, so they must not be kept.
+        kept = None if _is_tracing() else upload()
 
         def run_stages(images: torch.Tensor) -> torch.Tensor:
-            for operation in operations:
+            nonlocal kept
+            if kept is None and not _is_tracing():
+                kept = upload()
+            for operation in kept or upload():
                 images = operation(images)
             return images
 
@@ -55,3 +63,8 @@ class TorchBackend(Backend):
             out[...] = run_stages(device.upload([frame.rgb() for frame in frames])).cpu().numpy()
 
         return run_there_and_back if memory is HOST else run_in_place
+
+
+def _is_tracing() -> bool:
+    """Under torch.export and its like, a new tensor is a stand-in of another class."""
+    return type(torch.empty(0)) is not torch.Tensor or bool(torch.jit.is_tracing())  # type: ignore[attr-defined, no-untyped-call]

@@ -35,13 +35,13 @@ class TorchMemory(Memory):
         blended = pixels[..., :3] * alpha + self.upload(background, np.int32) * (255 - alpha)
         return ((blended + 127) // 255).to(torch.uint8)
 
-    def output(self, out: Any, shape: tuple[int, ...], dtype: str) -> torch.Tensor:
+    def output(self, out: Any, shape: tuple[int, ...], dtype: str, like: torch.Tensor) -> torch.Tensor:
         wanted = getattr(torch, dtype)
         if out is None:
-            return torch.empty(shape, dtype=wanted, device=self.device)
+            return like.new_empty(shape, dtype=wanted)  # which is batched too, under vmap
         if not isinstance(out, torch.Tensor) or (out.shape, out.dtype) != (shape, wanted):
             raise InputError(f"out must be a {wanted} tensor of shape {shape}")
         return out
 
     def check_apart(self, out: torch.Tensor, planes: Sequence[torch.Tensor]) -> None:
-        """Nothing to refuse: the stages write to tensors of their own, and `out` gets a copy."""
+        """Nothing to refuse: on a device `out` is written only once every frame has been read."""

@@ -177,6 +177,12 @@ typedef struct {
 
 #define CP_CONVERTED_BYTES 4 /* the most that a pixel takes in a row's buffer */
 
+typedef struct {
+    int count; /* 0 if there is no such format, or no image of this size in it */
+    int32_t rows[3], row_bytes[3];
+} cp_plane_sizes;
+
+cp_plane_sizes cp_planes_of(cp_format format, cp_size size);
 cp_status cp_check_image(const cp_image *image);
 void cp_open_source(cp_source *source, const cp_image *image, int32_t top, int32_t left, const cp_pass *pass,
                     const cp_loops *loops);

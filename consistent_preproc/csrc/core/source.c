@@ -21,22 +21,38 @@ static int is_packed(cp_format format) { return format <= CP_FORMAT_GRAY; }
 /* The layout of a row before any conversion to gray. */
 static const cp_pixel *color_pixel(cp_format format) { return &PACKED[is_packed(format) ? format : CP_FORMAT_RGBA]; }
 
+cp_plane_sizes cp_planes_of(cp_format format, cp_size size) {
+    const int32_t height = size.height, width = size.width;
+    switch (format) {
+    case CP_FORMAT_RGB:
+    case CP_FORMAT_BGR:
+    case CP_FORMAT_RGBA:
+    case CP_FORMAT_BGRA:
+    case CP_FORMAT_GRAY: return (cp_plane_sizes){1, {height}, {width * PACKED[format].bytes}};
+    case CP_FORMAT_NV12:
+        if (height % 2 || width % 2) break;
+        return (cp_plane_sizes){2, {height, height / 2}, {width, width}};
+    case CP_FORMAT_I420:
+        if (height % 2 || width % 2) break;
+        return (cp_plane_sizes){3, {height, height / 2, height / 2}, {width, width / 2, width / 2}};
+    case CP_FORMAT_YUYV:
+    case CP_FORMAT_UYVY:
+        if (width % 2) break;
+        return (cp_plane_sizes){1, {height}, {width * 2}};
+    }
+    return (cp_plane_sizes){0, {0}, {0}};
+}
+
 cp_status cp_check_image(const cp_image *image) {
     if (!image) return CP_ERROR_NULL;
-    const cp_format format = image->format;
-    const int32_t height = image->size.height, width = image->size.width;
-    if ((unsigned)format > CP_FORMAT_UYVY || height < 1 || width < 1) return CP_ERROR_IMAGE;
-    if (height > CP_LARGEST_SIDE || width > CP_LARGEST_SIDE) return CP_ERROR_TOO_LARGE;
-    const int planes = format == CP_FORMAT_NV12 ? 2 : format == CP_FORMAT_I420 ? 3 : 1;
-    if (!is_packed(format) && ((unsigned)image->yuv > CP_YUV_BT709_FULL || width % 2 || (planes > 1 && height % 2)))
-        return CP_ERROR_IMAGE;
-    for (int p = 0; p < planes; p++) {
-        const ptrdiff_t row = is_packed(format)  ? width * PACKED[format].bytes
-                              : planes == 1      ? width * 2
-                              : planes == 3 && p ? width / 2
-                                                 : width;
+    if (image->size.height < 1 || image->size.width < 1) return CP_ERROR_IMAGE;
+    if (image->size.height > CP_LARGEST_SIDE || image->size.width > CP_LARGEST_SIDE) return CP_ERROR_TOO_LARGE;
+    const cp_plane_sizes planes = cp_planes_of(image->format, image->size);
+    if (!planes.count) return CP_ERROR_IMAGE;
+    if (!is_packed(image->format) && (unsigned)image->yuv > CP_YUV_BT709_FULL) return CP_ERROR_IMAGE;
+    for (int p = 0; p < planes.count; p++) {
         if (!image->planes[p]) return CP_ERROR_NULL;
-        if (image->strides[p] < row && image->strides[p] > -row) return CP_ERROR_IMAGE;
+        if (image->strides[p] < planes.row_bytes[p] && image->strides[p] > -planes.row_bytes[p]) return CP_ERROR_IMAGE;
     }
     return CP_OK;
 }
