@@ -14,9 +14,23 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests already run one proce
 sys.modules["openvino_telemetry"] = None  # OpenVINO then uses its silent stand-in
 
 
-needs_x86_opencv = pytest.mark.skipif(
-    IS_ARM, reason="our kernels equal OpenCV's x86-64 build, and this is its ARM build"
-)
+def skip_tests_that_need_x86_opencv():
+    """Many tests play a deployment with cv2.resize, whose ARM build computes three of its kernels differently."""
+    import cv2
+
+    resize = cv2.resize
+
+    def resize_or_skip(src, dsize, dst=None, fx=0, fy=0, interpolation=cv2.INTER_LINEAR):
+        if src.dtype == "uint8" and interpolation in (cv2.INTER_LINEAR, cv2.INTER_AREA, cv2.INTER_CUBIC):
+            pytest.skip("our kernels equal OpenCV's x86-64 build, and this is its ARM build")
+        return resize(src, dsize, dst, fx, fy, interpolation)
+
+    cv2.resize = resize_or_skip
+
+
+if IS_ARM:
+    skip_tests_that_need_x86_opencv()
+
 each_instruction_set = pytest.mark.parametrize(
     "isa",
     [
