@@ -31,6 +31,9 @@ def skip_tests_that_need_x86_opencv():
 if IS_ARM:
     skip_tests_that_need_x86_opencv()
 
+runs_host_programs = pytest.mark.skipif(
+    IS_ARM and "QEMU_CPU" in os.environ, reason="under qemu, the compiler and the installed commands are the host's"
+)
 each_instruction_set = pytest.mark.parametrize(
     "isa",
     [

@@ -1,12 +1,12 @@
 """export-c: the kit builds without a warning, and passes its own check here and on emulated aarch64."""
 
-import os
 import random
 import re
 from pathlib import Path
 
 import pytest
-from support import BEST_ISA, GOLDEN, INSTRUCTION_SETS, IS_ARM, ROOT, random_spec, run, source_sizes
+from conftest import runs_host_programs
+from support import BEST_ISA, GOLDEN, INSTRUCTION_SETS, ROOT, random_spec, run, source_sizes
 
 import consistent_preproc as cp
 from consistent_preproc._support.files import new_folder
@@ -29,7 +29,7 @@ def build(kit, *options):
     return kit / "build"
 
 
-@pytest.mark.skipif(IS_ARM and "QEMU_CPU" in os.environ, reason="under qemu the compiler is still the host's")
+@runs_host_programs
 def test_the_kit_on_this_machine(cli, bundle, tmp_path):
     cli("export-c", bundle, "kit")
     assert "--overwrite" in cli("export-c", bundle, "kit", status=2)

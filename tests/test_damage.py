@@ -8,6 +8,7 @@ import shutil
 import numpy as np
 import onnx
 import pytest
+from conftest import runs_host_programs
 from support import ROOT, contents, python, reseal, run
 
 import consistent_preproc as cp
@@ -73,6 +74,7 @@ def test_nothing_in_a_bundle_runs(name, bundle, cli, monkeypatch):
     assert not os.path.exists("sprung")
 
 
+@runs_host_programs
 def test_python_files_in_a_bundle_are_not_imported(bundle):
     for module in ("sitecustomize", "numpy", "onnxruntime", "PIL"):
         (bundle / f"{module}.py").write_text("raise SystemExit(9)")

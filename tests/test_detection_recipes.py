@@ -10,7 +10,7 @@ import PIL
 import pytest
 import torch
 from PIL import Image
-from support import assert_identical, image, source_sizes
+from support import IS_ARM, assert_identical, image, source_sizes
 
 import consistent_preproc as cp
 
@@ -188,6 +188,7 @@ def test_detectron2():
     assert cp.preset("detectron2").geometry((1080, 1920)).model_size == (750, 1333)
 
 
+@pytest.mark.skipif(IS_ARM, reason="it resizes as OpenCV's ARM build does, and our kernels equal its x86-64 build")
 def test_blob_from_image():
     spec = cp.Spec(
         steps=[{"op": "resize", "kernel": "opencv.linear", "to": {"rule": "exact", "size": [30, 40]}}],

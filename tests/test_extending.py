@@ -1,12 +1,16 @@
 """The recipes of docs/architecture.md, followed on a copy of the package: whole, and with a case left out."""
 
+import os
 import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from support import ROOT, python, run
+
+import consistent_preproc as cp
 
 RULE_CLASS = """
 class Snap(_Rule):
@@ -56,9 +60,10 @@ print(cp.__file__, pre, cp.verify("bundle").ok)
 
 
 @pytest.fixture
-def edit(tmp_path):
-    """Changes a copy of the package, which Python finds first when it runs in tmp_path."""
-    shutil.copytree(ROOT / "consistent_preproc", tmp_path / "consistent_preproc")
+def edit(tmp_path, monkeypatch):
+    """Changes a copy of the package, which each new Python finds first."""
+    shutil.copytree(Path(cp.__file__).parent, tmp_path / "consistent_preproc", symlinks=True)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     shutil.copy(ROOT / "pyproject.toml", tmp_path)
 
     def replace(name, old, new):
