@@ -10,11 +10,13 @@ from ..errors import InputError, choice
 from ..plan import Size
 from ..plan.color import YUV_MATRICES, YUV_RANGES, yuv_rule
 from ..spec import Decode
+from .bayer import SMALLEST_SIDE, BayerFormat
 from .frames import Format, Frame, YuvFormat
 from .memory import HOST, Array, Memory
 
 PACKED = {"rgb": 3, "bgr": 3, "rgba": 4, "bgra": 4, "gray": 1}
 YUV_FORMATS: tuple[str, ...] = get_args(YuvFormat)
+BAYER_FORMATS: tuple[str, ...] = get_args(BayerFormat)
 FORMATS: tuple[Format, ...] = get_args(Format)
 
 
@@ -22,13 +24,16 @@ def frame_from_array(
     image: Any, policy: Decode, name: str | None, matrix: str | None, yuv_range: str | None, memory: Memory
 ) -> Frame:
     is_planes = isinstance(image, (tuple, list))
+    if policy.window and str(getattr(image, "dtype", "")).endswith("uint16") and str(name).lower() == "gray":
+        image = memory.windowed(image, *policy.window)
     format = _obvious_format(None if is_planes else as_bytes(image, memory)) if name is None else known_format(name)
-    if format in PACKED:
+    if format not in YUV_FORMATS:
         if matrix or yuv_range:
             raise InputError(f"matrix= and range= apply to YUV formats, not to {format}")
         if is_planes:
             raise InputError(f"a {format} image is one array, not a {type(image).__name__}; for many, use batch()")
-        return _packed(as_bytes(image, memory), format, policy, memory)
+        array = as_bytes(image, memory)
+        return _mosaic(array, format, memory) if format in BAYER_FORMATS else _packed(array, format, policy, memory)
     arrays = [as_bytes(plane, memory) for plane in (image if is_planes else [image])]
     planes = _YUV_PLANES[format](arrays, format)
     rule = yuv_rule(
@@ -40,10 +45,8 @@ def frame_from_array(
 def known_format(format: object) -> Format:
     if isinstance(format, str) and format in FORMATS:
         return format
-    # The nearest known name would be the wrong advice for these, which have V before U.
-    planes = {"nv21": "(y, vu[:, 1::2], vu[:, ::2])", "yv12": "(y, u, v)"}.get(str(format).lower())
-    if planes:
-        raise InputError(f"there is no format {format!r}; pass its planes as {planes} with format='i420'")
+    if str(format).lower() == "yv12":  # the nearest known name would be the wrong advice, since it has V before U
+        raise InputError(f"there is no format {format!r}; pass its planes as (y, u, v) with format='i420'")
     return choice("format", format, FORMATS)
 
 
@@ -102,6 +105,13 @@ def _packed(array: Array, format: Format, policy: Decode, memory: Memory) -> Fra
     return Frame(format, (array,), _size_of(array), memory=memory)
 
 
+def _mosaic(array: Array, format: Format, memory: Memory) -> Frame:
+    samples = array[..., 0] if array.ndim == 3 and array.shape[2] == 1 else array
+    if samples.ndim != 2 or min(samples.shape) < SMALLEST_SIDE:
+        raise shape_error(array, f"H x W with both sides at least {SMALLEST_SIDE} for format {format!r}")
+    return Frame(format, (samples,), _size_of(samples), memory=memory)
+
+
 def _interleaved(arrays: list[Array], format: str) -> tuple[Array, ...]:
     wanted = f"one H x W x 2 or H x 2W array with an even W for format {format!r}"
     if len(arrays) != 1:
@@ -115,18 +125,18 @@ def _interleaved(arrays: list[Array], format: str) -> tuple[Array, ...]:
 def _subsampled(arrays: list[Array], format: str) -> tuple[Array, ...]:
     if len(arrays) == 1:
         arrays = _split(arrays[0], format)
-    names = ("Y", "UV") if format == "nv12" else ("Y", "U", "V")
+    names = _PLANE_NAMES[format]
     if len(arrays) != len(names):
         raise InputError(f"format {format!r} has the planes {', '.join(names)}, but {len(arrays)} were given")
     luma, *chroma = arrays
-    if luma.ndim != 2 or luma.shape[0] % 2 or luma.shape[1] % 2:
-        raise shape_error(luma, f"a 2-D Y plane with even sides for format {format!r}")
-    half = luma.shape[0] // 2, luma.shape[1] // 2
-    wanted = (*half, 2) if format == "nv12" else half
-    planes = [_as_pairs(plane) if format == "nv12" else plane for plane in chroma]
+    if luma.ndim != 2:
+        raise shape_error(luma, f"a 2-D Y plane for format {format!r}")
+    half, has_pairs = ((luma.shape[0] + 1) // 2, (luma.shape[1] + 1) // 2), len(chroma) == 1
+    wanted = (*half, 2) if has_pairs else half
+    planes = [_as_pairs(plane) if has_pairs else plane for plane in chroma]
     for name, given, plane in zip(names[1:], chroma, planes):
         if plane.shape != wanted:
-            width = luma.shape[1] if format == "nv12" else half[1]
+            width = half[1] * (2 if has_pairs else 1)
             raise shape_error(given, f"a {half[0]} x {width} {name} plane (slice off any row padding)")
     return (luma, *planes)
 
@@ -137,7 +147,7 @@ def _split(array: Array, format: str) -> list[Array]:
     if stacked.ndim != 2 or stacked.shape[0] % 3 or stacked.shape[1] % 2:
         raise shape_error(array, f"a (3H/2, W) array with even H and W, or a tuple of planes, for format {format!r}")
     height, width = stacked.shape[0] // 3 * 2, stacked.shape[1]
-    if format == "nv12":
+    if len(_PLANE_NAMES[format]) == 2:
         return [stacked[:height], stacked[height:]]
     return [stacked[:height], *stacked[height:].reshape(2, height // 2, width // 2)]
 
@@ -146,7 +156,8 @@ def _as_pairs(plane: Array) -> Array:
     return plane.reshape(plane.shape[0], -1, 2) if plane.ndim == 2 and plane.shape[1] % 2 == 0 else plane
 
 
+_PLANE_NAMES = {"nv12": ("Y", "UV"), "nv21": ("Y", "VU"), "i420": ("Y", "U", "V")}
 _YUV_PLANES = exhaustive(
-    [format for format in FORMATS if format not in PACKED],
-    {"nv12": _subsampled, "i420": _subsampled, "yuyv": _interleaved, "uyvy": _interleaved},
+    [format for format in FORMATS if format not in (*PACKED, *BAYER_FORMATS)],
+    {**dict.fromkeys(_PLANE_NAMES, _subsampled), "yuyv": _interleaved, "uyvy": _interleaved},
 )

@@ -129,8 +129,11 @@ def _pixels(image: Any, policy: Decode, name: str) -> np.ndarray:
 
 def _sixteen_bit_gray(image: Any, policy: Decode) -> np.ndarray:
     deep = np.asarray(image)[..., None]
-    _warn_of_lost_detail(int(deep.min()), int(deep.max()), policy)
-    gray: np.ndarray = (deep >> 8 if policy.sixteen_bit == "high_byte" else np.minimum(deep, 255)).astype(np.uint8)
+    if policy.window:
+        gray = HOST.windowed(deep, *policy.window)
+    else:
+        _warn_of_lost_detail(int(deep.min()), int(deep.max()), policy)
+        gray = (deep >> 8 if policy.sixteen_bit == "high_byte" else np.minimum(deep, 255)).astype(np.uint8)
     if policy.alpha == "composite" and "transparency" in image.info:
         return np.where(deep == image.info["transparency"], np.array(policy.background, np.uint8), gray)
     return gray
@@ -148,6 +151,6 @@ def _warn_of_lost_detail(darkest: int, brightest: int, policy: Decode) -> None:
     if policy.sixteen_bit == "high_byte" and levels_left <= _FEW_LEVELS < brightest - darkest:
         message = (
             f"a 16-bit gray image uses a narrow band, so its high byte has at most {_FEW_LEVELS} levels; "
-            "scale thermal and depth images to 8 bits yourself, as in training"
+            "for thermal and depth images, give the spec the decode.window that training used"
         )
         warnings.warn(message, Caveat, stacklevel=1)

@@ -10,11 +10,14 @@ from typing_extensions import assert_never
 
 from ..errors import InputError
 from ..plan.color import YUV_BITS, YuvRule
+from ..plan.matrices import Matrix, box_matrix
 from ..plan.stages import Size
+from ..spec import AroundBox, Spec
+from .bayer import BayerFormat, demosaic
 from .memory import HOST, Array, Memory
 
-Format = Literal["rgb", "bgr", "rgba", "bgra", "gray", "nv12", "i420", "yuyv", "uyvy"]
-YuvFormat = Literal["nv12", "i420", "yuyv", "uyvy"]
+YuvFormat = Literal["nv12", "i420", "yuyv", "uyvy", "nv21"]
+Format = Literal["rgb", "bgr", "rgba", "bgra", "gray", YuvFormat, BayerFormat]
 
 _BAND = 16
 _BY_CHANNELS: dict[int, Format] = {1: "gray", 3: "rgb", 4: "rgba"}
@@ -23,7 +26,8 @@ _BY_CHANNELS: dict[int, Format] = {1: "gray", 3: "rgb", 4: "rgba"}
 class Frame(NamedTuple):
     """A window on uint8 planes, on the host or on a device. Where the window reaches beyond them, it shows black.
 
-    Packed formats have one H x W x C plane. nv12 has Y and an H/2 x W/2 x 2 UV plane; i420 has Y, U and V.
+    Packed formats have one H x W x C plane, and Bayer's one of H x W. nv12 and nv21 have Y and an H/2 x W/2 x 2 plane
+    of chroma; i420 has Y, U and V. Halves are rounded up. `matrix` takes the place of the one that a warp would find.
     """
 
     format: Format
@@ -32,6 +36,7 @@ class Frame(NamedTuple):
     yuv: YuvRule | None = None
     origin: Size = (0, 0)
     memory: Memory = HOST
+    matrix: Matrix | None = None
 
     @classmethod
     def of_pixels(cls, pixels: np.ndarray) -> Frame:
@@ -48,10 +53,16 @@ class Frame(NamedTuple):
         size, origin = (bottom - top, right - left), (self.origin[0] + top, self.origin[1] + left)
         return Frame(self.format, self.planes, size, self.yuv, origin, self.memory)
 
-    def crops(self, boxes: np.ndarray) -> list[Frame]:
-        if boxes.ndim != 2:
-            raise InputError(f"boxes must have shape (N, 4), not {boxes.shape}")
-        return [self.crop(box, f"box {index}") for index, box in enumerate(boxes.tolist())]
+    def at_box(self, spec: Spec, box: Sequence[float], name: str = "the box") -> Frame:
+        """What the spec takes for a box: the crop, unless it warps each box by a rule of its own."""
+        warp = spec.warp
+        if warp and isinstance(warp.by, AroundBox):
+            return self._replace(matrix=box_matrix(warp.by, warp.size, box, name))
+        return self.crop(box, name)
+
+    def converted(self) -> Frame:
+        """What the window shows, as an RGB frame of its own."""
+        return Frame.of_pixels(self.rgb())._replace(matrix=self.matrix)
 
     @property
     def is_whole(self) -> bool:
@@ -62,6 +73,14 @@ class Frame(NamedTuple):
         (top, left), (height, width) = self.origin, self.size
         rows = range(max(top, 0), min(top + height, self.planes[0].shape[0]))
         return rows, range(max(left, 0), min(left + width, self.planes[0].shape[1]))
+
+    def with_context(self, rows: range, columns: range) -> tuple[slice, slice]:
+        """Those and all that converting them reads, from an even place, so that chroma and mosaics keep their phase."""
+        down, across = (
+            slice(max(part.start - 2, 0) // 2 * 2, min((part.stop + 3) // 2 * 2, length))
+            for part, length in zip((rows, columns), self.planes[0].shape)
+        )
+        return down, across
 
     def place_of(self, rows: range, columns: range) -> tuple[slice, slice]:
         """Where those lie in the window."""
@@ -87,6 +106,12 @@ class Frame(NamedTuple):
             return first[..., :3]
         if format == "bgr" or format == "bgra":
             return first[..., 2::-1]
+        if format == "bayer_rggb" or format == "bayer_bggr" or format == "bayer_grbg" or format == "bayer_gbrg":
+            down, across = self.with_context(rows, columns)
+            samples = self.planes[0][down, across].astype(np.uint16)
+            wider = np.empty((*samples.shape, 3), np.uint8)
+            demosaic(samples, format, wider)
+            return wider[rows.start - down.start :, columns.start - across.start :][: len(rows), : len(columns)]
         assert self.yuv
         rgb = np.empty((len(rows), len(columns), 3), np.uint8)
         pairs = np.arange(columns.start, columns.stop) // 2
@@ -105,6 +130,8 @@ class Frame(NamedTuple):
             return lines[..., 1], lines[:, 0::2, 0], lines[:, 1::2, 0]
         if format == "nv12":
             return lines, self.planes[1][chroma_rows, :, 0], self.planes[1][chroma_rows, :, 1]
+        if format == "nv21":
+            return lines, self.planes[1][chroma_rows, :, 1], self.planes[1][chroma_rows, :, 0]
         if format == "i420":
             return lines, self.planes[1][chroma_rows], self.planes[2][chroma_rows]
         assert_never(format)

@@ -13,6 +13,11 @@ Array = Any
 """A NumPy array, or a device's: whatever has a shape, and is sliced, reshaped and assigned to as NumPy's are."""
 
 
+def through_window(samples: Array, low: int, high: int) -> Array:
+    """int32 samples as levels: `low` is 0 and `high` is 255, rounded half up."""
+    return ((samples.clip(low, high) - low) * 255 + (high - low) // 2) // (high - low)
+
+
 class Memory(abc.ABC):
     """The little that differs between kinds of array. Two memories are equal if their arrays can be used together."""
 
@@ -23,6 +28,10 @@ class Memory(abc.ABC):
     @abc.abstractmethod
     def composite(self, pixels: Array, background: Sequence[int]) -> Array:
         """Three colour channels and alpha over a plain colour, rounded to nearest as Pillow's paste does."""
+
+    @abc.abstractmethod
+    def windowed(self, samples: Any, low: int, high: int) -> Array:
+        """16-bit samples as bytes, by `through_window`."""
 
     @abc.abstractmethod
     def output(self, out: Any, shape: tuple[int, ...], dtype: str, like: Array) -> Array:
@@ -42,7 +51,7 @@ class HostMemory(Memory):
         if array.dtype != np.uint8:
             fix = {
                 "f": "a float array may be scaled or normalised already, so pass the original 8-bit pixels",
-                "u": "reduce deeper samples to 8 bits first, for instance with (array >> 8).astype('uint8')",
+                "u": "for 16-bit gray give the spec a decode.window, or else reduce the samples to 8 bits first",
             }.get(array.dtype.kind, "convert it with astype('uint8') if its values are 0 to 255")
             raise InputError(f"pixels must be uint8, not {array.dtype}; {fix}")
         return array
@@ -51,6 +60,9 @@ class HostMemory(Memory):
         alpha = pixels[..., 3:].astype(np.uint16)
         blended = pixels[..., :3] * alpha + np.array(background, np.uint16) * (255 - alpha)
         return np.asarray((blended + 127) // 255, np.uint8)
+
+    def windowed(self, samples: Any, low: int, high: int) -> np.ndarray:
+        return np.asarray(through_window(np.asarray(samples).astype(np.int32), low, high), np.uint8)
 
     def output(self, out: Any, shape: tuple[int, ...], dtype: str, like: Array) -> np.ndarray:
         if out is None:

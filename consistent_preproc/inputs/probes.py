@@ -14,6 +14,7 @@ import numpy as np
 from ..errors import Error
 from ..plan import Plan, Size, make_plan
 from ..plan.extent import natural_size
+from ..plan.matrices import Matrix
 from ..plan.rivals import separate
 from ..plan.rivals.catalogue import other_specs
 from ..spec import Resize, Spec
@@ -181,9 +182,9 @@ def sized_probes(size: Size) -> Iterator[Probe]:
     yield Probe("input-size-extremes", (patchwork(size, "input-size") > 127).astype(np.uint8) * 255)
 
 
-def plan_if_possible(spec: Spec, size: Size) -> Plan | None:
+def plan_if_possible(spec: Spec, size: Size, matrix: Matrix | None = None) -> Plan | None:
     """None where a step would cut everything away, or pass a limit."""
     try:
-        return make_plan(spec, size)
+        return make_plan(spec, size, matrix)
     except Error:
         return None

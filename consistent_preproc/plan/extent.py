@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Sequence
 
-from ..spec import Spec, Step
+from ..errors import InputError
+from ..spec import FixedMatrix, GivenMatrix, Spec, Step, Warp
 from ..spec.sizes import SizeRule
 from .moves import size_after
 from .ops import GrayOp, ResizeOp, op_of
@@ -29,3 +30,14 @@ def fixed_size(spec: Spec) -> Size | None:
 def natural_size(steps: Sequence[Step]) -> Size:
     """The source size that the steps have least to do with."""
     return next(filter(None, (op_of(step).natural_size() for step in steps)), _ANY_SIZE)
+
+
+def for_given_matrices(spec: Spec) -> Spec:
+    """The spec as `warps` runs it: with a warp to one size, whose own matrix is never used."""
+    warp, others = spec.warp, spec.steps[1:]
+    if warp is None:
+        size, others = fixed_size(spec), spec.steps
+        if size is None:
+            raise InputError("this spec has no one size to warp to; give it a warp step")
+        warp = Warp(kernel="opencv.linear@4", size=size, by=GivenMatrix())
+    return spec.replace(steps=[warp.replace(by=FixedMatrix(matrix=((1, 0, 0), (0, 1, 0)))), *others])

@@ -6,7 +6,8 @@ from typing import NamedTuple, Union
 
 from typing_extensions import assert_never
 
-from ..spec.steps import GrayFormula
+from ..spec.steps import BorderMode, GrayFormula
+from .matrices import Matrix
 from .stages import Size
 
 
@@ -16,22 +17,32 @@ class Scale(NamedTuple):
 
 
 class Show(NamedTuple):
-    """A crop or padding: these source coordinates, with `fill` beyond the edges."""
+    """A crop or padding: these source coordinates, with `fill` or the image's own `border` beyond the edges."""
 
     rows: range
     columns: range
     fill: tuple[int, int, int]
+    border: BorderMode | None = None
+
+
+class Project(NamedTuple):
+    """A warp. Without a `fill`, the edges are repeated. Without a `matrix` it does nothing."""
+
+    kernel: str
+    matrix: Matrix | None
+    size: Size
+    fill: tuple[int, int, int] | None
 
 
 class Desaturate(NamedTuple):
     formula: GrayFormula
 
 
-Move = Union[Scale, Show, Desaturate]
+Move = Union[Scale, Show, Project, Desaturate]
 
 
 def size_after(move: Move, size: Size) -> Size:
-    if isinstance(move, Scale):
+    if isinstance(move, (Scale, Project)):
         return move.size
     if isinstance(move, Show):
         return len(move.rows), len(move.columns)

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple, Tuple, Union
+from typing import Any, Literal, NamedTuple, Tuple, Union
 
 import numpy as np
 from typing_extensions import assert_never
 
-from ..spec.sections import Order
-from ..spec.steps import GrayFormula
+from ..spec.sections import Order, Quantization
+from ..spec.steps import BorderMode, GrayFormula
 from .kernels import plan_filter
 from .kernels.taps import Axis, Filter
+from .kernels.warps import Samples, plan_samples
+from .matrices import Matrix
 
 Size = Tuple[int, int]
 
@@ -26,15 +28,17 @@ class Form(NamedTuple):
 
 @dataclass(unsafe_hash=True)  # not frozen, which is three times as slow to make
 class Resample:
-    """A resize, with any crop that follows it folded into the axes."""
+    """A resize, with any crop that follows it folded into the axes. It gives the dtype that it takes."""
 
     kernel: str
     rows: Axis
     columns: Axis
+    channels: int = 3
+    dtype: str = "uint8"
 
     @property
     def gives(self) -> Form:
-        return Form((len(self.rows.kept), len(self.columns.kept)))
+        return Form((len(self.rows.kept), len(self.columns.kept)), self.channels, self.dtype)
 
     @property
     def filter(self) -> Filter:
@@ -46,6 +50,19 @@ class Resample:
         return planned
 
 
+class Remap(NamedTuple):
+    """A warp. What lies outside the source is `fill`, or without one the nearest pixel."""
+
+    kernel: str
+    matrix: Matrix
+    source: Size
+    fill: tuple[int, int, int] | None
+    gives: Form
+
+    def samples(self) -> Samples:
+        return plan_samples(self.kernel, self.matrix, self.gives.size)
+
+
 class Cut(NamedTuple):
     """Keeps these rows and columns."""
 
@@ -55,7 +72,7 @@ class Cut(NamedTuple):
 
 
 class Border(NamedTuple):
-    """Margins around the image. `fill` has a value of the image's dtype for each channel."""
+    """Margins around the image. `fill` has a value of the image's dtype for each channel, unless there is a `mode`."""
 
     top: int
     bottom: int
@@ -63,10 +80,29 @@ class Border(NamedTuple):
     right: int
     fill: tuple[float, ...]
     gives: Form
+    mode: BorderMode | None = None
+    color: tuple[int, int, int] | None = None  # the pixel that `fill` stands for, if it stands for one
 
     @property
     def margins(self) -> tuple[int, int, int, int]:
         return self.top, self.bottom, self.left, self.right
+
+    def sources(self, mode: BorderMode) -> list[np.ndarray]:
+        """For each row, and for each column, the image's own that it shows."""
+        axes = zip(self.gives.size, (self.top, self.left), (self.bottom, self.right))
+        return [_mirrored(np.arange(length) - before, length - before - after, mode) for length, before, after in axes]
+
+
+def _mirrored(index: np.ndarray, length: int, mode: BorderMode) -> np.ndarray:
+    if mode == "replicate":
+        return np.asarray(np.clip(index, 0, length - 1))
+    if mode == "reflect":
+        index = index % max(2 * length - 2, 1)
+        return np.asarray(np.minimum(index, 2 * length - 2 - index))
+    if mode == "symmetric":
+        index = index % (2 * length)
+        return np.asarray(np.minimum(index, 2 * length - 1 - index))
+    assert_never(mode)
 
 
 class Gray(NamedTuple):
@@ -77,10 +113,38 @@ class Gray(NamedTuple):
 
 
 class Lookup(NamedTuple):
-    """Turns bytes into the tensor's values: channel c is table[c][pixel[source_channels[c]]]."""
+    """Turns bytes into values: channel c is table[c][pixel[source_channels[c]]]."""
 
     table: np.ndarray
     source_channels: tuple[int, ...]
+    gives: Form
+
+
+OperatorName = Literal["multiply", "divide", "subtract"]
+
+
+class Operation(NamedTuple):
+    """`by` is float32, and has a value for each channel."""
+
+    operator: OperatorName
+    by: np.ndarray
+
+    def __call__(self, values: Any, by: Any) -> Any:
+        """For arrays of any kind, with `by` as one of that kind."""
+        if self.operator == "multiply":
+            return values * by
+        if self.operator == "divide":
+            return values / by
+        if self.operator == "subtract":
+            return values - by
+        assert_never(self.operator)
+
+
+class Finish(NamedTuple):
+    """What is left of normalising after a float resize, in float32, and then the change to the tensor's dtype."""
+
+    operations: tuple[Operation, ...]
+    quantization: Quantization | None
     gives: Form
 
 
@@ -105,4 +169,4 @@ def is_planar(order: Order) -> bool:
     assert_never(order)
 
 
-Stage = Union[Resample, Cut, Border, Gray, Lookup, Arrange]
+Stage = Union[Resample, Remap, Cut, Border, Gray, Lookup, Finish, Arrange]

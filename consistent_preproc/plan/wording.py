@@ -10,7 +10,10 @@ from .ops.normalize import describe_normalize
 def describe(spec: Spec) -> str:
     output = spec.output
     parts = [*map(describe_step, spec.steps), describe_normalize(spec.normalize)]
-    return ", ".join([*parts, f"{output.channels.upper()} {output.layout.upper()} {output.dtype}"])
+    tensor = f"{output.channels.upper()} {output.layout.upper()} {output.dtype}"
+    if output.quantization:
+        tensor += f" with scale {output.quantization.scale:g} and zero point {output.quantization.zero_point}"
+    return ", ".join([*parts, tensor])
 
 
 def describe_step(step: Step) -> str:

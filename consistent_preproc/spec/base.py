@@ -45,6 +45,7 @@ Length = Annotated[int, Field(ge=1, le=LARGEST), _NUMBER]
 Offset = Annotated[int, Field(ge=-LARGEST, le=LARGEST), _NUMBER]
 Byte = Annotated[int, Field(ge=0, le=255), _NUMBER]
 Real = Annotated[float, Field(allow_inf_nan=False), _NUMBER, AfterValidator(lambda value: value + 0.0)]  # no -0.0
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), _NUMBER]
 Size = Annotated[Tuple[Length, Length], BeforeValidator(_pair)]
 Color = Annotated[Tuple[Byte, Byte, Byte], BeforeValidator(_color)]
 Rounding = Literal["floor", "round_half_even", "round_half_up", "ceil"]
@@ -53,7 +54,11 @@ TAG_KEYS = ("op", "rule")
 
 
 class Model(BaseModel):
-    """Frozen data that refuses unknown keys and raises SpecError."""
+    """Frozen data that refuses unknown keys and raises SpecError.
+
+    A field that is added to a released class defaults to None. It is then not written, so older releases
+    still read the file.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
@@ -62,6 +67,11 @@ class Model(BaseModel):
             super().__init__(**fields)
         except ValidationError as error:
             raise _explain(type(self), fields, error) from None
+
+    def __setstate__(self, state: Dict[Any, Any]) -> None:
+        """A pickle lacks the fields that came after it."""
+        defaults = {name: field.default for name, field in type(self).model_fields.items()}
+        super().__setstate__({**state, "__dict__": {**defaults, **state["__dict__"]}})
 
     def replace(self: Self, **changes: Any) -> Self:
         """A validated copy with some fields changed."""

@@ -11,7 +11,7 @@ from ..errors import InputError, UnknownNameError, choice
 PILLOW_FILTERS = ("box", "bilinear", "hamming", "bicubic", "lanczos")
 PILLOW_REVISIONS = ("", "@12.2", "@13")
 
-KERNELS = (
+FORMAT_1_KERNELS = (
     "pillow.nearest",
     *(f"pillow.{name}{revision}" for name in PILLOW_FILTERS for revision in PILLOW_REVISIONS),
     "opencv.nearest",
@@ -28,16 +28,52 @@ KERNELS = (
     "torch.bicubic",
     "torch.lanczos",
 )
+BYTE_KERNELS = (
+    *FORMAT_1_KERNELS,
+    "torch.bilinear_no_antialias",
+    "torch.bicubic_no_antialias",
+    "tensorflow.nearest",
+)
+
+# Which multiply-adds torch fuses is its compiler's choice, so each of its float filters has several answers.
+TORCH_BUILDS = {
+    "": "torch 2.14 on x86-64 with AVX2",
+    "one_thread": "torch on one thread, as in a DataLoader's worker",
+    "generic": "torch's build for CPUs without AVX2",
+    "generic_one_thread": "torch's build for CPUs without AVX2, on one thread",
+    "2.5": "torch 2.5 on x86-64, or torch on ARM",
+}
+FLOAT_KERNELS = (
+    *(f"torch.float_bilinear@{build}".rstrip("@") for build in TORCH_BUILDS),
+    *(
+        f"torch.float_{name}@{build}".rstrip("@")
+        for name in ("bicubic", "bilinear_antialias", "bicubic_antialias")
+        for build in TORCH_BUILDS
+        if "one_thread" not in build
+    ),
+    "tensorflow.bilinear",
+)
+KERNELS = (*BYTE_KERNELS, *FLOAT_KERNELS)
+WARP_KERNELS = ("opencv.linear@4", "opencv.linear@5", "opencv.nearest@4", "opencv.nearest@5")
 
 
-def _known(name: Any) -> str:
-    try:
-        return choice("kernel", name, KERNELS)
-    except InputError as error:
-        raise UnknownNameError(str(error)) from None
+def _one_of(names: Tuple[str, ...]) -> BeforeValidator:
+    def known(name: Any) -> str:
+        try:
+            return choice("kernel", name, names)
+        except InputError as error:
+            raise UnknownNameError(str(error)) from None
+
+    return BeforeValidator(known)
 
 
-Kernel = Annotated[str, BeforeValidator(_known), WithJsonSchema({"enum": list(KERNELS)})]
+Kernel = Annotated[str, _one_of(KERNELS), WithJsonSchema({"enum": list(KERNELS)})]
+WarpKernel = Annotated[str, _one_of(WARP_KERNELS), WithJsonSchema({"enum": list(WARP_KERNELS)})]
+
+
+def builds_of(kernel: str) -> Tuple[str, ...]:
+    """The kernels that are this one's filter, as each build of its library computes it."""
+    return tuple(name for name in KERNELS if name.partition("@")[0] == kernel.partition("@")[0])
 
 
 def split_kernel(kernel: str) -> Tuple[str, str, str]:

@@ -2,20 +2,22 @@
 
 import hashlib
 import json
-from typing import Any, Literal, Optional, Tuple
+from typing import Any, Literal, Optional, Sequence, Tuple
 
 from pydantic import model_validator
 
 from .._support.bounds import limits
 from ..errors import SpecError
 from .base import TAG_KEYS, Model
-from .kernels import for_pillow_version
+from .formats import oldest_format
+from .kernels import FLOAT_KERNELS, for_pillow_version
 from .sections import Decode, Normalize, Output
-from .steps import Grayscale, Padding, Resize, Step
+from .steps import Floats, Grayscale, Padding, Resize, Step, Warp
 
-NEWEST_FORMAT = 2
 _CHANGE_NO_BYTE = ("format", "note", "allow_unusual_scale")
+_PER_CHANNEL = ("mean", "std", "scale", "offset", "table")
 _FLOAT_MAX = {"float16": 65504.0, "float32": 3.4e38}
+_SCALING_FORMULAS = ("divide_then_standardize", "multiply_then_standardize", "scale_and_offset")
 
 
 class Spec(Model):
@@ -39,6 +41,15 @@ class Spec(Model):
         last = self.steps[-1] if self.steps else None
         return last.tensor_fill if isinstance(last, Padding) else None
 
+    @property
+    def floats(self) -> Optional[Floats]:
+        """What a resize whose result is not rounded to bytes works on, if there is one."""
+        return next((step.floats for step in self.steps if isinstance(step, Resize) and step.floats), None)
+
+    @property
+    def warp(self) -> Optional[Warp]:
+        return self.steps[0] if self.steps and isinstance(self.steps[0], Warp) else None
+
     def for_pillow(self, version: Optional[str]) -> "Spec":
         """The same spec with the Pillow kernels of that Pillow version."""
         steps = [
@@ -53,9 +64,14 @@ class Spec(Model):
         return self.replace(steps=steps)
 
     def geometry_only(self) -> "Spec":
-        """The spec that stops before normalising, and gives uint8 H x W x 3 RGB."""
+        """The spec that stops before normalising, and gives uint8 H x W x 3 RGB. It rounds a float resize's result."""
         steps = self.steps if self.tensor_fill is None else self.steps[:-1]
-        return Spec(decode=self.decode, steps=steps, output=Output(layout="hwc", dtype="uint8"))
+        return Spec(decode=self.decode, steps=on_floats(steps, None), output=Output(layout="hwc", dtype="uint8"))
+
+    def with_geometry(self, steps: Sequence[Step]) -> "Spec":
+        """The way back from `geometry_only`: this spec, with other steps in the place of that one's."""
+        padding = self.steps[-1:] if self.tensor_fill is not None else ()
+        return self.replace(steps=[*on_floats(steps, self.floats), *padding])
 
     @model_validator(mode="before")
     @classmethod
@@ -67,7 +83,7 @@ class Spec(Model):
     @model_validator(mode="after")
     def _oldest_format_that_holds_it(self) -> "Spec":
         """So that devices with an older release go on reading every spec that uses nothing new."""
-        self.__dict__["format"] = 2 if self.decode.exif == "apply_with_xmp" else 1
+        self.__dict__["format"] = oldest_format(self.decode, self.steps, self.normalize, self.output)
         return self
 
     @model_validator(mode="after")
@@ -78,12 +94,29 @@ class Spec(Model):
             if isinstance(step, Padding) and step.tensor_fill is not None:
                 problem = "padding after normalising must be the last step; move it, or use fill"
                 raise SpecError(problem, ["steps", index, "tensor_fill"])
+        for index, step in enumerate(self.steps):
+            if isinstance(step, Warp) and index:
+                raise SpecError("a warp reads the source, so it must be the first step; move it", ["steps", index])
+            if isinstance(step, Resize) and step.floats:
+                self._check_floats(index, step.floats)
         return self
+
+    def _check_floats(self, index: int, floats: Floats) -> None:
+        field, formula, later = ("steps", index, "floats"), self.normalize.formula, self.steps[index + 1 :]
+        if len(later) > 1 or any(isinstance(step, (Resize, Grayscale)) for step in later):
+            raise SpecError("at most one crop or padding may follow a resize of floats; move the other steps", field)
+        if self.output.dtype == "uint8" and not self.output.quantization:
+            raise SpecError("uint8 can't hold the result; remove this key to have it rounded", field)
+        if floats != "normalized" and (formula == "table" or "float64" in formula):
+            raise SpecError(f'the formula "{formula}" works on bytes alone, so only "normalized" goes with it', field)
+        if floats == "scaled" and formula not in _SCALING_FORMULAS:
+            raise SpecError(f'"scaled" goes with a formula that scales first: {", ".join(_SCALING_FORMULAS)}', field)
 
     def _check_channels(self) -> None:
         count = self.output.channel_count
-        for name, values in (("mean", self.normalize.mean), ("std", self.normalize.std)):
-            if len(values) not in (1, count):
+        for name in _PER_CHANNEL:
+            values = getattr(self.normalize, name)
+            if values and len(values) not in (1, count):
                 problem = f"has {len(values)} values for {self.output.channels} output; give one per channel"
                 raise SpecError(problem, ["normalize", name])
         gray = False
@@ -98,15 +131,25 @@ class Spec(Model):
 
     def _check_dtype(self) -> None:
         dtype, normalize = self.output.dtype, self.normalize
+        if self.output.quantization:
+            return
         if dtype == "uint8":
             if normalize.formula != "none" or self.tensor_fill is not None:
-                problem = 'uint8 can\'t hold normalised values; use float32, or formula "none" and no tensor_fill'
+                problem = 'uint8 can\'t hold normalised values; add a quantization, use float32, or use formula "none"'
                 raise SpecError(problem, ["output", "dtype"])
             return
-        top = 255 if normalize.on_byte_scale else 1
-        reach = max(max(abs(mean), abs(top - mean)) for mean in normalize.mean) / min(map(abs, normalize.std))
-        if max(reach, abs(self.tensor_fill or 0)) > _FLOAT_MAX[dtype]:
+        if max(normalize.reach, abs(self.tensor_fill or 0)) > _FLOAT_MAX[dtype]:
             raise SpecError(f"the values overflow {dtype}; check std and tensor_fill", ["output", "dtype"])
+
+
+def on_floats(steps: Sequence[Step], floats: Optional[Floats]) -> Tuple[Step, ...]:
+    """With the last resize working on these, if its kernels can."""
+    for index, step in reversed(list(enumerate(steps))):
+        if isinstance(step, Resize):
+            if step.floats != floats and {step.kernel, step.enlarge_kernel or step.kernel} <= set(FLOAT_KERNELS):
+                return (*steps[:index], step.replace(floats=floats), *steps[index + 1 :])
+            break
+    return tuple(steps)
 
 
 def _canonical(value: Any) -> Any:
@@ -114,7 +157,7 @@ def _canonical(value: Any) -> Any:
         fields = {}
         for name, field in type(value).model_fields.items():
             item = _canonical(getattr(value, name))
-            if isinstance(value, Normalize) and name in ("mean", "std") and len(set(item)) == 1:
+            if isinstance(value, Normalize) and name in _PER_CHANNEL and item and item.count(item[0]) == len(item):
                 item = item[:1]  # one number for all channels is the same as three equal ones
             is_default = not field.is_required() and item == _canonical(field.default)
             if name in TAG_KEYS or not (is_default or name in _CHANGE_NO_BYTE):

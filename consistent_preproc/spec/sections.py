@@ -1,17 +1,16 @@
 """The sections around the steps: how a file becomes pixels, and how pixels become a tensor."""
 
-from typing import Literal, Tuple
+from typing import Literal, Optional, Tuple
 
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
-from typing_extensions import Annotated, assert_never
+from typing_extensions import Annotated, assert_never, get_args
 
 from ..errors import SpecError
-from .base import Color, Noted, Real, one_or_many
+from .base import Color, Model, Noted, Offset, Positive, Real, one_or_many
 
 Exif = Literal["ignore", "apply", "apply_with_xmp"]
-Formula = Literal[
-    "none",
+StatisticsFormula = Literal[
     "divide_then_standardize",
     "multiply_then_standardize",
     "scale_statistics_then_standardize",
@@ -20,34 +19,60 @@ Formula = Literal[
     "standardize_bytes",
     "standardize_bytes_by_reciprocal",
     "standardize_bytes_by_float64_reciprocal",
+    "scale_statistics_then_multiply",
 ]
+Formula = Literal["none", StatisticsFormula, "scale_and_offset", "table"]
 Order = Literal["chw", "hwc", "hwc_as_chw"]
 PerChannel = Annotated[Tuple[Real, ...], Field(min_length=1, max_length=3), BeforeValidator(one_or_many)]
+_TableRow = Annotated[Tuple[Real, ...], Field(min_length=256, max_length=256)]
+_Sample = Annotated[Offset, Field(ge=0, le=65535)]
 
 # Keeps every entry of every formula's table a finite float32.
 _SMALLEST_STD, _LARGEST_STATISTIC = 1e-12, 1e12
 
 
 class Decode(Noted):
-    """`background` shows through when `alpha` is "composite"."""
+    """`background` shows through when `alpha` is "composite". `window` has the 16-bit samples for 0 and 255."""
 
     exif: Exif = "ignore"
     alpha: Literal["drop", "composite"] = "drop"
     background: Color = (255, 255, 255)
     sixteen_bit: Literal["high_byte", "clip_gray"] = "high_byte"
+    window: Optional[Tuple[_Sample, _Sample]] = None
+
+    @model_validator(mode="after")
+    def _window_is_open(self) -> "Decode":
+        if self.window and self.window[0] >= self.window[1]:
+            raise SpecError(f"expected [low, high] with low below high, not {list(self.window)}", ["window"])
+        if self.window and self.sixteen_bit == "clip_gray":
+            raise SpecError('give either a window or sixteen_bit "clip_gray", not both', ["window"])
+        return self
 
 
 class Normalize(Noted):
-    """Mean and std are in output channel order: 0 to 255 for the *_bytes formulas, else 0 to 1."""
+    """Values for each channel are in output order. Mean and std are 0 to 255 for the *_bytes formulas, else 0 to 1."""
 
     formula: Formula
     mean: PerChannel = (0.0,)
     std: PerChannel = (1.0,)
     allow_unusual_scale: bool = False
+    scale: Optional[PerChannel] = None
+    offset: Optional[PerChannel] = None
+    table: Optional[Annotated[Tuple[_TableRow, ...], Field(min_length=1, max_length=3)]] = None
 
     @property
     def on_byte_scale(self) -> bool:
         return self.formula.startswith("standardize_bytes")
+
+    @property
+    def reach(self) -> float:
+        """A bound on the magnitude of the values."""
+        if self.table:
+            return float(np.abs(self.table).max())
+        if self.scale and self.offset:
+            return 255 * max(map(abs, self.scale)) + max(map(abs, self.offset))
+        top = 255 if self.on_byte_scale else 1
+        return max(max(abs(mean), abs(top - mean)) for mean in self.mean) / min(map(abs, self.std))
 
     @model_validator(mode="after")
     def _usable(self) -> "Normalize":
@@ -56,8 +81,16 @@ class Normalize(Noted):
         for name, values, neutral in (("mean", self.mean, 0), ("std", self.std, 1)):
             if max(map(abs, values)) > _LARGEST_STATISTIC:
                 raise SpecError(f"{list(values)} is too large for float32 arithmetic; check the values", [name])
-            if self.formula == "none" and set(values) != {neutral}:
-                raise SpecError('formula "none" would ignore it; choose a formula or remove it', [name])
+            if self.formula not in get_args(StatisticsFormula) and set(values) != {neutral}:
+                raise SpecError(f'formula "{self.formula}" would ignore it; choose a formula or remove it', [name])
+        for name, formula in (("scale", "scale_and_offset"), ("offset", "scale_and_offset"), ("table", "table")):
+            given = getattr(self, name)
+            if given is None and self.formula == formula:
+                raise SpecError(f'formula "{formula}" needs this key; add it', [name])
+            if given is not None and self.formula != formula:
+                raise SpecError(f'only the formula "{formula}" uses it; choose that or remove it', [name])
+            if given is not None and np.abs(given).max() > _LARGEST_STATISTIC:
+                raise SpecError("is too large for float32 arithmetic; check the values", [name])
         if not self.allow_unusual_scale:
             self._check_scale()
         return self
@@ -76,12 +109,33 @@ class Normalize(Noted):
                 raise SpecError(f"{problem}; divide by 255, use standardize_bytes, {escape}", [name])
 
 
+class Quantization(Model):
+    """As ONNX's QuantizeLinear: value / scale in float32, rounded half to even, plus zero_point, saturated."""
+
+    scale: Annotated[Positive, Field(ge=_SMALLEST_STD, le=_LARGEST_STATISTIC)]
+    zero_point: Offset = 0
+
+
 class Output(Noted):
     """The layout "hwc_as_chw" is HWC memory under a CHW shape: a reshape where a transpose was meant."""
 
     channels: Literal["rgb", "bgr", "gray"] = "rgb"
     layout: Order = "chw"
-    dtype: Literal["float32", "float16", "uint8"] = "float32"
+    dtype: Literal["float32", "float16", "uint8", "int8"] = "float32"
+    quantization: Optional[Quantization] = None
+
+    @model_validator(mode="after")
+    def _quantization_fits(self) -> "Output":
+        if self.quantization is None:
+            if self.dtype == "int8":
+                raise SpecError("int8 needs the model's input scale and zero_point; add them", ["quantization"])
+        elif self.dtype not in ("uint8", "int8"):
+            raise SpecError(f"goes with the dtype int8 or uint8, not {self.dtype}", ["quantization"])
+        elif not np.iinfo(self.dtype).min <= self.quantization.zero_point <= np.iinfo(self.dtype).max:
+            raise SpecError(
+                f"{self.quantization.zero_point} is not a value of {self.dtype}", ["quantization", "zero_point"]
+            )
+        return self
 
     @property
     def channel_count(self) -> int:

@@ -10,9 +10,21 @@ from typing_extensions import Annotated, get_args
 from .base import Length, Model, Rounding, Size
 from .wording import by
 
-__all__ = ["Cover", "Detectron2ShortSide", "DetrShortSide", "Exact", "Fit", "ShortSide", "SizeRule"]
+__all__ = [
+    "Cover",
+    "Detectron2ShortSide",
+    "DetrShortSide",
+    "Exact",
+    "Fit",
+    "FixedHeight",
+    "LeastChange",
+    "MmsegShortSide",
+    "ShortSide",
+    "SizeRule",
+    "Snap",
+]
 
-Ratio = Literal["target_over_source", "source_over_target"]
+Ratio = Literal["target_over_source", "source_over_target", "aspect"]
 
 
 class _Rule(Model):
@@ -86,6 +98,12 @@ class Detectron2ShortSide(_ByShortSide):
     rule: Literal["detectron2_short_side"] = "detectron2_short_side"
 
 
+class MmsegShortSide(_ByShortSide):
+    """As mmseg's ResizeShortestEdge does it: the source is fitted inside the size that detectron2's rule gives."""
+
+    rule: Literal["mmseg_short_side"] = "mmseg_short_side"
+
+
 class _ByRatio(_Rule):
     rule: str
     size: Size
@@ -119,9 +137,77 @@ class Cover(_ByRatio):
     rule: Literal["cover"] = "cover"
 
 
-SizeRule = Annotated[
-    Union[Exact, ShortSide, DetrShortSide, Detectron2ShortSide, Fit, Cover], Field(discriminator="rule")
+class FixedHeight(_Rule):
+    """For a line of text. The width follows, and is squeezed at `max_width`. Above `floor_above` it is rounded down."""
+
+    rule: Literal["fixed_height"] = "fixed_height"
+    height: Length
+    max_width: Optional[Length] = None
+    rounding: Rounding = "ceil"
+    floor_above: Optional[Length] = None
+
+    def describe(self) -> str:
+        return f"height {self.height}" + (f" (width up to {self.max_width})" if self.max_width else "")
+
+    def natural_size(self) -> Tuple[int, int]:
+        return self.height, self.floor_above or self.max_width or 4 * self.height
+
+    def least_size(self) -> Tuple[int, int]:
+        return self.height, 1
+
+    def most_size(self) -> Optional[Tuple[int, int]]:
+        return (self.height, self.max_width) if self.max_width else None
+
+
+class LeastChange(_Rule):
+    """As DPT does it: of the ratios that give `size` its height or its width, the one nearer to 1."""
+
+    rule: Literal["least_change"] = "least_change"
+    size: Size
+    multiple: Length = 1
+
+    def describe(self) -> str:
+        return f"the nearer side to {by(self.size)}, in multiples of {self.multiple}"
+
+    def natural_size(self) -> Tuple[int, int]:
+        return self.size
+
+
+_PlainRule = Union[
+    Exact, ShortSide, DetrShortSide, Detectron2ShortSide, MmsegShortSide, Fit, Cover, FixedHeight, LeastChange
 ]
+
+
+class Snap(_Rule):
+    """The size that the rule `first` gives, or else the source's, with each side rounded to a multiple."""
+
+    rule: Literal["snap"] = "snap"
+    first: Optional[Annotated[_PlainRule, Field(discriminator="rule")]] = None
+    multiple: Length
+    rounding: Rounding = "round_half_even"
+    min_side: Optional[Length] = None
+
+    def describe(self) -> str:
+        first = self.first.describe() if self.first else "the same size"
+        least = f" from {self.min_side}" if self.min_side else ""
+        return f"{first}, in multiples of {self.multiple}{least}"
+
+    def natural_size(self) -> Tuple[int, int]:
+        return self.first.natural_size() if self.first else self._rounded_up((96, 96))
+
+    def least_size(self) -> Tuple[int, int]:
+        return self.min_side or self.multiple, self.min_side or self.multiple
+
+    def most_size(self) -> Optional[Tuple[int, int]]:
+        most = self.first.most_size() if self.first else None
+        return self._rounded_up(most) if most else None
+
+    def _rounded_up(self, size: Tuple[int, int]) -> Tuple[int, int]:
+        height, width = (max(side + -side % self.multiple, self.min_side or 1) for side in size)
+        return height, width
+
+
+SizeRule = Annotated[Union[_PlainRule, Snap], Field(discriminator="rule")]
 RULES = get_args(get_args(SizeRule)[0])
 if unfinished := [rule.__name__ for rule in RULES if inspect.isabstract(rule)]:
     raise NotImplementedError(f"{', '.join(unfinished)} must have describe() and natural_size()")

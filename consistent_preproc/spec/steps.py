@@ -1,29 +1,61 @@
 """The steps between decoding and normalising. They see RGB pixels, so fills are RGB too."""
 
-from typing import Literal, Optional, Union
+from typing import Literal, Optional, Tuple, Union
 
 from pydantic import Field, model_validator
 from typing_extensions import Annotated
 
 from ..errors import SpecError
-from .base import Color, Length, Noted, Offset, Real, Size
-from .kernels import Kernel
+from .base import Color, Length, Noted, Offset, Positive, Real, Size
+from .kernels import FLOAT_KERNELS, Kernel, WarpKernel
 from .sizes import SizeRule
+from .warps import WarpRule
 
 BLACK = (0, 0, 0)
 CropOffset = Literal["round_half_even", "floor", "ceil"]
 IfSmaller = Literal["pad_odd_after", "pad_odd_before", "pad_after", "keep"]
 Position = Literal["center", "top_left"]
+Floats = Literal["unscaled", "scaled", "normalized"]
+BorderMode = Literal["replicate", "reflect", "symmetric"]
+RoundedFirst = Literal["offset", "side"]
 GrayFormula = Literal["pillow", "opencv", "torchvision_tensor", "torchvision_v2_tensor"]
 
 
 class Resize(Noted):
-    """`enlarge_kernel`, if given, takes the place of `kernel` whenever a side grows."""
+    """`enlarge_kernel`, if given, takes the place of `kernel` whenever a side grows.
+
+    A float kernel's result is rounded to bytes, unless `floats` says how far the values are normalised before it.
+    """
 
     op: Literal["resize"] = "resize"
     kernel: Kernel
     to: SizeRule
     enlarge_kernel: Optional[Kernel] = None
+    floats: Optional[Floats] = None
+
+    @model_validator(mode="after")
+    def _floats_have_a_float_kernel(self) -> "Resize":
+        for kernel in filter(None, (self.kernel, self.enlarge_kernel)) if self.floats else ():
+            if kernel not in FLOAT_KERNELS:
+                raise SpecError(f"{kernel} works on bytes; remove this key, or choose a float kernel", ["floats"])
+        return self
+
+
+class Warp(Noted):
+    """cv2.warpAffine or cv2.warpPerspective. What lies outside the source is `fill`, unless there is a `border`."""
+
+    op: Literal["warp"] = "warp"
+    kernel: WarpKernel
+    size: Size
+    by: WarpRule
+    fill: Color = BLACK
+    border: Optional[Literal["replicate"]] = None
+
+    @model_validator(mode="after")
+    def _one_fill(self) -> "Warp":
+        if self.border and self.fill != BLACK:
+            raise SpecError("give either fill or border, not both", ["border"])
+        return self
 
 
 class CenterCrop(Noted):
@@ -46,17 +78,32 @@ class Crop(Noted):
     fill: Color = BLACK
 
 
+class RelativeCrop(Noted):
+    """A centred square whose side is `share` of the short side. `rounded_first` says how it comes to whole pixels."""
+
+    op: Literal["relative_crop"] = "relative_crop"
+    share: Annotated[Positive, Field(le=1)]
+    rounded_first: RoundedFirst = "side"
+
+    @property
+    def fill(self) -> Tuple[int, int, int]:
+        return BLACK  # which never shows
+
+
 class Padding(Noted):
-    """Padding with the pixel `fill`, or after normalising with the tensor value `tensor_fill`."""
+    """Padding with the pixel `fill`, with the tensor value `tensor_fill`, or with the image's own `border`."""
 
     op: str
     fill: Color = BLACK
     tensor_fill: Optional[Real] = None
+    border: Optional[BorderMode] = None
 
     @model_validator(mode="after")
     def _one_fill(self) -> "Padding":
         if self.tensor_fill is not None and self.fill != BLACK:
             raise SpecError("give either fill or tensor_fill, not both", ["tensor_fill"])
+        if self.border and (self.tensor_fill is not None or self.fill != BLACK):
+            raise SpecError("give either a fill or a border, not both", ["border"])
         return self
 
 
@@ -86,11 +133,19 @@ class PadToSize(Padding):
 
 
 class PadToMultiple(Padding):
-    """Pads each side up to the next multiple."""
+    """Pads each side up to the next multiple that leaves room for `at_least` so many pixels of padding."""
 
     op: Literal["pad_to_multiple"] = "pad_to_multiple"
     multiple: Length
     position: Position = "top_left"
+    at_least: Optional[Length] = None
+
+
+class PadToSquare(Padding):
+    """Pads the short side up to the long one."""
+
+    op: Literal["pad_to_square"] = "pad_to_square"
+    position: Position = "center"
 
 
 class Grayscale(Noted):
@@ -100,5 +155,6 @@ class Grayscale(Noted):
     formula: GrayFormula
 
 
-WindowStep = Union[CenterCrop, Crop, Pad, PadToSize, PadToMultiple]
-Step = Annotated[Union[Resize, WindowStep, Grayscale], Field(discriminator="op")]
+PaddingStep = Union[Pad, PadToSize, PadToMultiple, PadToSquare]
+WindowStep = Union[CenterCrop, Crop, RelativeCrop, PaddingStep]
+Step = Annotated[Union[Resize, WindowStep, Grayscale, Warp], Field(discriminator="op")]

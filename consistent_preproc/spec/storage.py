@@ -9,7 +9,8 @@ from .._support import jsontext
 from .._support.files import PathLike, decode_text, read_bytes
 from ..errors import UPGRADE, LimitError, SpecError, UnknownNameError
 from .base import TAG_KEYS
-from .model import NEWEST_FORMAT, Spec
+from .formats import NEWEST_FORMAT
+from .model import Spec
 
 
 def read_spec(path: PathLike) -> Spec:

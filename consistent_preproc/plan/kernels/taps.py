@@ -20,6 +20,14 @@ class Arithmetic(enum.Enum):
     FLOAT_SUM = "float32 running sums, rounded after both axes"
 
 
+class FloatArithmetic(enum.Enum):
+    """How the float kernels sum, all in float32. The result is not rounded."""
+
+    EACH_AXIS = "a running sum across, and then one down"
+    FOUR_CORNERS = "one running sum of four pixels, each with the product of its two weights"
+    INTERPOLATE = "a + (b - a) * t across, and then down"
+
+
 # How TRUNCATE_ROWS sheds the 22 bits of its two 11-bit weights, as OpenCV's 16-bit vector code does.
 ROW_BITS = 4  # dropped from a row's sum, which then fits int16: 255 * 2**11 >> 4 < 2**15
 PRODUCT_BITS = 16  # dropped from each vertical product, of which the instruction keeps the high half
@@ -38,12 +46,14 @@ class Axis(NamedTuple):
 class Taps:
     """Output i is the sum over k of weight[i, k] * source[index[i, k]], scaled by 2**bits.
 
-    Every index lies inside the source. Unused taps have weight 0.
+    Every index lies inside the source. Unused taps have weight 0. Float sums go in the order of k, and
+    `is_fused` says which taps are added by a fused multiply-add.
     """
 
     index: np.ndarray
     weight: np.ndarray
     bits: int = 0
+    is_fused: np.ndarray | None = None
 
     @classmethod
     def picking(cls, index: np.ndarray) -> Taps:
@@ -63,14 +73,14 @@ class Taps:
 
     def within_span(self) -> Taps:
         """The same taps for a source that was cut to `span`."""
-        return Taps(self.index - self.span.start, self.weight, self.bits)
+        return Taps(self.index - self.span.start, self.weight, self.bits, self.is_fused)
 
 
 @dataclass(frozen=True)
 class Filter:
     """A kernel worked out for one pair of sizes."""
 
-    arithmetic: Arithmetic
+    arithmetic: Arithmetic | FloatArithmetic
     vertical: Taps
     horizontal: Taps
     vertical_first: bool = False
@@ -84,5 +94,5 @@ FilterPlanner = Callable[[Axis, Axis], Filter]
 """From the rows and the columns of a resize."""
 
 
-def alike_on_both_axes(arithmetic: Arithmetic, taps: Callable[[Axis], Taps]) -> FilterPlanner:
+def alike_on_both_axes(arithmetic: Arithmetic | FloatArithmetic, taps: Callable[[Axis], Taps]) -> FilterPlanner:
     return lambda rows, columns: Filter(arithmetic, taps(rows), taps(columns))

@@ -24,7 +24,9 @@ def scale_to(step: Resize, size: Size, target: Size) -> Scale:
 class ResizeOp(Op[Resize]):
     def describe(self) -> str:
         to_enlarge = f" ({self.step.enlarge_kernel} to enlarge)" if self.step.enlarge_kernel else ""
-        return f"{self.step.kernel}{to_enlarge} {self.step.to.describe()}"
+        return f"{self.step.kernel}{to_enlarge} {self.step.to.describe()}" + (
+            f" on {self.step.floats} floats" if self.step.floats else ""
+        )
 
     def move(self, size: Size) -> Scale:
         return scale_to(self.step, size, resized(self.step.to, size))
@@ -34,7 +36,7 @@ class ResizeOp(Op[Resize]):
         if (height, width) == source.size:
             return []
         rows, columns = Axis(source.size[0], height, range(height)), Axis(source.size[1], width, range(width))
-        return [Resample(kernel, rows, columns)]
+        return [Resample(kernel, rows, columns, source.channels, source.dtype)]
 
     def natural_size(self) -> Size:
         return self.step.to.natural_size()

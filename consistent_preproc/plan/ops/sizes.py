@@ -38,6 +38,14 @@ def new_sides(rule: sizes.SizeRule, height: Number, width: Number) -> Pair:
         sides = _detectron2(rule, height, width)
     elif rule.rule == "fit" or rule.rule == "cover":
         sides = _by_ratio(rule, height, width)
+    elif rule.rule == "mmseg_short_side":
+        sides = _mmseg(rule, height, width)
+    elif rule.rule == "fixed_height":
+        sides = rule.height, text_width(rule, rule.height * (width / height))
+    elif rule.rule == "least_change":
+        sides = _least_change(rule, height, width)
+    elif rule.rule == "snap":
+        sides = _snap(rule, height, width)
     else:
         assert_never(rule)
     return larger(sides[0], 1), larger(sides[1], 1)
@@ -69,13 +77,39 @@ def _detr(rule: sizes.DetrShortSide, height: Number, width: Number) -> Pair:
     return _turned_like(height, width, sides)
 
 
-def _detectron2(rule: sizes.Detectron2ShortSide, height: Number, width: Number) -> Pair:
+def _detectron2(rule: sizes.Detectron2ShortSide | sizes.MmsegShortSide, height: Number, width: Number) -> Pair:
     short: Number = rule.length
     long = rule.length / smaller(height, width) * larger(height, width)
     if rule.max_long_side is not None:
         shrink = smaller(rule.max_long_side / larger(short, long), 1)
         short, long = short * shrink, long * shrink
     return _turned_like(height, width, (round_half_up(short), round_half_up(long)))
+
+
+def _mmseg(rule: sizes.MmsegShortSide, height: Number, width: Number) -> Pair:
+    box = _detectron2(rule, height, width)
+    factor = smaller(larger(*box) / larger(height, width), smaller(*box) / smaller(height, width))
+    return round_half_up(height * factor), round_half_up(width * factor)
+
+
+def text_width(rule: sizes.FixedHeight, real_width: Number) -> Number:
+    width = ROUND[rule.rounding](real_width)
+    if rule.floor_above is not None:
+        width = smaller(width, larger(floor(real_width), rule.floor_above))
+    return width if rule.max_width is None else smaller(width, rule.max_width)
+
+
+def _least_change(rule: sizes.LeastChange, height: Number, width: Number) -> Pair:
+    down, across = rule.size[0] / height, rule.size[1] / width
+    factor = choose(larger(1 - across, across - 1) < larger(1 - down, down - 1), across, down)
+    rows, columns = (larger(round_half_even(factor * side / rule.multiple), 1) for side in (height, width))
+    return rows * rule.multiple, columns * rule.multiple
+
+
+def _snap(rule: sizes.Snap, height: Number, width: Number) -> Pair:
+    sides = new_sides(rule.first, height, width) if rule.first else (height, width)
+    rows, columns = (ROUND[rule.rounding](side / rule.multiple) * rule.multiple for side in sides)
+    return larger(rows, rule.min_side or rule.multiple), larger(columns, rule.min_side or rule.multiple)
 
 
 def _by_ratio(rule: sizes.Fit | sizes.Cover, height: Number, width: Number) -> Pair:
@@ -91,6 +125,11 @@ def _by_ratio(rule: sizes.Fit | sizes.Cover, height: Number, width: Number) -> P
         divisor = (larger if fits else smaller)(height / box[0], width / box[1])
         divisor = divisor if rule.enlarge else larger(divisor, 1)
         height, width = height / divisor, width / divisor
+    elif rule.ratio == "aspect":
+        aspect, of_box = height / width, box[0] / box[1]
+        by_height, by_width = (box[0], box[0] / aspect), (box[1] * aspect, box[1])
+        sides = choose_pair(aspect > of_box if fits else aspect < of_box, by_height, by_width)
+        height, width = sides if rule.enlarge else choose_pair(sides[0] > height, (height, width), sides)
     else:
         assert_never(rule.ratio)
     height, width = ROUND[rule.rounding](height), ROUND[rule.rounding](width)

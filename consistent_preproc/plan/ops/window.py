@@ -5,9 +5,9 @@ from __future__ import annotations
 import abc
 from typing import ClassVar, TypeVar
 
-from ...spec.steps import WindowStep
+from ...spec.steps import BorderMode, WindowStep
 from ..moves import Show
-from ..numbers import Number, Pair, as_whole
+from ..numbers import Pair, as_whole
 from ..stages import Border, Cut, Form, Size, Stage
 from .base import NothingLeft, Op
 
@@ -24,7 +24,7 @@ class WindowOp(Op[OwnWindow]):
     verb: ClassVar[str]
 
     @abc.abstractmethod
-    def span(self, axis: int, length: Number) -> Pair:
+    def span(self, axis: int, size: Pair) -> Pair:
         """The start and stop of what the result shows, in the input's coordinates. Axis 0 is vertical."""
 
     def is_centered(self) -> bool:
@@ -34,15 +34,15 @@ class WindowOp(Op[OwnWindow]):
         """The number that the padding is counted in, if there is one."""
         return None
 
-    def fill(self, channels: int, dtype: str) -> tuple[float, ...]:
-        """One value for each channel."""
-        return self.step.fill
+    def border(self) -> BorderMode | None:
+        return None
 
     def move(self, size: Size) -> Show:
-        return Show(range(*as_whole(self.span(0, size[0]))), range(*as_whole(self.span(1, size[1]))), self.step.fill)
+        rows, columns = range(*as_whole(self.span(0, size))), range(*as_whole(self.span(1, size)))
+        return Show(rows, columns, self.step.fill, self.border())
 
     def lower(self, source: Form) -> list[Stage]:
-        rows, columns, _ = self.move(source.size)
+        rows, columns, fill, border = self.move(source.size)
         top, bottom = max(rows.start, 0), min(rows.stop, source.size[0])
         left, right = max(columns.start, 0), min(columns.stop, source.size[1])
         if top >= bottom or left >= right:
@@ -54,7 +54,6 @@ class WindowOp(Op[OwnWindow]):
             stages.append(Cut(range(top, bottom), range(left, right), inside))
         margins = top - rows.start, rows.stop - bottom, left - columns.start, columns.stop - right
         if any(margins):
-            stages.append(
-                Border(*margins, self.fill(channels, dtype), Form((len(rows), len(columns)), channels, dtype))
-            )
+            gives = Form((len(rows), len(columns)), channels, dtype)
+            stages.append(Border(*margins, fill, gives, border, None if self.is_after_normalizing() else fill))
         return stages

@@ -8,13 +8,14 @@ from typing import Iterable, Iterator
 from typing_extensions import assert_never
 
 from ...spec import Step
-from ..ops import GrayOp, ResizeOp, WindowOp, op_of
+from ..ops import GrayOp, ResizeOp, WarpOp, WindowOp, op_of
 from ..wording import describe_step
 from . import variations
 from .moves import Rival, Steps
 from .placing import pair_slips, window_slips
 from .shortcuts import shortcuts
 from .sizing import size_slips
+from .warping import warp_slips
 
 
 @functools.lru_cache(maxsize=32)
@@ -25,7 +26,9 @@ def rivals_of(steps: Steps) -> tuple[Rival, ...]:
 
 def other_specs(steps: Steps) -> Iterator[Rival]:
     """The rivals that a spec can state."""
-    for other in dict.fromkeys([*variations.other_geometries(steps, lengths=False), *_reordered(steps)]):
+    for other in dict.fromkeys(
+        [*variations.other_geometries(steps, lengths=False), *variations.other_borders(steps), *_reordered(steps)]
+    ):
         if other != steps:
             yield Rival("geometry", _what_changed(steps, other), other)
     for other in dict.fromkeys([*variations.other_kernels(steps), *variations.kernels_by_direction(steps)]):
@@ -38,7 +41,8 @@ def other_specs(steps: Steps) -> Iterator[Rival]:
 
 def _reordered(steps: Steps) -> Iterator[Steps]:
     for index in range(len(steps) - 1):
-        yield (*steps[:index], steps[index + 1], steps[index], *steps[index + 2 :])
+        if steps[index].op != "warp":  # which can only come first
+            yield (*steps[:index], steps[index + 1], steps[index], *steps[index + 2 :])
 
 
 def _what_changed(steps: Steps, other: Steps) -> str:
@@ -63,5 +67,7 @@ def _slips(steps: Steps) -> Iterator[Rival]:
                 yield from in_place(pair_slips(op.step, following), index, index + 2)
         elif isinstance(op, WindowOp):
             yield from in_place(window_slips(op), index, index + 1)
+        elif isinstance(op, WarpOp):
+            yield from in_place(warp_slips(op), index, index + 1)
         elif not isinstance(op, GrayOp):  # whose rivals are all specs
             assert_never(op)

@@ -7,12 +7,13 @@ from typing import Any, Callable, List, Literal, NamedTuple, Sequence, Tuple
 
 from typing_extensions import assert_never
 
-from ...spec import Crop, Exact, Grayscale, Resize, Step
+from ...spec import Crop, Exact, FixedMatrix, Grayscale, Pad, Resize, Step, Warp
 from ...spec.kernels import split_kernel
+from ...spec.steps import BLACK
 from ..kernels import plan_filter
 from ..kernels.pillow import is_vertical_first
 from ..kernels.taps import Axis
-from ..moves import Desaturate, Move, Scale, Show, size_after
+from ..moves import Desaturate, Move, Project, Scale, Show, size_after
 from ..ops import op_of
 from ..stages import Size
 
@@ -61,6 +62,8 @@ def moves_of(steps: Sequence[Step | Slip], size: Size) -> list[tuple[Size, Move]
                 if top >= 0 and left >= 0 and bottom <= size[0] and right <= size[1]:
                     move = Show(move.rows, move.columns, (0, 0, 0))  # the fill does not show
                 is_idle = result == size and top == left == 0
+            elif isinstance(move, Project):
+                is_idle = move.matrix is None
             else:
                 is_idle = result == size and isinstance(move, Scale)
             if min(result) < 1 or result[0] * result[1] > _LARGEST_PIXELS:
@@ -89,18 +92,30 @@ def _arithmetic(source: Size, scale: Scale) -> Any:
         return picks.vertical.index.tobytes(), picks.horizontal.index.tobytes()
     has_two_passes = rows.source != rows.target and columns.source != columns.target
     order = library == "pillow" and has_two_passes and is_vertical_first(revision, rows, columns)
-    return library, name, order, scale.size
+    return library, name, order if library == "pillow" else revision, scale.size
 
 
 def steps_for(steps: Sequence[Step | Slip], size: Size) -> Steps | None:
     """Ordinary steps that do the same to a source of this one size, so that any backend can run a rival."""
     moves = moves_of(steps, size)
-    return None if moves is None else tuple(_as_step(move) for _, move in moves)
+    return None if moves is None else tuple(_as_step(move, source) for source, move in moves)
 
 
-def _as_step(move: Move) -> Step:
+def _as_step(move: Move, source: Size) -> Step:
     if isinstance(move, Scale):
         return Resize(kernel=move.kernel, to=Exact(size=move.size))
+    if isinstance(move, Project):
+        border = None if move.fill else "replicate"
+        return Warp(
+            kernel=move.kernel,
+            size=move.size,
+            by=FixedMatrix(matrix=move.matrix),
+            fill=move.fill or BLACK,
+            border=border,
+        )
+    if isinstance(move, Show) and move.border:
+        bottom, right = move.rows.stop - source[0], move.columns.stop - source[1]
+        return Pad(top=-move.rows.start, bottom=bottom, left=-move.columns.start, right=right, border=move.border)
     if isinstance(move, Show):
         size = len(move.rows), len(move.columns)
         return Crop(size=size, top=move.rows.start, left=move.columns.start, fill=move.fill)

@@ -49,18 +49,22 @@ def window_slips(op: AnyWindow) -> Iterator[Rival]:
         yield Rival("geometry", mistake, (moves,), f"Pad by -side % {multiple}.")
 
 
+def _showing(op: AnyWindow, spans: list[range]) -> Show:
+    return Show(spans[0], spans[1], op.step.fill, op.border())
+
+
 def _started(op: AnyWindow, start: Start, axes: tuple[int, ...], real: list[float] | None, size: Size) -> list[Move]:
     spans = list(op.move(size)[:2])
     for axis in axes:
         first = start((real or size)[axis], len(spans[axis]))
         spans[axis] = range(first, first + len(spans[axis]))
-    return [Show(spans[0], spans[1], op.step.fill)]
+    return [_showing(op, spans)]
 
 
 def _unpadded(op: AnyWindow, axis: int, size: Size) -> list[Move]:
     spans = list(op.move(size)[:2])
     spans[axis] = range(max(spans[axis].start, 0), min(spans[axis].stop, size[axis]))
-    return [Show(spans[0], spans[1], op.step.fill)]
+    return [_showing(op, spans)]
 
 
 def _one_more(op: AnyWindow, axes: tuple[int, ...], multiple: int, size: Size) -> list[Move]:
@@ -68,7 +72,7 @@ def _one_more(op: AnyWindow, axes: tuple[int, ...], multiple: int, size: Size) -
     for axis in axes:
         if len(spans[axis]) == size[axis]:
             spans[axis] = range(size[axis] + multiple)
-    return [Show(spans[0], spans[1], op.step.fill)]
+    return [_showing(op, spans)]
 
 
 def pair_slips(resize: Resize, op: AnyWindow) -> Iterator[Rival]:
@@ -94,7 +98,7 @@ def _window_first(resize: Resize, op: AnyWindow, rounded: Callable[[float], int]
         shown = max(rounded(result[axis] * factor), 1)
         first = int((size[axis] - shown) / 2 if op.is_centered() else op.move(middle)[:2][axis].start * factor)
         spans.append(range(first, first + shown))
-    return [Show(spans[0], spans[1], op.step.fill), scale_to(resize, (len(spans[0]), len(spans[1])), result)]
+    return [_showing(op, spans), scale_to(resize, (len(spans[0]), len(spans[1])), result)]
 
 
 def _skipped_at_model_size(resize: Resize, op: AnyWindow, size: Size) -> list[Move]:

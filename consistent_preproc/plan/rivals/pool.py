@@ -7,7 +7,7 @@ import itertools
 import random
 from typing import Iterator
 
-from ...spec import Resize
+from ...spec import Detectron2ShortSide, Fit, FixedHeight, MmsegShortSide, Resize, SizeRule, Snap
 from ..extent import natural_size
 from ..moves import Scale
 from ..stages import Size
@@ -25,13 +25,25 @@ def sizes_to_try(steps: Steps) -> tuple[Size, ...]:
     draw = random.Random(0)
     sizes = [*_around_each_step(steps), *_ordinary(natural_size(steps), draw)]
     for index, step in enumerate(steps):
-        if isinstance(step, Resize) and keeps_ratio(step.to):
-            sizes += [_source_of(steps[:index], size) for size in _for_a_rule(step.to, draw)]
+        rule = _deciding_rule(step.to) if isinstance(step, Resize) else None
+        if rule:
+            sizes += [_source_of(steps[:index], size) for size in _for_a_rule(rule, draw)]
             break
     ordered = sorted(set(sizes), key=lambda size: (size[0] * size[1], size))
     if any(isinstance(step, Resize) and step.kernel.startswith("pillow") for step in steps):
         ordered.append(_needle(natural_size(steps)))
     return tuple(size for size in ordered if _is_ordinary(size) and is_fair(steps, size))
+
+
+def _deciding_rule(rule: SizeRule) -> KeepsRatio | None:
+    """One that keeps the aspect ratio, and is delicate at the same sizes."""
+    if isinstance(rule, Snap):
+        return _deciding_rule(rule.first) if rule.first else None
+    if isinstance(rule, FixedHeight):
+        return Fit(size=(rule.height, rule.max_width or LONGEST_SIDE))
+    if isinstance(rule, MmsegShortSide):
+        return Detectron2ShortSide(length=rule.length, max_long_side=rule.max_long_side)
+    return rule if keeps_ratio(rule) else None
 
 
 def is_fair(steps: Steps, size: Size) -> bool:

@@ -10,11 +10,11 @@ from typing import Any, Callable, Iterator, NamedTuple, Sequence, Union, get_arg
 import numpy as np
 from typing_extensions import TypeGuard, assert_never
 
-from ...spec import Cover, Detectron2ShortSide, DetrShortSide, Fit, Resize, ShortSide, SizeRule
+from ...spec import Cover, Detectron2ShortSide, DetrShortSide, Fit, FixedHeight, Resize, ShortSide, SizeRule
 from ..moves import Move
 from ..numbers import ROUND, as_whole
 from ..ops.resize import scale_to
-from ..ops.sizes import resized
+from ..ops.sizes import resized, text_width
 from ..stages import Size
 from .moves import Rival
 
@@ -101,6 +101,9 @@ def size_slips(step: Resize) -> Iterator[Rival]:
         yield slip(f"it does not resize if the {name} is right already", fix, functools.partial(_if_right, own, axis))
     fix = f"Resize small images too: {rule}."
     yield slip("it never enlarges", fix, lambda size: min(size, own(size), key=math.prod))
+    if isinstance(step.to, FixedHeight):
+        for text, formula in FORMULAS.items():
+            yield slip(f"it computes the width as {text}", SIZE_FIX, functools.partial(_as_text_line, step.to, formula))
     if not keeps_ratio(step.to):
         return
 
@@ -158,6 +161,10 @@ def _by_formula(formula: Formula, rounded: Callable[[float], int], both: bool, r
     following = rounded(float(formula(size[1 - axis], size[axis], target)))
     deciding = rounded(float(formula(size[axis], size[axis], target))) if both else target
     return (following, deciding) if axis else (deciding, following)
+
+
+def _as_text_line(rule: FixedHeight, formula: Formula, size: Size) -> Size:
+    return as_whole((rule.height, text_width(rule, float(formula(size[1], size[0], rule.height)))))
 
 
 def _if_right(own: Callable[[Size], Size], axis: int, size: Size) -> Size:

@@ -7,7 +7,7 @@ from typing import Any, Iterable, Iterator, Sequence, get_args
 
 from ...errors import SpecError
 from ...spec import (
-    KERNELS,
+    WARP_KERNELS,
     CenterCrop,
     Cover,
     Detectron2ShortSide,
@@ -19,10 +19,13 @@ from ...spec import (
     ShortSide,
     SizeRule,
     Step,
+    Warp,
 )
 from ...spec.base import Model, Rounding
+from ...spec.kernels import BYTE_KERNELS, FLOAT_KERNELS
 from ...spec.sizes import Ratio
-from ...spec.steps import CropOffset, GrayFormula, IfSmaller, Position
+from ...spec.steps import BorderMode, CropOffset, GrayFormula, IfSmaller, Padding, Position, RoundedFirst
+from ...spec.warps import BoxMethod
 from .moves import Steps
 from .sizing import keeps_ratio
 
@@ -33,7 +36,12 @@ CHOICES: dict[str, Sequence[Any]] = {
     "offset": get_args(CropOffset),
     "if_smaller": get_args(IfSmaller),
     "position": get_args(Position),
+    "rounded_first": get_args(RoundedFirst),
+    "method": get_args(BoxMethod),
+    "padding": (1.0, 1.25),
 }
+# TensorFlow's nearest is torch's nearest_exact under another name.
+_BYTE_KERNELS = [kernel for kernel in BYTE_KERNELS if kernel != "tensorflow.nearest"]
 _LENGTHS = ("length", "max_long_side", "top", "bottom", "left", "right")
 
 
@@ -58,7 +66,9 @@ def other_geometries(steps: Steps, *, lengths: bool = True) -> Iterator[Steps]:
 def _changed(part: Model, lengths: bool) -> Iterator[Any]:
     for name, value in part:
         others = CHOICES.get(name, ())
-        if lengths and name in _LENGTHS and value is not None:
+        if isinstance(value, Model):  # a rule within this part
+            others = list(_changed(value, lengths))
+        elif lengths and name in _LENGTHS and value is not None:
             others = value - 1, value + 1
         elif lengths and name == "size":
             others = [(value[0] + y, value[1] + x) for y in (-1, 0, 1) for x in (-1, 0, 1) if x * y >= 0]
@@ -87,10 +97,23 @@ def _related_rules(rule: SizeRule) -> Iterator[SizeRule]:
         yield from (kind(length=short, max_long_side=cap) for kind in (DetrShortSide, Detectron2ShortSide))
 
 
-def other_kernels(steps: Steps, kernels: Sequence[str] = KERNELS) -> Iterator[Steps]:
+def other_borders(steps: Steps) -> Iterator[Steps]:
+    """With the image's own pixels for padding, or with black in their place."""
+    for index, step in enumerate(steps):
+        if isinstance(step, Warp) or (isinstance(step, Padding) and step.tensor_fill is None):
+            modes = ("replicate",) if isinstance(step, Warp) else get_args(BorderMode)
+            others = [mode if mode != step.border else None for mode in modes]
+            yield from replacing(steps, index, (step.replace(fill=0, border=mode) for mode in others))
+
+
+def other_kernels(steps: Steps, kernels: Sequence[str] | None = None) -> Iterator[Steps]:
+    """Without `kernels`, those that could be taken for the step's own."""
     for index, step in enumerate(steps):
         if isinstance(step, Resize):
-            yield from replacing(steps, index, (step.replace(kernel=name, enlarge_kernel=None) for name in kernels))
+            names = kernels or [*_BYTE_KERNELS, *(FLOAT_KERNELS if step.kernel in FLOAT_KERNELS else ())]
+            yield from replacing(steps, index, (step.replace(kernel=name, enlarge_kernel=None) for name in names))
+        elif isinstance(step, Warp) and not kernels:
+            yield from replacing(steps, index, (step.replace(kernel=name) for name in WARP_KERNELS))
 
 
 def kernels_by_direction(steps: Steps) -> Iterator[Steps]:
@@ -98,7 +121,7 @@ def kernels_by_direction(steps: Steps) -> Iterator[Steps]:
     for index, step in enumerate(steps):
         if isinstance(step, Resize):
             enlarging = step.enlarge_kernel or step.kernel
-            pairs = [pair for name in KERNELS for pair in ((name, enlarging), (step.kernel, name))]
+            pairs = [pair for name in _BYTE_KERNELS for pair in ((name, enlarging), (step.kernel, name))]
             changed = (step.replace(kernel=down, enlarge_kernel=up) for down, up in pairs if down != up)
             yield from replacing(steps, index, changed)
 
@@ -107,7 +130,8 @@ def other_grays(steps: Steps) -> Iterator[Steps]:
     rest = without_gray(steps)
     if rest != steps:
         after_resize = max((index + 1 for index, step in enumerate(rest) if isinstance(step, Resize)), default=0)
-        for place in dict.fromkeys((0, after_resize)):
+        first = int(bool(rest) and isinstance(rest[0], Warp))
+        for place in dict.fromkeys((first, max(first, after_resize))):
             yield from ((*rest[:place], Grayscale(formula=name), *rest[place:]) for name in get_args(GrayFormula))
 
 
