@@ -1,6 +1,6 @@
 import numpy as np
 
-from .backends.native.constants import FixedStep
+from .backends.native.constants import FixedFloats, FixedStep
 
 def prepare(
     source_size: tuple[int, int],
@@ -10,6 +10,7 @@ def prepare(
     planar: bool,
     table: bytes,
     tensor_fill: bytes,
+    floats: FixedFloats | None,
     /,
 ) -> object: ...
 def run(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import warnings
 from typing import TYPE_CHECKING, Any, Iterable
 
 import numpy as np
@@ -12,12 +13,13 @@ from ._support.extras import require
 from ._support.files import PathLike, write_bytes
 from .backends import make_backend
 from .backends.runner import Batch, Runner
-from .errors import InputError
+from .errors import Caveat, InputError
 from .inputs import HOST, Frame, is_array, to_frame
 from .inputs.arrays import as_size
 from .plan import Size
-from .plan.extent import fixed_size
+from .plan.extent import fixed_size, for_given_matrices
 from .plan.geometry import Geometry, as_coordinates
+from .plan.matrices import as_matrix
 from .plan.wording import describe
 from .spec import Spec
 from .spec.storage import parse_spec, spec_text
@@ -31,8 +33,9 @@ class Pipeline:
     """Turns images into one model's input tensors. Immutable, picklable and safe to share between threads.
 
     An image is a path, a file or its bytes, a PIL image, or a uint8 array whose `format` is named: rgb, bgr, rgba,
-    bgra, gray, nv12, i420, yuyv or uyvy. YUV takes `matrix` (bt601, the default, or bt709) and `range`
-    (limited, the default, or full). Results are NumPy arrays; the torch backend answers torch tensors in kind.
+    bgra, gray, nv12, nv21, i420, yuyv, uyvy, bayer_rggb, bayer_bggr, bayer_grbg or bayer_gbrg. YUV takes `matrix`
+    (bt601, the default, or bt709) and `range` (limited, the default, or full).
+    Results are NumPy arrays; the torch backend answers torch tensors in kind.
     """
 
     def __init__(self, spec: Spec, *, backend: str | None = None, **backend_options: str) -> None:
@@ -42,6 +45,7 @@ class Pipeline:
         self._request = backend, backend_options
         self._backend = make_backend(backend, backend_options)
         self._runner = Runner(spec, self._backend)
+        self._for_matrices: Runner | None = None
 
     @property
     def spec(self) -> Spec:
@@ -146,16 +150,69 @@ class Pipeline:
     ) -> Any:
         """One tensor per xyxy box, each equal to this pipeline on Pillow's crop of that box.
 
-        Edges are rounded half to even, and what lies outside the frame is black.
+        Edges are rounded half to even, and what lies outside the frame is black. A spec that warps by the rule
+        "box" takes each box as that says.
         """
         edges = as_coordinates(boxes, 4, "boxes")
+        if edges.ndim != 2:
+            raise InputError(f"boxes must have shape (N, 4), not {edges.shape}")
         memory = self._backend.memory_of(frame)
-        windows = to_frame(frame, self._spec.decode, format, matrix, range, memory).crops(edges)
+        whole = to_frame(frame, self._spec.decode, format, matrix, range, memory)
+        windows = [whole.at_box(self._spec, box, f"box {index}") for index, box in enumerate(edges.tolist())]
         return self._runner.stack(Batch(windows.__getitem__, len(windows), memory, "box", frame), out, threads, pad)
 
-    def geometry(self, source_size: Size) -> Geometry:
-        """Maps boxes, points and masks for a source of this (height, width)."""
-        return Geometry(self._runner.plan(as_size(source_size, "source_size")))
+    def warps(
+        self,
+        frame: Any,
+        matrices: Any,
+        *,
+        format: str | None = None,
+        matrix: str | None = None,
+        range: str | None = None,
+        out: Any = None,
+        threads: int | None = None,
+    ) -> Any:
+        """One tensor per matrix, which is 2 x 3 or 3 x 3 and leads from the frame to the result, as OpenCV takes it.
+
+        The spec's warp step says with which kernel, and to which size.
+        """
+        if getattr(matrices, "ndim", None) in (0, 2) or not isinstance(matrices, Iterable):
+            raise InputError("warps takes a list of matrices; for one, pass [matrix]")
+        given = [as_matrix(each, f"matrix {index}") for index, each in enumerate(matrices)]
+        memory = self._backend.memory_of(frame)
+        whole = to_frame(frame, self._spec.decode, format, matrix, range, memory)
+        batch = Batch(lambda index: whole._replace(matrix=given[index]), len(given), memory, "matrix", frame)
+        return self._warper().stack(batch, out, threads, pad=False)
+
+    def _warper(self) -> Runner:
+        if self._spec.warp is None:
+            warnings.warn(
+                "this spec has no warp step, so frames are warped to its size as OpenCV 4 does. OpenCV 5 gives other "
+                'bytes; a first step {"op": "warp", "kernel": ..., "size": ..., "by": {"rule": "given"}} says which',
+                Caveat,
+                stacklevel=3,
+            )
+        if self._for_matrices is None:
+            self._for_matrices = Runner(for_given_matrices(self._spec), self._backend)
+        return self._for_matrices
+
+    def geometry(self, source_size: Size, *, box: Any = None, matrix: Any = None) -> Geometry:
+        """Maps boxes, points and masks for a source of this (height, width).
+
+        With the `box` that `crops` was given, or the `matrix` that `warps` was, it is for that tensor and its frame.
+        """
+        size = as_size(source_size, "source_size")
+        if box is not None and matrix is not None:
+            raise InputError("give either a box or a matrix, not both")
+        if matrix is not None:
+            return Geometry(self._warper().plan(size, as_matrix(matrix, "the matrix")))
+        if box is None:
+            return Geometry(self._runner.plan(size))
+        edges = as_coordinates(box, 4, "the box")
+        if edges.ndim != 1:
+            raise InputError(f"the box must be x1, y1, x2, y2, not of shape {edges.shape}")
+        window = Frame("rgb", (), size).at_box(self._spec, edges.tolist())
+        return Geometry(self._runner.plan(window.size, window.matrix), size, window.origin)
 
     def to_torch(self) -> TorchTransform[Pipeline]:
         """This pipeline as a transform for a torch data set: picklable, and returning tensors."""

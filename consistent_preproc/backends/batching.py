@@ -59,7 +59,7 @@ def run_jobs(job: Callable[[range], None], groups: Sequence[range], threads: int
 def groups_of_alike(frames: Sequence[Frame]) -> list[range]:
     """The stretches of neighbours that a device can take as one batch."""
     groups, start = [], 0
-    for _, alike in itertools.groupby(frames, lambda frame: (frame.size, frame.format)):
+    for _, alike in itertools.groupby(frames, lambda frame: (frame.size, frame.format, frame.matrix)):
         groups.append(range(start, start + len(list(alike))))
         start = groups[-1].stop
     return groups
@@ -76,11 +76,11 @@ def common_shape(shapes: Sequence[tuple[int, ...]], output: Output, pad: bool, n
     return tuple(map(max, zip(*shapes)))
 
 
-def stack_padded(tensors: Sequence[Array], stacked: Array) -> Array:
+def stack_padded(tensors: Sequence[Array], stacked: Array, output: Output) -> Array:
     """Copies tensors into their slots, with zeros below and to the right of the smaller ones."""
     for index, tensor in enumerate(tensors):
         slot = stacked[index]
         if tensor.shape != slot.shape:
-            slot[...] = 0
+            slot[...] = output.quantization.zero_point if output.quantization else 0
         slot[tuple(map(slice, tensor.shape))] = tensor
     return stacked

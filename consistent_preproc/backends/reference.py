@@ -9,10 +9,27 @@ import numpy as np
 from typing_extensions import assert_never
 
 from ..inputs import Frame, Memory
-from ..plan import Arithmetic, Arrange, Border, Cut, Filter, Gray, Lookup, Plan, Resample, Stage, Taps
+from ..plan import (
+    Arithmetic,
+    Arrange,
+    Border,
+    Cut,
+    Filter,
+    Finish,
+    FloatArithmetic,
+    Gray,
+    Lookup,
+    Plan,
+    Remap,
+    Resample,
+    Stage,
+    Taps,
+)
+from ..plan.arrays import NUMPY
 from ..plan.color import gray_rule
 from ..plan.kernels.taps import FINAL_BITS, PRODUCT_BITS, ROW_BITS
 from ..spec.steps import GrayFormula
+from . import floats
 from .base import Backend, Run
 
 
@@ -34,7 +51,15 @@ def run_stages(image: np.ndarray, stages: Iterable[Stage]) -> np.ndarray:
 
 def run_stage(image: np.ndarray, stage: Stage) -> np.ndarray:
     if isinstance(stage, Resample):
-        return resample(image, stage.filter)
+        arithmetic = stage.filter.arithmetic
+        if isinstance(arithmetic, FloatArithmetic):
+            return np.asarray(floats.float_resize(NUMPY, stage, arithmetic)(image), stage.dtype)
+        return _resample(image, stage.filter, arithmetic)
+    if isinstance(stage, Remap):
+        return np.asarray(floats.warp(NUMPY, stage)(image), np.uint8)
+    if isinstance(stage, Finish):
+        with np.errstate(over="ignore"):
+            return np.asarray(floats.finish(NUMPY, stage)(image), stage.gives.dtype)
     if isinstance(stage, Cut):
         return image[stage.rows.start : stage.rows.stop, stage.columns.start : stage.columns.stop]
     if isinstance(stage, Border):
@@ -49,10 +74,9 @@ def run_stage(image: np.ndarray, stage: Stage) -> np.ndarray:
     assert_never(stage)
 
 
-def resample(pixels: np.ndarray, kernel: Filter) -> np.ndarray:
+def _resample(pixels: np.ndarray, kernel: Filter, arithmetic: Arithmetic) -> np.ndarray:
     pixels = pixels[kernel.vertical.span, kernel.horizontal.span]
     down, across = kernel.vertical.within_span(), kernel.horizontal.within_span()
-    arithmetic = kernel.arithmetic
     if arithmetic is Arithmetic.PICK:
         return pixels.take(down.index[:, 0], axis=0).take(across.index[:, 0], axis=1)
     if arithmetic is Arithmetic.ROUND_EACH_PASS:
@@ -114,6 +138,9 @@ def _saturate(values: np.ndarray) -> np.ndarray:
 
 
 def _add_border(image: np.ndarray, border: Border) -> np.ndarray:
+    if border.mode:
+        rows, columns = border.sources(border.mode)
+        return image.take(rows, axis=0).take(columns, axis=1)
     height, width, channels = image.shape
     canvas = np.full((*border.gives.size, channels), border.fill, image.dtype)
     canvas[border.top : border.top + height, border.left : border.left + width] = image

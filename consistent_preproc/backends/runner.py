@@ -8,6 +8,7 @@ from typing import Any, Callable, NamedTuple, Sequence
 from ..inputs import HOST, Array, Frame, Memory
 from ..plan import Plan, Planner, Size
 from ..plan.extent import fixed_size
+from ..plan.matrices import Matrix
 from ..spec import Spec
 from .base import Backend, Run
 from .batching import common_shape, groups_of_alike, run_jobs, stack_padded, thread_count
@@ -25,8 +26,8 @@ class Batch(NamedTuple):
     like: Array = None  # on a device, an array of the kind that the frames hold
 
 
-def _prepare(backend: Backend, planner: Planner, size: Size, memory: Memory) -> tuple[Plan, Run]:
-    plan = planner.plan(size)
+def _prepare(backend: Backend, planner: Planner, size: Size, matrix: Matrix | None, memory: Memory) -> tuple[Plan, Run]:
+    plan = planner.plan(size, matrix)
     return plan, backend.prepare(plan, memory)
 
 
@@ -39,7 +40,7 @@ class Runner:
         self._prepared = functools.lru_cache(_CACHED_PLANS)(functools.partial(_prepare, backend, planner))
 
     def run(self, frame: Frame, out: Any = None) -> Array:
-        plan, run = self._prepared(frame.size, frame.memory)
+        plan, run = self._prepared(frame.size, frame.matrix, frame.memory)
         tensor = frame.memory.output(out, plan.shape, plan.dtype, frame.planes[0])
         if out is not None:
             frame.memory.check_apart(out, frame.planes)
@@ -68,7 +69,7 @@ class Runner:
             frames, slots = [batch.frame_at(index) for index in group], stacked[group.start : group.stop]
             if out is not None:
                 batch.memory.check_apart(slots, [plane for frame in frames for plane in frame.planes])
-            _, run = self._prepared(frames[0].size, batch.memory)
+            _, run = self._prepared(frames[0].size, frames[0].matrix, batch.memory)
             run(frames, slots)
 
         run_jobs(fill_slots, groups, threads, batch.noun)
@@ -80,7 +81,7 @@ class Runner:
 
         def keep(group: range) -> None:
             frames = [batch.frame_at(index) for index in group]
-            plan, run = self._prepared(frames[0].size, batch.memory)
+            plan, run = self._prepared(frames[0].size, frames[0].matrix, batch.memory)
             results = batch.memory.output(None, (len(frames), *plan.shape), plan.dtype, batch.like)
             run(frames, results)
             tensors[group.start : group.stop] = results
@@ -88,4 +89,4 @@ class Runner:
         run_jobs(keep, groups, threads, batch.noun)
         shape = common_shape([tuple(tensor.shape) for tensor in tensors], self._spec.output, pad, batch.noun)
         stacked = batch.memory.output(out, (batch.length, *shape), self._spec.output.dtype, batch.like)
-        return stack_padded(tensors, stacked)
+        return stack_padded(tensors, stacked, self._spec.output)

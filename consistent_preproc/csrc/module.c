@@ -33,6 +33,7 @@ static int describe_image(const Py_buffer *views, Py_ssize_t count, cp_image *im
 /* A plan with all that it points to, in one block. */
 typedef struct {
     const cp_plan *plan;
+    float float_table[3 * 256];
     uint8_t table[3 * 256 * 4], tensor_fill[4], memory[];
 } owned_plan;
 
@@ -40,12 +41,43 @@ static void free_plan(PyObject *capsule) { PyMem_RawFree(PyCapsule_GetPointer(ca
 
 static PyObject *fail(cp_status status) { return PyErr_Format(PyExc_ValueError, "%s", cp_status_message(status)); }
 
+static int parse_warp(PyObject *given, cp_step *step) {
+    cp_warp *warp = &step->warp;
+    double *x = warp->matrix.rows[0], *y = warp->matrix.rows[1], *z = warp->matrix.rows[2];
+    warp->by = CP_BY_MATRIX;
+    return PyArg_ParseTuple(given, "i(ii)((ddd)(ddd)(ddd))p", &warp->kernel, &warp->size.height, &warp->size.width, x,
+                            x + 1, x + 2, y, y + 1, y + 2, z, z + 1, z + 2, &warp->matrix.is_perspective);
+}
+
 static int parse_steps(PyObject *list, cp_step *steps) {
     for (Py_ssize_t i = 0; i < PyList_GET_SIZE(list); i++) {
         cp_step *s = &steps[i];
-        if (!PyArg_ParseTuple(PyList_GET_ITEM(list, i), "i(dddd)(ii)i(iii)p", &s->op, &s->edges.top, &s->edges.left,
+        PyObject *warp;
+        if (!PyArg_ParseTuple(PyList_GET_ITEM(list, i), "i(dddd)(ii)i(iii)pipO", &s->op, &s->edges.top, &s->edges.left,
                               &s->edges.bottom, &s->edges.right, &s->kernel.filter, &s->kernel.revision, &s->formula,
-                              &s->fill[0], &s->fill[1], &s->fill[2], &s->tensor_fill))
+                              &s->fill[0], &s->fill[1], &s->fill[2], &s->tensor_fill, &s->border, &s->keeps_floats,
+                              &warp))
+            return 0;
+        if (warp != Py_None && !parse_warp(warp, s)) return 0;
+    }
+    return 1;
+}
+
+static int parse_floats(PyObject *given, cp_spec *spec) {
+    cp_floats *floats = &spec->floats;
+    PyObject *list;
+    const char *table;
+    Py_ssize_t bytes;
+    if (!PyArg_ParseTuple(given, "y#O!ifi", &table, &bytes, &PyList_Type, &list, &floats->dtype, &floats->scale,
+                          &floats->zero_point))
+        return 0;
+    if (bytes != (Py_ssize_t)spec->channels * 256 * 4 || PyList_GET_SIZE(list) > 3) return fail(CP_ERROR_SPEC) != NULL;
+    floats->table = (const void *)table; /* it is only copied from */
+    floats->operation_count = (int32_t)PyList_GET_SIZE(list);
+    for (int32_t i = 0; i < floats->operation_count; i++) {
+        cp_operation *each = &floats->operations[i];
+        if (!PyArg_ParseTuple(PyList_GET_ITEM(list, i), "i(fff)", &each->name, &each->by[0], &each->by[1],
+                              &each->by[2]))
             return 0;
     }
     return 1;
@@ -60,6 +92,8 @@ static PyObject *plan_in_a_capsule(cp_spec spec, cp_size source, size_t table_by
     if (!owned) return PyErr_NoMemory();
     spec.table = memcpy(owned->table, spec.table, table_bytes);
     spec.tensor_fill = memcpy(owned->tensor_fill, spec.tensor_fill, (size_t)spec.element_bytes);
+    if (spec.floats.table)
+        spec.floats.table = memcpy(owned->float_table, spec.floats.table, (size_t)spec.channels * 256 * 4);
     PyThreadState *state = PyEval_SaveThread();
     status = cp_make_plan(&spec, source, owned->memory, bytes, &owned->plan);
     PyEval_RestoreThread(state);
@@ -69,17 +103,18 @@ static PyObject *plan_in_a_capsule(cp_spec spec, cp_size source, size_t table_by
 }
 
 static PyObject *prepare(PyObject *module, PyObject *arguments) {
-    PyObject *list;
+    PyObject *list, *floats;
     const char *table, *fill;
     Py_ssize_t table_bytes, fill_bytes;
     cp_size source;
-    cp_spec spec;
+    cp_spec spec = {0};
     int32_t *order = spec.source_channel;
     (void)module;
-    if (!PyArg_ParseTuple(arguments, "(ii)O!i(iii)py#y#", &source.height, &source.width, &PyList_Type, &list,
+    if (!PyArg_ParseTuple(arguments, "(ii)O!i(iii)py#y#O", &source.height, &source.width, &PyList_Type, &list,
                           &spec.channels, &order[0], &order[1], &order[2], &spec.planar, &table, &table_bytes, &fill,
-                          &fill_bytes))
+                          &fill_bytes, &floats))
         return NULL;
+    if (floats != Py_None && !parse_floats(floats, &spec)) return NULL;
     cp_step *steps = PyMem_Calloc((size_t)PyList_GET_SIZE(list), sizeof(cp_step));
     if (!steps) return PyErr_NoMemory();
     spec.steps = steps;
@@ -131,8 +166,10 @@ static PyObject *run(PyObject *module, PyObject *arguments) {
 
 static PyObject *enum_lengths(PyObject *module, PyObject *arguments) {
     (void)module, (void)arguments;
-    return Py_BuildValue("{sisisisisi}", "op", CP_OP_COUNT, "filter", CP_FILTER_COUNT, "revision", CP_REVISION_COUNT,
-                         "formula", CP_FORMULA_COUNT, "format", CP_FORMAT_UYVY + 1);
+    return Py_BuildValue("{sisisisisisisisisisisi}", "op", CP_OP_COUNT, "filter", CP_FILTER_COUNT, "revision",
+                         CP_REVISION_COUNT, "formula", CP_FORMULA_COUNT, "format", CP_FORMAT_BAYER_GBRG + 1, "border",
+                         CP_BORDER_COUNT, "warp", CP_WARP_COUNT, "by", CP_BY_COUNT, "method", CP_METHOD_COUNT,
+                         "operator", CP_OPERATOR_COUNT, "dtype", CP_DTYPE_COUNT);
 }
 
 static PyObject *isa_name(PyObject *module, PyObject *arguments) {
@@ -142,7 +179,7 @@ static PyObject *isa_name(PyObject *module, PyObject *arguments) {
 }
 
 static PyMethodDef methods[] = {
-    {"prepare", prepare, METH_VARARGS, "prepare(size, steps, channels, order, planar, table, fill): a plan."},
+    {"prepare", prepare, METH_VARARGS, "prepare(size, steps, channels, order, planar, table, fill, floats): a plan."},
     {"run", run, METH_VARARGS,
      "run(plan, isa, format, yuv, planes, origin, out): False, with nothing done, unless rows are packed."},
     {"enum_lengths", enum_lengths, METH_NOARGS, "enum_lengths(): how many values this build knows of each enum."},

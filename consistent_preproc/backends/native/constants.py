@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, get_args
+from typing import NamedTuple
+
+from typing_extensions import get_args
 
 from ...inputs import FORMATS
-from ...spec import KERNELS
+from ...plan.matrices import Matrix
+from ...plan.stages import OperatorName
+from ...spec import KERNELS, WARP_KERNELS, Output
 from ...spec.kernels import split_kernel
-from ...spec.steps import GrayFormula
+from ...spec.steps import BorderMode, GrayFormula
+from ...spec.warps import BoxMethod, WarpRule
 
 
 def filter_and_revision(kernel: str) -> tuple[str, str]:
@@ -19,11 +24,17 @@ _FILTERS, _REVISIONS = zip(*map(filter_and_revision, KERNELS))
 
 # Each in the order of its C enum.
 ENUMS: dict[str, tuple[str, ...]] = {
-    "op": ("resize", "window", "grayscale"),
+    "op": ("resize", "window", "grayscale", "warp"),
     "filter": ("none", *dict.fromkeys(_FILTERS)),
     "revision": tuple(dict.fromkeys(_REVISIONS)),
     "formula": ("none", *get_args(GrayFormula)),
     "format": FORMATS,
+    "border": ("none", *get_args(BorderMode)),
+    "warp": ("none", *WARP_KERNELS),
+    "by": tuple(rule.model_fields["rule"].default for rule in get_args(get_args(WarpRule)[0])),
+    "method": get_args(BoxMethod),
+    "operator": get_args(OperatorName),
+    "dtype": get_args(Output.model_fields["dtype"].annotation),
 }
 
 
@@ -32,7 +43,26 @@ def code_of(enum: str, name: str) -> int:
 
 
 def constant_of(enum: str, name: str) -> str:
-    return f"CP_{enum}_{name}".replace(".", "_").upper()
+    return f"CP_{enum}_{name}".replace(".", "_").replace("@", "_").upper()
+
+
+class FixedWarp(NamedTuple):
+    """A cp_warp with a matrix of its own, which has three rows in any case."""
+
+    kernel: int
+    size: tuple[int, int]
+    matrix: Matrix
+    is_perspective: bool
+
+
+class FixedFloats(NamedTuple):
+    """A cp_floats."""
+
+    table: bytes
+    operations: list[tuple[int, list[float]]]
+    dtype: int
+    scale: float
+    zero_point: int
 
 
 class FixedStep(NamedTuple):
@@ -44,3 +74,6 @@ class FixedStep(NamedTuple):
     formula: int = 0
     fill: tuple[float, ...] = (0, 0, 0)
     tensor_fill: bool = False
+    border: int = 0
+    keeps_floats: bool = False
+    warp: FixedWarp | None = None

@@ -15,7 +15,7 @@ from ...inputs import to_frame
 from ...inputs.probes import as_nv12, plan_if_possible, proof_probes, sized_probes
 from ...models.precisions import PRECISIONS
 from ...models.runtimes import open_session
-from ...plan import Arithmetic, Resample, make_plan
+from ...plan import Arithmetic, Finish, FloatArithmetic, Remap, Resample, Stage, make_plan
 from ...results.distance import distance
 from ...spec import Spec
 from ...spec.wording import by
@@ -44,7 +44,7 @@ def checked_graph(spec: Spec, pixels: PixelInput, model: PathLike | None = None)
             _check_joined(whole, frame, model, expected)
     result = alone if whole is None else whole
     result.metadata_props.add(key=CHECKED_KEY, value=f"identical on {len(frames)} probe images, on {engine}")
-    for caveat in _caveats(spec, pixels):
+    for caveat in caveats(spec, pixels):
         warnings.warn(caveat, Caveat, stacklevel=3)
     return result
 
@@ -96,10 +96,21 @@ def _check_joined(joined: onnx.ModelProto, pixels: np.ndarray, model: PathLike, 
             raise MismatchError(f"joined to the preprocessing, {model} gives another {name!r} than it does alone")
 
 
-def _caveats(spec: Spec, pixels: PixelInput) -> Iterator[str]:
+def caveats(spec: Spec, pixels: PixelInput) -> Iterator[str]:
     stages = make_plan(spec, pixels.size).stages if pixels.size else ()
     if any(isinstance(stage, Resample) and stage.filter.arithmetic is Arithmetic.FLOAT_SUM for stage in stages):
         yield (
             "opencv.area at this size rounds in float32, so it is exact only on a runtime that keeps the order of "
             "additions; TensorRT does not promise that, so check it with verify-golden --backend onnx --provider"
         )
+    if any(map(_rounds_in_float32, stages)):
+        yield (
+            "this graph rounds in float32, and takes float64 nodes for a kernel that fuses multiply-adds. It is "
+            "exact only on onnxruntime, which keeps each node as it is; with TensorRT, use the C kit"
+        )
+
+
+def _rounds_in_float32(stage: Stage) -> bool:
+    if isinstance(stage, Resample):
+        return isinstance(stage.filter.arithmetic, FloatArithmetic)
+    return stage.kernel == "opencv.linear@5" if isinstance(stage, Remap) else isinstance(stage, Finish)

@@ -17,7 +17,7 @@ import torch  # noqa: E402
 
 from .colors import stacked_rgb  # noqa: E402
 from .memory import TorchMemory  # noqa: E402
-from .stages import Operation, prepare_stage  # noqa: E402
+from .stages import OnTensors, prepare_stage  # noqa: E402
 
 
 class TorchBackend(Backend):
@@ -42,7 +42,7 @@ class TorchBackend(Backend):
     def prepare(self, plan: Plan, memory: Memory) -> Run:
         device = memory if isinstance(memory, TorchMemory) else self._memory
 
-        def upload() -> list[Operation]:
+        def upload() -> list[OnTensors]:
             return [prepare_stage(stage, device) for stage in plan.stages]
 
         # Constants that are made during a trace have no data, or belong to that trace, so they must not be kept.

@@ -8,6 +8,7 @@ import torch
 from typing_extensions import assert_never
 
 from ...inputs import Frame
+from ...inputs.bayer import demosaic
 from ...plan.color import YUV_BITS, YuvRule
 from .stages import round_to_bytes
 
@@ -21,17 +22,16 @@ def stacked_rgb(frames: Sequence[Frame]) -> torch.Tensor:
 
 
 def _window(frame: Frame) -> torch.Tensor:
-    """Converts only what the window shows, widened to even edges, which chroma needs."""
+    """Converts only what the window shows, and the little around it that converting reads."""
     canvas: torch.Tensor = frame.planes[0].new_zeros((*frame.size, 3))
     rows, columns = frame.covered()
     if rows and columns:
-        top, bottom = rows.start - rows.start % 2, rows.stop + rows.stop % 2
-        left, right = columns.start - columns.start % 2, columns.stop + columns.stop % 2
+        down, across = frame.with_context(rows, columns)
         first, *chroma = frame.planes
-        planes = [first[None, top:bottom, left:right]]
-        planes += [plane[None, top // 2 : bottom // 2, left // 2 : right // 2] for plane in chroma]
-        widened = _to_rgb(frame, planes)[0]
-        shown = widened[rows.start - top : rows.stop - top, columns.start - left : columns.stop - left]
+        halves = [slice(part.start // 2, (part.stop + 1) // 2) for part in (down, across)]
+        planes = [first[None, down, across], *(plane[None, halves[0], halves[1]] for plane in chroma)]
+        wider = _to_rgb(frame, planes)[0]
+        shown = wider[rows.start - down.start :, columns.start - across.start :][: len(rows), : len(columns)]
         canvas[frame.place_of(rows, columns)] = shown
     return canvas
 
@@ -45,17 +45,23 @@ def _to_rgb(frame: Frame, planes: Sequence[torch.Tensor]) -> torch.Tensor:
         return first[..., :3]
     if format == "bgr" or format == "bgra":
         return first[..., :3].flip(3)
+    if format == "bayer_rggb" or format == "bayer_bggr" or format == "bayer_grbg" or format == "bayer_gbrg":
+        rgb = first.new_empty((*first.shape, 3))
+        demosaic(first.short(), format, rgb)
+        return rgb
     if format == "yuyv" or format == "uyvy":
         place = int(format == "uyvy")
         luma, chroma = first[..., place], first[..., 1 - place].reshape(*first.shape[:2], -1, 2)
     elif format == "nv12":
         luma, chroma = first, planes[1].repeat_interleave(2, dim=1)
+    elif format == "nv21":
+        luma, chroma = first, planes[1].flip(3).repeat_interleave(2, dim=1)
     elif format == "i420":
         luma, chroma = first, torch.stack(list(planes[1:]), dim=3).repeat_interleave(2, dim=1)
     else:
         assert_never(format)
     assert frame.yuv
-    return _from_yuv(luma, chroma.repeat_interleave(2, dim=2), frame.yuv)
+    return _from_yuv(luma, chroma.repeat_interleave(2, dim=2)[:, : luma.shape[1], : luma.shape[2]], frame.yuv)
 
 
 def _from_yuv(y: torch.Tensor, chroma: torch.Tensor, rule: YuvRule) -> torch.Tensor:

@@ -10,6 +10,7 @@ import torch
 
 from ...errors import InputError
 from ...inputs import Memory
+from ...inputs.memory import through_window
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,10 @@ class TorchMemory(Memory):
         alpha = pixels[..., 3:].int()
         blended = pixels[..., :3] * alpha + self.upload(background, np.int32) * (255 - alpha)
         return ((blended + 127) // 255).to(torch.uint8)
+
+    def windowed(self, samples: torch.Tensor, low: int, high: int) -> torch.Tensor:
+        levels: torch.Tensor = through_window(samples.int(), low, high)
+        return levels.to(torch.uint8)
 
     def output(self, out: Any, shape: tuple[int, ...], dtype: str, like: torch.Tensor) -> torch.Tensor:
         wanted = getattr(torch, dtype)

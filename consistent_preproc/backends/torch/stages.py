@@ -8,24 +8,54 @@ from typing import Callable, Iterator
 import torch
 from typing_extensions import assert_never
 
-from ...plan import Arithmetic, Arrange, Border, Cut, Filter, Gray, Lookup, Resample, Stage, Taps
+from ...plan import (
+    Arithmetic,
+    Arrange,
+    Border,
+    Cut,
+    Filter,
+    Finish,
+    FloatArithmetic,
+    Gray,
+    Lookup,
+    Remap,
+    Resample,
+    Stage,
+    Taps,
+)
 from ...plan.color import GrayRule, gray_rule
 from ...plan.kernels.taps import FINAL_BITS, PRODUCT_BITS, ROW_BITS
+from .. import floats
+from .arrays import TorchArrays
 from .memory import TorchMemory
 
-Operation = Callable[[torch.Tensor], torch.Tensor]
+OnTensors = Callable[[torch.Tensor], torch.Tensor]
 
 _DOWN, _ACROSS = 1, 2
 
 
-def prepare_stage(stage: Stage, memory: TorchMemory) -> Operation:
+def prepare_stage(stage: Stage, memory: TorchMemory) -> OnTensors:
+    arrays = TorchArrays(memory)
+
+    def in_its_dtype(run: OnTensors) -> OnTensors:
+        return lambda images: arrays.cast(run(images), stage.gives.dtype)
+
+    if isinstance(stage, Remap):
+        return in_its_dtype(floats.warp(arrays, stage))
+    if isinstance(stage, Finish):
+        return in_its_dtype(floats.finish(arrays, stage))
     if isinstance(stage, Resample):
         kernel = stage.filter
+        if isinstance(kernel.arithmetic, FloatArithmetic):
+            return in_its_dtype(floats.float_resize(arrays, stage, kernel.arithmetic))
         down, across = _DeviceTaps(kernel.vertical, _DOWN, memory), _DeviceTaps(kernel.horizontal, _ACROSS, memory)
-        return functools.partial(_resample, kernel, down, across)
+        return functools.partial(_resample, kernel, kernel.arithmetic, down, across)
     if isinstance(stage, Cut):
         rows, columns = stage.rows, stage.columns
         return lambda images: images[:, rows.start : rows.stop, columns.start : columns.stop]
+    if isinstance(stage, Border) and stage.mode:
+        each_row, each_column = map(arrays.indices, stage.sources(stage.mode))
+        return lambda images: images.index_select(_DOWN, each_row).index_select(_ACROSS, each_column)
     if isinstance(stage, Border):
         return functools.partial(_add_border, stage, memory.upload(stage.fill, stage.gives.dtype))
     if isinstance(stage, Gray):
@@ -54,8 +84,10 @@ class _DeviceTaps:
         return functools.reduce(torch.Tensor.add_, self.products(pixels))
 
 
-def _resample(kernel: Filter, down: _DeviceTaps, across: _DeviceTaps, pixels: torch.Tensor) -> torch.Tensor:
-    pixels, arithmetic = pixels[:, down.span, across.span], kernel.arithmetic
+def _resample(
+    kernel: Filter, arithmetic: Arithmetic, down: _DeviceTaps, across: _DeviceTaps, pixels: torch.Tensor
+) -> torch.Tensor:
+    pixels = pixels[:, down.span, across.span]
     if arithmetic is Arithmetic.PICK or arithmetic is Arithmetic.ROUND_EACH_PASS:
         for taps in (down, across) if kernel.vertical_first else (across, down):
             pixels = round_to_bytes(taps.sum(pixels), taps.bits)

@@ -246,6 +246,31 @@ AVX2 void nv12_to_rgbx(const uint8_t *y, const uint8_t *uv, size_t count, const 
     cp_scalar_loops.nv12_to_rgbx(y + x, uv + x, count - x, given, out + 4 * x);
 }
 
-const cp_loops cp_avx2_loops = {"avx2",   to_columns,    to_rows,     sum_columns,
-                                sum_rows, linear_across, linear_down, nv12_to_rgbx};
+AVX2 void pack(const uint8_t *row, const cp_pixel *pixel, size_t count, uint8_t *out) {
+    uint8_t order[16] = {0};
+    for (int i = 0; i < 12; i++) order[i] = (uint8_t)(i / 3 * 4 + pixel->offset[i % 3]);
+    const __m128i shuffle = _mm_loadu_si128((const void *)order);
+    size_t x = 0;
+    for (; x + 6 <= count; x += 4) /* four pixels at a time, and four bytes more, which the next ones overwrite */
+        _mm_storeu_si128((void *)(out + 3 * x),
+                         _mm_shuffle_epi8(_mm_loadu_si128((const void *)(row + 4 * x)), shuffle));
+    cp_scalar_loops.pack(row + 4 * x, pixel, count - x, out + 3 * x);
+}
+
+#define LOOP __attribute__((target("avx2,fma"))) static
+#define INLINE __attribute__((target("avx2,fma"), always_inline)) static inline
+
+typedef __m128 quad;
+INLINE quad quad_load(const float *from) { return _mm_loadu_ps(from); }
+INLINE void quad_store(float *to, quad a) { _mm_storeu_ps(to, a); }
+INLINE quad quad_splat(float value) { return _mm_set1_ps(value); }
+INLINE quad quad_add(quad a, quad b) { return _mm_add_ps(a, b); }
+INLINE quad quad_subtract(quad a, quad b) { return _mm_sub_ps(a, b); }
+INLINE quad quad_multiply(quad a, quad b) { return _mm_mul_ps(a, b); }
+INLINE quad quad_fuse(quad a, quad b, quad c) { return _mm_fmadd_ps(a, b, c); }
+
+#include "float_loops.h"
+
+const cp_loops cp_avx2_loops = {"avx2",        to_columns,  to_rows,      sum_columns, sum_rows,
+                                linear_across, linear_down, nv12_to_rgbx, pack,        &float_loops};
 #endif

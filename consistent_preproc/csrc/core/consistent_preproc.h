@@ -27,7 +27,9 @@ typedef enum {
     CP_ERROR_WORKSPACE_SIZE,
     CP_ERROR_ISA,
     CP_ERROR_PLAN_SIZE,
-    CP_ERROR_OTHER_SIZE
+    CP_ERROR_OTHER_SIZE,
+    CP_ERROR_MATRIX,
+    CP_ERROR_NOT_IN_SPEC
 } cp_status;
 
 /* One sentence on what went wrong. */
@@ -42,7 +44,12 @@ typedef enum {
     CP_FORMAT_NV12, /* planes Y and UV */
     CP_FORMAT_I420, /* planes Y, U and V */
     CP_FORMAT_YUYV,
-    CP_FORMAT_UYVY
+    CP_FORMAT_UYVY,
+    CP_FORMAT_NV21,       /* planes Y and VU. Like NV12 and I420 it may have odd sides, whose halves are rounded up */
+    CP_FORMAT_BAYER_RGGB, /* each is named after its upper left 2 x 2 pixels */
+    CP_FORMAT_BAYER_BGGR,
+    CP_FORMAT_BAYER_GRBG,
+    CP_FORMAT_BAYER_GBRG
 } cp_format;
 
 typedef enum { CP_YUV_BT601_LIMITED, CP_YUV_BT601_FULL, CP_YUV_BT709_LIMITED, CP_YUV_BT709_FULL } cp_yuv;
@@ -87,9 +94,23 @@ cp_status cp_measure_up_to(const cp_spec *spec, cp_size largest, cp_needs *needs
 cp_status cp_preprocess(const cp_spec *spec, const cp_image *image, const cp_workspace *workspace, void *tensor,
                         size_t tensor_bytes);
 
-/* The same for a crop, as Pillow takes it: edges are rounded half to even, and outside the image is black. */
+/* The same for a crop, as Pillow takes it: edges are rounded half to even, and outside the image is black.
+ * A spec that warps by the rule "box" takes the box as that says, and needs the same for every size. */
 cp_status cp_preprocess_crop(const cp_spec *spec, const cp_image *image, cp_box box, const cp_workspace *workspace,
                              void *tensor, size_t tensor_bytes);
+
+/* The same through the spec's warp step, with this matrix in place of its own. */
+cp_status cp_preprocess_warp(const cp_spec *spec, const cp_image *image, const cp_matrix *matrix,
+                             const cp_workspace *workspace, void *tensor, size_t tensor_bytes);
+
+/* What that needs, for any image and matrix. */
+cp_status cp_measure_warp(const cp_spec *spec, cp_needs *needs);
+
+/* The matrix that a spec which warps by the rule "box" finds for a box. For any other spec, CP_ERROR_NOT_IN_SPEC. */
+cp_status cp_box_matrix(const cp_spec *spec, cp_box box, cp_matrix *matrix);
+
+/* Turns 16-bit gray samples into those of CP_FORMAT_GRAY, by the spec's decode.window. */
+cp_status cp_window_gray16(const cp_spec *spec, const uint16_t *samples, size_t count, uint8_t *gray);
 
 /* A plan holds all that depends only on the image's size, such as a resize's weights. cp_preprocess makes one on
  * every call. For a camera, make it once and run it on every frame. */
@@ -99,7 +120,7 @@ typedef struct cp_plan cp_plan;
 cp_status cp_measure_plan(const cp_spec *spec, cp_size source, size_t *bytes);
 
 /* Makes the plan in `memory`, of any alignment. While the plan is in use, that memory must stay where and as it is,
- * and so must the spec's table and tensor_fill. There is nothing to destroy. */
+ * and so must the spec's tables and tensor_fill. There is nothing to destroy. */
 cp_status cp_make_plan(const cp_spec *spec, cp_size source, void *memory, size_t bytes, const cp_plan **plan);
 
 /* What running the plan needs, which is never more than cp_measure says. */
@@ -114,6 +135,15 @@ cp_status cp_crop_size(cp_box box, cp_size *size);
 
 /* Moves boxes from the tensor's coordinates to the source's, in place. `clip` keeps them inside the source. */
 cp_status cp_boxes_to_source(const cp_spec *spec, cp_size source, cp_box *boxes, size_t count, int clip);
+
+typedef struct {
+    double x, y;
+} cp_point;
+
+/* The same for points, such as keypoints. `matrix` is the one that the tensor was warped by, or NULL for the spec's
+ * own. */
+cp_status cp_points_to_source(const cp_spec *spec, cp_size source, const cp_matrix *matrix, cp_point *points,
+                              size_t count);
 
 #ifdef __cplusplus
 }

@@ -61,20 +61,37 @@ typedef struct {
     int32_t skip, source, target, first, kept, before, output;
 } cp_axis;
 
-/* As many steps as one trip over the pixels can do: cut, gray, resize, cut, pad. */
+typedef struct {
+    int32_t kernel, repeats_edges;
+    cp_matrix inverse;
+    uint8_t fill[3];
+} cp_planned_warp;
+
+/* As many steps as one trip over the pixels can do: cut, gray, resize, cut, pad. A warp takes the place of
+ * the first three. */
 typedef struct {
     cp_axis axis[2];
+    cp_planned_warp warp;
     int32_t gray;
     cp_kernel kernel;
-    int is_padded, fills_tensor, is_last;
+    int is_padded, fills_tensor, keeps_floats, is_last;
+    int32_t border;
     uint8_t fill[3]; /* unless it `fills_tensor`, with the spec's tensor_fill */
 } cp_pass;
 
 cp_status cp_check_spec(const cp_spec *spec);
-/* Takes steps from `*next_step` on, and turns `*size` from the pass's input size into its output size. */
-cp_status cp_next_pass(const cp_spec *spec, int32_t *next_step, cp_size *size, cp_pass *pass);
+static inline int cp_has_warp(const cp_spec *spec) { return spec->step_count && spec->steps[0].op == CP_OP_WARP; }
+/* Takes steps from `*next_step` on, and turns `*size` from the pass's input size into its output size.
+ * `given`, unless it is NULL, takes the place of a warp's own matrix. */
+cp_status cp_next_pass(const cp_spec *spec, const cp_matrix *given, int32_t *next_step, cp_size *size, cp_pass *pass);
 
-/* taps.c: mirrors the Python kernels */
+/* matrices.c: mirrors plan/matrices.py */
+
+cp_status cp_invert(const cp_matrix *matrix, cp_matrix *inverse);
+cp_status cp_matrix_of_box(const cp_warp *warp, cp_box box, cp_matrix *matrix);
+cp_matrix cp_centered_matrix(float x, float y, float width, cp_size size);
+
+/* taps.c and float_taps.c: mirror the Python kernels */
 
 typedef enum {
     CP_PICK,
@@ -82,17 +99,30 @@ typedef enum {
     CP_ROUND_ONCE,
     CP_TRUNCATE_ROWS,
     CP_BLOCK_MEAN,
-    CP_FLOAT_SUM
+    CP_FLOAT_SUM,
+    CP_EACH_AXIS, /* from here on, the float kernels */
+    CP_FOUR_CORNERS,
+    CP_INTERPOLATE
 } cp_arithmetic;
 
-/* Output i reads count[i] pixels from first[i] on. Only OpenCV's taps reach beyond an edge, and are moved onto it. */
+/* Which taps after the first are added by a fused multiply-add. */
+typedef enum { CP_FUSE_NONE, CP_FUSE_ALL, CP_FUSE_LAST } cp_fusing;
+
+/* CP_FUSE_LAST leaves whole groups of this many taps unfused. */
+#define CP_VECTOR_TAPS 4
+/* How far a float kernel's taps may reach beyond an edge. */
+#define CP_FLOAT_MARGIN 2
+
+/* Output i reads count[i] pixels from first[i] on. Taps that reach beyond an edge are moved onto it. */
 typedef struct {
     int32_t outputs, width; /* weights are `width` apart, and zero beyond each count */
     int32_t start, end;     /* the source pixels that are read */
     int bits;
     int32_t *first, *count;
     int16_t *low, *high; /* weight = low + high * 2^CP_LIMB_BITS; `high` is NULL where `low` holds it all */
-    float *real;         /* in their place for CP_FLOAT_SUM */
+    float *real;         /* in their place for CP_FLOAT_SUM and the float kernels */
+    cp_fusing fusing;
+    int second_first; /* a float sum starts with its second tap, and then adds the first */
 } cp_taps;
 
 typedef struct {
@@ -102,6 +132,19 @@ typedef struct {
 } cp_filter;
 
 void cp_plan_filter(const cp_pass *pass, cp_arena *arena, cp_filter *filter);
+
+typedef enum { CP_NO_WEIGHTS, CP_ONE_LIMB, CP_TWO_LIMBS, CP_REAL_WEIGHTS } cp_storage;
+
+/* Takes zeroed taps from the arena, each with `width` as its count. Returns whether there is memory to fill. */
+int cp_reserve_taps(cp_taps *taps, const cp_axis *axis, int32_t width, cp_storage kind, int bits, cp_arena *arena);
+
+cp_arithmetic cp_plan_float_bilinear(const cp_pass *pass, const cp_axis *axis, cp_taps *taps, cp_arena *arena);
+cp_arithmetic cp_plan_float_bicubic(const cp_pass *pass, const cp_axis *axis, cp_taps *taps, cp_arena *arena);
+cp_arithmetic cp_plan_float_antialiased(int radius, const cp_pass *pass, const cp_axis *axis, cp_taps *taps,
+                                        cp_arena *arena);
+cp_arithmetic cp_plan_tensorflow_bilinear(const cp_axis *axis, cp_taps *taps, cp_arena *arena);
+
+static inline int cp_is_float_filter(int32_t filter) { return filter >= CP_FILTER_TORCH_FLOAT_BILINEAR; }
 
 /* plan.c: all passes with their taps. Nothing above this line touches a pixel, and nothing below it decides a size. */
 
@@ -120,7 +163,10 @@ struct cp_plan {
 };
 
 /* For a spec that has been checked: what a plan takes, and what running it does. */
-cp_status cp_measure_parts(const cp_spec *spec, cp_size source, size_t *plan_bytes, cp_needs *to_run);
+cp_status cp_measure_parts(const cp_spec *spec, cp_size source, const cp_matrix *given, size_t *plan_bytes,
+                           cp_needs *to_run);
+/* Makes the plan in memory of the size that was measured. */
+cp_status cp_fill_plan(const cp_spec *spec, cp_size source, const cp_matrix *given, void *memory, const cp_plan **plan);
 
 /* scalar.c, avx2.c and neon.c: the inner loops. None reads or writes beyond the lengths that it is given. */
 
@@ -131,6 +177,36 @@ typedef struct {
 typedef struct {
     int32_t black, luma, red_v, green_u, green_v, blue_u;
 } cp_yuv_rule;
+
+/* One row of a warp's result: the source pixel that each output picks, or the upper left of the four that it mixes. */
+typedef struct {
+    int32_t *x, *y;
+    int32_t *offsets; /* of those pixels in a cp_area, or -1 outside it */
+    float *across, *down;
+    float *depth;         /* room for a perspective's divisors */
+    uint32_t *corners[4]; /* those pixels' bytes, in reading order */
+} cp_samples;
+
+/* The pixels of a source that can be read where they lie. Their offsets fit int32. */
+typedef struct {
+    uint32_t rows, columns, stride, bytes;
+} cp_area;
+
+/* The loops in float32. A pixel is four floats, of which the last is not used. */
+typedef struct {
+    /* `row` begins at pixel 0, and has CP_FLOAT_MARGIN copies of each edge beyond it. */
+    void (*across)(const float *row, const cp_taps *taps, cp_arithmetic arithmetic, float *out);
+    void (*down)(const float *const *rows, size_t count, const cp_taps *taps, int32_t y, cp_arithmetic arithmetic,
+                 float *out);
+    void (*four_corners)(const float *upper, const float *lower, const float *weights, const cp_taps *across,
+                         float *out);
+    void (*operate)(const cp_operation *operation, size_t pixels, float *row);
+    /* Where the outputs of a warp's row `y` lie. */
+    void (*locate)(const cp_pass *pass, int32_t y, const cp_samples *samples);
+    void (*place)(const cp_samples *samples, size_t count, const cp_area *area);
+    /* The first three bytes of the corners. */
+    void (*mix)(const cp_samples *samples, size_t count, int is_exact, uint32_t *out);
+} cp_float_loops;
 
 typedef struct {
     const char *name;
@@ -148,6 +224,9 @@ typedef struct {
     void (*linear_down)(const int16_t *upper, const int16_t *lower, const int16_t *weights, size_t count, uint8_t *out);
     /* An even number of pixels, to four bytes each. */
     void (*nv12_to_rgbx)(const uint8_t *y, const uint8_t *uv, size_t count, const cp_yuv_rule *rule, uint8_t *out);
+    /* From pixels of four bytes to pixels of three. */
+    void (*pack)(const uint8_t *row, const cp_pixel *pixel, size_t count, uint8_t *out);
+    const cp_float_loops *floats;
 } cp_loops;
 
 extern const cp_loops cp_scalar_loops, cp_avx2_loops, cp_neon_loops;
@@ -194,19 +273,29 @@ const uint8_t *cp_read_row(const cp_source *source, int32_t y, int32_t start, in
 typedef struct {
     const cp_spec *form; /* its steps don't matter here */
     const cp_pass *pass;
+    const cp_loops *loops;
     uint8_t *tensor;
+    int keeps_bytes; /* the tensor is H x W x 3 bytes, which the table leaves as they are */
 } cp_sink;
 
+cp_sink cp_open_sink(const cp_spec *form, const cp_pass *pass, const cp_loops *loops, void *tensor);
 /* A row of kept pixels, with its padding. Channel c of pixel x is row[x * pixel->bytes + pixel->offset[c]]. */
 void cp_write_row(const cp_sink *sink, int32_t y, const uint8_t *row, const cp_pixel *pixel);
-void cp_write_padding_rows(const cp_sink *sink);
+/* The same for a float resize's pixels, of four floats each, once every operation has been applied. */
+void cp_write_float_row(const cp_sink *sink, int32_t y, const float *row);
+/* Once all rows are there: the padding above and below, and a border all round. */
+void cp_finish_padding(const cp_sink *sink);
 
-/* two_pass.c and row_by_row.c: with an arena that has no memory, these only measure, and use no source or sink. */
+/* two_pass.c, row_by_row.c, floats.c and warp.c: with an arena that has no memory, these only measure, and use no
+ * source or sink. */
 
 void cp_resize_in_two_passes(const cp_pass *pass, const cp_filter *filter, const cp_source *source, const cp_sink *sink,
                              cp_arena *arena);
 void cp_resize_row_by_row(const cp_pass *pass, const cp_filter *filter, const cp_source *source, const cp_sink *sink,
                           cp_arena *arena);
+void cp_resize_floats(const cp_pass *pass, const cp_filter *filter, const cp_source *source, const cp_sink *sink,
+                      cp_arena *arena);
+void cp_run_warp(const cp_pass *pass, const cp_source *source, const cp_sink *sink, cp_arena *arena);
 
 /* One plane of `width` bytes per channel. */
 static inline cp_pixel cp_planes(int32_t channels, int32_t width) {

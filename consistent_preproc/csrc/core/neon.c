@@ -186,6 +186,30 @@ static void nv12_to_rgbx(const uint8_t *y, const uint8_t *uv, size_t count, cons
     cp_scalar_loops.nv12_to_rgbx(y + x, uv + x, count - x, given, out + 4 * x);
 }
 
-const cp_loops cp_neon_loops = {"neon",   to_columns,    to_rows,     sum_columns,
-                                sum_rows, linear_across, linear_down, nv12_to_rgbx};
+static void pack(const uint8_t *row, const cp_pixel *pixel, size_t count, uint8_t *out) {
+    const int32_t *offset = pixel->offset;
+    size_t x = 0;
+    for (; x + 16 <= count; x += 16) {
+        const uint8x16x4_t planes = vld4q_u8(row + 4 * x);
+        vst3q_u8(out + 3 * x, ((uint8x16x3_t){{planes.val[offset[0]], planes.val[offset[1]], planes.val[offset[2]]}}));
+    }
+    cp_scalar_loops.pack(row + 4 * x, pixel, count - x, out + 3 * x);
+}
+
+#define LOOP static
+#define INLINE __attribute__((always_inline)) static inline
+
+typedef float32x4_t quad;
+INLINE quad quad_load(const float *from) { return vld1q_f32(from); }
+INLINE void quad_store(float *to, quad a) { vst1q_f32(to, a); }
+INLINE quad quad_splat(float value) { return vdupq_n_f32(value); }
+INLINE quad quad_add(quad a, quad b) { return vaddq_f32(a, b); }
+INLINE quad quad_subtract(quad a, quad b) { return vsubq_f32(a, b); }
+INLINE quad quad_multiply(quad a, quad b) { return vmulq_f32(a, b); }
+INLINE quad quad_fuse(quad a, quad b, quad c) { return vfmaq_f32(c, a, b); }
+
+#include "float_loops.h"
+
+const cp_loops cp_neon_loops = {"neon",        to_columns,  to_rows,      sum_columns, sum_rows,
+                                linear_across, linear_down, nv12_to_rgbx, pack,        &float_loops};
 #endif

@@ -65,7 +65,10 @@ static const void *resized_row(job *j, int32_t y, int32_t k) {
     case CP_FLOAT_SUM: sum_reals_across(row, &pixel, across, out); break;
     case CP_ROUND_ONCE:
     case CP_BLOCK_MEAN: sum_across(row, &pixel, across, out); break;
-    case CP_ROUND_EACH_PASS: break; /* two_pass.c */
+    case CP_ROUND_EACH_PASS: /* two_pass.c */
+    case CP_EACH_AXIS:       /* and these, floats.c */
+    case CP_FOUR_CORNERS:
+    case CP_INTERPOLATE: break;
     }
     return out;
 }
@@ -129,7 +132,10 @@ void cp_resize_row_by_row(const cp_pass *pass, const cp_filter *filter, const cp
         case CP_FLOAT_SUM: sum_reals_down(&j, y); break;
         case CP_ROUND_ONCE:
         case CP_BLOCK_MEAN: sum_down(&j, y); break;
-        case CP_ROUND_EACH_PASS: break; /* two_pass.c */
+        case CP_ROUND_EACH_PASS: /* two_pass.c */
+        case CP_EACH_AXIS:       /* and these, floats.c */
+        case CP_FOUR_CORNERS:
+        case CP_INTERPOLATE: break;
         }
         cp_write_row(sink, y, row, &planes);
     }

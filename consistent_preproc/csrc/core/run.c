@@ -3,7 +3,8 @@
 
 static const cp_loops *loops_for(cp_isa isa) {
 #if defined(CP_HAS_AVX2)
-    if ((isa == CP_ISA_BEST || isa == CP_ISA_AVX2) && __builtin_cpu_supports("avx2")) return &cp_avx2_loops;
+    if ((isa == CP_ISA_BEST || isa == CP_ISA_AVX2) && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+        return &cp_avx2_loops;
 #elif defined(CP_HAS_NEON)
     if (isa == CP_ISA_BEST || isa == CP_ISA_NEON) return &cp_neon_loops;
 #endif
@@ -15,7 +16,11 @@ const char *cp_isa_name(cp_isa isa) { return loops_for(isa) ? loops_for(isa)->na
 /* With an arena that has no memory, this only measures. */
 static void run_pass(const cp_planned_pass *planned, const cp_source *source, const cp_sink *sink, cp_arena *arena) {
     const cp_pass *pass = &planned->pass;
-    if (!pass->kernel.filter) {
+    if (pass->warp.kernel) {
+        cp_run_warp(pass, source, sink, arena);
+    } else if (cp_is_float_filter(pass->kernel.filter)) {
+        cp_resize_floats(pass, &planned->filter, source, sink, arena);
+    } else if (!pass->kernel.filter) {
         uint8_t *buffer = cp_take(arena, (uint64_t)pass->axis[1].kept * CP_CONVERTED_BYTES);
         for (int32_t y = 0; buffer && y < pass->axis[0].kept; y++)
             cp_write_row(sink, y, cp_read_row(source, y, 0, pass->axis[1].kept, buffer), &source->pixel);
@@ -24,7 +29,7 @@ static void run_pass(const cp_planned_pass *planned, const cp_source *source, co
     } else {
         cp_resize_row_by_row(pass, &planned->filter, source, sink, arena);
     }
-    if (arena->memory) cp_write_padding_rows(sink);
+    if (arena->memory) cp_finish_padding(sink);
 }
 
 uint64_t cp_scratch_bytes(const cp_planned_pass *planned) {
@@ -58,7 +63,8 @@ cp_status cp_run_window(const cp_plan *plan, const cp_image *image, int32_t top,
     int turn = 0;
     for (const cp_planned_pass *planned = plan->first; planned; planned = planned->next, turn ^= 1) {
         const cp_pass *pass = &planned->pass;
-        const cp_sink sink = {pass->is_last ? &plan->form : &plain_rgb, pass, pass->is_last ? tensor : between[turn]};
+        const cp_sink sink = pass->is_last ? cp_open_sink(&plan->form, pass, loops, tensor)
+                                           : cp_open_sink(&plain_rgb, pass, loops, between[turn]);
         cp_arena scratch = whole;
         cp_source source;
         cp_open_source(&source, &input, top, left, pass, loops);

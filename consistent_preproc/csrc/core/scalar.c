@@ -1,4 +1,7 @@
 /* The inner loops in plain C. The SIMD versions call these for what is shorter than a vector. */
+#include <math.h>
+#include <string.h>
+
 #include "cp_internal.h"
 
 static void to_columns(const uint8_t *const *rows, size_t skip, size_t bytes, uint8_t *columns) {
@@ -74,5 +77,29 @@ static void nv12_to_rgbx(const uint8_t *y, const uint8_t *uv, size_t count, cons
     for (size_t x = 0; x < count; x++) cp_yuv_to_rgb(y[x], uv[x / 2 * 2], uv[x / 2 * 2 + 1], rule, out + 4 * x);
 }
 
-const cp_loops cp_scalar_loops = {"scalar", to_columns,    to_rows,     sum_columns,
-                                  sum_rows, linear_across, linear_down, nv12_to_rgbx};
+static void pack(const uint8_t *row, const cp_pixel *given, size_t count, uint8_t *out) {
+    const cp_pixel pixel = *given;
+    for (size_t x = 0; x < count; x++)
+        for (size_t c = 0; c < 3; c++) out[3 * x + c] = row[4 * x + (size_t)pixel.offset[c]];
+}
+
+#define LOOP static
+#define INLINE static inline
+
+typedef struct {
+    float r, g, b, unused;
+} quad;
+INLINE quad quad_load(const float *from) { return (quad){from[0], from[1], from[2], 0}; }
+INLINE void quad_store(float *to, quad a) { memcpy(to, &a, sizeof a); }
+INLINE quad quad_splat(float value) { return (quad){value, value, value, 0}; }
+INLINE quad quad_add(quad a, quad b) { return (quad){a.r + b.r, a.g + b.g, a.b + b.b, 0}; }
+INLINE quad quad_subtract(quad a, quad b) { return (quad){a.r - b.r, a.g - b.g, a.b - b.b, 0}; }
+INLINE quad quad_multiply(quad a, quad b) { return (quad){a.r * b.r, a.g * b.g, a.b * b.b, 0}; }
+INLINE quad quad_fuse(quad a, quad b, quad c) {
+    return (quad){fmaf(a.r, b.r, c.r), fmaf(a.g, b.g, c.g), fmaf(a.b, b.b, c.b), 0};
+}
+
+#include "float_loops.h"
+
+const cp_loops cp_scalar_loops = {"scalar",      to_columns,  to_rows,      sum_columns, sum_rows,
+                                  linear_across, linear_down, nv12_to_rgbx, pack,        &float_loops};

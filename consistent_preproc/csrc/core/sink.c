@@ -1,4 +1,5 @@
-/* Pixels through the table into the tensor. Elements are only copied, so their type doesn't matter. */
+/* Pixels through the table into the tensor. Elements are only copied, but for those of a float resize. */
+#include <math.h>
 #include <string.h>
 
 #include "cp_internal.h"
@@ -54,13 +55,33 @@ static void pad(const cp_sink *sink, int32_t y, int32_t x, size_t count) {
     }
 }
 
+static void pad_beside(const cp_sink *sink, int32_t y) {
+    const cp_axis *columns = &sink->pass->axis[1];
+    const int32_t end = columns->before + columns->kept;
+    if (!sink->pass->is_padded || sink->pass->border) return;
+    pad(sink, y, 0, (size_t)columns->before);
+    pad(sink, y, end, (size_t)(columns->output - end));
+}
+
+cp_sink cp_open_sink(const cp_spec *form, const cp_pass *pass, const cp_loops *loops, void *tensor) {
+    const int has_bytes = form->element_bytes == 1 && form->channels == 3 && !form->planar;
+    uint8_t changes = 0;
+    for (int i = 0; has_bytes && i < 3 * 256; i++) changes |= ((const uint8_t *)form->table)[i] ^ (uint8_t)i;
+    return (cp_sink){form, pass, loops, tensor, has_bytes && !changes};
+}
+
 void cp_write_row(const cp_sink *sink, int32_t y, const uint8_t *row, const cp_pixel *pixel) {
     const cp_spec *form = sink->form;
     const cp_axis *columns = &sink->pass->axis[1];
     const size_t count = (size_t)columns->kept, level_step = (size_t)pixel->bytes;
     y += sink->pass->axis[0].before;
-    if (sink->pass->is_padded) pad(sink, y, 0, (size_t)columns->before);
-    for (int32_t c = 0; c < form->channels; c++) {
+    const int is_copied = sink->keeps_bytes && pixel->bytes == 4;
+    if (is_copied) {
+        const int32_t *order = form->source_channel;
+        const cp_pixel picked = {4, 3, {pixel->offset[order[0]], pixel->offset[order[1]], pixel->offset[order[2]]}};
+        sink->loops->pack(row, &picked, count, element_at(sink, 0, y, columns->before));
+    }
+    for (int32_t c = 0; !is_copied && c < form->channels; c++) {
         const uint8_t *table = table_of(form, c), *levels = row + pixel->offset[form->source_channel[c]];
         uint8_t *out = element_at(sink, c, y, columns->before);
         switch (form->element_bytes) {
@@ -69,13 +90,96 @@ void cp_write_row(const cp_sink *sink, int32_t y, const uint8_t *row, const cp_p
         default: look_up(4, table, levels, level_step, out, step_of(form), count);
         }
     }
-    const int32_t end = columns->before + columns->kept;
-    if (sink->pass->is_padded) pad(sink, y, end, (size_t)(columns->output - end));
+    pad_beside(sink, y);
 }
 
-void cp_write_padding_rows(const cp_sink *sink) {
+/* Rounded half to even. */
+static uint16_t as_float16(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    const uint32_t sign = bits >> 16 & 0x8000, magnitude = bits & 0x7FFFFFFF;
+    if (fabsf(value) >= 65520) return (uint16_t)(sign | 0x7C00);
+    if (fabsf(value) < 0x1p-14f) return (uint16_t)(sign | (uint32_t)rintf(fabsf(value) * 0x1p24f)); /* subnormal */
+    const uint32_t rebiased = magnitude - ((127u - 15) << 23), is_odd = rebiased >> 13 & 1; /* of 23 bits, 10 stay */
+    return (uint16_t)(sign | (rebiased + 0xFFF + is_odd) >> 13);
+}
+
+static uint8_t quantized(const cp_floats *floats, float value, float lowest) {
+    const float steps = rintf(value / floats->scale) + (float)floats->zero_point;
+    return (uint8_t)(int32_t)fminf(fmaxf(steps, lowest), lowest + 255);
+}
+
+void cp_write_float_row(const cp_sink *sink, int32_t y, const float *row) {
+    const cp_floats *floats = &sink->form->floats;
+    const size_t count = (size_t)sink->pass->axis[1].kept, step = step_of(sink->form);
+    y += sink->pass->axis[0].before;
+    for (int32_t c = 0; c < sink->form->channels; c++) {
+        uint8_t *restrict out = element_at(sink, c, y, sink->pass->axis[1].before);
+        const float *values = row + c;
+        switch ((cp_dtype)floats->dtype) {
+        case CP_DTYPE_FLOAT32:
+            for (size_t x = 0; x < count; x++) memcpy(out + x * step, values + 4 * x, sizeof(float));
+            break;
+        case CP_DTYPE_FLOAT16:
+            for (size_t x = 0; x < count; x++) {
+                const uint16_t half = as_float16(values[4 * x]);
+                memcpy(out + x * step, &half, sizeof half);
+            }
+            break;
+        case CP_DTYPE_UINT8:
+            for (size_t x = 0; x < count; x++) out[x * step] = quantized(floats, values[4 * x], 0);
+            break;
+        case CP_DTYPE_INT8:
+            for (size_t x = 0; x < count; x++) out[x * step] = quantized(floats, values[4 * x], -128);
+            break;
+        case CP_DTYPE_COUNT: break; /* cp_check_spec refuses it */
+        }
+    }
+    pad_beside(sink, y);
+}
+
+/* The place on an axis of the image whose pixel a border shows at `place`. */
+static int32_t shown_at(cp_border border, const cp_axis *axis, int32_t place) {
+    const int32_t index = place - axis->before, length = axis->kept;
+    int32_t period = 2 * length, last = 2 * length - 1;
+    switch (border) {
+    case CP_BORDER_REPLICATE: return axis->before + cp_clamp(index, 0, length - 1);
+    case CP_BORDER_REFLECT: period = cp_max(2 * length - 2, 1), last = 2 * length - 2; break;
+    case CP_BORDER_SYMMETRIC:
+    case CP_BORDER_NONE:
+    case CP_BORDER_COUNT: break;
+    }
+    const int32_t within = (index % period + period) % period;
+    return axis->before + cp_min(within, last - within);
+}
+
+/* Copies from what is in the tensor already: first along the image's rows, and then whole rows. */
+static void write_border(const cp_sink *sink) {
+    const cp_spec *form = sink->form;
+    const cp_axis *rows = &sink->pass->axis[0], *columns = &sink->pass->axis[1];
+    const cp_border border = (cp_border)sink->pass->border;
+    for (int32_t c = 0; c < (form->planar ? form->channels : 1); c++) {
+        for (int32_t x = 0; x < columns->output; x++) {
+            const int32_t shown = shown_at(border, columns, x);
+            for (int32_t y = rows->before; shown != x && y < rows->before + rows->kept; y++)
+                memcpy(element_at(sink, c, y, x), element_at(sink, c, y, shown), step_of(form));
+        }
+        for (int32_t y = 0; y < rows->output; y++) {
+            const int32_t shown = shown_at(border, rows, y);
+            if (shown != y)
+                memcpy(element_at(sink, c, y, 0), element_at(sink, c, shown, 0),
+                       step_of(form) * (size_t)columns->output);
+        }
+    }
+}
+
+void cp_finish_padding(const cp_sink *sink) {
     const cp_axis *rows = &sink->pass->axis[0];
     const size_t width = (size_t)sink->pass->axis[1].output;
+    if (sink->pass->border) {
+        write_border(sink);
+        return;
+    }
     pad(sink, 0, 0, (size_t)rows->before * width);
     pad(sink, rows->before + rows->kept, 0, (size_t)(rows->output - rows->before - rows->kept) * width);
 }

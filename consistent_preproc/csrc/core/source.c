@@ -18,11 +18,16 @@ static const cp_pixel PACKED[] = {
 
 static int is_packed(cp_format format) { return format <= CP_FORMAT_GRAY; }
 
+static int is_bayer(cp_format format) { return format >= CP_FORMAT_BAYER_RGGB; }
+
 /* The layout of a row before any conversion to gray. */
-static const cp_pixel *color_pixel(cp_format format) { return &PACKED[is_packed(format) ? format : CP_FORMAT_RGBA]; }
+static const cp_pixel *color_pixel(cp_format format) {
+    return &PACKED[is_packed(format) ? format : format == CP_FORMAT_NV21 ? CP_FORMAT_BGRA : CP_FORMAT_RGBA];
+}
 
 cp_plane_sizes cp_planes_of(cp_format format, cp_size size) {
-    const int32_t height = size.height, width = size.width;
+    const int32_t height = size.height, width = size.width, half_height = (height + 1) / 2,
+                  half_width = (width + 1) / 2;
     switch (format) {
     case CP_FORMAT_RGB:
     case CP_FORMAT_BGR:
@@ -30,11 +35,15 @@ cp_plane_sizes cp_planes_of(cp_format format, cp_size size) {
     case CP_FORMAT_BGRA:
     case CP_FORMAT_GRAY: return (cp_plane_sizes){1, {height}, {width * PACKED[format].bytes}};
     case CP_FORMAT_NV12:
-        if (height % 2 || width % 2) break;
-        return (cp_plane_sizes){2, {height, height / 2}, {width, width}};
+    case CP_FORMAT_NV21: return (cp_plane_sizes){2, {height, half_height}, {width, 2 * half_width}};
     case CP_FORMAT_I420:
-        if (height % 2 || width % 2) break;
-        return (cp_plane_sizes){3, {height, height / 2, height / 2}, {width, width / 2, width / 2}};
+        return (cp_plane_sizes){3, {height, half_height, half_height}, {width, half_width, half_width}};
+    case CP_FORMAT_BAYER_RGGB:
+    case CP_FORMAT_BAYER_BGGR:
+    case CP_FORMAT_BAYER_GRBG:
+    case CP_FORMAT_BAYER_GBRG:
+        if (height < 3 || width < 3) break;
+        return (cp_plane_sizes){1, {height}, {width}};
     case CP_FORMAT_YUYV:
     case CP_FORMAT_UYVY:
         if (width % 2) break;
@@ -49,7 +58,8 @@ cp_status cp_check_image(const cp_image *image) {
     if (image->size.height > CP_LARGEST_SIDE || image->size.width > CP_LARGEST_SIDE) return CP_ERROR_TOO_LARGE;
     const cp_plane_sizes planes = cp_planes_of(image->format, image->size);
     if (!planes.count) return CP_ERROR_IMAGE;
-    if (!is_packed(image->format) && (unsigned)image->yuv > CP_YUV_BT709_FULL) return CP_ERROR_IMAGE;
+    if (!is_packed(image->format) && !is_bayer(image->format) && (unsigned)image->yuv > CP_YUV_BT709_FULL)
+        return CP_ERROR_IMAGE;
     for (int p = 0; p < planes.count; p++) {
         if (!image->planes[p]) return CP_ERROR_NULL;
         if (image->strides[p] < planes.row_bytes[p] && image->strides[p] > -planes.row_bytes[p]) return CP_ERROR_IMAGE;
@@ -74,13 +84,17 @@ static const uint8_t *row_of(const cp_image *image, int plane, int32_t y) {
 
 static void convert_yuv(const cp_source *source, int32_t y, int32_t start, int32_t end, uint8_t *out) {
     const cp_image *image = source->image;
+    const int has_pairs = image->format == CP_FORMAT_NV12 || image->format == CP_FORMAT_NV21;
     const cp_yuv_rule *rule = &YUV_RULES[image->yuv];
+    /* NV21 is read as NV12 with the parts of U and V exchanged, which gives BGR. */
+    const cp_yuv_rule exchanged = {rule->black, rule->luma, rule->blue_u, rule->green_v, rule->green_u, rule->red_v};
+    if (image->format == CP_FORMAT_NV21) rule = &exchanged;
     const uint8_t *luma = row_of(image, 0, y), *u, *v;
     int32_t luma_step = 1, chroma_step = 1;
     if (image->format == CP_FORMAT_I420) {
         u = row_of(image, 1, y / 2);
         v = row_of(image, 2, y / 2);
-    } else if (image->format == CP_FORMAT_NV12) {
+    } else if (has_pairs) {
         u = row_of(image, 1, y / 2);
         v = u + 1;
         chroma_step = 2;
@@ -93,13 +107,45 @@ static void convert_yuv(const cp_source *source, int32_t y, int32_t start, int32
     }
     for (int32_t x = start; x < end;) {
         uint8_t *rgbx = out + (size_t)(x - start) * 4;
-        const int32_t paired = image->format == CP_FORMAT_NV12 && x % 2 == 0 ? (end - x) / 2 * 2 : 0;
+        const int32_t paired = has_pairs && x % 2 == 0 ? (end - x) / 2 * 2 : 0;
         if (paired)
             source->loops->nv12_to_rgbx(luma + x, u + x, (size_t)paired, rule, rgbx);
         else
             cp_yuv_to_rgb(luma[x * luma_step], u[x / 2 * chroma_step], v[x / 2 * chroma_step], rule, rgbx);
         x += cp_max(paired, 1);
     }
+}
+
+/* As OpenCV's bilinear demosaicing does it. The outermost rows and columns copy their neighbours. */
+static void convert_bayer(const cp_image *image, int32_t y, int32_t start, int32_t end, uint8_t *out) {
+    const int red_row = image->format == CP_FORMAT_BAYER_BGGR || image->format == CP_FORMAT_BAYER_GBRG;
+    const int red_column = image->format == CP_FORMAT_BAYER_BGGR || image->format == CP_FORMAT_BAYER_GRBG;
+    y = cp_clamp(y, 1, image->size.height - 2);
+    const uint8_t *above = row_of(image, 0, y - 1), *row = row_of(image, 0, y), *below = row_of(image, 0, y + 1);
+    /* A row holds green and one other colour, and the rows beside it hold green and the third. */
+    const int own = y % 2 == red_row ? 0 : 2, third = 2 - own, own_column = own ? !red_column : red_column;
+    for (int32_t place = start; place < end; place++, out += 4) {
+        const int32_t x = cp_clamp(place, 1, image->size.width - 2);
+        const int beside = row[x - 1] + row[x + 1], upright = above[x] + below[x];
+        if (x % 2 == own_column) {
+            out[own] = row[x];
+            out[1] = (uint8_t)((beside + upright + 2) / 4);
+            out[third] = (uint8_t)((above[x - 1] + above[x + 1] + below[x - 1] + below[x + 1] + 2) / 4);
+        } else {
+            out[own] = (uint8_t)((beside + 1) / 2);
+            out[1] = row[x];
+            out[third] = (uint8_t)((upright + 1) / 2);
+        }
+    }
+}
+
+cp_status cp_window_gray16(const cp_spec *spec, const uint16_t *samples, size_t count, uint8_t *gray) {
+    if (!spec || (count && (!samples || !gray))) return CP_ERROR_NULL;
+    const int32_t low = spec->window[0], high = spec->window[1];
+    if (low < 0 || low >= high || high > UINT16_MAX) return CP_ERROR_NOT_IN_SPEC;
+    for (size_t i = 0; i < count; i++)
+        gray[i] = (uint8_t)(((cp_clamp(samples[i], low, high) - low) * 255 + (high - low) / 2) / (high - low));
+    return CP_OK;
 }
 
 static uint8_t gray_of(cp_formula formula, int32_t red, int32_t green, int32_t blue) {
@@ -135,6 +181,8 @@ const uint8_t *cp_read_row(const cp_source *source, int32_t y, int32_t start, in
     uint8_t *inside = buffer + (size_t)(from - start) * bytes;
     if (is_packed(image->format))
         memcpy(inside, row_of(image, 0, y) + (size_t)from * bytes, (size_t)(to - from) * bytes);
+    else if (is_bayer(image->format))
+        convert_bayer(image, y, from, to, inside);
     else
         convert_yuv(source, y, from, to, inside);
     const cp_formula formula = (cp_formula)source->gray;

@@ -13,11 +13,8 @@
 #define PILLOW_BITS 22
 #define OPENCV_BITS 11
 
-typedef enum { NO_WEIGHTS, ONE_LIMB, TWO_LIMBS, REAL_WEIGHTS } storage;
-
-/* Returns whether there is memory to fill. */
-static int reserve(cp_taps *taps, const cp_axis *axis, int32_t width, storage kind, int bits, cp_arena *arena) {
-    const uint64_t bytes = (uint64_t)axis->kept * (uint64_t)width * (kind == ONE_LIMB ? 2 : kind ? 4 : 0);
+int cp_reserve_taps(cp_taps *taps, const cp_axis *axis, int32_t width, cp_storage kind, int bits, cp_arena *arena) {
+    const uint64_t bytes = (uint64_t)axis->kept * (uint64_t)width * (kind == CP_ONE_LIMB ? 2 : kind ? 4 : 0);
     *taps = (cp_taps){.outputs = axis->kept, .width = width, .bits = bits};
     taps->first = cp_take(arena, (uint64_t)axis->kept * sizeof(int32_t));
     taps->count = cp_take(arena, (uint64_t)axis->kept * sizeof(int32_t));
@@ -25,9 +22,9 @@ static int reserve(cp_taps *taps, const cp_axis *axis, int32_t width, storage ki
     if (!weights) return 0;
     memset(weights, 0, (size_t)bytes);
     for (int32_t i = 0; i < axis->kept; i++) taps->count[i] = width;
-    if (kind == REAL_WEIGHTS) taps->real = weights;
-    if (kind == ONE_LIMB || kind == TWO_LIMBS) taps->low = weights;
-    if (kind == TWO_LIMBS) taps->high = taps->low + (size_t)axis->kept * (size_t)width;
+    if (kind == CP_REAL_WEIGHTS) taps->real = weights;
+    if (kind == CP_ONE_LIMB || kind == CP_TWO_LIMBS) taps->low = weights;
+    if (kind == CP_TWO_LIMBS) taps->high = taps->low + (size_t)axis->kept * (size_t)width;
     return 1;
 }
 
@@ -65,7 +62,7 @@ static double as_torch_exact(const cp_axis *axis, int32_t i, double stepped) {
 }
 
 static cp_arithmetic plan_picks(position_rule position, const cp_axis *axis, cp_taps *taps, cp_arena *arena) {
-    if (!reserve(taps, axis, 1, NO_WEIGHTS, 0, arena)) return CP_PICK;
+    if (!cp_reserve_taps(taps, axis, 1, CP_NO_WEIGHTS, 0, arena)) return CP_PICK;
     const double scale = (double)axis->source / axis->target;
     double stepped = 0.5 * scale;
     for (int32_t i = 0; i < axis->first; i++) stepped += scale;
@@ -116,24 +113,34 @@ static int32_t real_weights(window filter, const cp_axis *axis, int32_t i, int32
     return count;
 }
 
+static int bits_for(double largest) {
+    int bits = PILLOW_BITS;
+    while (bits > 1 && floor(ldexp(largest, bits) + 0.5) >= 32768) bits--;
+    return bits;
+}
+
 /* The most bits at which every weight fits int16, those of cropped outputs included. */
 static int torch_bits(window filter, const cp_axis *axis, double *weights) {
     double largest = 0;
     for (int32_t i = 0, first; i < axis->target; i++)
         for (int32_t k = real_weights(filter, axis, i, &first, weights); k--;)
             if (weights[k] > largest) largest = weights[k];
-    int bits = PILLOW_BITS;
-    while (bits > 1 && floor(ldexp(largest, bits) + 0.5) >= 32768) bits--;
-    return bits;
+    return bits_for(largest);
 }
+
+static void plan_unchanged(const cp_axis *axis, cp_taps *taps, cp_arena *arena) {
+    if (!cp_reserve_taps(taps, axis, 2, CP_ONE_LIMB, 0, arena)) return;
+    for (int32_t i = 0; i < axis->kept; i++) {
+        taps->first[i] = axis->first + i;
+        taps->count[i] = taps->low[2 * i] = 1;
+    }
+}
+
+static int32_t in_bits(double weight, int bits) { return (int32_t)(weight * (1 << bits) + (weight < 0 ? -0.5 : 0.5)); }
 
 static void plan_windowed(window filter, precision library, const cp_axis *axis, cp_taps *taps, cp_arena *arena) {
     if (axis->source == axis->target) {
-        if (!reserve(taps, axis, 2, ONE_LIMB, 0, arena)) return;
-        for (int32_t i = 0; i < axis->kept; i++) {
-            taps->first[i] = axis->first + i;
-            taps->count[i] = taps->low[2 * i] = 1;
-        }
+        plan_unchanged(axis, taps, arena);
         return;
     }
     const int is_torch = library == AS_TORCH;
@@ -141,16 +148,56 @@ static void plan_windowed(window filter, precision library, const cp_axis *axis,
     const int32_t most = cp_min((int32_t)(2 * radius_of(filter) * (scale > 1 ? scale : 1)) + 2, axis->source);
     double *weights = cp_take(arena, (uint64_t)most * sizeof(double));
     /* An even width, because the SIMD loops take weights in pairs. */
-    if (!reserve(taps, axis, most + most % 2, is_torch ? ONE_LIMB : TWO_LIMBS, PILLOW_BITS, arena)) return;
+    if (!cp_reserve_taps(taps, axis, most + most % 2, is_torch ? CP_ONE_LIMB : CP_TWO_LIMBS, PILLOW_BITS, arena))
+        return;
     if (is_torch) taps->bits = torch_bits(filter, axis, weights);
     for (int32_t i = 0; i < axis->kept; i++) {
         taps->count[i] = real_weights(filter, axis, axis->first + i, &taps->first[i], weights);
         for (int32_t k = 0; k < taps->count[i]; k++) {
-            const int32_t weight = (int32_t)(weights[k] * (1 << taps->bits) + (weights[k] < 0 ? -0.5 : 0.5));
+            const int32_t weight = in_bits(weights[k], taps->bits);
             const size_t at = (size_t)i * (size_t)taps->width + (size_t)k;
             taps->low[at] = (int16_t)(is_torch ? weight : weight % (1 << CP_LIMB_BITS));
             if (!is_torch) taps->high[at] = (int16_t)(weight / (1 << CP_LIMB_BITS));
         }
+    }
+}
+
+static double plain_shape(int radius, double a) {
+    if (radius == 1) return a < 1 ? 1 - a : 0;
+    return a < 1 ? (1.25 * a - 2.25) * a * a + 1 : a < 2 ? ((-0.75 * a + 3.75) * a - 6) * a + 3 : 0;
+}
+
+/* Output i's weights without antialiasing, from `*first` on. Returns how many there are, and keeps track of the
+ * largest. */
+static int32_t plain_weights(int radius, const cp_axis *axis, int32_t i, int32_t *first, double weights[4],
+                             double *largest) {
+    double position = (double)axis->source / axis->target * (i + 0.5) - 0.5;
+    if (radius == 1) position = fmax(position, 0);
+    const int32_t pixel = cp_min((int32_t)floor(position), axis->source - 1);
+    const double fraction = fmin(fmax(position - pixel, 0), 1);
+    *first = cp_max(pixel - radius + 1, 0);
+    memset(weights, 0, 4 * sizeof(double));
+    for (int offset = 1 - radius; offset <= radius; offset++) {
+        double *weight = &weights[cp_clamp(pixel + offset, 0, axis->source - 1) - *first];
+        *weight += plain_shape(radius, fabs(offset - fraction));
+        *largest = fmax(*largest, *weight);
+    }
+    return cp_min(pixel + radius + 1, axis->source) - *first;
+}
+
+static void plan_not_antialiased(int radius, const cp_axis *axis, cp_taps *taps, cp_arena *arena) {
+    if (axis->source == axis->target) {
+        plan_unchanged(axis, taps, arena);
+        return;
+    }
+    if (!cp_reserve_taps(taps, axis, 2 * radius, CP_ONE_LIMB, 0, arena)) return;
+    double weights[4], largest = 0;
+    for (int32_t i = 0, first; i < axis->target; i++) plain_weights(radius, axis, i, &first, weights, &largest);
+    taps->bits = bits_for(largest);
+    for (int32_t i = 0; i < axis->kept; i++) {
+        taps->count[i] = plain_weights(radius, axis, axis->first + i, &taps->first[i], weights, &largest);
+        for (int32_t k = 0; k < taps->count[i]; k++)
+            taps->low[i * taps->width + k] = (int16_t)in_bits(weights[k], taps->bits);
     }
 }
 
@@ -163,6 +210,10 @@ static int is_vertical_first(const cp_pass *pass) {
     case CP_REVISION_NONE:
     case CP_REVISION_4_8:
     case CP_REVISION_5:
+    case CP_REVISION_ONE_THREAD:
+    case CP_REVISION_GENERIC:
+    case CP_REVISION_GENERIC_ONE_THREAD:
+    case CP_REVISION_2_5:
     case CP_REVISION_COUNT: break;
     }
     return 0;
@@ -187,7 +238,7 @@ static int32_t area_edge_of(const cp_axis *axis, int32_t i, float *t) {
 static int16_t quantize(float weight) { return (int16_t)rintf(weight * (1 << OPENCV_BITS)); }
 
 static void plan_linear(int is_area, int is_across, const cp_axis *axis, cp_taps *taps, cp_arena *arena) {
-    if (!reserve(taps, axis, 2, ONE_LIMB, OPENCV_BITS, arena)) return;
+    if (!cp_reserve_taps(taps, axis, 2, CP_ONE_LIMB, OPENCV_BITS, arena)) return;
     const double scale = opencv_scale(axis);
     for (int32_t i = 0; i < axis->kept; i++) {
         float t;
@@ -204,7 +255,7 @@ static void plan_linear(int is_area, int is_across, const cp_axis *axis, cp_taps
 }
 
 static void plan_linear_exact(const cp_axis *axis, cp_taps *taps, cp_arena *arena) {
-    if (!reserve(taps, axis, 2, ONE_LIMB, 8, arena)) return;
+    if (!cp_reserve_taps(taps, axis, 2, CP_ONE_LIMB, 8, arena)) return;
     for (int32_t i = 0; i < axis->kept; i++) {
         const double position = (axis->first + i + 0.5) * opencv_scale(axis) - 0.5;
         taps->first[i] = (int32_t)floor(position);
@@ -236,7 +287,7 @@ static void lanczos4_weights(float t, float *weights) {
 }
 
 static void plan_wide(int32_t width, const cp_axis *axis, cp_taps *taps, cp_arena *arena) {
-    if (!reserve(taps, axis, width, ONE_LIMB, OPENCV_BITS, arena)) return;
+    if (!cp_reserve_taps(taps, axis, width, CP_ONE_LIMB, OPENCV_BITS, arena)) return;
     for (int32_t i = 0; i < axis->kept; i++) {
         float t, weights[8];
         taps->first[i] = center_of(opencv_scale(axis), axis->first + i, &t) - (width / 2 - 1);
@@ -247,14 +298,14 @@ static void plan_wide(int32_t width, const cp_axis *axis, cp_taps *taps, cp_aren
 
 static void plan_blocks(int bits, const cp_axis *axis, cp_taps *taps, cp_arena *arena) {
     const int32_t side = (int32_t)rint(opencv_scale(axis));
-    if (!reserve(taps, axis, side, ONE_LIMB, bits, arena)) return;
+    if (!cp_reserve_taps(taps, axis, side, CP_ONE_LIMB, bits, arena)) return;
     for (int32_t i = 0; i < axis->kept; i++) taps->first[i] = (axis->first + i) * side;
     for (int32_t k = 0; k < axis->kept * side; k++) taps->low[k] = 1;
 }
 
 static void plan_coverage(const cp_axis *axis, cp_taps *taps, cp_arena *arena) {
     const double scale = opencv_scale(axis);
-    if (!reserve(taps, axis, (int32_t)scale + 3, REAL_WEIGHTS, 0, arena)) return;
+    if (!cp_reserve_taps(taps, axis, (int32_t)scale + 3, CP_REAL_WEIGHTS, 0, arena)) return;
     for (int32_t i = 0; i < axis->kept; i++) {
         const double low = (axis->first + i) * scale, high = low + scale, extent = fmin(scale, axis->source - low);
         const int32_t end = cp_min((int32_t)high, axis->source - 1), begin = cp_min((int32_t)ceil(low), end);
@@ -295,6 +346,7 @@ static cp_arithmetic plan_axis(const cp_pass *pass, int is_across, cp_taps *taps
     case CP_FILTER_OPENCV_NEAREST_EXACT:
         return plan_picks(pass->kernel.revision == CP_REVISION_4_8 ? in_fixed_point : as_pillow, axis, taps, arena);
     case CP_FILTER_TORCH_NEAREST: return plan_picks(as_torch, axis, taps, arena);
+    case CP_FILTER_TENSORFLOW_NEAREST:
     case CP_FILTER_TORCH_NEAREST_EXACT: return plan_picks(as_torch_exact, axis, taps, arena);
     case CP_FILTER_OPENCV_LINEAR: plan_linear(0, is_across, axis, taps, arena); return CP_TRUNCATE_ROWS;
     case CP_FILTER_OPENCV_LINEAR_EXACT: plan_linear_exact(axis, taps, arena); return CP_ROUND_ONCE;
@@ -309,6 +361,13 @@ static cp_arithmetic plan_axis(const cp_pass *pass, int is_across, cp_taps *taps
     case CP_FILTER_TORCH_BILINEAR: plan_windowed(BILINEAR, AS_TORCH, axis, taps, arena); break;
     case CP_FILTER_TORCH_BICUBIC: plan_windowed(BICUBIC, AS_TORCH, axis, taps, arena); break;
     case CP_FILTER_TORCH_LANCZOS: plan_windowed(LANCZOS, AS_TORCH, axis, taps, arena); break;
+    case CP_FILTER_TORCH_BILINEAR_NO_ANTIALIAS: plan_not_antialiased(1, axis, taps, arena); break;
+    case CP_FILTER_TORCH_BICUBIC_NO_ANTIALIAS: plan_not_antialiased(2, axis, taps, arena); break;
+    case CP_FILTER_TORCH_FLOAT_BILINEAR: return cp_plan_float_bilinear(pass, axis, taps, arena);
+    case CP_FILTER_TORCH_FLOAT_BICUBIC: return cp_plan_float_bicubic(pass, axis, taps, arena);
+    case CP_FILTER_TORCH_FLOAT_BILINEAR_ANTIALIAS: return cp_plan_float_antialiased(1, pass, axis, taps, arena);
+    case CP_FILTER_TORCH_FLOAT_BICUBIC_ANTIALIAS: return cp_plan_float_antialiased(2, pass, axis, taps, arena);
+    case CP_FILTER_TENSORFLOW_BILINEAR: return cp_plan_tensorflow_bilinear(axis, taps, arena);
     case CP_FILTER_NONE:
     case CP_FILTER_COUNT: break; /* cp_check_spec refuses these */
     }

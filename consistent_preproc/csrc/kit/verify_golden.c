@@ -28,7 +28,9 @@ typedef struct {
     ptrdiff_t pitch;
     int is_crop;
     cp_box crop;
-    cp_box in_model, in_source; /* one box, before and after it is mapped back */
+    int is_warp;
+    cp_matrix warp;
+    cp_box in_model, in_source; /* one box, or for a matrix two points, before and after it is mapped back */
 } golden_case;
 
 #include "golden_cases.h"
@@ -85,10 +87,12 @@ static void generate_channel(const golden_seed *seed, int channel, cp_size size,
     }
 }
 
+static int has_pairs(const golden_case *c) { return c->format == CP_FORMAT_NV12 || c->format == CP_FORMAT_NV21; }
+
 /* Where the planes of a case's frame lie: one after the other. */
 static cp_image image_of(const golden_case *c, const uint8_t *pixels) {
     cp_image image = {c->format, c->size, {pixels, NULL, NULL}, {c->pitch, c->pitch, 0}, c->yuv};
-    if (c->format == CP_FORMAT_NV12 || c->format == CP_FORMAT_I420) image.planes[1] = pixels + c->pitch * c->size.height;
+    if (has_pairs(c) || c->format == CP_FORMAT_I420) image.planes[1] = pixels + c->pitch * c->size.height;
     if (c->format == CP_FORMAT_I420) {
         image.strides[1] = image.strides[2] = c->pitch / 2;
         image.planes[2] = image.planes[1] + c->pitch / 2 * (c->size.height / 2);
@@ -101,9 +105,10 @@ static uint8_t *generate_frame(const golden_case *c) {
     const cp_size half = {c->size.height / 2, c->size.width / 2}, half_wide = {c->size.height, c->size.width / 2};
     const size_t bytes = (size_t)luma_bytes * 3 / 2; /* enough for any format */
     uint8_t *frame = memset(allocate(bytes), 0xA5, bytes);
-    if (c->format == CP_FORMAT_NV12) {
+    if (has_pairs(c)) {
+        const int u = c->format == CP_FORMAT_NV21;
         generate_channel(c->seed, 0, c->size, frame, pitch, 1);
-        for (int i = 0; i < 2; i++) generate_channel(c->seed, 1 + i, half, frame + luma_bytes + i, pitch, 2);
+        for (int i = 0; i < 2; i++) generate_channel(c->seed, 1 + i, half, frame + luma_bytes + (u + i) % 2, pitch, 2);
     } else if (c->format == CP_FORMAT_I420) {
         generate_channel(c->seed, 0, c->size, frame, pitch, 1);
         for (int i = 0; i < 2; i++)
@@ -114,15 +119,21 @@ static uint8_t *generate_frame(const golden_case *c) {
         for (int i = 0; i < 2; i++) generate_channel(c->seed, 1 + i, half_wide, frame + !luma + 2 * i, pitch, 4);
     } else {
         const int has_alpha = c->format == CP_FORMAT_RGBA || c->format == CP_FORMAT_BGRA;
-        const int channels = c->format == CP_FORMAT_GRAY ? 1 : 3 + has_alpha;
+        const int channels = c->format == CP_FORMAT_GRAY || c->format >= CP_FORMAT_BAYER_RGGB ? 1 : 3 + has_alpha;
         for (int i = 0; i < channels; i++) generate_channel(c->seed, i, c->size, frame + i, pitch, channels);
     }
     return frame;
 }
 
-static int maps_back(const golden_case *c, cp_size source) {
+static int maps_back(const golden_case *c, cp_size source, const cp_matrix *matrix) {
     cp_box box = c->in_model;
-    if (cp_boxes_to_source(&preproc_spec, source, &box, 1, 0) != CP_OK) return 0;
+    cp_point points[2] = {{box.x1, box.y1}, {box.x2, box.y2}};
+    if (matrix) {
+        if (cp_points_to_source(&preproc_spec, source, matrix, points, 2) != CP_OK) return 0;
+        box = (cp_box){points[0].x, points[0].y, points[1].x, points[1].y};
+    } else if (cp_boxes_to_source(&preproc_spec, source, &box, 1, 0) != CP_OK) {
+        return 0;
+    }
     const cp_box *want = &c->in_source;
     return fabs(box.x1 - want->x1) + fabs(box.y1 - want->y1) + fabs(box.x2 - want->x2) + fabs(box.y2 - want->y2) < 1e-6;
 }
@@ -132,9 +143,11 @@ static int passes(const golden_case *c, cp_isa isa, const uint8_t *pixels, const
     const cp_image image = image_of(c, pixels);
     cp_size source = c->size;
     cp_needs needs;
-    cp_status status = c->is_crop ? cp_crop_size(c->crop, &source) : CP_OK;
-    if (status == CP_OK) status = cp_measure(&preproc_spec, source, &needs);
-    if (status != CP_OK || needs.tensor_bytes != c->tensor.bytes || !maps_back(c, source)) {
+    cp_matrix matrix = c->warp;
+    const int is_warped = c->is_warp || (c->is_crop && cp_box_matrix(&preproc_spec, c->crop, &matrix) == CP_OK);
+    cp_status status = c->is_crop && !is_warped ? cp_crop_size(c->crop, &source) : CP_OK;
+    if (status == CP_OK) status = is_warped ? cp_measure_warp(&preproc_spec, &needs) : cp_measure(&preproc_spec, source, &needs);
+    if (status != CP_OK || needs.tensor_bytes != c->tensor.bytes || !maps_back(c, source, is_warped ? &matrix : NULL)) {
         printf("  %s: %s\n", c->name, status ? cp_status_message(status) : "the geometry differs");
         return 0;
     }
@@ -142,8 +155,12 @@ static int passes(const golden_case *c, cp_isa isa, const uint8_t *pixels, const
     uint8_t *tensor = allocate(needs.tensor_bytes);
     /* So that a gap can't pass, even where malloc hands back the tensor of the last run. */
     for (size_t i = 0; i < needs.tensor_bytes; i++) tensor[i] = (uint8_t)(expected ? ~expected[i] : (int)(i % 251));
-    status = c->is_crop ? cp_preprocess_crop(&preproc_spec, &image, c->crop, &workspace, tensor, needs.tensor_bytes)
-                        : cp_preprocess(&preproc_spec, &image, &workspace, tensor, needs.tensor_bytes);
+    if (c->is_crop)
+        status = cp_preprocess_crop(&preproc_spec, &image, c->crop, &workspace, tensor, needs.tensor_bytes);
+    else if (c->is_warp)
+        status = cp_preprocess_warp(&preproc_spec, &image, &c->warp, &workspace, tensor, needs.tensor_bytes);
+    else
+        status = cp_preprocess(&preproc_spec, &image, &workspace, tensor, needs.tensor_bytes);
     const size_t size = sizeof(preproc_element), count = needs.tensor_bytes / size;
     size_t differing = 0;
     for (size_t i = 0; expected && i < count; i++) differing += memcmp(tensor + i * size, expected + i * size, size) != 0;

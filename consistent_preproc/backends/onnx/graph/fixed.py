@@ -1,4 +1,4 @@
-"""The graph for one source size: the plan's taps as constants, in float32 only, for TensorRT and the like."""
+"""The graph for one source size: the plan's taps as constants, in float32 unless a kernel fuses multiply-adds."""
 
 from __future__ import annotations
 
@@ -6,8 +6,25 @@ import numpy as np
 from typing_extensions import assert_never
 
 from ....errors import UnsupportedError
-from ....plan import Arithmetic, Arrange, Border, Cut, Filter, Gray, Lookup, Plan, Resample, Taps
+from ....plan import (
+    Arithmetic,
+    Arrange,
+    Border,
+    Cut,
+    Filter,
+    Finish,
+    FloatArithmetic,
+    Gray,
+    Lookup,
+    Plan,
+    Remap,
+    Resample,
+    Size,
+    Taps,
+)
 from ....plan.kernels.taps import FINAL_BITS, PRODUCT_BITS, ROW_BITS
+from ... import floats
+from .arrays import GraphArrays
 from .builder import Value
 from .images import Images, as_tensor, cut, in_memory_order, looked_up, pad, to_gray
 from .limbs import EXACT, TF32_EXACT, Limb, shift_right, split_constant, split_value
@@ -17,13 +34,22 @@ _HALF_BITS = 10  # splits a horizontal sum, which is below 2**20, in two
 
 
 def preprocess(images: Images, plan: Plan) -> Value:
+    arrays = GraphArrays(images.value.graph)
     for stage in plan.stages:
         if isinstance(stage, Resample):
-            images = _resample(images, stage.filter)
+            arithmetic = stage.filter.arithmetic
+            if isinstance(arithmetic, FloatArithmetic):
+                images = _on_floats(images, floats.float_resize(arrays, stage, arithmetic), stage.gives.size)
+            else:
+                images = _resample(images, stage.filter, arithmetic)
+        elif isinstance(stage, Remap):
+            images = _on_floats(images.with_channels("rgb"), floats.warp(arrays, stage), stage.gives.size)
+        elif isinstance(stage, Finish):
+            images = _on_floats(images, floats.finish(arrays, stage), stage.gives.size)
         elif isinstance(stage, Cut):
             images = cut(images, (stage.rows.start, stage.rows.stop), (stage.columns.start, stage.columns.stop))
         elif isinstance(stage, Border):
-            images = pad(images, stage.margins, stage.fill)
+            images = _add_border(images, stage)
         elif isinstance(stage, Gray):
             images = to_gray(images, stage.formula)
         elif isinstance(stage, Lookup):  # transposed first, where that may undo a resize's own transpose
@@ -35,8 +61,26 @@ def preprocess(images: Images, plan: Plan) -> Value:
     return tensor
 
 
-def _resample(images: Images, kernel: Filter) -> Images:
-    arithmetic = kernel.arithmetic
+def _on_floats(images: Images, run: floats.OnImages, size: Size) -> Images:
+    return Images(run(images.leading("h").value), "hwc", *size, images.channels)
+
+
+def _add_border(images: Images, border: Border) -> Images:
+    if border.mode:
+        rows, columns = border.sources(border.mode)
+        return _pick(_pick(images, "h", rows), "w", columns)
+    if border.gives.dtype == "uint8" or len(set(border.fill)) == 1:
+        return pad(images, border.margins, border.fill)
+    # `pad` takes a colour off and puts it back, which would round these values.
+    (height, width), (top, bottom, left, right) = border.gives.size, border.margins
+    is_image = np.zeros((height, width, 1), bool)
+    is_image[top : height - bottom, left : width - right] = True
+    padded = pad(images.leading("h"), border.margins, [0])
+    where = padded.value.graph.constant(is_image, bool)
+    return padded._replace(value=where.choose(padded.value, np.array(border.fill)))
+
+
+def _resample(images: Images, kernel: Filter, arithmetic: Arithmetic) -> Images:
     if arithmetic is Arithmetic.PICK:
         return _pick(_pick(images, "h", kernel.vertical.index[:, 0]), "w", kernel.horizontal.index[:, 0])
     images, down = _rows_in_use(images, kernel.vertical)

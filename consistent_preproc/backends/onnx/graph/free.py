@@ -7,12 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from typing_extensions import assert_never
 
+from ....errors import UnsupportedError
 from ....plan.numbers import Number
-from ....plan.ops import AnyOp, AnyWindow, GrayOp, ResizeOp, WindowOp, op_of
-from ....plan.ops.normalize import lookup_table
+from ....plan.ops import AnyOp, AnyWindow, GrayOp, ResizeOp, WarpOp, WindowOp, op_of
+from ....plan.ops.normalize import lookup_table, tensor_value
 from ....plan.ops.resize import grows
 from ....plan.ops.sizes import new_sides
 from ....spec import Resize, Spec
+from ....spec.steps import BorderMode
 from .builder import Value
 from .free_kernels import FreeAxis, resample
 from .images import Images, as_tensor, cut, in_memory_order, looked_up, pad, to_gray
@@ -28,21 +30,24 @@ class _Pending(NamedTuple):
 
 def preprocess(images: Images, spec: Spec) -> Value:
     ops, output = [op_of(step) for step in spec.steps], spec.output
-    images = _run(images, [op for op in ops if not op.is_after_normalizing()], 3, "uint8")
+    images = _run(images, [op for op in ops if not op.is_after_normalizing()])
     images = in_memory_order(images, output.layout)
     images = looked_up(images, lookup_table(spec.normalize, output), output.source_channels)
-    images = _run(images, [op for op in ops if op.is_after_normalizing()], output.channel_count, output.dtype)
+    images = _run(images, [op for op in ops if op.is_after_normalizing()], tensor_value(spec.tensor_fill or 0, output))
     return as_tensor(images, output.layout, output.dtype)
 
 
-def _run(images: Images, ops: list[AnyOp], channels: int, dtype: str) -> Images:
+def _run(images: Images, ops: list[AnyOp], tensor_fill: float | None = None) -> Images:
     pending: _Pending | None = None
     for op in ops:
         if isinstance(op, ResizeOp):
             images = _carry_out(pending, images)
             pending = _start_resize(op.step, images)
         elif isinstance(op, WindowOp):
-            images, pending = _show(op, op.fill(channels, dtype), pending, images), None
+            fill = op.step.fill if tensor_fill is None else (tensor_fill,)
+            images, pending = _show(op, fill, pending, images), None
+        elif isinstance(op, WarpOp):
+            raise UnsupportedError("a warp needs a graph for one source size; give input_size (--input-size)")
         elif isinstance(op, GrayOp):
             images, pending = to_gray(_carry_out(pending, images), op.step.formula), None
         else:
@@ -64,7 +69,7 @@ def _show(op: AnyWindow, fill: tuple[float, ...], pending: _Pending | None, imag
     size = (pending.rows.kept, pending.columns.kept) if pending else (images.height, images.width)
     kept, margins = [], []
     for axis, length in enumerate(size):
-        start, stop = (_as_value(images, edge) for edge in op.span(axis, length))
+        start, stop = (_as_value(images, edge) for edge in op.span(axis, size))
         kept.append((start.at_least(0), stop.at_most(length)))
         margins += [(0 - start).at_least(0), (stop - length).at_least(0)]
     if pending:
@@ -74,7 +79,28 @@ def _show(op: AnyWindow, fill: tuple[float, ...], pending: _Pending | None, imag
         images = _carry_out(_Pending(pending.step, rows, columns), images)
     elif not op.is_after_normalizing():  # which never cuts
         images = cut(images, *kept)
-    return pad(images, margins, fill)
+    mode = op.border()
+    if mode is None:
+        return pad(images, margins, fill)
+    for name, (before, after) in (("h", margins[:2]), ("w", margins[2:])):
+        inside = _as_value(images, images.length(name))
+        padded = inside + before + after
+        index = _mirrored(inside.graph.count_to(padded) - before, inside, mode)
+        images = images.resized(images.value.gather(index, images.axis(name)), name, padded)
+    return images
+
+
+def _mirrored(index: Value, length: Value, mode: BorderMode) -> Value:
+    if mode == "replicate":
+        return index.at_least(0).at_most(length - 1)
+    if mode == "reflect":
+        period, last = (length * 2 - 2).at_least(1), length * 2 - 2
+    elif mode == "symmetric":
+        period, last = length * 2, length * 2 - 1
+    else:
+        assert_never(mode)
+    index = index - (index / period).floor() * period
+    return index.at_most(last - index)
 
 
 def _carry_out(pending: _Pending | None, images: Images) -> Images:

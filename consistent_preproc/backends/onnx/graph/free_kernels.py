@@ -92,6 +92,7 @@ _NEAREST: dict[str, Callable[[FreeAxis], Value]] = exhaustive(
         "opencv.nearest_exact@5": _by_repeated_addition,
         "torch.nearest": lambda axis: _in_float32(axis, 0),
         "torch.nearest_exact": lambda axis: _in_float32(axis, 0.5),
+        "tensorflow.nearest": lambda axis: _in_float32(axis, 0.5),
     },
 )
 
