@@ -24,28 +24,37 @@ from .errors import (
 if TYPE_CHECKING:
     from . import spec
     from .auditing import Audit, audit
-    from .backends.functions import decode, resize
+    from .backends.functions import decode, resize, warp
     from .bundle.loading import load
     from .diagnosis import Diagnosis, diagnose, diagnose_recorded, write_probes
     from .exporting.ckit import export_c
     from .exporting.export import export
     from .exporting.golden import make_golden
-    from .importers import from_huggingface, from_mmengine, from_timm, from_torchvision
+    from .importers import (
+        from_albumentations,
+        from_huggingface,
+        from_mmengine,
+        from_timm,
+        from_torchvision,
+        from_ultralytics,
+    )
     from .models.boxes import Detections
     from .models.detections import detections
     from .parity import check_parity
     from .pipeline import Pipeline
     from .plan.geometry import Geometry
-    from .presets import preset
+    from .plan.matrices import similarity_matrix
+    from .presets import ARCFACE_TEMPLATE, preset
     from .results.report import Report
     from .runs.comparing import compare_runs
-    from .spec import KERNELS, Spec
+    from .spec import KERNELS, WARP_KERNELS, Spec
     from .verification import verify, write_inputs
 
 moved.install()
 
 # Loaded on first use, so that a program pays only for what it uses.
 _LAZY = {
+    "ARCFACE_TEMPLATE": "presets",
     "Audit": "auditing",
     "Detections": "models.boxes",
     "Diagnosis": "diagnosis",
@@ -54,6 +63,7 @@ _LAZY = {
     "Pipeline": "pipeline",
     "Report": "results.report",
     "Spec": "spec",
+    "WARP_KERNELS": "spec",
     "audit": "auditing",
     "check_parity": "parity",
     "compare_runs": "runs.comparing",
@@ -63,21 +73,27 @@ _LAZY = {
     "diagnose_recorded": "diagnosis",
     "export": "exporting.export",
     "export_c": "exporting.ckit",
+    "from_albumentations": "importers",
     "from_huggingface": "importers",
     "from_mmengine": "importers",
     "from_timm": "importers",
     "from_torchvision": "importers",
+    "from_ultralytics": "importers",
     "load": "bundle.loading",
     "make_golden": "exporting.golden",
     "preset": "presets",
     "resize": "backends.functions",
+    "similarity_matrix": "plan.matrices",
     "verify": "verification",
+    "warp": "backends.functions",
     "write_inputs": "verification",
     "write_probes": "diagnosis",
 }
 
 __all__ = [
+    "ARCFACE_TEMPLATE",
     "KERNELS",
+    "WARP_KERNELS",
     "Audit",
     "BundleError",
     "Caveat",
@@ -105,17 +121,21 @@ __all__ = [
     "diagnose_recorded",
     "export",
     "export_c",
+    "from_albumentations",
     "from_huggingface",
     "from_mmengine",
     "from_timm",
     "from_torchvision",
+    "from_ultralytics",
     "limits",
     "load",
     "make_golden",
     "preset",
     "resize",
+    "similarity_matrix",
     "spec",
     "verify",
+    "warp",
     "write_inputs",
     "write_probes",
 ]

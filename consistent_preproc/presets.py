@@ -14,13 +14,17 @@ from .spec import (
     Detectron2ShortSide,
     Exact,
     Fit,
+    FixedHeight,
+    GivenMatrix,
     Normalize,
     Output,
     PadToMultiple,
     PadToSize,
     Resize,
     ShortSide,
+    Snap,
     Spec,
+    Warp,
 )
 
 Side = Union[int, Sequence[int]]
@@ -29,6 +33,9 @@ Values = Sequence[float]
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _BYTE_MEAN, _BYTE_STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 _YOLO_GRAY = 114
+
+ARCFACE_TEMPLATE = ((38.2946, 51.6963), (73.5318, 51.5014), (56.0252, 71.7366), (41.5493, 92.3655), (70.7299, 92.2041))
+"""Where insightface puts the eyes, the nose and the corners of the mouth in 112 x 112 pixels, as (x, y)."""
 
 # Where a framework has two usual answers: the options that settle it, and what to say if none is given.
 _DOUBTS: dict[str, dict[tuple[str, ...], str]] = {
@@ -45,6 +52,17 @@ _DOUBTS: dict[str, dict[tuple[str, ...], str]] = {
             "batch_shape",
         ): "this pads to a square, as val.py does for exported models. For a .pt model it pads each batch "
         "to a rectangle, such as batch_shape=(512, 672) for 480x640 images. batch_shape=None ends this note",
+    },
+    "keras": {
+        (
+            "mode",
+        ): 'this scales to -1 to 1, as MobileNet and Inception do (mode="tf"). ResNet50 and VGG have mode="caffe", '
+        'DenseNet mode="torch", and EfficientNet and ConvNeXt mode="none"',
+        ("loader",): 'this resizes as keras.utils.load_img does (loader="load_img"). image_dataset_from_directory and '
+        'tf.image.resize resize floats (loader="tensorflow")',
+    },
+    "insightface": {
+        ("opencv",): "this aligns faces as OpenCV 4 does (opencv=4). OpenCV 5 warps differently (opencv=5)",
     },
     "detectron2": {
         ("size_divisibility",): "this pads to no multiple, as C4 and DC5 models do (size_divisibility=0). Every FPN "
@@ -100,10 +118,10 @@ def _short_side_for(crop: CenterCrop, resize: int | None) -> ShortSide:
 
 
 def _yolov5(size: Side = 640, stride: int = 32, auto: bool = False, scaleup: bool = True) -> Spec:
-    return _ultralytics(size, stride, auto, scaleup)
+    return ultralytics_spec(size, stride, auto, scaleup)
 
 
-def _ultralytics(
+def ultralytics_spec(
     size: Side = 640,
     stride: int = 32,
     auto: bool = False,
@@ -136,7 +154,7 @@ def _yolov5_val(size: Side = 640, batch_shape: Side | None = None, rounding: str
         to=Fit(size=box, rounding=choice("rounding", rounding, ("ceil", "floor"))),
     )
     # The loader's ceil can overshoot by one pixel, which the letterbox then resizes away.
-    letterbox = _ultralytics(size if batch_shape is None else batch_shape, scaleup=False)
+    letterbox = ultralytics_spec(size if batch_shape is None else batch_shape, scaleup=False)
     return letterbox.replace(steps=[load, *letterbox.steps])
 
 
@@ -187,12 +205,91 @@ def _detectron2(
     )
 
 
+def _keras(size: Side = 224, mode: str = "tf", loader: str = "load_img") -> Spec:
+    normalizes = {
+        "tf": Normalize(formula="divide_then_standardize", mean=0.5, std=0.5),  # the same bits as x / 127.5 - 1
+        "caffe": Normalize(formula="standardize_bytes", mean=(103.939, 116.779, 123.68)),
+        "torch": Normalize(formula="divide_then_standardize", mean=IMAGENET_MEAN, std=IMAGENET_STD),
+        "none": Normalize(formula="none"),
+    }
+    resizes = {
+        "load_img": Resize(kernel="pillow.nearest", to=Exact(size=_pair(size))),
+        "tensorflow": Resize(kernel="tensorflow.bilinear", to=Exact(size=_pair(size)), floats="unscaled"),
+    }
+    mode = choice("mode", mode, normalizes)
+    return Spec(
+        steps=[resizes[choice("loader", loader, resizes)]],
+        normalize=normalizes[mode],
+        output=Output(channels="bgr" if mode == "caffe" else "rgb", layout="hwc"),
+    )
+
+
+def _paddleocr_det(
+    size: int = 960, enlarge: bool = False, mean: Values = IMAGENET_MEAN, std: Values = IMAGENET_STD
+) -> Spec:
+    rule = Snap(first=Fit(size=(size, size), rounding="floor", enlarge=enlarge), multiple=32)
+    given = Normalize(formula="divide_then_standardize", mean=mean, std=std)
+    means, stds = (values * (3 // len(values)) for values in (given.mean, given.std))
+    return Spec(
+        decode=Decode(exif="apply"),
+        steps=[Resize(kernel="opencv.linear", to=rule)],
+        normalize=Normalize(
+            formula="scale_and_offset",
+            scale=[1 / 255 / each for each in stds],
+            offset=[-center / each for center, each in zip(means, stds)],
+        ),
+        output=Output(channels="bgr"),
+    )
+
+
+def _paddleocr_rec(size: Side = (48, 320), max_width: int = 3200) -> Spec:
+    height, width = Exact(size=_pair(size)).size
+    rule = FixedHeight(height=height, max_width=max_width, floor_above=width if width < max_width else None)
+    return Spec(
+        decode=Decode(exif="apply"),
+        steps=[
+            Resize(kernel="opencv.linear", to=rule),
+            PadToSize(size=(height, width), position="top_left", tensor_fill=0),
+        ],
+        normalize=Normalize(formula="divide_then_standardize", mean=0.5, std=0.5),
+        output=Output(channels="bgr"),
+    )
+
+
+def _insightface(size: Side = 112, opencv: int = 4) -> Spec:
+    kernel = f"opencv.linear@{choice('OpenCV version', str(opencv), ('4', '5'))}"
+    return Spec(
+        decode=Decode(exif="apply"),
+        steps=[
+            Warp(kernel=kernel, size=_pair(size), by=GivenMatrix()),
+            Resize(kernel="opencv.linear", to=Exact(size=_pair(size))),  # for a face that is aligned already
+        ],
+        normalize=Normalize(formula="standardize_bytes_by_reciprocal", mean=127.5, std=127.5),
+    )
+
+
+def _insightface_det(size: Side = 640) -> Spec:
+    return Spec(
+        decode=Decode(exif="apply"),
+        steps=[
+            Resize(kernel="opencv.linear", to=Fit(size=_pair(size), rounding="floor", ratio="aspect")),
+            PadToSize(size=_pair(size), position="top_left"),
+        ],
+        normalize=Normalize(formula="standardize_bytes_by_reciprocal", mean=127.5, std=128),
+    )
+
+
 PRESETS: dict[str, Callable[..., Spec]] = {
     "torchvision-imagenet": _torchvision_imagenet,
     "yolov5": _yolov5,
-    "ultralytics": _ultralytics,
+    "ultralytics": ultralytics_spec,
     "yolov5-val": _yolov5_val,
     "mmdet": _mmdet,
     "mmpretrain": _mmpretrain,
     "detectron2": _detectron2,
+    "keras": _keras,
+    "paddleocr-det": _paddleocr_det,
+    "paddleocr-rec": _paddleocr_rec,
+    "insightface": _insightface,
+    "insightface-det": _insightface_det,
 }

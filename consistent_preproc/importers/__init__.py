@@ -1,11 +1,13 @@
 """From a framework's own preprocessing to a pipeline with the same bytes."""
 
+from .albumentations import from_albumentations
 from .base import Importer
 from .huggingface import from_huggingface
 from .mmengine import from_mmengine
 from .mmengine_files import read_config
 from .timm import from_timm
 from .torchvision import from_torchvision, transforms_of_weights
+from .ultralytics import from_ultralytics
 
 IMPORTERS = (
     Importer("timm", from_timm, "NAME", "A timm model."),
@@ -14,6 +16,16 @@ IMPORTERS = (
     ),
     Importer("huggingface", from_huggingface, "NAME", "A hub name or a folder."),
     Importer("mmengine", from_mmengine, "CONFIG", "A config, as .py or .json.", read_config),
+    Importer("ultralytics", from_ultralytics, "FILE", "A .pt file, or an exported .onnx file."),
 )
 
-__all__ = ["IMPORTERS", "Importer", "from_huggingface", "from_mmengine", "from_timm", "from_torchvision"]
+__all__ = [
+    "IMPORTERS",
+    "Importer",
+    "from_albumentations",
+    "from_huggingface",
+    "from_mmengine",
+    "from_timm",
+    "from_torchvision",
+    "from_ultralytics",
+]

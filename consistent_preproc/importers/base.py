@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from typing import Any, Callable, NamedTuple, Sequence
 
 from ..errors import choice
@@ -18,6 +19,7 @@ class Importer(NamedTuple):
     arguments: Callable[[str], Sequence[Any]] = lambda text: [text]
 
     def from_text(self, text: str, options: dict[str, Any]) -> Pipeline:
+        arguments = self.arguments(text)
         for option in options:
-            choice("option", option, self.function.__kwdefaults__ or ())
-        return self.function(*self.arguments(text), **options)
+            choice("option", option, list(inspect.signature(self.function).parameters)[len(arguments) :])
+        return self.function(*arguments, **options)

@@ -12,7 +12,7 @@ import PIL
 from ..errors import Caveat, InputError, SpecError, UnsupportedError, choice
 from ..inputs.kinds import in_words
 from ..pipeline import Pipeline
-from ..spec import Decode, Normalize, Output, Spec, Step
+from ..spec import Decode, Normalize, Output, Resize, Spec, Step
 from ..spec.sections import Exif
 from .proof import USERS_LOADER, OnPixels, Source, prove_on_files, prove_on_pixels, prove_on_plain_files
 
@@ -31,6 +31,16 @@ class Draft:
 
     def refuse(self, what: str, why: str) -> UnsupportedError:
         return UnsupportedError(f"{self.origin}: can't reproduce {what}: {why}")
+
+    def round_floats_if_need_be(self) -> None:
+        """Where no spec can keep floats through the steps, the closest rounds them."""
+        try:
+            Spec(steps=self.steps, normalize=self.normalize, output=self.output)
+        except SpecError as error:
+            if error.field[-1] != "floats":
+                raise
+            self.steps = [step.replace(floats=None) if isinstance(step, Resize) else step for step in self.steps]
+            self.inexact.append(f"it resizes in floating point, and {error.problem.partition(';')[0]}")
 
     def finish(self, source: Source | str, *, exif: str | None, pillow: str | None, approximate: bool) -> Pipeline:
         """`source` is the code to compare with, or the reason why it can't be run here."""
@@ -118,6 +128,12 @@ def statistics(formula: str, mean: Any, std: Any) -> Normalize:
         unusual = Normalize(**values, allow_unusual_scale=True)
         warnings.warn(f"kept as the source has it, but {error.problem.partition(';')[0]}", Caveat, stacklevel=2)
         return unusual
+
+
+def table_of(values: np.ndarray) -> Normalize:
+    """From each channel's 256 values, in the fewest digits that name them."""
+    rows = [_shortest(row) for row in np.asarray(values, np.float32)]
+    return Normalize(formula="table", table=rows if rows.count(rows[0]) < len(rows) else rows[:1])
 
 
 def _shortest(values: Any) -> list[float]:

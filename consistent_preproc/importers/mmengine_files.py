@@ -23,8 +23,24 @@ def read_config(name: str) -> list[Any]:
             config = reader.fromfile(str(path)).to_dict()
         except Exception as error:  # a config is a program
             raise InputError(f"{path}: can't be read as a config ({first_line(error)})") from error
-    if not isinstance(config, dict) or "test_pipeline" not in config:
+    pipeline = pipeline_of(config) if isinstance(config, dict) else None
+    if not pipeline:
         raise InputError(f"{path}: test_pipeline: this key is required; add it")
-    # As MMEngine's runner does, the model's own preprocessor wins over the top-level one.
-    model = config.get("model") if isinstance(config.get("model"), dict) else {}
-    return [config["test_pipeline"], (model or {}).get("data_preprocessor") or config.get("data_preprocessor")]
+    return [pipeline, preprocessor_of(config)]
+
+
+def pipeline_of(config: dict[str, Any]) -> Any:
+    """What the test loader's data set runs, which may be wrapped in others, or else the top-level test_pipeline."""
+    part = config.get("test_dataloader") or config.get("val_dataloader")
+    while isinstance(part, (dict, list, tuple)) and part:
+        if isinstance(part, dict) and part.get("pipeline"):
+            return part["pipeline"]
+        part = part.get("dataset") or part.get("datasets") if isinstance(part, dict) else part[0]
+    return config.get("test_pipeline")
+
+
+def preprocessor_of(config: dict[str, Any]) -> Any:
+    """As in MMEngine's runner, the model's own wins over the top-level one."""
+    model = config["model"] if isinstance(config.get("model"), dict) else {}
+    passes_bytes = {"type": "BaseDataPreprocessor"} if model.get("type") == "Detectron2Wrapper" else None
+    return model.get("data_preprocessor") or config.get("data_preprocessor") or passes_bytes

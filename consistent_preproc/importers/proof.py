@@ -5,16 +5,17 @@ from __future__ import annotations
 import tempfile
 import warnings
 from pathlib import Path
-from typing import Any, Callable, NamedTuple
+from typing import Any, Callable, Iterator, NamedTuple
 
 import numpy as np
 
+from ..bundle.choosing import Box, telling_boxes
 from ..bundle.kind_probes import kind_probes, size_for_kinds
 from ..diagnosis.decoding import differing_kinds, infer_decoding
 from ..diagnosis.evidence import Observation, Role
 from ..errors import first_line
 from ..inputs.kinds import KINDS, Kinds, in_order
-from ..inputs.probes import Probe, camera_probe, pattern, proof_probes
+from ..inputs.probes import Probe, camera_probe, pattern, proof_probes, scaled_size
 from ..pipeline import Pipeline
 from ..results.distance import Distance, distance
 from ..spec import Decode, Spec
@@ -30,6 +31,7 @@ class Source(NamedTuple):
     on_file: Callable[[str], Any] | None = None
     loader: str = ""  # what reads the file, in words
     is_gray: bool = False  # whether its ordinary files have one channel
+    on_box: Callable[[np.ndarray, Box], Any] | None = None  # for a spec with a rule for boxes
 
 
 class OnPixels(NamedTuple):
@@ -56,18 +58,28 @@ class OnFiles(NamedTuple):
 def prove_on_pixels(spec: Spec, source: Source) -> OnPixels:
     pipeline = Pipeline(spec)
     total, compared, first_mismatch, failures = Distance(0, 0), 0, "", []
-    for probe in proof_probes(spec):
-        size = by(probe.pixels.shape[:2])
+    for pixels, box in _trials(spec, has_boxes=source.on_box is not None):
+        size = by(pixels.shape[:2])
         try:
-            theirs = _as_array(source.on_pixels(probe.pixels.copy()))
+            theirs = _as_array(
+                source.on_box(pixels.copy(), box) if box and source.on_box else source.on_pixels(pixels.copy())
+            )
         except Exception as error:  # some sources reject extreme shapes, and then have no answer to equal
             failures.append(f"{size}: {first_line(error)}")
             continue
-        gap = distance(pipeline(probe.pixels, format="rgb"), theirs, spec)
+        ours = pipeline.crops(pixels, [box], format="rgb")[0] if box else pipeline(pixels, format="rgb")
+        gap = distance(ours, theirs, spec)
         total, compared = total + gap, compared + 1
         if gap and not first_mismatch:
             first_mismatch = f"on a {size} probe image {gap}"
     return OnPixels(total, compared, first_mismatch, failures)
+
+
+def _trials(spec: Spec, has_boxes: bool) -> Iterator[tuple[np.ndarray, Box | None]]:
+    yield from ((probe.pixels, None) for probe in proof_probes(spec))
+    if has_boxes:
+        size = scaled_size(spec, 1.2, 2.3)
+        yield from ((pattern(size, 3, "boxes"), box) for _, box in telling_boxes(size))
 
 
 def prove_on_plain_files(spec: Spec, on_file: Callable[[str], Any], is_gray: bool) -> OnPlainFiles:

@@ -12,7 +12,8 @@ from .._support.extras import require
 from ..errors import InputError, choice, first_line
 from ..pipeline import Pipeline
 from .draft import statistics
-from .torchvision import Loader, read_transform, source_of
+from .torchvision import Loader, source_of
+from .torchvision_steps import read_transform
 
 _CONFIG_KEYS = ("input_size", "interpolation", "mean", "std", "crop_pct", "crop_mode", "crop_border_pixels")
 
@@ -31,7 +32,7 @@ def from_timm(
     """The pipeline equal to timm's `create_transform` for a model, a model's name or a data config.
 
     `prefetcher=True` normalises as timm's prefetching loader does, which its train.py and validate.py use.
-    With `source="tensor"` timm resizes floats, which needs `approximate=True`. `loader` is as in `from_torchvision`.
+    With `source="tensor"` timm resizes floats. `loader` is as in `from_torchvision`.
     """
     timm = require("timm", "from_timm")
     import torch

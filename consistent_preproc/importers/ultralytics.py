@@ -1,0 +1,137 @@
+"""Ultralytics' models. The library is AGPL, so it is never imported: a YOLO object brings its own code."""
+
+from __future__ import annotations
+
+import copy
+import json
+import os
+from pathlib import Path
+from typing import Any, NamedTuple, Sequence
+
+import numpy as np
+
+from .._support.extras import require
+from ..errors import InputError, first_line
+from ..models.onnxfile import read_model_info
+from ..pipeline import Pipeline
+from ..presets import Side, ultralytics_spec
+from ..spec import CenterCrop, Decode, Exact, Output, Resize, ShortSide
+from .checkpoints import read_inert
+from .draft import Draft, statistics
+from .proof import Source
+from .torchvision_steps import read_transform
+
+_USUAL_SIZE, _USUAL_STRIDE = 640, 32
+
+
+class _Yolo(NamedTuple):
+    """What decides a model's preprocessing."""
+
+    size: Sequence[int]
+    stride: int
+    classifies: bool
+    stretches: bool  # as RT-DETR and the depth models do
+    channels: int = 3
+    dtype: str = "float32"
+    transforms: Any = None  # a classifier's own, if it kept them
+    has_one_size: bool = False
+
+
+def from_ultralytics(model: Any, *, size: Side | None = None, rect: bool = False, exif: str | None = None) -> Pipeline:
+    """The pipeline of a YOLO object, a .pt file or an exported .onnx file, for its task.
+
+    `size` defaults to the model's own. Images are padded to the whole of it, as an exported model takes them.
+    With `rect` they are padded only to the stride, as `predict` does for a .pt model.
+    Only a YOLO object's code can be run and compared.
+    """
+    if not isinstance(rect, bool):
+        raise InputError(f"rect must be true or false, not {rect!r}")
+    wanted = None if size is None else Exact(size=size if np.ndim(size) else (size, size)).size
+    source: Source | str = "a file holds none of its code; pass YOLO(path) to have that compared"
+    if not isinstance(model, (str, os.PathLike)):
+        yolo, source = _of_object(model, wanted, rect)
+    elif Path(model).suffix.lower() == ".onnx":
+        yolo = _of_onnx(Path(model))
+    elif Path(model).suffix.lower() == ".pt":
+        yolo = _of_checkpoint(Path(model))
+    else:
+        raise InputError(f"{model}: is neither a .pt nor an .onnx file; for other formats, pass YOLO(path)")
+    sides = tuple(side + -side % yolo.stride for side in wanted or yolo.size)  # Ultralytics rounds up too
+    if yolo.has_one_size and (rect or sides != tuple(yolo.size)):
+        raise InputError(f"this model was exported for {list(yolo.size)} alone; leave out size and rect")
+    draft = _classifier(yolo, sides) if yolo.classifies else _letterbox(yolo, sides, rect)
+    if yolo.channels != 3:
+        raise draft.refuse(f"a model of {yolo.channels} channels", "only colour models are imported")
+    draft.decode, draft.output = Decode(exif="apply"), Output(dtype=yolo.dtype)
+    return draft.finish(source, exif=exif, pillow=None, approximate=False)
+
+
+def _letterbox(yolo: _Yolo, size: Sequence[int], rect: bool) -> Draft:
+    spec = ultralytics_spec(tuple(size), yolo.stride, auto=rect and not yolo.stretches, stretch=yolo.stretches)
+    return Draft("Ultralytics", steps=list(spec.steps), normalize=spec.normalize)
+
+
+def _classifier(yolo: _Yolo, size: Sequence[int]) -> Draft:
+    if yolo.transforms and set(np.ravel(yolo.transforms.transforms[0].size)) == set(size):
+        return read_transform(yolo.transforms, "pil", "Ultralytics")
+    rule = ShortSide(length=size[0]) if size[0] == size[1] else Exact(size=size)
+    steps: Any = [Resize(kernel="pillow.bilinear", to=rule), CenterCrop(size=size)]
+    return Draft("Ultralytics", steps=steps, normalize=statistics("divide_then_standardize", 0.0, 1.0))
+
+
+def _of_object(model: Any, size: Sequence[int] | None, rect: bool) -> tuple[_Yolo, Source]:
+    if not (
+        type(model).__module__.startswith("ultralytics") and hasattr(model, "predict") and hasattr(model, "predictor")
+    ):
+        raise InputError(f"from_ultralytics takes a YOLO object or a path, not this {type(model).__name__}")
+    cv2 = require("cv2", "from_ultralytics")
+    own = copy.copy(model)  # predicting fuses a model's layers, and keeps its settings
+    own._modules, own.predictor = copy.deepcopy(model._modules), None
+    options = {"imgsz": list(size)} if size else {}
+    own.predict(np.zeros((64, 64, 3), np.uint8), rect=rect, device="cpu", verbose=False, **options)
+    predictor, backend = own.predictor, own.predictor.model
+    yolo = _Yolo(
+        predictor.imgsz,
+        int(backend.stride),
+        classifies=own.task == "classify",
+        stretches=getattr(predictor, "scale_fill", False) or "RTDETR" in type(predictor).__name__,
+        channels=getattr(backend, "channels", 3),
+        dtype="float16" if backend.fp16 else "float32",
+        transforms=getattr(predictor, "transforms", None),
+        has_one_size=isinstance(own.model, (str, os.PathLike)) and not getattr(backend, "dynamic", False),
+    )
+
+    def run(bgr: np.ndarray) -> Any:
+        return predictor.preprocess([bgr])[0]
+
+    return yolo, Source(lambda rgb: run(rgb[..., ::-1].copy()), lambda path: run(cv2.imread(path)), "cv2.imread")
+
+
+def _of_onnx(path: Path) -> _Yolo:
+    info = read_model_info(path)
+    try:
+        task, size = info.metadata["task"], json.loads(info.metadata["imgsz"])
+        names = f"{info.metadata.get('head')} {info.metadata.get('description')}"  # older files have no head
+        stretches = task == "depth" or "rtdetr" in names.lower().replace("-", "")
+        stride, channels = int(info.metadata["stride"]), int(info.metadata.get("channels", 3))
+    except (KeyError, ValueError) as error:
+        problem = f"lacks the metadata that Ultralytics' exporter writes ({first_line(error)})"
+        raise InputError(f'{path}: {problem}; use preset("ultralytics")') from error
+    has_one_size = None not in (info.input.shape or [None])[-2:]
+    return _Yolo(size, stride, task == "classify", stretches, channels, info.input.dtype, has_one_size=has_one_size)
+
+
+def _of_checkpoint(path: Path) -> _Yolo:
+    checkpoint = read_inert(path)
+    model = checkpoint.get("ema") or checkpoint.get("model") if isinstance(checkpoint, dict) else None
+    if not type(model).__module__.startswith("ultralytics"):
+        raise InputError(f'{path}: holds no model of Ultralytics; for YOLOv5\'s own repository, use preset("yolov5")')
+    name, fields = type(model).__name__, vars(model)
+    classifies = name == "ClassificationModel"
+    size = (checkpoint.get("train_args") or {}).get("imgsz", _USUAL_SIZE)
+    stride = max(int(fields["stride"].max()), _USUAL_STRIDE)
+    stretches = name in ("RTDETRDetectionModel", "DepthModel")
+    channels = fields.get("yaml", {}).get("channels", 3)
+    return _Yolo(
+        np.resize(size, 2).tolist(), stride, classifies, stretches, channels, transforms=fields.get("transforms")
+    )
