@@ -14,7 +14,8 @@ import consistent_preproc as cp
 from consistent_preproc._support.files import new_folder
 from consistent_preproc.bundle.recording import Recorder
 from consistent_preproc.inputs.probes import proof_probes
-from consistent_preproc.spec import CenterCrop, Exact, Normalize, Resize
+from consistent_preproc.spec import CenterCrop, Exact, FixedMatrix, Normalize, Resize, Warp
+from consistent_preproc.spec.kernels import FLOAT_KERNELS
 
 GOLDEN = Path(__file__).resolve().parents[1] / "golden"
 KERNEL_PROBES = ("fine-detail", "tall", "small", "whole-ratio", "size-")
@@ -26,9 +27,27 @@ def record_kernel(kernel: str, folder: Path) -> None:
         steps=[Resize(kernel=kernel, to=Exact(size=(26, 38))), CenterCrop(size=(23, 35))],
         normalize=Normalize(formula="divide_then_standardize"),
     )
+    if kernel in FLOAT_KERNELS:  # unrounded, and too large for the kernel that torch keeps for small results
+        spec = spec.replace(
+            steps=[Resize(kernel=kernel, to=Exact(size=(21, 109)), floats="scaled"), CenterCrop(size=(18, 106))]
+        )
     with new_folder(folder) as scratch:
         recorder = Recorder(scratch, spec)
         recorder.add_probes(probe for probe in proof_probes(spec) if probe.name.startswith(KERNEL_PROBES))
+        recorder.finish(file_kinds=())
+
+
+def record_warp(kernel: str, folder: Path) -> None:
+    """Its own matrix is a perspective, and the given ones are affine too. The width leaves a part of a vector over."""
+    matrix = FixedMatrix(matrix=[[0.61, 0.13, -3.3], [-0.09, 0.57, 2.1], [0.0011, -0.0007, 1]])
+    spec = cp.Spec(
+        steps=[Warp(kernel=kernel, size=(26, 38), by=matrix, fill=(10, 120, 250))],
+        normalize=Normalize(formula="divide_then_standardize"),
+    )
+    with new_folder(folder) as scratch:
+        recorder = Recorder(scratch, spec)
+        recorder.add_probes(probe for probe in proof_probes(spec) if probe.name in KERNEL_PROBES)
+        recorder.add_warps()
         recorder.finish(file_kinds=())
 
 
@@ -82,6 +101,8 @@ def main() -> None:
     }
     for kernel in cp.KERNELS:
         recipes[kernel] = lambda folder, kernel=kernel: record_kernel(kernel, folder)
+    for kernel in cp.WARP_KERNELS:
+        recipes[f"warp-{kernel}"] = lambda folder, kernel=kernel: record_warp(kernel, folder)
     for name, record in recipes.items():
         if not (GOLDEN / name).exists():
             record(GOLDEN / name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from pathlib import Path
 from typing import Any, Callable
@@ -11,7 +12,6 @@ from PIL import Image
 
 from .._support.extras import require
 from .._support.files import read_bytes
-from ..backends.functions import resize
 from ..backends.reference import run_stage
 from ..errors import InputError
 from ..inputs import Frame
@@ -19,10 +19,11 @@ from ..pipeline import Pipeline
 from ..plan import Cut, Resample, Size, make_plan
 from ..plan.extent import fixed_size
 from ..spec import CenterCrop, Exact, Grayscale, Resize, ShortSide, Spec, Step
+from ..spec.model import on_floats
 
 Rewrite = Callable[[Path, Frame], np.ndarray]
 """From a file, and its pixels as the spec decodes them, to a tensor."""
-Resizer = Callable[[np.ndarray, Size, str], np.ndarray]
+Resizer = Callable[[np.ndarray, Size], np.ndarray]
 
 _SHIFTS = {"left": (0, -1), "right": (0, 1), "up": (-1, 0), "down": (1, 0)}
 
@@ -49,7 +50,7 @@ def usual_rewrites(pipeline: Pipeline) -> dict[str, Rewrite]:
         if steps != list(spec.steps):
             rewrites[name] = functools.partial(_through, pipeline.with_spec(spec.replace(steps=steps)))
     for name, shift in _SHIFTS.items():
-        rewrites[f"crop 1 px {name}"] = functools.partial(_run, spec, _with_ours, shift)
+        rewrites[f"crop 1 px {name}"] = functools.partial(_run, spec, None, shift)
     return rewrites
 
 
@@ -66,7 +67,11 @@ def _other_geometries(spec: Spec) -> dict[str, list[Step]]:
     resizes, size = [step for step in spec.steps if isinstance(step, Resize)], fixed_size(spec)
     if resizes and size:
         gray = [step for step in spec.steps if isinstance(step, Grayscale)]
-        others["stretched to size"] = [resizes[0].replace(to=Exact(size=size)), *gray]
+        others["stretched to size"] = (
+            [*gray, resizes[0].replace(to=Exact(size=size))]
+            if spec.floats
+            else [resizes[0].replace(to=Exact(size=size)), *gray]
+        )
     return others
 
 
@@ -74,20 +79,18 @@ def _through(pipeline: Pipeline, path: Path, frame: Frame) -> np.ndarray:
     return pipeline.run_frame(frame)
 
 
-def _with_opencv(cv2: Any, flag: str, pixels: np.ndarray, size: Size, kernel: str) -> np.ndarray:
+def _with_opencv(cv2: Any, flag: str, pixels: np.ndarray, size: Size) -> np.ndarray:
     return np.asarray(cv2.resize(np.ascontiguousarray(pixels), size[::-1], interpolation=getattr(cv2, flag)))
 
 
-def _with_pillow(flag: str, pixels: np.ndarray, size: Size, kernel: str) -> np.ndarray:
+def _with_pillow(flag: str, pixels: np.ndarray, size: Size) -> np.ndarray:
     return np.asarray(Image.fromarray(np.ascontiguousarray(pixels)).resize(size[::-1], getattr(Image, flag)))
 
 
-def _with_ours(pixels: np.ndarray, size: Size, kernel: str) -> np.ndarray:
-    return resize(pixels, size, kernel=kernel)
-
-
-def _run(spec: Spec, resizer: Resizer, shift: Size, path: Path, frame: Frame) -> np.ndarray:
+def _run(spec: Spec, resizer: Resizer | None, shift: Size, path: Path, frame: Frame) -> np.ndarray:
     """The spec's plan with another resize, or with its last window moved."""
+    if resizer:  # a rewrite resizes bytes
+        spec = spec.replace(steps=on_floats(spec.steps, None))
     plan, pixels = make_plan(spec, frame.size), frame.rgb()
     windows = [stage for stage in plan.stages if isinstance(stage, (Resample, Cut))]
     if not windows:
@@ -95,7 +98,10 @@ def _run(spec: Spec, resizer: Resizer, shift: Size, path: Path, frame: Frame) ->
     for stage in plan.stages:
         moved = shift if windows and stage is windows[-1] else (0, 0)
         if isinstance(stage, Resample):
-            resized = resizer(pixels, (stage.rows.target, stage.columns.target), stage.kernel)
+            size = stage.rows.target, stage.columns.target
+            rows, columns = (axis._replace(kept=range(axis.target)) for axis in (stage.rows, stage.columns))
+            own = dataclasses.replace(stage, rows=rows, columns=columns)
+            resized = run_stage(pixels, own) if resizer is None else resizer(pixels, size)
             pixels = _window(resized, stage.rows.kept, stage.columns.kept, moved)
         elif isinstance(stage, Cut):
             pixels = _window(pixels, stage.rows, stage.columns, moved)

@@ -15,6 +15,7 @@ from ..inputs.kinds import Kind
 from ..models.precisions import PRECISIONS, Precision
 from ..models.tasks.heads import Head, TaskName
 from ..spec.base import Length, Model, Real, Size
+from ..spec.warps import Rows
 
 FORMAT = 2
 SEED = "frames"
@@ -46,7 +47,7 @@ class RawLayout(Model):
 
 
 class Case(Model):
-    """An image file, or with `raw` a camera frame, and with `box` a crop of either.
+    """An image file, or with `raw` a camera frame, and with `box` a crop of either, or with `warp` a warp.
 
     A frame is stored as `input`, or generated from `seed`. A case without `pixels` keeps only its tensor's hash.
     """
@@ -58,6 +59,7 @@ class Case(Model):
     kind: Optional[Kind] = None
     raw: Optional[RawLayout] = None
     box: Optional[Tuple[Real, Real, Real, Real]] = None
+    warp: Optional[Rows] = None
     decoded_size: Size
     decoded_sha256: Optional[Digest] = None
     decoded: Optional[InsidePath] = None

@@ -9,7 +9,7 @@ import numpy as np
 from .._support.bounds import limits
 from ..errors import InputError
 from ..inputs import Frame, to_frame
-from ..inputs.arrays import PACKED, YUV_FORMATS
+from ..inputs.arrays import BAYER_FORMATS, PACKED, YUV_FORMATS
 from ..inputs.probes import patchwork, pattern
 from ..plan import Size
 from ..plan.color import YUV_MATRICES, YUV_RANGES
@@ -41,8 +41,8 @@ def camera_layout(format: str, size: Size, matrix: str | None = None, yuv_range:
     return RawLayout(format=format, size=size, pitch=pitch, **conversion)
 
 
-def generated_name(layout: RawLayout, is_crop: bool, label: str) -> str:
-    return "-".join(filter(None, ["crop" if is_crop else "frame", layout.format, layout.matrix, layout.range, label]))
+def generated_name(layout: RawLayout, kind: str, label: str) -> str:
+    return "-".join(filter(None, [kind, layout.format, layout.matrix, layout.range, label]))
 
 
 def _row_bytes(format: str, width: int) -> int:
@@ -53,6 +53,8 @@ def generated_array(layout: RawLayout, seed: str) -> np.ndarray:
     """A frame that is not stored. docs/bundle-format.md defines it, and the C kit makes the same."""
     height, width = layout.size
     limits.check_image("source_pixels", layout.size, "a generated frame")
+    if layout.format in BAYER_FORMATS:
+        return pitched(pattern(layout.size, 1, seed)[..., 0], layout)
     if layout.format in PACKED:
         return pitched(pattern(layout.size, PACKED[layout.format], seed), layout)
     if height % 2 or width % 2:
@@ -92,7 +94,7 @@ def _padded_rows(array: np.ndarray, layout: RawLayout) -> np.ndarray:
 def raw_array(content: bytes, layout: RawLayout) -> np.ndarray:
     """The frame as OpenCV shapes it, with its rows still `pitch` apart."""
     height, width = layout.size
-    rows = height * 3 // 2 if layout.format in ("nv12", "i420") else height
+    rows = height * 3 // 2 if layout.format in ("nv12", "nv21", "i420") else height
     if len(content) != rows * layout.pitch or _row_bytes(layout.format, width) > layout.pitch:
         raise InputError(
             f"{len(content)} bytes are not a {height}x{width} {layout.format} frame of pitch {layout.pitch}"
@@ -122,6 +124,13 @@ def from_rgb(rgb: np.ndarray, format: str) -> np.ndarray | None:
     )
 
 
+def to_mosaic(rgb: np.ndarray, format: str) -> np.ndarray:
+    """What a sensor with this Bayer pattern records of these colours."""
+    cell = np.array(["rgb".index(color) for color in format[-4:]]).reshape(2, 2)
+    rows, columns = np.indices(rgb.shape[:2])
+    return np.asarray(rgb[rows, columns, cell[rows % 2, columns % 2]])
+
+
 def to_nv12(rgb: np.ndarray) -> np.ndarray:
     """A full-range frame of about these colours, cut to even sides. Its black and white are so in either range."""
     red, green, blue = rgb[: len(rgb) // 2 * 2, : rgb.shape[1] // 2 * 2].astype(np.int16).transpose(2, 0, 1)
@@ -135,6 +144,8 @@ def from_nv12(stacked: np.ndarray, format: str) -> np.ndarray:
     if format == "nv12":
         return stacked
     luma, chroma = np.split(stacked, [len(stacked) // 3 * 2])
+    if format == "nv21":
+        return np.concatenate([luma, chroma.reshape(len(chroma), -1, 2)[..., ::-1].reshape(chroma.shape)])
     if format == "i420":
         return np.concatenate([luma.ravel(), chroma[:, 0::2].ravel(), chroma[:, 1::2].ravel()]).reshape(stacked.shape)
     pair = [luma, chroma.repeat(2, axis=0)]

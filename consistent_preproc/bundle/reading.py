@@ -137,8 +137,9 @@ class Bundle:
         if case.pixels is None:
             return self.recomputed(case)[1]
         with self._as_damage():
-            _, lookup, on_values = make_plan(self.spec, self.source_size(case)).split()
-        stages = [lookup._replace(table=self._table), *on_values]
+            _, lookup, on_values = make_plan(self.spec, self.source_size(case), case.warp).split()
+        # The recorded table is the whole formula's, of which a float resize takes only a part.
+        stages = [lookup if self.spec.floats else lookup._replace(table=self._table), *on_values]
         with contextlib.suppress(ValueError):  # pixels of another shape
             tensor = np.ascontiguousarray(run_stages(self.pixels(case), stages))
             if self.is_recorded_tensor(case, tensor):
@@ -174,7 +175,7 @@ class Bundle:
 
     def cropped(self, case: Case, frame: Frame) -> Frame:
         with self._as_damage():
-            return frame.crop(case.box) if case.box else frame
+            return frame.at_box(self.spec, case.box) if case.box else frame._replace(matrix=case.warp)
 
     def source_size(self, case: Case) -> Size:
         return self.cropped(case, Frame("rgb", (), case.decoded_size)).size

@@ -36,11 +36,12 @@ from ..inputs.probes import (
 )
 from ..inputs.readers import SIGNATURE_BYTES, reader_for
 from ..plan import Size, make_plan
+from ..plan.matrices import Matrix
 from ..plan.ops.normalize import lookup_table
 from ..spec import Spec
 from ..spec.storage import spec_text
 from ..spec.wording import by
-from .choosing import LARGE_FRAME, PHOTO, Box, coverage_of, crop_of_size, telling_boxes, telling_sizes
+from .choosing import LARGE_FRAME, PHOTO, Box, coverage_of, crop_of_size, telling_boxes, telling_matrices, telling_sizes
 from .kind_probes import kind_probes, size_for_kinds
 from .manifest import (
     ATTRIBUTES,
@@ -97,17 +98,25 @@ class Recorder:
         self.add_probes(camera_probe(self._spec))
         self._add_stored_frames()
         self._add_kinds_of_file()
-        separation = telling_sizes(self._spec.geometry_only().steps, tuple(frame_sizes))
+        separation = telling_sizes(self._spec.geometry_only().steps, tuple(frame_sizes), bool(self._spec.floats))
         self._coverage = coverage_of(separation)
         for size in separation.sizes:
             self._add_on_every_route(size)
         self._add_other_formats_and_boxes()
+        self.add_warps()
         if not any(case.pixels for case in self._cases.values()):
             raise InputError("the spec's steps leave nothing of any probe image; check its crops")
 
     def add_probes(self, probes: Iterable[Probe]) -> None:
         for probe in probes:
             self._add_file(probe.name, probe.encoded(), kind="exif" if probe.orientation != 1 else None)
+
+    def add_warps(self) -> None:
+        """Cases that bring their own matrix, if the spec has a warp to take it."""
+        warp, size = self._spec.warp, self._frame_size()
+        for label, matrix in telling_matrices(size, warp.size) if warp else ():
+            for format in ("bgr", "nv12"):
+                self._add_generated(camera_layout(format, size), label=label, warp=matrix)
 
     def add_probes_of_size(self, size: Size, format: str) -> None:
         """Cases for a graph that takes only this size and format."""
@@ -166,7 +175,7 @@ class Recorder:
         self._add_generated(camera_layout("bgr", frame), box, by(size))
 
     def _add_other_formats_and_boxes(self) -> None:
-        height, width = (max(side // 2 * 2, _SMALLEST_FRAME) for side in scaled_size(self._spec, 1.2, 1.6))
+        height, width = self._frame_size()
         for format in FORMATS:
             self._add_generated(camera_layout(format, (height, width)))
         self._add_generated(camera_layout("bgr", (height, width)), label="flat", seed=FLAT_SEED)
@@ -178,11 +187,17 @@ class Recorder:
             for format in ("bgr", "nv12"):
                 self._add_generated(camera_layout(format, (height, width)), box, label)
 
-    def _add_generated(self, layout: RawLayout, box: Box | None = None, label: str = "", seed: str = SEED) -> None:
-        frame = as_frame(generated_array(layout, seed), layout, self._spec.decode)
-        name = generated_name(layout, box is not None, label or by(layout.size))
-        if plan_if_possible(self._spec, frame.crop(box).size if box else frame.size):
-            self._add(name, frame, box, in_full=False, origin="probe", seed=seed, raw=layout)
+    def _frame_size(self) -> Size:
+        height, width = (max(side // 2 * 2, _SMALLEST_FRAME) for side in scaled_size(self._spec, 1.2, 1.6))
+        return height, width
+
+    def _add_generated(
+        self, layout: RawLayout, box: Box | None = None, label: str = "", seed: str = SEED, warp: Matrix | None = None
+    ) -> None:
+        frame = as_frame(generated_array(layout, seed), layout, self._spec.decode)._replace(matrix=warp)
+        name = generated_name(layout, "crop" if box else "warp" if warp else "frame", label or by(layout.size))
+        if plan_if_possible(self._spec, frame.at_box(self._spec, box).size if box else frame.size, warp):
+            self._add(name, frame, box, in_full=False, origin="probe", seed=seed, raw=layout, warp=warp)
 
     def _add_stored_frames(self) -> None:
         for name, layout, content in stored_frames(scaled_size(self._spec, 0.8, 1.1)):
@@ -196,7 +211,7 @@ class Recorder:
                 continue
             path = self._write(f"inputs/frame-{layout.format}.raw", content)
             frame = self._add_stored_frame(name, path, layout)
-            if name in boxes and plan_if_possible(self._spec, frame.crop(boxes[name]).size):
+            if name in boxes and plan_if_possible(self._spec, frame.at_box(self._spec, boxes[name]).size):
                 self._add_stored_frame(f"crop-{layout.format}", path, layout, boxes[name])
 
     def _add_stored_frame(self, name: str, path: str, layout: RawLayout, box: Box | None = None) -> Frame:
@@ -223,8 +238,8 @@ class Recorder:
         self._add(name, frame, None, in_full=in_full, origin=origin, kind=kind, **fields)
 
     def _add(self, name: str, frame: Frame, box: Box | None, *, in_full: bool, **fields: Any) -> None:
-        source = frame.crop(box) if box else frame
-        on_pixels, lookup, on_values = make_plan(self._spec, source.size).split()
+        source = frame.at_box(self._spec, box) if box else frame
+        on_pixels, lookup, on_values = make_plan(self._spec, source.size, source.matrix).split()
         pixels = run_stages(source.rgb(), on_pixels)
         tensor = np.ascontiguousarray(run_stages(pixels, [lookup, *on_values]))
         if in_full:

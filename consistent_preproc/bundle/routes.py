@@ -1,4 +1,4 @@
-"""A bundle's cases as a deployment takes them: as files, as frames of one format, or as boxes in such frames."""
+"""A bundle's cases as a deployment takes them: as files, as frames of one format, or as boxes or warps in those."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import Any, Iterator, NamedTuple
 import numpy as np
 
 from ..errors import InputError, UnavailableError, choice
-from ..inputs import Frame
-from ..inputs.arrays import YUV_FORMATS, known_format
+from ..inputs.arrays import BAYER_FORMATS, YUV_FORMATS, known_format
+from ..inputs.bayer import SMALLEST_SIDE
 from ..plan.color import YUV_MATRICES, YUV_RANGES
 from .choosing import Box
 from .manifest import Case, RawLayout
@@ -24,25 +24,36 @@ class Route(NamedTuple):
     matrix: str | None = None
     range: str | None = None
     crops: bool = False
+    warps: bool = False
 
     @classmethod
-    def of(cls, format: str | None, matrix: str | None = None, range: str | None = None, crops: bool = False) -> Route:
+    def of(
+        cls,
+        format: str | None,
+        matrix: str | None = None,
+        range: str | None = None,
+        crops: bool = False,
+        warps: bool = False,
+    ) -> Route:
         """From a caller's options, checked and with their defaults."""
         format = None if format is None else known_format(format)
-        if crops and format is None:
-            raise InputError("crops are cut from frames, so name their format too, such as bgr or nv12")
+        if crops and warps:
+            raise InputError("give either crops or warps, not both")
+        if (crops or warps) and format is None:
+            what = "crops are cut" if crops else "warps are taken"
+            raise InputError(f"{what} from frames, so name their format too, such as bgr or nv12")
         if format in YUV_FORMATS:
             matrix = choice("matrix", matrix or "bt601", YUV_MATRICES)
-            return cls(format, matrix, choice("range", range or "limited", YUV_RANGES), crops)
+            return cls(format, matrix, choice("range", range or "limited", YUV_RANGES), crops, warps)
         if matrix or range:
             raise InputError(f"matrix and range apply to the formats {', '.join(YUV_FORMATS)}")
-        return cls(format, crops=crops)
+        return cls(format, crops=crops, warps=warps)
 
     def __str__(self) -> str:
         if self.format is None:
             return "image files"
         conversion = f" ({self.matrix}, {self.range} range)" if self.matrix else ""
-        return f"{'boxes in ' * self.crops}{self.format} frames{conversion}"
+        return f"{'boxes in ' * self.crops}{'warps of ' * self.warps}{self.format} frames{conversion}"
 
 
 class Given(NamedTuple):
@@ -61,10 +72,16 @@ class Given(NamedTuple):
     def box(self) -> Box | None:
         return self.case.box if self.route.crops else None
 
+    @property
+    def region(self) -> list[Any]:
+        """What a candidate gets beside its frame: a box, a matrix or nothing."""
+        return [self.box] if self.box else [np.array(self.case.warp)] if self.case.warp else []
+
 
 def as_recorded(case: Case) -> Given:
     raw = case.raw
-    return Given(case.name, case, Route(raw.format, raw.matrix, raw.range, case.box is not None) if raw else Route())
+    route = Route(raw.format, raw.matrix, raw.range, bool(case.box), bool(case.warp)) if raw else Route()
+    return Given(case.name, case, route)
 
 
 def all_as_recorded(bundle: Bundle) -> list[Given]:
@@ -80,7 +97,10 @@ def cases_on(bundle: Bundle, route: Route) -> list[Given]:
 
 def _suits(bundle: Bundle, case: Case, route: Route) -> bool:
     """Whether a stored case can be given in the route's format with its pixels unchanged."""
-    own = as_recorded(case).route
+    own, warp = as_recorded(case).route, bundle.spec.warp
+    is_warped_box = own.crops and warp and warp.by.rule == "box"  # which no frame can stand for
+    if route.warps or route.format in BAYER_FORMATS or (is_warped_box and not route.crops):
+        return False
     if route.format in YUV_FORMATS or own.format in YUV_FORMATS:
         return (own.matrix, own.range, own.crops) == (route.matrix, route.range, route.crops)
     if route.crops and not own.crops:
@@ -93,13 +113,18 @@ def _generated(bundle: Bundle, route: Route) -> Iterator[Given]:
     assert route.format is not None
     recorded = {case.name: case for case in bundle.all_cases}
     for case in bundle.all_cases:
-        if not (case.seed and case.raw and as_recorded(case).route == Route("bgr", crops=route.crops)):
+        if not (
+            case.seed and case.raw and as_recorded(case).route == Route("bgr", crops=route.crops, warps=route.warps)
+        ):
             continue
         height, width = case.raw.size
         if route.format in YUV_FORMATS and (height % 2 or width % 2):
             continue
+        if route.format in BAYER_FORMATS and min(height, width) < SMALLEST_SIDE:
+            continue
         layout = camera_layout(route.format, case.raw.size, route.matrix, route.range)
-        name = generated_name(layout, route.crops, label=case.name.partition("-bgr-")[2])
+        kind, _, label = case.name.partition("-bgr-")
+        name = generated_name(layout, kind, label)
         yield Given(name, recorded[name], route) if name in recorded else Given(name, case, route, layout)
 
 
@@ -133,4 +158,4 @@ def expected_tensor(bundle: Bundle, given: Given) -> np.ndarray:
         return bundle.tensor(given.case)
     pipeline, _ = bundle.recomputed(given.case)
     frame = as_frame(input_of(bundle, given), given.other_layout, bundle.spec.decode)
-    return pipeline.run_frame(Frame.of_pixels(bundle.cropped(given.case, frame).rgb()))
+    return pipeline.run_frame(bundle.cropped(given.case, frame).converted())

@@ -20,15 +20,22 @@ from ..spec.wording import by
 from .conviction import Lineup
 from .differences import differences
 from .evidence import Observation, Role, all_given_by, tensor_if_possible
+from .guesses import with_float_resizes, with_other_values
 from .inference import Inference
 from .proposals import with_kernels_of
 from .search import CLOSE
-
-Settle = Callable[[Inference], None]
+from .symptoms import UNKNOWN_FIX
 
 _UNLIKE = 20  # levels, on average: another picture altogether
 _MUCH_LARGER = 1.5  # a threshold may go by the long side or the area, so a little larger says nothing
 _OTHER_DECODER = 8  # levels, on average: more than any two JPEG decoders differ by
+
+
+class Questions(NamedTuple):
+    """For a candidate that can be asked. Each adds to what has been seen."""
+
+    settle: Callable[[Inference], None]
+    challenge: Callable[[Spec], None]  # shows it the sizes that tell a spec from its rivals, and new images
 
 
 class Account(NamedTuple):
@@ -39,12 +46,9 @@ class Account(NamedTuple):
 
 
 def account_of(
-    expected: Spec | None, seen: Sequence[Observation], settle: Settle | None = None, *, needs_spec: bool = True
+    expected: Spec | None, seen: Sequence[Observation], questions: Questions | None = None, *, needs_spec: bool = True
 ) -> Account:
-    """`settle` may ask the candidate more, which it adds to `seen`.
-
-    Without `needs_spec`, a single mistake is answer enough, even if some spec could state it too.
-    """
+    """Without `needs_spec`, a single mistake is answer enough, even if some spec could state it too."""
 
     def plain() -> list[Observation]:
         return [each for each in seen if each.kind is None]
@@ -53,13 +57,15 @@ def account_of(
         return account
     if expected and not needs_spec and (account := _by_one_mistake(expected, expected, plain())):
         return account
+    if expected and (expected.warp or expected.output.quantization):  # which the inference knows nothing of
+        return _without_inference(expected, plain())
     try:
         inference = Inference(plain(), expected)
         if inference.has_exact_pixels:
             inference.add([each for each in seen if each.role is Role.SIZE])
-        if settle:
-            settle(inference)
-        return _by_inference(inference, plain())
+        if questions:
+            questions.settle(inference)
+        return _as_float_resize(inference, plain, questions) or _by_inference(inference, plain())
     except CandidateError:  # its tensors are too odd to be read as pictures, but may still be one mistake away
         if expected and (account := _by_one_mistake(expected, expected, plain())):
             return account
@@ -80,12 +86,46 @@ def _no_gap(plain: Sequence[Observation]) -> Distance:
 def _by_one_mistake(spec: Spec, expected: Spec | None, plain: Sequence[Observation]) -> Account | None:
     trial = Lineup(spec, plain)
     if other := trial.other_spec():
-        return Account(other, differences(other, expected) if expected else [], _no_gap(plain))
+        return _exactly(other, expected, plain)
     mistake = trial.mistake()
     if mistake is None:
         return None
     residual = sum((_gap(Pipeline(spec), each) for each in plain), Distance(0, 0))
     return Account(spec, [*(differences(spec, expected) if expected else []), mistake], residual, True)
+
+
+def _exactly(spec: Spec, expected: Spec | None, plain: Sequence[Observation]) -> Account:
+    return Account(spec, differences(spec, expected) if expected else [], _no_gap(plain))
+
+
+def _without_inference(expected: Spec, plain: list[Observation]) -> Account:
+    for guess in with_other_values(expected):
+        if all_given_by(Pipeline(guess), plain):
+            return _exactly(guess, expected, plain)
+    residual = sum((_gap(Pipeline(expected), each) for each in plain), Distance(0, 0))
+    unknown = Difference("unknown", f"no known mistake gives its tensors: {residual}", UNKNOWN_FIX, certain=False)
+    return _by_one_mistake(expected, expected, plain) or Account(expected, [unknown], residual, True)
+
+
+def _as_float_resize(
+    inference: Inference, plain: Callable[[], list[Observation]], questions: Questions | None
+) -> Account | None:
+    """The inference has found the filter and about the right geometry. Trying gives the rest, or nothing."""
+    model, expected = inference.found.model, inference.expected
+    if not (model and model.kernels) or inference.scorer.scale.is_bytes:
+        return None
+    closest, _ = inference.spec(expected.decode.replace(note=None) if expected else Decode())
+    markers = [each for each in plain() if each.role is Role.MARKERS]
+    for guess in with_float_resizes(closest, model.kernels, inference.scorer.scale, expected):
+        if not all_given_by(Pipeline(guess), markers):
+            continue
+        if questions:
+            questions.challenge(guess)
+        if all_given_by(Pipeline(guess), plain()):
+            return _exactly(guess, expected, plain())
+        if account := _by_one_mistake(guess, expected, plain()):
+            return account
+    return None
 
 
 def _by_inference(inference: Inference, plain: Sequence[Observation]) -> Account:

@@ -62,7 +62,7 @@ class Explainer:
         bundle, case, route = self._bundle, given.case, given.route
         if route.format is not None:
             frame = to_frame(input_of(bundle, given), bundle.spec.decode, route.format, route.matrix, route.range)
-            source = frame.crop(given.box) if given.box else frame
+            source = frame.at_box(bundle.spec, given.box) if given.box else frame._replace(matrix=case.warp)
             return Observation(given.name, _role_of(given), source, tensor, box=given.box)
         content = read_bytes(bundle.path(case))
         kind = case.kind if case.name != UPRIGHT_JPEG else None

@@ -69,15 +69,18 @@ class Lineup:
 
     def _fits(self, rival: Rival, exhibit: _Exhibit) -> bool:
         size = exhibit.frame.size
+        if exhibit.frame.matrix:  # which the rival must keep its warp for
+            steps = [step for step in rival.steps if not callable(step)]
+            other = _with_steps(self._spec, steps) if len(steps) == len(rival.steps) else None
+            return bool(other and exhibit.seen.is_given_by(tensor_if_possible(Pipeline(other), exhibit.frame)))
         if outcome(rival.steps, size) == outcome(self._steps, size):
             return not exhibit.is_wrong
         return exhibit.seen.is_given_by(_tensor(self._spec, rival.steps, exhibit.frame))
 
 
 def _with_steps(spec: Spec, steps: Sequence[Step]) -> Spec | None:
-    """Padding after normalising stays as it is."""
     try:
-        return spec.replace(steps=[*steps, *(spec.steps[-1:] if spec.tensor_fill is not None else ())])
+        return spec.with_geometry(steps)
     except SpecError:  # a gray output whose steps no longer end in gray
         return None
 
@@ -112,9 +115,9 @@ def _nudged(step: Step) -> Iterator[Slip]:
             return [move._replace(size=(move.size[0] + down, move.size[1] + across))]
         assert isinstance(move, Show)
         rows, columns = (range(span.start + off, span.stop + off) for span, off in zip(move[:2], (down, across)))
-        return [Show(rows, columns, move.fill)]
+        return [move._replace(rows=rows, columns=columns)]
 
-    for down, across in itertools.product((0, -1, 1), repeat=2) if step.op != "grayscale" else ():
+    for down, across in itertools.product((0, -1, 1), repeat=2) if step.op not in ("grayscale", "warp") else ():
         if down or across:
             yield functools.partial(slip, down, across)
 

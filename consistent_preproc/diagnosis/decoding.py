@@ -19,7 +19,7 @@ _FIXES: dict[Kind, str] = {
     "gray": "Repeat a gray file's channel three times before anything else.",
     "palette": "Look the colours up before anything else. Pillow resizes a palette image by nearest.",
     "alpha": "Drop or composite alpha as the spec does, before resizing, which would weigh colours by it.",
-    "16-bit": "Reduce 16-bit samples to 8 as the spec's decode.sixteen_bit says, before anything else.",
+    "16-bit": "Reduce 16-bit samples to 8 as the spec's decode section says, before anything else.",
     "cmyk": "Convert CMYK as Pillow does; OpenCV rounds it differently.",
     "icc": "Ignore colour profiles, or convert the training images too.",
     "xmp": "Take the orientation from XMP only if the spec's decode.exif is apply_with_xmp.",
@@ -45,7 +45,7 @@ def infer_decoding(spec: Spec, seen: Sequence[Observation], is_exact: bool) -> D
     policy = best("exif", policy.replace(exif="apply" if policy.exif == "ignore" else "ignore"))
     backgrounds = [policy.replace(alpha="composite", background=color) for color in _backgrounds(spec, seen)]
     policy = best("alpha", policy.replace(alpha="drop"), *backgrounds)
-    depths = policy.replace(sixteen_bit="high_byte"), policy.replace(sixteen_bit="clip_gray")
+    depths = [policy.replace(sixteen_bit=depth, window=None) for depth in ("high_byte", "clip_gray")]
     policy = best("16-bit", *depths)
     if policy.exif != "ignore":
         policy = best("xmp", policy.replace(exif="apply"), policy.replace(exif="apply_with_xmp"))

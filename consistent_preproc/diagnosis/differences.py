@@ -10,6 +10,7 @@ from .._support.dispatch import exhaustive
 from ..inputs.kinds import Kind
 from ..plan.kernels.pillow import VERTICAL_FIRST
 from ..plan.ops.normalize import describe_normalize, lookup_table
+from ..plan.ops.pad import BORDER_WORDS, fill_words
 from ..plan.rivals.variations import choices_of, without_gray
 from ..plan.wording import describe_step
 from ..results.report import Difference
@@ -28,13 +29,15 @@ from ..spec import (
     Spec,
     Step,
 )
-from ..spec.base import Rounding
-from ..spec.kernels import split_kernel
-from ..spec.sections import Order
+from ..spec.base import Model, Rounding
+from ..spec.kernels import FLOAT_KERNELS, TORCH_BUILDS, split_kernel
+from ..spec.model import on_floats
+from ..spec.sections import Order, StatisticsFormula
 from ..spec.sizes import RULES, Ratio
 from ..spec.steps import Padding, Position
 from ..spec.wording import numbers
 from .proposals import with_kernels_of
+from .symptoms import USE_OURS
 
 _ROUNDING = exhaustive(
     get_args(Rounding), {"floor": "down", "ceil": "up", "round_half_even": "half to even", "round_half_up": "half up"}
@@ -45,10 +48,28 @@ _CODE = exhaustive(
 )
 _RATIOS = exhaustive(
     get_args(Ratio),
-    {"target_over_source": "side * (target / source)", "source_over_target": "side / (source / target)"},
+    {
+        "target_over_source": "side * (target / source)",
+        "source_over_target": "side / (source / target)",
+        "aspect": "the source's aspect ratio",
+    },
 )
 _POSITIONS = exhaustive(get_args(Position), {"center": "on both sides", "top_left": "below and to the right"})
 _LAYOUTS = exhaustive(get_args(Order), {"chw": "CHW", "hwc": "HWC", "hwc_as_chw": "HWC memory under a CHW shape"})
+_EXPRESSIONS = exhaustive(
+    get_args(StatisticsFormula),
+    {
+        "divide_then_standardize": "(pixels / 255 - {mean}) / {std}",
+        "multiply_then_standardize": "(pixels * (1 / 255) - {mean}) / {std}",
+        "scale_statistics_then_standardize": "(pixels - 255 * {mean}) / (255 * {std})",
+        "scale_statistics_then_multiply": "(pixels - 255 * {mean}) * (1 / (255 * {std}))",
+        "divide_then_standardize_in_float64": "(float64(pixels / 255) - {mean}) / {std}",
+        "divide_and_standardize_in_float64": "(float64(pixels) / 255 - {mean}) / {std}",
+        "standardize_bytes": "(pixels - {mean}) / {std}",
+        "standardize_bytes_by_reciprocal": "(pixels - {mean}) * (1 / {std})",
+        "standardize_bytes_by_float64_reciprocal": "float64(pixels - {mean}) * (1 / {std})",
+    },
+)
 _PILLOWS = exhaustive(VERTICAL_FIRST, {"": "before 12.2", "12.2": "12.2", "13": "13"})
 
 
@@ -57,7 +78,7 @@ def differences(found: Spec, expected: Spec) -> list[Difference]:
     swapped = {found.output.channels, expected.output.channels} == {"rgb", "bgr"}
     stages: Any = {
         "color": _color(found, expected),
-        "resize": _resize(found.steps, expected.steps),
+        "resize": [*_warp(found, expected), *_resize(found.steps, expected.steps), *_floats(found, expected)],
         "geometry": _geometry(found.steps, expected.steps, swapped),
         "normalize": _normalize(found, expected, swapped),
         "layout": _layout(found.output, expected.output),
@@ -110,7 +131,21 @@ def _gray_words(steps: Sequence[Step]) -> str:
     return "keeps the colours"
 
 
+def _floats(found: Spec, expected: Spec) -> Iterator[tuple[str, str]]:
+    if found.floats != expected.floats:
+        does, should = (f"{spec.floats} floats" if spec.floats else "bytes" for spec in (found, expected))
+        yield f"it resizes {does}, not {should}", f"Resize {should}."
+
+
+def _warp(found: Spec, expected: Spec) -> Iterator[tuple[str, str]]:
+    if found.warp and expected.warp and found.warp.kernel != expected.warp.kernel:
+        has, should = found.warp.kernel, expected.warp.kernel
+        why = ": OpenCV 5 warps differently from OpenCV 4" if has[:-1] == should[:-1] else ""
+        yield f"it warps with {has}, not {should}{why}", f'Warp with cp.warp(image, matrix, size, kernel="{should}").'
+
+
 def _resize(found: tuple[Step, ...], expected: tuple[Step, ...]) -> Iterator[tuple[str, str]]:
+    found = on_floats(found, None)
     for step, wanted in zip(found, with_kernels_of(found, expected)):
         if step == wanted or not (isinstance(step, Resize) and isinstance(wanted, Resize)):
             continue
@@ -120,7 +155,12 @@ def _resize(found: tuple[Step, ...], expected: tuple[Step, ...]) -> Iterator[tup
         ]
         message = f"it resizes with {names[0]}, not {names[1]}"
         mend = f'Resize with cp.resize(image, size, kernel="{wanted.kernel}").'
-        if has[:2] == should[:2] and has[0] == "pillow" and has != should:
+        if wanted.kernel in FLOAT_KERNELS:
+            mend = USE_OURS
+        if has[:2] == should[:2] and has[1].startswith("float") and has != should:
+            message += f": that is the same filter as computed by {TORCH_BUILDS[has[2]]}, and only the last bits differ"
+            mend += f' If the model was trained that way, give the spec the kernel "{step.kernel}" instead.'
+        elif has[:2] == should[:2] and has[0] == "pillow" and has != should:
             message += f": Pillow {_PILLOWS[has[2]]} orders the two passes differently from {_PILLOWS[should[2]]}"
             version = has[2] or "12.1"
             mend += f' If the model was trained with this Pillow, make the spec with pillow="{version}" instead.'
@@ -133,7 +173,13 @@ def _resize(found: tuple[Step, ...], expected: tuple[Step, ...]) -> Iterator[tup
 
 
 def _antialiases(kernel: str) -> bool:
-    return "nearest" not in kernel and (not kernel.startswith("opencv") or kernel == "opencv.area")
+    if kernel in FLOAT_KERNELS:
+        return "antialias" in kernel
+    return (
+        "nearest" not in kernel
+        and "no_antialias" not in kernel
+        and (not kernel.startswith("opencv") or kernel == "opencv.area")
+    )
 
 
 def _geometry(found: tuple[Step, ...], expected: tuple[Step, ...], swapped: bool) -> Iterator[tuple[str, str]]:
@@ -149,11 +195,11 @@ def _geometry(found: tuple[Step, ...], expected: tuple[Step, ...], swapped: bool
     for part, wanted in zip(*parts):
         changed = {name: (value, getattr(wanted, name)) for name, value in part if value != getattr(wanted, name)}
         changed.pop("note", None)
+        changed.pop("kernel", None)  # a warp's, which is not geometry
         # A fill that is written in the wrong channel order is the same fault as the channels'.
         if swapped and "fill" in changed and part.fill == wanted.fill[::-1]:
             del changed["fill"]
-        if changed.pop("fill", None) is not None or "tensor_fill" in changed:
-            changed.pop("tensor_fill", None)
+        if [changed.pop(name) for name in ("fill", "tensor_fill", "border") if name in changed]:
             yield f"it pads with {_fill_words(part)}, not {_fill_words(wanted)}", f"Pad with {_fill_words(wanted)}."
         yield from (_field(name, *values, wanted) for name, values in changed.items())
 
@@ -173,14 +219,17 @@ def _describe_part(part: Any) -> str:
 
 
 def _fill_words(step: Any) -> str:
-    if isinstance(step, Padding) and step.tensor_fill is not None:
-        return f"{step.tensor_fill:g} after normalising"
-    return numbers(step.fill)
+    if isinstance(step, Padding):
+        return fill_words(step)
+    return BORDER_WORDS[step.border] if vars(step).get("border") else numbers(step.fill)
 
 
 def _field(name: str, has: Any, wanted: Any, whole: Any) -> tuple[str, str]:
     part = _describe_part(whole)
-    if name == "rounding":
+    if isinstance(has, Model) and type(has) is type(wanted):  # a rule within the part
+        name = next(name for name, value in has if value != getattr(wanted, name))
+        has, wanted = getattr(has, name), getattr(wanted, name)
+    elif name == "rounding" and isinstance(whole, (ShortSide, Fit, Cover)):
         code = _CODE[wanted].format(
             f"{whole.length} * side / short_side" if hasattr(whole, "length") else "side * scale"
         )
@@ -212,7 +261,9 @@ def _normalize(found: Spec, expected: Spec, swapped: bool) -> Iterator[tuple[str
     message = f"it gives {describe_normalize(has)}, not {describe_normalize(wanted)}"
     mend = f"Compute {_expression(wanted)}."
     (mean, std), (right_mean, right_std) = _on_unit_scale(has), _on_unit_scale(wanted)
-    if np.allclose([mean, std], [right_mean, right_std], rtol=1e-5, atol=1e-7):
+    if has.table or has.scale or wanted.table or wanted.scale:  # which have no mean and std to compare
+        message += f": they differ by up to {abs(ours.astype(np.float64) - theirs).max():.1g}"
+    elif np.allclose([mean, std], [right_mean, right_std], rtol=1e-5, atol=1e-7):
         gap = abs(ours.astype(np.float64) - theirs).max()
         message = f"it rounds differently, by up to {gap:.1g}: its formula is {has.formula}, not {wanted.formula}"
     elif np.allclose([mean * 255, std * 255], [right_mean, right_std], rtol=1e-3):
@@ -236,8 +287,12 @@ def _on_unit_scale(normalize: Normalize) -> np.ndarray:
 def _expression(normalize: Normalize) -> str:
     if normalize.formula == "none":
         return "nothing: the model takes values from 0 to 255"
-    pixels = "pixels" if normalize.on_byte_scale else "pixels / 255"
-    return f"({pixels} - {numbers(normalize.mean)}) / {numbers(normalize.std)}, by the formula {normalize.formula}"
+    if normalize.formula == "table":
+        return "each value by looking it up in the spec's table"
+    if normalize.scale and normalize.offset:
+        return f"pixels * {numbers(normalize.scale)} + {numbers(normalize.offset)} in float32"
+    expression = _EXPRESSIONS[normalize.formula].format(mean=numbers(normalize.mean), std=numbers(normalize.std))
+    return f"{expression}, by the formula {normalize.formula}"
 
 
 def _layout(found: Output, expected: Output) -> Iterator[tuple[str, str]]:

@@ -12,11 +12,11 @@ from typing import Any, Iterable
 import numpy as np
 
 from ..bundle.kind_probes import kind_probes
-from ..bundle.rawframes import as_frame, camera_layout, from_nv12, from_rgb, pitched, to_nv12
+from ..bundle.rawframes import as_frame, camera_layout, from_nv12, from_rgb, pitched, to_mosaic, to_nv12
 from ..bundle.routes import Route
 from ..errors import InputError, without_caveats
 from ..inputs import Frame
-from ..inputs.arrays import YUV_FORMATS
+from ..inputs.arrays import BAYER_FORMATS, YUV_FORMATS
 from ..inputs.candidates import Candidate, CandidateError, call_candidate, load_candidate, name_of
 from ..inputs.kinds import Kind, Kinds, chosen_kinds
 from ..inputs.probes import Probe, plan_if_possible
@@ -27,7 +27,7 @@ from ..results.scope import is_tried
 from ..spec import Decode, Spec
 from ..spec.wording import by
 from . import design
-from .account import account_of
+from .account import Questions, account_of
 from .conclusion import conclude
 from .evidence import UPRIGHT_JPEG, Observation, Role, all_given_by
 from .inference import Inference
@@ -66,7 +66,8 @@ def diagnose(
             subject.observe_kinds(design.size_of_kinds(spec, side), counted)
         if spec and all_given_by(Pipeline(spec), [seen for seen in subject.seen if seen.kind is None]):
             subject.observe(design.to_check_on(side))
-        account = account_of(spec, subject.seen, functools.partial(_settle, subject, side))
+        questions = Questions(functools.partial(_settle, subject, side), functools.partial(_challenge, subject, side))
+        account = account_of(spec, subject.seen, questions)
     result = conclude(name_of(candidate), account, spec, subject.seen, subject.missed, counted, subject.refused)
     result.notes += subject.notes
     return result
@@ -93,6 +94,11 @@ def _settle(subject: _Function, side: int, inference: Inference) -> None:
         if not inference.add(learnt):
             return
         subject.seen[-len(checks) :] = learnt  # held out no longer
+
+
+def _challenge(subject: _Function, side: int, guess: Spec) -> None:
+    subject.observe(design.against_rivals(guess.geometry_only().steps))
+    subject.observe(design.to_check_on(side, _ATTEMPTS))
 
 
 class _Function:
@@ -169,6 +175,8 @@ class _Function:
         array: Any
         if format in YUV_FORMATS:
             array, size = from_nv12(to_nv12(rgb), format), (len(rgb) // 2 * 2, rgb.shape[1] // 2 * 2)
+        elif format in BAYER_FORMATS:
+            array, size = to_mosaic(rgb, format), rgb.shape[:2]
         else:
             array, size = from_rgb(rgb[..., [1, 1, 1]] if format == "gray" else rgb, format), rgb.shape[:2]
         layout = camera_layout(format, size, self._route.matrix, self._route.range)

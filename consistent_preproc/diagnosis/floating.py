@@ -1,13 +1,14 @@
-"""Resizes in floating point. No spec equals one, since its last bits depend on the CPU, but each can be recognised."""
+"""Resizes in floating point, recognised by their filter alone. Some have kernels, which are then tried bit for bit."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, Sequence
 
 import numpy as np
 
 from ..plan import Axis, Resample
 from ..plan.kernels.windowed import real_weights
+from ..spec.kernels import builds_of
 
 
 class FloatResize(NamedTuple):
@@ -22,6 +23,14 @@ class FloatResize(NamedTuple):
         if self.sampling == "antialiased":
             return f"torch.{self.filter}"
         return "opencv.linear" if self.filter == "bilinear" else "opencv.cubic"
+
+    @property
+    def kernels(self) -> Sequence[str]:
+        if self.sampling == "antialiased":
+            return builds_of(f"torch.float_{self.filter}_antialias")
+        if self.sampling == "centers":
+            return [*builds_of(f"torch.float_{self.filter}"), *builds_of(f"tensorflow.{self.filter}")]
+        return ()
 
     def sample(self, pixels: np.ndarray, stage: Resample, rows: slice, columns: slice) -> np.ndarray:
         """These rows and columns of what the stage keeps, unrounded."""

@@ -21,6 +21,7 @@ from ..plan.rivals.variations import choices_of, other_geometries, other_kernels
 from ..results.report import Difference, Stage
 from ..spec import Decode, Grayscale, Normalize, Output, Resize, Spec
 from ..spec.kernels import for_pillow_version
+from ..spec.model import on_floats
 from ..spec.steps import Padding
 from . import proposals
 from .evidence import LOSSLESS, Observation, Role
@@ -195,6 +196,7 @@ class Inference:
         return np.argsort(sources).tolist()  # type: ignore[no-any-return]
 
     def _filled(self, steps: Steps) -> Steps:
+        steps = on_floats(steps, None)
         if self._gray and without_gray(steps) == steps:
             steps = (*self._gray, *steps)
         steps = steps if self._gray else without_gray(steps)
@@ -214,6 +216,9 @@ class Inference:
         if self._placements and self.scorer.score(preferred, 0):
             guesses = itertools.chain([preferred], proposals.first_guesses(self._placements, kernel))
             yield from map(self._filled, placed(guesses, self._placements))
+            sizes = {view.values.shape[:2] for view in self.scorer.views}
+            if len(sizes) == 1:
+                yield from map(self._filled, proposals.whole_recipes(sizes.pop(), kernel))
 
     def _search(self) -> None:
         starts = list(self._starts())

@@ -8,10 +8,24 @@ from typing import Iterator, Sequence, get_args
 
 import numpy as np
 
-from ..plan.ops import WindowOp, op_of
+from ..plan import Size
 from ..plan.rivals import Steps
 from ..plan.rivals.variations import replacing
-from ..spec import CenterCrop, Cover, Crop, Exact, Fit, Pad, PadToMultiple, PadToSize, Resize, ShortSide, SizeRule
+from ..spec import (
+    CenterCrop,
+    Cover,
+    Crop,
+    Exact,
+    Fit,
+    FixedHeight,
+    Pad,
+    PadToMultiple,
+    PadToSize,
+    PadToSquare,
+    Resize,
+    ShortSide,
+    SizeRule,
+)
 from ..spec.steps import Padding, Position
 from .placement import Placement
 
@@ -21,6 +35,15 @@ def first_guesses(placements: Sequence[Placement], kernel: str) -> Iterator[Step
     for windows in dict.fromkeys(_windows(placements)):
         for resize in [(), *resizes]:
             yield (*resize, *windows)
+
+
+def whole_recipes(size: Size, kernel: str) -> Iterator[Steps]:
+    """For tensors of one size: those that markers don't lead to, since their padding is not plain or comes first."""
+    for position in get_args(Position):
+        yield PadToSquare(position=position), Resize(kernel=kernel, to=Exact(size=size))
+        yield Resize(kernel=kernel, to=Fit(size=size)), PadToSize(size=size, position=position, border="reflect")
+    text_line = Resize(kernel=kernel, to=FixedHeight(height=size[0], max_width=size[1]))
+    yield text_line, PadToSize(size=size, position="top_left")
 
 
 def _rules(placements: Sequence[Placement]) -> Iterator[SizeRule]:
@@ -73,17 +96,17 @@ def with_kernels_of(steps: Steps, model: Steps) -> Steps:
     for step in steps:
         if isinstance(step, Resize) and resizes:
             source = resizes.pop(0) if len(resizes) > 1 else resizes[0]
-            step = step.replace(kernel=source.kernel, enlarge_kernel=source.enlarge_kernel)
+            step = step.replace(kernel=source.kernel, enlarge_kernel=source.enlarge_kernel, floats=None)
         result.append(step)
     return tuple(result)
 
 
 def with_fill(steps: Steps, fill: Sequence[int]) -> Steps:
     """The last window gets the colour. Padding after normalising becomes pixels, as it is once read as levels."""
-    windows = [index for index, step in enumerate(steps) if isinstance(op_of(step), WindowOp)]
+    windows = [index for index, step in enumerate(steps) if "fill" in type(step).model_fields]
     paddings = [index for index in windows if isinstance(steps[index], Padding)]
     if paddings:
-        index, changes = paddings[-1], {"fill": fill, "tensor_fill": None}
+        index, changes = paddings[-1], {"fill": fill, "tensor_fill": None, "border": None}
     elif windows:
         index, changes = windows[-1], {"fill": fill}
     else:

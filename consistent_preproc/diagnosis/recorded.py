@@ -74,7 +74,9 @@ def diagnose_recorded(
     spec, counted = _spec_of(expected), chosen_kinds(file_kinds, all_file_kinds)
     if not (as_path(probes) / _FIRST_PROBE).is_file():
         raise InputError(f"{probes}: has no {_FIRST_PROBE}; write the probes with diagnose --write-probes")
-    dtype = choice("dtype", dtype or (spec.output.dtype if spec else "float32"), ("float32", "float16", "uint8"))
+    dtype = choice(
+        "dtype", dtype or (spec.output.dtype if spec else "float32"), ("float32", "float16", "uint8", "int8")
+    )
     if shape is not None and not (isinstance(shape, (tuple, list)) and all(isinstance(side, int) for side in shape)):
         raise InputError(f"shape must be whole numbers, such as (3, 224, 224), not {shape!r}")
     seen, missed, refused = [], [], set()

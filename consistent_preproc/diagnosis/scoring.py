@@ -108,14 +108,15 @@ class Scorer:
 
     def _float_error(self, view: View, steps: Steps, plan: Plan, model: FloatResize) -> float:
         stages = [stage for stage in plan.stages if isinstance(stage, (Resample, Cut))]
-        if len(stages) != 1 or not isinstance(stages[0], Resample):
+        only = stages[0] if len(stages) == 1 else None
+        if not isinstance(only, Resample) or (only.rows.source, only.columns.source) != view.frame.size:
             return self._error(view, steps)
         shown = content_of(plan).of(view.values)
         rows, columns = (spread(side, _SAMPLED_SIDE) for side in shown.shape[:2])
         source = view.frame.rgb()
         for stage in plan.stages:
             source = to_gray(source, stage.formula) if isinstance(stage, Gray) else source
-        ours = model.sample(source, stages[0], rows, columns)
+        ours = model.sample(source, only, rows, columns)
         theirs = self.scale.levels(shown[rows, columns]).take(self._rgb_order, axis=2)
         ours, theirs = (np.clip(np.rint(side) if self.scale.is_bytes else side, 0, 255) for side in (ours, theirs))
         is_misplaced = view.role is Role.MARKERS and content_of(plan) != view.content

@@ -10,6 +10,7 @@ from ..plan.rivals import Steps
 from ..plan.rivals.variations import (
     choices_of,
     kernels_by_direction,
+    other_borders,
     other_geometries,
     other_grays,
     other_kernels,
@@ -33,6 +34,8 @@ _FLOAT_RESIZE = 1 / 2  # and so does a resize that no spec can state
 
 # What a step that the user expects may cost over the best, as a factor, and still be kept.
 _SLACK_WHEN_CLOSE, _SLACK_WHEN_FAR = 1.02, 1.15  # far from any fit, small gains mean little
+
+_NEARLY_EXACT = 0.01  # levels, over all views: no more than another build of the right float kernel is off
 
 _GUESSES_ADJUSTED, _GUESSES_KEPT = 4, 6  # each one kept is scored on pixels, which is the slow part
 _LEAST_GAIN = 0.05  # in placement_error: less is the noise of measuring the markers
@@ -78,7 +81,7 @@ def search(scorer: Scorer, starts: Sequence[Steps]) -> Found:
 
 def _descend(scorer: Scorer, found: Found) -> Found:
     moves: list[Callable[[Steps], Iterable[Steps]]] = [] if found.model else [other_kernels]
-    moves += [other_geometries, other_grays]
+    moves += [other_geometries, other_borders, other_grays]
     idle = 0
     for move in itertools.cycle(moves):
         if not found.score or idle == len(moves):
@@ -98,6 +101,9 @@ def _in_floating_point(scorer: Scorer, found: Found, starts: Sequence[Steps]) ->
         return found
     steps, score, _ = _descend(scorer, fitted)
     if score > min(found.score * _FLOAT_RESIZE, CLOSE * len(scorer.views)):
+        return found
+    rounded = other_kernels(steps, fitted.model.kernels) if scorer.scale.is_bytes and fitted.model.kernels else ()
+    if (exact := scorer.best(rounded, _NEARLY_EXACT)) and not (found := _descend(scorer, Found(*exact))).score:
         return found
     return Found(next(other_kernels(steps, [fitted.model.closest_kernel])), score, fitted.model)
 

@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import SpecError
 from ..plan.ops.normalize import apply_formula, lookup_table
 from ..spec import Normalize, Output
-from ..spec.sections import Formula
+from ..spec.sections import StatisticsFormula
 from .reading import LevelScale
 
 _BYTES = np.arange(256, dtype=np.float32)
@@ -34,11 +34,11 @@ def exact_normalize(table: np.ndarray, output: Output, expected: Normalize | Non
         return None
 
     options: list[tuple[int, int, Normalize]] = []
-    for formula in get_args(Formula)[1:]:
+    for formula in get_args(StatisticsFormula):
         fits = [_fit(formula, row, output.dtype) for row in table]
         if all(fits):
             digits, means, stds = zip(*filter(None, fits))
-            options.append((sum(digits), len(options), _normalize(formula, means, stds)))
+            options.append((sum(digits), len(options), any_normalize(formula, means, stds)))
     return min(options, key=lambda option: (option[2].allow_unusual_scale, *option[:2]))[2] if options else None
 
 
@@ -52,7 +52,7 @@ def closest_normalize(scale: LevelScale, output: Output, expected: Normalize | N
     for decimals in range(10):
         mean, std = np.round([-scale.black / scale.step / unit, 1 / scale.step / unit], decimals)
         if std.all():
-            options.append(_normalize(formula, mean.tolist(), std.tolist()))
+            options.append(any_normalize(formula, mean.tolist(), std.tolist()))
     for normalize in options:
         table = lookup_table(normalize, output.replace(dtype="float32"))
         if (abs(table[:, [0, 255]] - ends).max(axis=1) <= levels * scale.step).all():
@@ -61,13 +61,13 @@ def closest_normalize(scale: LevelScale, output: Output, expected: Normalize | N
 
 
 def _with_numbers_of(expected: Normalize | None, channels: int) -> Iterator[Normalize]:
-    if expected is not None and {len(expected.mean), len(expected.std)} <= {1, channels}:
+    if expected is not None and {len(values) for _, values in expected if isinstance(values, tuple)} <= {1, channels}:
         yield expected
-        for formula in get_args(Formula)[1:]:
-            yield _normalize(formula, expected.mean, expected.std)
+        for formula in get_args(StatisticsFormula):
+            yield any_normalize(formula, expected.mean, expected.std)
 
 
-def _normalize(formula: str, mean: object, std: object) -> Normalize:
+def any_normalize(formula: str, mean: object, std: object) -> Normalize:
     try:
         return Normalize(formula=formula, mean=mean, std=std)
     except SpecError:
@@ -79,7 +79,7 @@ def _fit(formula: str, row: np.ndarray, dtype: str) -> _Fit | None:
     values = row[known]
     half_ulp = np.spacing(np.maximum(abs(values), abs(values).max() / 1024).astype(dtype)).astype(np.float64) / 2
     scaled = apply_formula(formula, np.zeros(1), np.ones(1)).astype(np.float64)
-    if formula in ("divide_and_standardize_in_float64", "scale_statistics_then_standardize"):
+    if formula == "divide_and_standardize_in_float64" or formula.startswith("scale_statistics"):
         scaled = _BYTES.astype(np.float64) / 255
     slope, intercept = np.polyfit(scaled[known], values, 1, w=1 / half_ulp)
     if not 1e-11 < abs(slope) < 1e11 or abs(intercept / slope) > 1e11:

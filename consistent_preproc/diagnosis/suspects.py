@@ -14,8 +14,11 @@ from ..errors import InputError
 from ..inputs import Frame
 from ..pipeline import Pipeline
 from ..plan import make_plan
+from ..plan.matrices import as_matrix, box_matrix
+from ..plan.rivals.variations import CHOICES
+from ..plan.rivals.warping import MATRIX_FIX, MATRIX_SLIPS
 from ..results.report import Difference
-from ..spec import Spec
+from ..spec import AroundBox, Quantization, Spec, Warp
 from .evidence import Observation, tensor_if_possible
 from .scoring import content_of
 
@@ -30,19 +33,66 @@ class Suspect(NamedTuple):
 def suspects(spec: Spec, seen: Sequence[Observation]) -> Iterator[Suspect]:
     """Those that do what `spec` does, but for one thing."""
     pipeline = Pipeline(spec)
-    if spec.output.dtype == "uint8" or spec.normalize.formula == "none":
+    if spec.output.quantization:
+        yield from _other_quantizations(spec, spec.output.quantization)
+    elif spec.output.dtype == "uint8" or spec.normalize.formula == "none":
         yield from _eight_bit_casts(pipeline)
-    yield from _other_paddings(pipeline)
+    if not spec.warp and not any(vars(step).get("border") for step in spec.steps):
+        yield from _other_paddings(pipeline)
     yield _stretched(pipeline)
     if any(not isinstance(each.source, bytes) for each in seen):
         yield from _misread_frames(pipeline)
-    if any(each.box for each in seen):
+    if spec.warp and any(each.frame(spec.decode).matrix for each in seen):
+        yield from _other_matrices(pipeline, spec.warp)
+    elif any(each.box for each in seen):
         yield from _other_boxes(pipeline)
+
+
+def _other_quantizations(spec: Spec, quantization: Quantization) -> Iterator[Suspect]:
+    floats = Pipeline(spec.replace(output=spec.output.replace(dtype="float32", quantization=None)))
+    scale, zero, bounds = np.float32(quantization.scale), quantization.zero_point, np.iinfo(spec.output.dtype)
+    ways: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+        "it truncates when it quantises": lambda x: np.clip(np.trunc(x / scale + zero), bounds.min, bounds.max),
+        "it rounds halves away from zero when it quantises, as std::round does": lambda x: np.clip(
+            np.trunc(x / scale + np.copysign(0.5, x)) + zero, bounds.min, bounds.max
+        ),
+        "it leaves out the zero point": lambda x: np.clip(np.rint(x / scale), bounds.min, bounds.max),
+        "its quantised values wrap round, and don't saturate": lambda x: np.rint(x / scale) + zero,
+    }
+
+    def act(way: Callable[[np.ndarray], np.ndarray], frame: Frame, seen: Observation) -> np.ndarray | None:
+        tensor = tensor_if_possible(floats, frame)
+        return None if tensor is None else way(tensor).astype(np.int64).astype(spec.output.dtype)
+
+    fix = "Divide by the scale in float32, round half to even, add the zero point, and saturate."
+    for message, way in ways.items():
+        yield Suspect(Difference("normalize", message, fix), functools.partial(act, way))
+
+
+def _other_matrices(pipeline: Pipeline, warp: Warp) -> Iterator[Suspect]:
+    def changed(change: Callable[[np.ndarray], np.ndarray], frame: Frame, seen: Observation) -> np.ndarray | None:
+        matrix = frame.matrix and as_matrix(change(np.array(frame.matrix)), "the matrix")
+        return tensor_if_possible(pipeline, frame._replace(matrix=matrix))
+
+    def by_rule(rule: AroundBox, frame: Frame, seen: Observation) -> np.ndarray | None:
+        return tensor_if_possible(pipeline, frame._replace(matrix=seen.box and box_matrix(rule, warp.size, seen.box)))
+
+    for message, change in MATRIX_SLIPS.items():
+        yield Suspect(Difference("geometry", message, MATRIX_FIX), functools.partial(changed, change))
+    if not isinstance(warp.by, AroundBox):
+        return
+    for name in ("method", "padding"):
+        for value in CHOICES[name]:
+            message = f"its box rule's {name} is {value}, not {getattr(warp.by, name)}"
+            yield Suspect(
+                Difference("geometry", message, MATRIX_FIX),
+                functools.partial(by_rule, warp.by.replace(**{name: value})),
+            )
 
 
 def _eight_bit_casts(pipeline: Pipeline) -> Iterator[Suspect]:
     dtype = pipeline.spec.output.dtype
-    fix = f"Keep the values as {dtype}. For an int8 model, quantise with its scale and zero point after this check."
+    fix = f"Keep the values as {dtype}. For an int8 model, give the spec its scale and zero point."
     casts: dict[str, Callable[[np.ndarray], np.ndarray]] = {
         "its bytes went through int8, so values from 128 wrap round to negative ones": lambda x: x.view(np.int8),
         "it subtracts 128, as for an int8 input whose zero point is -128": lambda x: x.astype(np.int16) - 128,
@@ -87,7 +137,7 @@ def _stretched(pipeline: Pipeline) -> Suspect:
         scale = 255 / (brightest - darkest) if brightest > darkest else 0
         levels = np.float32(scale) * np.arange(256, dtype=np.float64) + np.float32(-darkest * scale)
         table = np.clip(np.rint(levels.astype(np.float32)), 0, 255).astype(np.uint8)
-        return tensor_if_possible(pipeline, Frame.of_pixels(table[pixels]))
+        return tensor_if_possible(pipeline, Frame.of_pixels(table[pixels])._replace(matrix=frame.matrix))
 
     message = "it stretches each image from its own darkest to its own brightest value (NORM_MINMAX)"
     return Suspect(Difference("normalize", message, "Use one fixed scale for all images, as the spec does."), act)
@@ -100,7 +150,7 @@ def _misread_frames(pipeline: Pipeline) -> Iterator[Suspect]:
     def suspect(message: str, fix: str, misread: Callable[[Frame], Frame]) -> Suspect:
         return Suspect(Difference("color", message, fix), functools.partial(act, misread))
 
-    fix = "Read U first: NV12 and I420, not NV21 and YV12."
+    fix = "NV12 and I420 have U first, and NV21 and YV12 have V first."
     yield suspect("it swaps the chroma planes U and V", fix, _with_swapped_chroma)
     fix = "NV12 has U and V side by side in one plane, and I420 has a plane for each."
     yield suspect("it takes NV12 for I420, or the other way round", fix, _with_the_other_chroma_layout)
@@ -124,7 +174,7 @@ def _with_swapped_chroma(frame: Frame) -> Frame:
         pairs, place = first.copy(), int(frame.format == "yuyv")
         pairs[:, 0::2, place], pairs[:, 1::2, place] = first[:, 1::2, place], first[:, 0::2, place]
         return frame._replace(planes=(pairs,))
-    return frame._replace(planes=(first, *([chroma[0][..., ::-1]] if frame.format == "nv12" else chroma[::-1])))
+    return frame._replace(planes=(first, *([chroma[0][..., ::-1]] if len(chroma) == 1 else chroma[::-1])))
 
 
 def _with_the_other_chroma_layout(frame: Frame) -> Frame:
@@ -149,12 +199,12 @@ def _read_again(frame: Frame, *places: tuple[int, int]) -> Frame:
 
 def _with_chroma_pitch(step: Callable[[int, int], int], frame: Frame) -> Frame:
     (height, width), pitch = frame.planes[0].shape[:2], frame.planes[0].strides[0]
-    return _read_again(frame, (0, pitch), (pitch * height, step(width, pitch))) if frame.format == "nv12" else frame
+    return _read_again(frame, (0, pitch), (pitch * height, step(width, pitch))) if len(frame.planes) == 2 else frame
 
 
 def _with_early_chroma(frame: Frame) -> Frame:
     (height, width), pitch = frame.planes[0].shape[:2], frame.planes[0].strides[0]
-    return _read_again(frame, (0, pitch), (width * height, pitch)) if frame.format == "nv12" else frame
+    return _read_again(frame, (0, pitch), (width * height, pitch)) if len(frame.planes) == 2 else frame
 
 
 def _without_pitch(frame: Frame) -> Frame:

@@ -11,6 +11,7 @@ from ..inputs import Frame
 from ..plan.rivals import Steps
 from ..results.report import Difference
 from ..spec import Grayscale
+from ..spec.kernels import FLOAT_KERNELS
 from .evidence import Role
 from .proposals import kernel_of
 from .reading import LIMITED_STEPS
@@ -33,7 +34,9 @@ def pixel_symptoms(scorer: Scorer, found: Found, expected: Steps) -> list[Differ
         like = " (as cv2.INTER_CUBIC does on x86)" if rounded and found.model == ("bicubic", "centers") else ""
         message = f"it resizes in floating point, {found.model}{rounded}{like}, which no spec equals"
         kernel = kernel_of(expected) or found.model.closest_kernel
-        mend = f'Resize the bytes with cp.resize(image, size, kernel="{kernel}"): float results vary with the machine.'
+        mend = (
+            USE_OURS if kernel in FLOAT_KERNELS else f'Resize the bytes with cp.resize(image, size, kernel="{kernel}").'
+        )
         return [Difference("resize", message, mend, certain=error < 0.05)]
 
     every_pair = [

@@ -7,12 +7,16 @@ import zlib
 from pathlib import Path
 from typing import Iterable
 
+import numpy as np
+
 from .._support.files import read_bytes
 from ..bundle import Bundle, Case
 from ..errors import UnavailableError
 from ..inputs.probes import pattern_tables
-from ..pipeline import Pipeline
+from ..plan import make_plan
 from ..plan.color import YUV_NAMES
+from ..plan.geometry import Geometry
+from ..plan.matrices import Matrix
 from ..verification.scope import FIXED_CASES
 
 _LARGEST_STORED_TENSOR = 1_000_000  # bytes. A YOLO input has five million, for each of thirty cases
@@ -20,6 +24,11 @@ _LARGEST_STORED_TENSOR = 1_000_000  # bytes. A YOLO input has five million, for 
 
 def braced(values: Iterable[object]) -> str:
     return f"{{{', '.join(map(str, values))}}}"
+
+
+def c_matrix(matrix: Matrix) -> str:
+    """A cp_matrix. Hexadecimal floats are exact."""
+    return braced([braced(braced(float(entry).hex() for entry in row) for row in matrix), int(len(matrix) == 3)])
 
 
 def write_cases(bundle: Bundle, folder: Path) -> str:
@@ -77,7 +86,11 @@ def _write_case(bundle: Bundle, case: Case, seeds: list[str], folder: Path) -> s
     tensor = _file_entry(content, folder, f"{case.name}.tensor" if is_stored else None)
 
     in_model = [1.5, 2.25, 17.0, 11.75]
-    in_source = Pipeline(bundle.spec).geometry(bundle.source_size(case)).boxes_to_source(in_model, clip=False)
+    source = bundle.cropped(case, frame)
+    geometry = Geometry(make_plan(bundle.spec, source.size, source.matrix))
+    in_source = geometry.points_to_source(np.reshape(in_model, (2, 2))).ravel()
+    if source.matrix is None:
+        in_source = geometry.boxes_to_source(in_model, clip=False)
     layout = [
         f"CP_FORMAT_{raw.format if raw else 'rgb'}".upper(),
         f"CP_YUV_{YUV_NAMES[frame.yuv] if frame.yuv else 'bt601_limited'}".upper(),
@@ -90,6 +103,7 @@ def _write_case(bundle: Bundle, case: Case, seeds: list[str], folder: Path) -> s
         f'"{case.name}"',
         f"{pixels}, {tensor}",
         ", ".join(layout),
+        f"{int(bool(case.warp))}, {c_matrix(case.warp or ((0, 0, 0), (0, 0, 0)))}",
         f"{braced(in_model)}, {braced(in_source.tolist())}",
     ]
     return "    {" + ",\n     ".join(lines) + "},\n"

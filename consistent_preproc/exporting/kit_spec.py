@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import textwrap
 
 import numpy as np
@@ -10,17 +11,23 @@ from typing_extensions import assert_never
 from ..backends.native.constants import constant_of, filter_and_revision
 from ..plan.extent import fixed_size
 from ..plan.numbers import Number
-from ..plan.ops import AnyOp, AnyWindow, GrayOp, ResizeOp, WindowOp, op_of
-from ..plan.ops.normalize import lookup_table
+from ..plan.ops import AnyOp, AnyWindow, GrayOp, ResizeOp, WarpOp, WindowOp, op_of
+from ..plan.ops.normalize import around_resize, lookup_table, tensor_value
 from ..plan.ops.sizes import new_sides
+from ..plan.ops.warp import whole_image
 from ..plan.stages import is_planar
 from ..plan.wording import describe
-from ..spec import Spec
+from ..spec import Spec, Warp
 from .c_numbers import edges_function
-from .kit_cases import braced
+from .kit_cases import braced, c_matrix
 
 HEADER = "preproc_spec.h"
-_ELEMENTS = {"float32": "float", "float16": "uint16_t /* the bits of an IEEE half */", "uint8": "uint8_t"}
+_ELEMENTS = {
+    "float32": "float",
+    "float16": "uint16_t /* the bits of an IEEE half */",
+    "uint8": "uint8_t",
+    "int8": "int8_t",
+}
 
 
 def banner(spec: Spec) -> str:
@@ -61,7 +68,10 @@ def spec_source(spec: Spec) -> str:
     output = spec.output
     element_bytes = np.dtype(output.dtype).itemsize
     table = ", ".join(_bits_of(lookup_table(spec.normalize, output)))
-    (tensor_fill,) = _bits_of(np.array([spec.tensor_fill or 0], output.dtype))
+    (tensor_fill,) = _bits_of(np.array([tensor_value(spec.tensor_fill or 0, output)], output.dtype))
+    float_table, more_fields = _floats_source(spec)
+    if spec.decode.window:
+        more_fields += f"    .window = {braced(spec.decode.window)},\n"
     functions, steps = "", ""
     for index, op in enumerate(map(op_of, spec.steps)):
         function, fields = step_source(op, f"step_{index}")
@@ -83,7 +93,7 @@ static const uint{8 * element_bytes}_t table[] = {{
 {textwrap.fill(table, 110, initial_indent="    ", subsequent_indent="    ")}
 }};
 static const uint{8 * element_bytes}_t tensor_fill = {tensor_fill};
-
+{float_table}
 const cp_spec preproc_spec = {{
     .steps = steps,
     .step_count = {len(spec.steps)},
@@ -93,7 +103,7 @@ const cp_spec preproc_spec = {{
     .element_bytes = {element_bytes},
     .table = table,
     .tensor_fill = &tensor_fill,
-}};
+{more_fields}}};
 """
 
 
@@ -108,19 +118,76 @@ def step_source(op: AnyOp, function_name: str) -> tuple[str, dict[str, str]]:
         fields = {"op": "CP_OP_RESIZE", "edges_for": function_name, "kernel": _kernel(step.kernel)}
         if step.enlarge_kernel:
             fields["enlarge_kernel"] = _kernel(step.enlarge_kernel)
+        if step.floats:
+            fields["keeps_floats"] = "1"
         return edges_function(function_name, lambda height, width: (0, 0, *new_sides(step.to, height, width))), fields
     if isinstance(op, WindowOp):
         fields = {"op": "CP_OP_WINDOW", "edges_for": function_name, "fill": braced(op.step.fill)}
         if op.is_after_normalizing():
             fields["tensor_fill"] = "1"
+        if border := op.border():
+            fields["border"] = constant_of("border", border)
         return edges_function(function_name, lambda height, width: _window_edges(op, height, width)), fields
     if isinstance(op, GrayOp):
         return "", {"op": "CP_OP_GRAYSCALE", "formula": constant_of("formula", op.step.formula)}
+    if isinstance(op, WarpOp):
+        return _warp_source(op.step, function_name)
     assert_never(op)
 
 
+def _warp_source(step: Warp, function_name: str) -> tuple[str, dict[str, str]]:
+    rule, functions = step.by, ""
+    fields = {
+        "op": "CP_OP_WARP",
+        "fill": braced(step.fill),
+        "border": constant_of("border", step.border or "none"),
+        "warp.kernel": constant_of("warp", step.kernel),
+        "warp.by": constant_of("by", rule.rule),
+        "warp.size": braced(step.size),
+    }
+    if rule.rule == "matrix":
+        fields["warp.matrix"] = c_matrix(rule.matrix)
+    elif rule.rule == "box":
+        fields.update({"warp.method": constant_of("method", rule.method), "warp.padding": rule.padding.hex()})
+    elif rule.rule == "whole_image":
+        sizes = functools.partial(whole_image, rule, step.size)
+        fields.update({"edges_for": function_name, "warp.shown_for": f"{function_name}_shown"})
+        functions = edges_function(function_name, lambda height, width: (0, 0, *sizes(height, width)[:2]))
+        functions += edges_function(f"{function_name}_shown", lambda height, width: (0, 0, 0, sizes(height, width)[2]))
+    elif rule.rule != "given":
+        assert_never(rule)
+    return functions, fields
+
+
+def _floats_source(spec: Spec) -> tuple[str, str]:
+    """The table before a float resize, and the fields of cp_spec that go with it. Hexadecimal floats are exact."""
+    if spec.floats is None:
+        return "", ""
+    output = spec.output
+    table, operations = around_resize(spec.normalize, spec.floats, output.channel_count)
+    values = textwrap.fill(
+        ", ".join(map(_exact, table.ravel())),
+        110,
+        initial_indent="    ",
+        subsequent_indent="    ",
+        break_on_hyphens=False,
+    )
+    fields = {"table": "float_table", "operation_count": len(operations), "dtype": constant_of("dtype", output.dtype)}
+    for index, (name, by) in enumerate(operations):
+        fields[f"operations[{index}]"] = braced([constant_of("operator", name), braced(map(_exact, np.resize(by, 3)))])
+    if output.quantization:
+        fields.update(scale=_exact(output.quantization.scale), zero_point=output.quantization.zero_point)
+    lines = "".join(f"    .floats.{name} = {value},\n" for name, value in fields.items())
+    return f"static const float float_table[] = {{\n{values}\n}};\n", lines
+
+
+def _exact(value: float) -> str:
+    digits, _, exponent = float(np.float32(value)).hex().partition("p")
+    return f"{digits.rstrip('0')}p{exponent}f"
+
+
 def _window_edges(op: AnyWindow, height: Number, width: Number) -> tuple[Number, ...]:
-    (top, bottom), (left, right) = op.span(0, height), op.span(1, width)
+    (top, bottom), (left, right) = op.span(0, (height, width)), op.span(1, (height, width))
     return top, left, bottom, right
 
 

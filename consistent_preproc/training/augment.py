@@ -134,16 +134,18 @@ class Augment:
         return result
 
     def _tensor(self, crop: Frame, draw: Draw) -> torch.Tensor:
-        if self.extra is None and self._whole.spec.output.layout == "chw":
+        output = self._whole.spec.output
+        if self.extra is None:
             tensor = torch.from_numpy(self._whole.run_frame(crop))
-            return tensor.flip(2) if draw.flipped else tensor
+            if draw.flipped and output.layout == "hwc_as_chw":
+                return torch.from_numpy(output.as_hwc(tensor.numpy())).flip(1).reshape(tensor.shape)
+            return tensor.flip(1 if output.channel_axis else 2) if draw.flipped else tensor
         pixels = torch.from_numpy(self._to_pixels.run_frame(crop)).permute(2, 0, 1)
         pixels = pixels.flip(2) if draw.flipped else pixels
-        if self.extra is not None:
-            with _lock_of(os.getpid()), _seeded(draw.seed):
-                pixels = self.extra(pixels.contiguous())
-            if not isinstance(pixels, torch.Tensor) or pixels.dtype != torch.uint8 or pixels.shape[:-2] != (3,):
-                raise InputError("extra must return a uint8 3 x H x W tensor; the pipeline normalises after it")
+        with _lock_of(os.getpid()), _seeded(draw.seed):
+            pixels = self.extra(pixels.contiguous())
+        if not isinstance(pixels, torch.Tensor) or pixels.dtype != torch.uint8 or pixels.shape[:-2] != (3,):
+            raise InputError("extra must return a uint8 3 x H x W tensor; the pipeline normalises after it")
         return torch.from_numpy(self._to_tensor(pixels.permute(1, 2, 0).contiguous().numpy(), format="rgb"))
 
 

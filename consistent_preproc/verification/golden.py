@@ -20,7 +20,7 @@ from ..results.report import Check, Report, Tally
 from .comparing import WholePipeline
 from .kinds import KindsTally
 from .ours import check_ours
-from .scope import notes_on_age, rivals_told
+from .scope import notes_on_age, notes_on_warps, rivals_told
 from .sources import from_folder, from_function, tensor_file
 
 
@@ -34,6 +34,7 @@ def verify(
     matrix: str | None = None,
     range: str | None = None,
     crops: bool = False,
+    warps: bool = False,
     file_kinds: str | Iterable[str] | None = None,
     all_file_kinds: bool = False,
     model: PathLike | bool = True,
@@ -47,7 +48,8 @@ def verify(
     """Checks a bundle. A mismatch is data in the report; bad input and a damaged bundle raise.
 
     `candidate` is your function from a file's path, or from an array in `candidate_format`, to a tensor. With `crops`
-    it takes an array and an xyxy box. `tensors` is a folder of CASE.npy or CASE.raw files that your code wrote.
+    it takes an array and an xyxy box, and with `warps` an array and a matrix.
+    `tensors` is a folder of CASE.npy or CASE.raw files that your code wrote.
     Without either, `backend` is checked. `file_kinds` or `all_file_kinds` says which kinds of file count.
     `model` is False to leave the bundle's model out, or the path of another ONNX file to check in its place.
     `precision`, `task` and `score_threshold` are as in `check_parity`.
@@ -55,9 +57,11 @@ def verify(
     is_theirs = candidate is not None or tensors is not None
     if sum(option is not None for option in (candidate, tensors, backend)) > 1:
         raise InputError("give one of a backend, a candidate and a folder of tensors, not several")
-    if (candidate_format or matrix or range or crops) and not is_theirs:
-        raise InputError("a candidate format, matrix, range and crops go with a candidate or a folder of tensors")
-    route = Route.of(candidate_format, matrix, range, crops)
+    if (candidate_format or matrix or range or crops or warps) and not is_theirs:
+        raise InputError(
+            "a candidate format, matrix, range, crops and warps go with a candidate or a folder of tensors"
+        )
+    route = Route.of(candidate_format, matrix, range, crops, warps)
     if route.format and (file_kinds is not None or all_file_kinds):
         raise InputError(f"kinds of file would have no effect on {route}")
     function = None if candidate is None else load_candidate(candidate)
@@ -97,7 +101,7 @@ def verify(
             whole.result(),
         ],
         environment_changes=changes(opened.manifest.environment, describe_environment()),
-        notes=[*notes, *notes_on_age(opened)],
+        notes=[*notes, *notes_on_age(opened), *notes_on_warps(opened, inputs)],
         rivals=rivals_told(opened, inputs),
         file_kinds=None if route.format else kinds.result(),
     )

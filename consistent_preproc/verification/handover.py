@@ -25,13 +25,14 @@ def write_inputs(
     matrix: str | None = None,
     range: str | None = None,
     crops: bool = False,
+    warps: bool = False,
     overwrite: bool = False,
 ) -> list[Path]:
     """Writes the input of every case, or with `format` of every case in that format, and cases.csv to describe them.
 
     Your program turns each into NAME.npy or NAME.raw, for `verify(bundle, tensors=...)` with the same options.
     """
-    route, opened = Route.of(format, matrix, range, crops), Bundle(bundle)
+    route, opened = Route.of(format, matrix, range, crops, warps), Bundle(bundle)
     inputs = cases_on(opened, route) if route.format else all_as_recorded(opened)
     if not inputs:
         raise UnavailableError(f"{bundle}: has no case that can be given as {route}; record it again")
@@ -44,7 +45,7 @@ def write_inputs(
     with new_folder(folder, overwrite=overwrite) as scratch:
         rows = [_write_input(opened, given, scratch) for given in inputs]
         index = io.StringIO()
-        table = csv.DictWriter(index, _COLUMNS, lineterminator="\n")
+        table = csv.DictWriter(index, [*_COLUMNS, *["warp"] * any("warp" in row for row in rows)], lineterminator="\n")
         table.writeheader()
         table.writerows(rows)
         (scratch / INDEX).write_bytes(index.getvalue().encode())
@@ -71,4 +72,7 @@ def _write_input(bundle: Bundle, given: Given, folder: Path) -> dict[str, Any]:
         layout.range,
         *(given.box or ()),
     ]
-    return dict(zip(_COLUMNS, fields))
+    row = dict(zip(_COLUMNS, fields))
+    if given.case.warp:
+        row["warp"] = " ".join(repr(entry) for line in given.case.warp for entry in line)
+    return row

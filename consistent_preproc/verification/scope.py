@@ -37,3 +37,11 @@ def notes_on_age(bundle: Bundle) -> Iterator[str]:
                 f"{case.origin} was recorded as its XMP turns it, and is checked so. A pipeline does that only with "
                 'decode.exif "apply_with_xmp"; set it if training turned such files.'
             )
+
+
+def notes_on_warps(bundle: Bundle, inputs: Sequence[Given]) -> Iterator[str]:
+    rule = bundle.spec.warp.by.rule if bundle.spec.warp else None
+    if rule == "given" and not any(given.case.warp for given in inputs):
+        yield "None of these cases is warped. To check the code that warps, add --warps."
+    if rule == "box" and not any(given.box for given in inputs):
+        yield "In each of these cases the box is the whole image. To check other boxes, add --crops."

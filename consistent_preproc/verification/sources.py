@@ -21,7 +21,7 @@ class NoTensorError(CandidateError):
 
 def from_function(bundle: Bundle, function: Callable[..., Any], given: Given) -> np.ndarray:
     with without_caveats() if given.case.kind else contextlib.nullcontext():
-        return call_candidate(function, input_of(bundle, given), *([given.box] if given.box else []))
+        return call_candidate(function, input_of(bundle, given), *given.region)
 
 
 def tensor_file(folder: Path, given: Given) -> Path | None:
