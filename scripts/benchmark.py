@@ -179,6 +179,37 @@ def yolo_row(height: int, width: int, format: str = "bgr") -> Row:
     )
 
 
+def float_row(height: int, width: int, size: tuple[int, int], mode: str, antialias: bool) -> Row:
+    """The peer gets its floats for nothing, and we start from the bytes."""
+    pixels = photo(height, width)
+    resize = v1.Resize(size, v1.InterpolationMode(mode), antialias=antialias)
+    pipeline = cp.from_torchvision(v1.Compose([v1.ToTensor(), resize]))
+    peers = {"torch, from floats": Contender(resize, v1.ToTensor()(pixels))}
+    return Row(
+        Contender(functools.partial(pipeline, format="rgb"), pixels), peers, dict.fromkeys(peers, 1), pipeline.spec
+    )
+
+
+def warp_row(kernel: str, is_perspective: bool = False) -> Row:
+    """A pose model's crop of a 1080p frame, turned a little. Both give bytes."""
+    pixels, (height, width) = photo(1080, 1920), (256, 192)
+    matrix = np.array([[0.45, -0.05, -300], [0.05, 0.45, -150], [2e-5, 1e-5, 1]][: 2 + is_perspective])
+    step = cp.spec.Warp(kernel=kernel, size=(height, width), by=cp.spec.FixedMatrix(matrix=matrix))
+    pipeline = cp.Pipeline(cp.Spec(steps=[step], output={"layout": "hwc", "dtype": "uint8"}))
+
+    def with_opencv(uses_ipp: bool, frame: np.ndarray) -> np.ndarray:
+        cv2.ipp.setUseIPP(uses_ipp)
+        warp, flag = cv2.warpPerspective if is_perspective else cv2.warpAffine, int("linear" in kernel)
+        return warp(frame, matrix, (width, height), flags=flag)
+
+    peers = {
+        "OpenCV without IPP": Contender(functools.partial(with_opencv, False), pixels),
+        "OpenCV with IPP": Contender(functools.partial(with_opencv, True), pixels),
+    }
+    ours = Contender(functools.partial(pipeline, format="rgb"), pixels)
+    return Row(ours, peers, {"OpenCV without IPP": 1}, pipeline.spec)
+
+
 def batch_row() -> Row:
     images = batch_of_photos()
     # Long turns: a virtual machine's scheduler takes a while to wake a second core.
@@ -257,6 +288,14 @@ def rows(folder: Path) -> dict[str, Callable[[], Row]]:
         "yolov5, 1080x1920 BGR": lambda: yolo_row(1080, 1920),
         "yolov5, 720x1280 BGR": lambda: yolo_row(720, 1280),
         "yolov5, 1080x1920 NV12": lambda: yolo_row(1080, 1920, "nv12"),
+        "float bilinear, 480x640 to 800x1066": lambda: float_row(480, 640, (800, 1066), "bilinear", False),
+        "float bilinear, 1080x1920 to 384x384": lambda: float_row(1080, 1920, (384, 384), "bilinear", False),
+        "float bicubic, 480x640 to 384x384": lambda: float_row(480, 640, (384, 384), "bicubic", False),
+        "float antialiased, 375x500 to 224x224": lambda: float_row(375, 500, (224, 224), "bilinear", True),
+        "float antialiased, 1080x1920 to 224x224": lambda: float_row(1080, 1920, (224, 224), "bicubic", True),
+        "warp, affine and linear": lambda: warp_row("opencv.linear@5"),
+        "warp, affine and nearest": lambda: warp_row("opencv.nearest@5"),
+        "warp, perspective and linear": lambda: warp_row("opencv.linear@5", is_perspective=True),
         "batch of 64, two threads": batch_row,
         "Augment, 375x500 array": augment_row,
         "ONNX graph, 480x640": lambda: onnx_row(480, 640),

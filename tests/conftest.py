@@ -9,7 +9,9 @@ from support import GOLDEN, INSTRUCTION_SETS, IS_ARM, copy_of_photos, image
 import consistent_preproc as cp
 from consistent_preproc.cli import main
 
-os.environ.update(YOLO_OFFLINE="true", ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
+os.environ.update(
+    YOLO_OFFLINE="true", NO_ALBUMENTATIONS_UPDATE="1", ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1"
+)
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests already run one process per core
 sys.modules["openvino_telemetry"] = None  # OpenVINO then uses its silent stand-in
 
@@ -46,6 +48,11 @@ each_instruction_set = pytest.mark.parametrize(
 def quick(values, count):
     """The first few for every run, and the others marked as slow."""
     return [pytest.param(value, marks=[pytest.mark.slow] * (index >= count)) for index, value in enumerate(values)]
+
+
+def sample(values, count):
+    """The first few, unless `scripts/test --thorough` asks for all. CI has no time for the others."""
+    return list(values)[: None if os.environ.get("THOROUGH") else count]
 
 
 @pytest.fixture

@@ -44,8 +44,14 @@ static cp_edges halved(double height, double width) { return (cp_edges){0, 0, he
 static cp_edges framed(double height, double width) { return (cp_edges){-2, 1, height + 3, width + 2}; }
 static cp_edges squared(double height, double width) { return (cp_edges){0, 0, height * height, width / (height - 8)}; }
 
-static cp_step any_step(void) {
-    cp_step s = {.op = below(2) ? CP_OP_RESIZE : mostly(0, CP_OP_COUNT)};
+static cp_matrix any_matrix(void) {
+    cp_matrix matrix = {.is_perspective = below(2)};
+    for (int k = 0; k < 9; k++) matrix.rows[k / 3][k % 3] = any_edge(-25) / (k % 3 == 2 ? 1 : below(20) ? 20 : 1e30);
+    return matrix;
+}
+
+static cp_step any_step(int is_first) {
+    cp_step s = {.op = below(2) ? CP_OP_RESIZE : mostly(0, is_first ? CP_OP_COUNT : CP_OP_WARP)};
     const int is_window = s.op == CP_OP_WINDOW;
     if (!below(4)) s.edges_for = !below(10) ? squared : is_window ? framed : halved;
     s.edges.top = is_window ? mostly(-4, 4) : mostly(0, 1);
@@ -57,6 +63,17 @@ static cp_step any_step(void) {
     s.formula = mostly(1, CP_FORMULA_COUNT);
     for (int c = 0; c < 3; c++) s.fill[c] = mostly(0, 256);
     s.tensor_fill = !below(20);
+    s.border = below(3) ? CP_BORDER_NONE : mostly(0, s.op == CP_OP_WARP ? 2 : CP_BORDER_COUNT);
+    s.keeps_floats = s.op == CP_OP_RESIZE && s.kernel.filter >= CP_FILTER_TORCH_FLOAT_BILINEAR && !below(3);
+    if (s.keeps_floats) s.enlarge_kernel.filter = CP_FILTER_NONE;
+    s.warp.kernel = mostly(1, CP_WARP_COUNT);
+    s.warp.by = mostly(0, CP_BY_COUNT);
+    s.warp.size.height = mostly(1, 70);
+    s.warp.size.width = mostly(1, 70);
+    s.warp.matrix = any_matrix();
+    s.warp.method = mostly(0, CP_METHOD_COUNT);
+    s.warp.padding = any_edge(1) / 20;
+    s.warp.shown_for = below(10) ? halved : squared;
     return s;
 }
 
@@ -67,17 +84,19 @@ static uint8_t *filled(size_t bytes) {
 }
 
 static cp_image any_image(uint8_t *owned[3]) {
-    static const int bytes[] = {3, 3, 4, 4, 1, 1, 1, 2, 2};
+    static const int bytes[] = {3, 3, 4, 4, 1, 1, 1, 2, 2, 1, 1, 1, 1, 1};
     cp_image image = {0};
-    image.format = (cp_format)mostly(0, 9);
+    image.format = (cp_format)mostly(0, CP_FORMAT_BAYER_GBRG + 1);
     image.yuv = (cp_yuv)mostly(0, 4);
     image.size.height = below(8) ? 2 * below(40) + 2 : mostly(1, 9);
     image.size.width = below(8) ? 2 * below(40) + 2 : mostly(1, 9);
     const int32_t height = image.size.height, width = image.size.width;
-    if ((unsigned)image.format > 8 || height < 1 || width < 1 || height > 5000 || width > 5000) return image;
-    for (int p = 0; p < (image.format == CP_FORMAT_NV12 ? 2 : image.format == CP_FORMAT_I420 ? 3 : 1); p++) {
+    if ((unsigned)image.format > CP_FORMAT_BAYER_GBRG || height < 1 || width < 1 || height > 5000 || width > 5000)
+        return image;
+    const int has_pairs = image.format == CP_FORMAT_NV12 || image.format == CP_FORMAT_NV21;
+    for (int p = 0; p < (has_pairs ? 2 : image.format == CP_FORMAT_I420 ? 3 : 1); p++) {
         const ptrdiff_t rows = p ? (height + 1) / 2 : height;
-        const ptrdiff_t row = width * bytes[image.format] / (p && image.format == CP_FORMAT_I420 ? 2 : 1);
+        const ptrdiff_t row = p ? (width + 1) / 2 * (1 + has_pairs) : width * bytes[image.format];
         const ptrdiff_t pitch = row + (below(50) ? below(5) : -1), last = (rows - 1) * (pitch < 0 ? 0 : pitch);
         const int is_flipped = !below(5);
         owned[p] = filled((size_t)(last + row));
@@ -118,7 +137,7 @@ int main(int argc, char **argv) {
     state = argc > 2 ? (uint64_t)atol(argv[2]) : 1;
     for (long round = 0; round < rounds; round++) {
         cp_step steps[4];
-        for (int i = 0; i < 4; i++) steps[i] = any_step();
+        for (int i = 0; i < 4; i++) steps[i] = any_step(i == 0);
         cp_spec spec = {.steps = steps, .step_count = below(5)};
         spec.channels = below(3) ? 3 : mostly(1, 2);
         spec.element_bytes = below(2) ? 4 : mostly(1, 3);
@@ -128,6 +147,11 @@ int main(int argc, char **argv) {
         uint8_t *owned[5] = {NULL, NULL, NULL, filled((size_t)spec.channels % 4 * 256 * element), filled(element)};
         spec.table = owned[3];
         spec.tensor_fill = owned[4];
+        float float_table[3 * 256];
+        for (int i = 0; i < 3 * 256; i++) float_table[i] = (float)(i * 37 % 101 - 50) / 7;
+        spec.floats = (cp_floats){.table = float_table, .operation_count = mostly(0, 4), .scale = 0.05f};
+        spec.floats.dtype = element == 4 ? CP_DTYPE_FLOAT32 : element == 2 ? CP_DTYPE_FLOAT16 : mostly(2, 4);
+        for (int i = 0; i < 3; i++) spec.floats.operations[i] = (cp_operation){mostly(0, 3), {0.3f, -2, 900}};
         const cp_image image = any_image(owned);
         cp_box box;
         box.x1 = any_edge(-20), box.y1 = any_edge(-20), box.x2 = any_edge(20), box.y2 = any_edge(20);
@@ -135,10 +159,13 @@ int main(int argc, char **argv) {
         const int is_crop = below(2);
         cp_size size = image.size;
         cp_needs needs = {size, 16, 16};
-        cp_status measured = is_crop ? cp_crop_size(box, &size) : CP_OK;
-        if (measured == CP_OK) measured = cp_measure(&spec, size, &needs);
+        cp_matrix matrix = any_matrix();
+        const int is_warp =
+            is_crop ? cp_box_matrix(&spec, box, &matrix) == CP_OK : steps[0].op == CP_OP_WARP && below(2);
+        cp_status measured = is_crop && !is_warp ? cp_crop_size(box, &size) : CP_OK;
+        if (measured == CP_OK) measured = is_warp ? cp_measure_warp(&spec, &needs) : cp_measure(&spec, size, &needs);
         cp_box mapped = box;
-        REQUIRE(measured != CP_OK || cp_boxes_to_source(&spec, size, &mapped, 1, below(2)) == CP_OK);
+        REQUIRE(measured != CP_OK || is_warp || cp_boxes_to_source(&spec, size, &mapped, 1, below(2)) == CP_OK);
         /* What would take too long gets buffers that are too small, which must be refused. */
         const int is_huge =
             needs.workspace_bytes > 3000000 || needs.tensor_bytes > 3000000 || (double)size.height * size.width > 1e7;
@@ -153,13 +180,16 @@ int main(int argc, char **argv) {
             const cp_workspace workspace = {memory + 1, needs.workspace_bytes, i ? CP_ISA_BEST : CP_ISA_SCALAR};
             tensors[i] = filled(needs.tensor_bytes);
             statuses[i] = is_crop ? cp_preprocess_crop(&spec, &image, box, &workspace, tensors[i], needs.tensor_bytes)
-                                  : cp_preprocess(&spec, &image, &workspace, tensors[i], needs.tensor_bytes);
+                          : is_warp
+                              ? cp_preprocess_warp(&spec, &image, &matrix, &workspace, tensors[i], needs.tensor_bytes)
+                              : cp_preprocess(&spec, &image, &workspace, tensors[i], needs.tensor_bytes);
             free(memory);
         }
         REQUIRE(statuses[0] == statuses[1] && strcmp(cp_status_message(statuses[0]), "unknown status"));
         REQUIRE(statuses[0] != CP_OK || (measured == CP_OK && !is_short));
         REQUIRE(statuses[0] != CP_OK || !memcmp(tensors[0], tensors[1], needs.tensor_bytes));
-        REQUIRE(statuses[0] != CP_OK || is_crop || round % 4 || a_plan_gives(tensors[0], &spec, &image, needs));
+        REQUIRE(statuses[0] != CP_OK || is_crop || is_warp || round % 4 ||
+                a_plan_gives(tensors[0], &spec, &image, needs));
         REQUIRE(cp_preprocess(&spec, NULL, NULL, NULL, 0) == CP_ERROR_NULL &&
                 cp_measure(NULL, size, &needs) == CP_ERROR_NULL);
         accepted += statuses[0] == CP_OK;

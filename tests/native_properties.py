@@ -1,10 +1,12 @@
 """One instruction set against the reference backend. Also run as a script: under sanitizers, and on aarch64."""
 
+import contextlib
 import ctypes
 import random
 import sys
 
 import numpy as np
+from float_oracles import random_matrix
 from support import assert_identical, image, random_cases, size_pairs
 
 import consistent_preproc as cp
@@ -27,11 +29,13 @@ def random_frame(size, rng):
     format = rng.choice(FORMATS)
     if format in ("rgb", "bgr", "rgba", "bgra", "gray"):
         return strided(image(*size, 1 if format == "gray" else len(format)), rng), {"format": format}
-    height, width = (side + side % 2 for side in size)
+    if format.startswith("bayer"):
+        return strided(image(*(max(side, 3) for side in size), 1)[..., 0], rng), {"format": format}
+    half_height, half_width = ((side + 1) // 2 for side in size)
     shapes = {
-        "nv12": [(height, width), (height // 2, width)],
-        "i420": [(height, width), (height // 2, width // 2), (height // 2, width // 2)],
-    }.get(format, [(size[0], width * 2)])
+        **dict.fromkeys(["nv12", "nv21"], (size, (half_height, 2 * half_width))),
+        "i420": [size, (half_height, half_width), (half_height, half_width)],
+    }.get(format, [(size[0], half_width * 4)])
     planes = tuple(strided(image(*shape, 1, seed)[..., 0], rng) for seed, shape in enumerate(shapes))
     return planes, {
         "format": format,
@@ -62,8 +66,34 @@ def compare_specs(isa, count):
         assert_identical(native(frame, out=poisoned, **options), expected, (reference, size, options))
         left, top = rng.uniform(-20, size[1] + 5), rng.uniform(-20, size[0] + 5)
         boxes = [(left, top, left + size[1], top + size[0] + 0.01)]
+        if reference.spec.warp:
+            matrices = [random_matrix(rng, size, reference.spec.warp.size, perspective) for perspective in (0, 1)]
+            with contextlib.suppress(cp.InputError):  # a later step leaves nothing of the warp's own size
+                assert_identical(
+                    native.warps(frame, matrices, **options),
+                    reference.warps(frame, matrices, **options),
+                    (reference, matrices),
+                )
         assert_identical(
             native.crops(frame, boxes, **options), reference.crops(frame, boxes, **options), (reference, boxes)
+        )
+
+
+def compare_wild_warps(isa, count):
+    """Positions that are far outside, and perspectives whose horizon is in the picture, take other ways in C."""
+    rng = random.Random(1)
+    for index, (source, target) in enumerate(size_pairs(count, seed="wild")):
+        matrix = random_matrix(rng, source, target, index % 2)
+        matrix[rng.randrange(len(matrix))] *= rng.choice([1, 30, 1e-5, 1e-9, 1e-40, 1e20])
+        step = {"op": "warp", "kernel": rng.choice(cp.WARP_KERNELS), "size": target, "by": {"rule": "given"}}
+        spec = cp.Spec(
+            steps=[{**step, "border": rng.choice([None, "replicate"])}],
+            output={"dtype": "uint8", "layout": "hwc", "channels": rng.choice(["rgb", "bgr"])},
+        )
+        frame, options = random_frame(source, rng)
+        reference, native = cp.Pipeline(spec, backend="reference"), cp.Pipeline(spec, backend="native", isa=isa)
+        assert_identical(
+            native.warps(frame, [matrix], **options), reference.warps(frame, [matrix], **options), (spec, matrix)
         )
 
 
@@ -71,4 +101,5 @@ if __name__ == "__main__":
     for name in sys.argv[2:]:
         compare_kernels(name, int(sys.argv[1]) // 10)
         compare_specs(name, int(sys.argv[1]))
+        compare_wild_warps(name, int(sys.argv[1]))
         print(cp.preset("yolov5").with_backend("native", isa=name).backend_description, cp.__file__)

@@ -14,7 +14,8 @@ import numpy as np
 import consistent_preproc as cp
 from consistent_preproc.bundle.manifest import file_digest, seal_of
 from consistent_preproc.inputs.probes import noise
-from consistent_preproc.spec.sections import Formula
+from consistent_preproc.spec.kernels import FLOAT_KERNELS
+from consistent_preproc.spec.sections import StatisticsFormula
 
 ROOT = Path(__file__).resolve().parents[1]
 GOLDEN = ROOT / "golden"
@@ -91,7 +92,7 @@ def size_pairs(count, seed=0):
         yield source, target
 
 
-def random_spec(rng, kernels=cp.KERNELS, most_steps=4):
+def random_spec(rng, kernels=cp.KERNELS, most_steps=4, warps=True):
     """Any steps in any order, with every option of each."""
 
     def size():
@@ -106,12 +107,16 @@ def random_spec(rng, kernels=cp.KERNELS, most_steps=4):
         by_ratio = {
             "size": size(),
             "rounding": rounding,
-            "ratio": rng.choice(["target_over_source", "source_over_target"]),
+            "ratio": rng.choice(["target_over_source", "source_over_target", "aspect"]),
             "enlarge": rng.random() < 0.7,
             "either_orientation": rng.random() < 0.3,
         }
-        return rng.choice(
+        text_line = {"max_width": rng.choice([None, 60]), "floor_above": rng.choice([None, 25]), "rounding": rounding}
+        plain = rng.choice(
             [
+                {"rule": "mmseg_short_side", **by_side},
+                {"rule": "fixed_height", "height": rng.randint(1, 20), **text_line},
+                {"rule": "least_change", "size": size(), "multiple": rng.choice([1, 7])},
                 {"rule": "exact", "size": size()},
                 {"rule": "short_side", "rounding": rounding, **by_side},
                 {"rule": "detr_short_side", **by_side},
@@ -120,6 +125,38 @@ def random_spec(rng, kernels=cp.KERNELS, most_steps=4):
                 {"rule": "cover", **by_ratio},
             ]
         )
+        snap = {
+            "rule": "snap",
+            "multiple": rng.choice([1, 4, 9]),
+            "rounding": rounding,
+            "min_side": rng.choice([None, 5]),
+        }
+        return plain if rng.random() < 0.85 else {**snap, "first": rng.choice([plain, None])}
+
+    def padding():
+        return rng.choice(
+            [{"fill": fill()}, {"fill": fill()}, {"border": rng.choice(["replicate", "reflect", "symmetric"])}]
+        )
+
+    def warp():
+        rows = [
+            [rng.uniform(0.5, 2), rng.uniform(-0.4, 0.4), rng.uniform(-9, 9)],
+            [rng.uniform(-0.4, 0.4), rng.uniform(0.5, 2), 3],
+        ]
+        by = [
+            {"rule": "given"},
+            {"rule": "matrix", "matrix": rows},
+            {"rule": "matrix", "matrix": [*rows, [rng.uniform(-0.03, 0.03), 0.004, 1]]},
+            {
+                "rule": "box",
+                "padding": rng.choice([1.25, 0.8]),
+                "method": rng.choice(["three_points", "udp", "udp_numpy1"]),
+            },
+            {"rule": "whole_image", "covers": rng.random() < 0.5, "multiple": rng.choice([1, 8])},
+        ]
+        outside = rng.choice([{"fill": fill()}, {"border": "replicate"}])
+        sides = [side + 1 for side in size()]
+        return {"op": "warp", "kernel": rng.choice(cp.WARP_KERNELS), "size": sides, "by": rng.choice(by), **outside}
 
     def resize():
         enlarge_kernel = rng.choice([None, None, None, rng.choice(kernels)])
@@ -135,31 +172,74 @@ def random_spec(rng, kernels=cp.KERNELS, most_steps=4):
             [
                 {"op": "center_crop", "size": size(), "offset": offset, "if_smaller": if_smaller, "fill": fill()},
                 {"op": "crop", "size": size(), "top": rng.randint(-2, 1), "left": rng.randint(-2, 1), "fill": fill()},
-                {"op": "pad", **margins, "fill": fill()},
+                {"op": "pad", **margins, **padding()},
+                {"op": "pad_to_square", "position": position, **padding()},
+                {
+                    "op": "relative_crop",
+                    "share": rng.choice([0.875, 224 / 260, 1]),
+                    "rounded_first": rng.choice(["offset", "side"]),
+                },
                 {
                     "op": "pad_to_size",
                     "size": size(),
                     "position": position,
                     "stride": rng.choice([None, 8]),
-                    "fill": fill(),
+                    **padding(),
                 },
-                {"op": "pad_to_multiple", "multiple": rng.randint(1, 16), "position": position, "fill": fill()},
+                {
+                    "op": "pad_to_multiple",
+                    "multiple": rng.randint(1, 16),
+                    "position": position,
+                    "at_least": rng.choice([None, 1]),
+                    **padding(),
+                },
                 {"op": "grayscale", "formula": gray},
             ]
         )
 
     steps = [resize() if rng.random() < 0.45 else other() for _ in range(rng.randint(0, most_steps))]
+    if warps and rng.random() < 0.15:
+        steps.insert(0, warp())
     dtype, channels = rng.choice(["float32", "float32", "float16", "uint8"]), rng.choice(["rgb", "rgb", "bgr", "gray"])
     if channels == "gray":
         steps.append({"op": "grayscale", "formula": "pillow"})
-    normalize = {"formula": "none" if dtype == "uint8" else rng.choice(Formula.__args__)}
-    if normalize["formula"] != "none":
-        scale, count = 255 if "bytes" in normalize["formula"] else 1, 1 if channels == "gray" else 3
-        normalize.update({key: [rng.uniform(0.2, 0.6) * scale for _ in range(count)] for key in ("mean", "std")})
-    if dtype != "uint8" and rng.random() < 0.2:
-        steps.append({"op": "pad_to_multiple", "multiple": 8, "tensor_fill": rng.choice([0, -1.3])})
     output = {"channels": channels, "layout": rng.choice(["chw", "chw", "hwc", "hwc_as_chw"]), "dtype": dtype}
-    return cp.Spec(steps=steps, normalize=normalize, output=output)
+    if rng.random() < 0.15:
+        zero_point = rng.choice([0, 100])
+        output.update(dtype=rng.choice(["int8", "uint8"]), quantization={"scale": 1 / 64, "zero_point": zero_point})
+    is_bytes = output["dtype"] == "uint8" and "quantization" not in output
+    normalize = {"formula": "none"} if is_bytes else random_normalize(rng, 1 if channels == "gray" else 3)
+
+    last = (
+        None
+        if is_bytes or rng.random() < 0.8
+        else {"op": "pad_to_multiple", "multiple": 8, "tensor_fill": rng.choice([0, -1.3])}
+    )
+    float_kernels = [kernel for kernel in kernels if kernel in FLOAT_KERNELS]
+    if float_kernels and not is_bytes and rng.random() < 0.3:
+        floats = ["normalized"]
+        if normalize["formula"] != "table" and "float64" not in normalize["formula"]:
+            floats += ["unscaled", *["scaled"] * (normalize["formula"].startswith(("divide", "multiply", "scale_and")))]
+        steps.append({"op": "resize", "kernel": rng.choice(float_kernels), "to": rule(), "floats": rng.choice(floats)})
+        window = other()
+        if window["op"] != "grayscale" and (channels != "gray" or np.ndim(window.get("fill")) == 0):
+            last = last or window
+    return cp.Spec(steps=[*steps, *filter(None, [last])], normalize=normalize, output=output)
+
+
+def random_normalize(rng, count):
+    def each(scale=1):
+        return [rng.uniform(0.2, 0.6) * scale for _ in range(count)]
+
+    formula = rng.choice(["none", "table", "scale_and_offset", *StatisticsFormula.__args__])
+    if formula == "none":
+        return {"formula": formula}
+    if formula == "table":
+        return {"formula": formula, "table": [(np.linspace(0, 2, 256) ** power - 1).tolist() for power in each(3)]}
+    if formula == "scale_and_offset":
+        return {"formula": formula, "scale": each(0.03), "offset": each(-3)}
+    scale = 255 if "bytes" in formula else 1
+    return {"formula": formula, "mean": each(scale), "std": each(scale)}
 
 
 def random_cases(count, seed, **options):

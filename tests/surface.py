@@ -111,6 +111,13 @@ def breaks_in_a_call(was, now):
     for name, default in old.items():
         if name not in new:
             yield f"{name} is gone"
-        elif default is not None and new[name] != default:
+        elif default is not None and not is_same_default(default, new[name]):
             yield f"the default of {name} was {default}"
     yield from (f"{name} is new, and required" for name in new.keys() - old.keys() if new[name] is None)
+
+
+def is_same_default(was, now):
+    """A part of the spec may print more fields than it did, so those are compared as values."""
+    if now is not None and was.partition("(")[0] in cp.spec.__all__:
+        return eval(was, vars(cp.spec)) == eval(now, vars(cp.spec))
+    return was == now

@@ -263,7 +263,7 @@ def test_every_check_writes_one_self_contained_page(discs, cli, bundle):
         ("MISMATCH: the first stage that differs is color", 1, ["verify-golden", BUNDLE, "--candidate=audited:bgr"]),
         ("DIFFERS in color", 1, ["diagnose", "audited:bgr", "--expected", BUNDLE]),
         ("PASSED", 0, ["check-parity", BUNDLE]),
-        ("32 of 32 bundles passed", 0, ["verify-golden"]),
+        ("54 of 54 bundles passed", 0, ["verify-golden"]),
         ("ERROR", 2, ["verify-golden", "<b>absent"]),
     ]:
         cli(*arguments, "--html", "page.html", status=status)

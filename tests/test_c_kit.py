@@ -84,7 +84,7 @@ def test_the_kit_fails_each_slip_in_its_constants(tmp_path):
 def test_generated_sizes_and_windows_equal_the_planners(tmp_path):
     """With the flags that would fuse multiply-adds, if the source let them."""
     rng, sizes = random.Random(6), [*source_sizes(60), (1080, 1920), (1050, 700), (4000, 3000), (333, 1333)]
-    ops = [op_of(step) for _ in range(250) for step in random_spec(rng).steps if step.op != "grayscale"]
+    ops = [op_of(step) for _ in range(250) for step in random_spec(rng, warps=False).steps if step.op != "grayscale"]
     functions = [step_source(op, f"step_{index}")[0] for index, op in enumerate(ops)]
     (tmp_path / "edges.c").write_text(f"""
         #include <math.h>

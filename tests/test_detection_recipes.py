@@ -3,14 +3,16 @@
 import json
 import math
 import sys
+import types
 
 import cv2
 import numpy as np
+import openmmlab
 import PIL
 import pytest
 import torch
 from PIL import Image
-from support import IS_ARM, assert_identical, image, source_sizes
+from support import IS_ARM, MEAN, STD, assert_identical, image, source_sizes
 
 import consistent_preproc as cp
 
@@ -51,8 +53,9 @@ CONFIGS = {
 
 def run_openmmlab(steps, preprocessor):
     from mmengine.model import ImgDataPreprocessor
-    from mmpretrain.datasets import transforms
-    from mmpretrain.models.utils import ClsDataPreprocessor
+
+    transforms = openmmlab.load("mmpretrain.datasets.transforms")
+    ClsDataPreprocessor = openmmlab.load("mmpretrain.models.utils").ClsDataPreprocessor
 
     def build(type, **options):
         return getattr(transforms if type == "ResizeEdge" else sys.modules["mmcv.transforms"], type)(**options)
@@ -96,8 +99,6 @@ def test_openmmlab_presets():
 def test_mmengine_refusals_and_caveats(monkeypatch):
     with pytest.raises(cp.UnsupportedError, match="RandomFlip"):
         cp.from_mmengine([LOAD, {"type": "RandomFlip"}])
-    with pytest.raises(cp.UnsupportedError, match="pad_to_square"):
-        cp.from_mmengine([{"type": "Pad", "pad_to_square": True}])
     cubic = [{"type": "Resize", "scale": (32, 32), "interpolation": "bicubic"}]
     with pytest.raises(cp.UnsupportedError, match="approximate=True"):
         cp.from_mmengine(cubic)
@@ -228,3 +229,41 @@ def test_preset_refusals(name, options, message):
 def test_an_mmengine_config_with_a_value_of_the_wrong_kind(steps, preprocessor, message):
     with pytest.raises(cp.InputError, match=message):
         cp.from_mmengine(steps, preprocessor)
+
+
+@pytest.mark.slow
+def test_insightfaces_detector():
+    from insightface.model_zoo.scrfd import SCRFD
+
+    class Stop(Exception):
+        pass
+
+    def forward(canvas, threshold):
+        raise Stop(cv2.dnn.blobFromImage(canvas, 1 / 128, (96, 64), (127.5,) * 3, swapRB=True)[0])
+
+    def theirs(frame):
+        with pytest.raises(Stop) as stop:
+            SCRFD._detect_candidates(types.SimpleNamespace(forward=forward), frame, (96, 64), 0.5)
+        return stop.value.args[0]
+
+    assert_equals_on_bgr_frames(cp.preset("insightface-det", size=(64, 96)), theirs, source_sizes(300))
+
+
+def test_paddleocr():
+    """Its steps, written with OpenCV."""
+
+    def detection(frame):
+        ratio = min(200 / max(frame.shape[:2]), 1)
+        height, width = (max(round(int(side * ratio) / 32) * 32, 32) for side in frame.shape[:2])
+        planes = cv2.resize(frame, (width, height)).astype(np.float32).transpose(2, 0, 1)
+        return np.stack([plane * (1 / 255 / std) + -mean / std for plane, mean, std in zip(planes, MEAN, STD)])
+
+    def recognition(frame):
+        ratio = frame.shape[1] / frame.shape[0]
+        room = min(int(48 * max(320 / 48, ratio)), 900)
+        width = min(int(np.ceil(48 * ratio)), room)
+        planes = (cv2.resize(frame, (width, 48)).astype(np.float32).transpose(2, 0, 1) / 255 - 0.5) / 0.5
+        return np.pad(planes, ((0, 0), (0, 0), (0, room - width)))
+
+    assert_equals_on_bgr_frames(cp.preset("paddleocr-det", size=200), detection, source_sizes(300))
+    assert_equals_on_bgr_frames(cp.preset("paddleocr-rec", max_width=900), recognition, source_sizes(300))

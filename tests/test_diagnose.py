@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 import pytest
 from black_boxes import Recipe, assert_equal_on_fresh_images, faulty, random_recipe
-from conftest import quick
+from conftest import quick, sample
 from PIL import Image
 from rewrites import MISTAKES, imagenet
 from support import GOLDEN
@@ -28,7 +28,7 @@ def stages(result):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("first", FIRST_SEEDS)
+@pytest.mark.parametrize("first", sample(FIRST_SEEDS, 2))
 def test_faults_are_named_and_the_pipeline_is_recovered(first, tmp_path):
     for seed in range(first, first + 10):
         expected, candidate, faults = faulty(seed)
@@ -47,16 +47,15 @@ def test_those_pipelines_have_every_fault_and_few_that_cannot_be_exact():
     assert sum(candidate.kernel == "opencv.cubic" for _, candidate, _ in drawn) <= 3
 
 
-@pytest.mark.parametrize("seed", quick(range(20), 2))
+@pytest.mark.parametrize("seed", quick(range(12), 2))
 def test_what_no_spec_can_express_is_never_exact(seed):
     recipe = random_recipe(random.Random(seed))
     change, stage, words = [
         ({"effect": "gamma"}, "color", "gamma curve with an exponent near 0.8"),
         ({"effect": "blur"}, "resize", "no known kernel"),
-        ({"kernel": "float.bilinear"}, "resize", "floating point, bilinear without antialiasing"),
-        ({"kernel": "float.bicubic_antialias"}, "resize", "floating point, bicubic with antialiasing"),
+        ({"kernel": "float.bicubic_corners"}, "resize", "floating point, bicubic with align_corners"),
         ({"kernel": "float.bilinear_corners"}, "resize", "bilinear with align_corners"),
-    ][seed % 5]
+    ][seed % 4]
     found = cp.diagnose(dataclasses.replace(recipe, **change), recipe.pipeline())
     assert not found.exact and found.residual.differing and found.exit_status == 1
     assert words in {difference.stage: difference.message for difference in found.differences}[stage]

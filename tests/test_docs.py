@@ -89,8 +89,8 @@ def test_every_name_of_the_spec_is_documented():
     for part in cp.spec.json_schema()["$defs"].values():
         for name, field in part["properties"].items():
             for word in (name, *field.get("enum", []), field.get("const", name)):
-                # Pillow's revisions are described once, as suffixes.
-                names.update(re.split("(?=@)", word) if word.startswith("pillow.") else [word])
+                # Pillow's revisions and torch's builds are described once, as suffixes.
+                names.update(re.split("(?=@)", word) if word.startswith(("pillow.", "torch.")) else [word])
     assert names - names_in_backticks("spec.md", "arithmetic.md") == set()
 
 

@@ -13,29 +13,27 @@ from support import ROOT, python, run
 import consistent_preproc as cp
 
 RULE_CLASS = """
-class Snap(_Rule):
-    rule: Literal["snap"] = "snap"
-    multiple: Length
+class Shrink(_Rule):
+    rule: Literal["shrink"] = "shrink"
+    factor: Length
 
     def describe(self) -> str:
-        return f"snap to a multiple of {self.multiple}"
+        return f"shrink by {self.factor}"
 
     def natural_size(self) -> Tuple[int, int]:
-        return 4 * self.multiple, 4 * self.multiple
+        return 32 * self.factor, 32 * self.factor
 
 
-SizeRule = Annotated[
-    Union[Snap, """
+_PlainRule = Union[Shrink, """
 RULE_BRANCH = """
-    elif rule.rule == "snap":
-        sides = _snap(rule, height, width)
+    elif rule.rule == "shrink":
+        sides = _shrink(rule, height, width)
     else:
         assert_never(rule)
 """
 RULE_FUNCTION = """
-def _snap(rule: sizes.Snap, height: Number, width: Number) -> Pair:
-    unit = rule.multiple
-    return larger(round_half_even(height / unit), 1) * unit, larger(round_half_even(width / unit), 1) * unit
+def _shrink(rule: sizes.Shrink, height: Number, width: Number) -> Pair:
+    return round_half_even(height / rule.factor), round_half_even(width / rule.factor)
 
 
 def _turned_like("""
@@ -44,18 +42,18 @@ USING_THE_RULE = """
 import numpy as np, onnxruntime, consistent_preproc as cp
 from PIL import Image
 
-spec = cp.Spec(steps=[{"op": "resize", "kernel": "pillow.bilinear", "to": {"rule": "snap", "multiple": 8}}],
+spec = cp.Spec(steps=[{"op": "resize", "kernel": "pillow.bilinear", "to": {"rule": "shrink", "factor": 8}}],
                output={"layout": "hwc", "dtype": "uint8"})
 pre = cp.Pipeline(spec.for_pillow(Image.__version__))
 any_size = onnxruntime.InferenceSession(pre.to_onnx().SerializeToString())
-for source, target in [((20, 28), (16, 32)), ((3, 61), (8, 64)), ((40, 40), (40, 40))]:
+for source, target in [((20, 28), (2, 4)), ((3, 61), (1, 8)), ((40, 40), (5, 5))]:
     pixels = np.random.default_rng(0).integers(0, 256, (*source, 3), np.uint8)
     expected = np.asarray(Image.fromarray(pixels).resize(target[::-1], Image.BILINEAR))
     for backend in ("reference", "native", "torch", "onnx"):
         assert np.array_equal(pre.with_backend(backend)(pixels, format="rgb"), expected), backend
     assert np.array_equal(any_size.run(None, {"image": pixels[None]})[0][0], expected)
 cp.export_c(cp.make_golden(pre, "bundle"), "kit")
-print(cp.__file__, pre, cp.verify("bundle").ok)
+print(cp.__file__, pre.spec.format, pre, cp.verify("bundle").ok)
 """
 
 
@@ -82,12 +80,17 @@ def mypy_in(folder):
 
 @pytest.mark.slow
 def test_a_new_size_rule_takes_two_files(edit, tmp_path):
-    edit("spec/sizes.py", "\nSizeRule = Annotated[\n    Union[", RULE_CLASS)
+    edit("spec/sizes.py", "\n_PlainRule = Union[", RULE_CLASS)
     edit("plan/ops/sizes.py", "\n    else:\n        assert_never(rule)\n", RULE_BRANCH)
     edit("plan/ops/sizes.py", "\ndef _turned_like(", RULE_FUNCTION)
     assert mypy_in(tmp_path).startswith("Success")
     printed = python("-c", USING_THE_RULE, cwd=tmp_path)
-    assert printed.startswith(str(tmp_path)) and "snap to a multiple of 8" in printed and printed.endswith("True\n")
+    assert (
+        printed.startswith(str(tmp_path))
+        and ".py 2 <" in printed
+        and "shrink by 8" in printed
+        and printed.endswith("True\n")
+    )
     kit = tmp_path / "kit"
     sources = ["verify_golden.c", "preproc_spec.c", *kit.glob("core/*.c")]
     run("gcc", "-std=c99", "-O1", "-ffp-contract=off", "-Icore", *sources, "-lm", "-o", "verify_golden", cwd=kit)
@@ -96,7 +99,7 @@ def test_a_new_size_rule_takes_two_files(edit, tmp_path):
 
 @pytest.mark.slow
 def test_mypy_names_every_dispatch_that_lacks_a_case(edit, tmp_path):
-    edit("spec/sizes.py", "\nSizeRule = Annotated[\n    Union[", RULE_CLASS)
+    edit("spec/sizes.py", "\n_PlainRule = Union[", RULE_CLASS)
     edit("spec/sizes.py", 'Ratio = Literal["', 'Ratio = Literal["new", "')
     edit("spec/steps.py", 'IfSmaller = Literal["', 'IfSmaller = Literal["new", "')
     edit("spec/steps.py", 'GrayFormula = Literal["', 'GrayFormula = Literal["new", "')
@@ -105,7 +108,7 @@ def test_mypy_names_every_dispatch_that_lacks_a_case(edit, tmp_path):
         "\nWindowStep = Union[",
         '\nclass New(Padding):\n    op: Literal["new"]\nWindowStep = Union[New, ',
     )
-    edit("plan/stages.py", "\nStage = Union[", "\nclass Warp(NamedTuple):\n    gives: Form\nStage = Union[Warp, ")
+    edit("plan/stages.py", "\nStage = Union[", "\nclass Blur(NamedTuple):\n    gives: Form\nStage = Union[Blur, ")
     edit("plan/kernels/taps.py", "    PICK = ", '    NEW = "new"\n    PICK = ')
     edit("inputs/frames.py", 'Format = Literal["rgb"', 'Format = Literal["new", "rgb"')
     lines = [line for line in mypy_in(tmp_path).splitlines() if re.search('"assert_never"|"_samples"', line)]
@@ -130,7 +133,12 @@ def test_mypy_names_every_dispatch_that_lacks_a_case(edit, tmp_path):
         ("spec/kernels.py", '    "torch.lanczos",', '    "torch.lanczos", "torch.area",', "no entry for 'torch.area'"),
         ("spec/kernels.py", '"@13")', '"@13", "@14")', "no entry for 'pillow.box@14'"),
         ("spec/base.py", 'Rounding = Literal["', 'Rounding = Literal["new", "', "no entry for 'new'"),
-        ("spec/sections.py", "Formula = Literal[", 'Formula = Literal["new",', "no entry for 'new'"),
+        (
+            "spec/sections.py",
+            "StatisticsFormula = Literal[",
+            'StatisticsFormula = Literal["new",',
+            "no entry for 'new'",
+        ),
         ("spec/steps.py", 'GrayFormula = Literal["', 'GrayFormula = Literal["new", "', "built with other kernels"),
         ("spec/sizes.py", "class Cover(_ByRatio):", "class Cover(_Rule):", "Cover must have describe()"),
     ],

@@ -14,11 +14,14 @@ from onnx.reference.op_run import OpRun
 from support import GOLDEN, ROOT, assert_identical, environment, image, random_cases, run, size_pairs, source_sizes
 
 import consistent_preproc as cp
+from consistent_preproc.backends.onnx.checking import caveats
 from consistent_preproc.backends.onnx.graph import PixelInput, build_model, fixed
 from consistent_preproc.models.onnxfile import read_model_info
 from consistent_preproc.models.runtimes import open_session, precision_settings
+from consistent_preproc.spec.kernels import FLOAT_KERNELS
 
-NEED_A_SIZE = ("opencv.linear_exact", "opencv.area", "opencv.cubic", "opencv.lanczos4")
+NEED_A_SIZE = ["opencv.linear_exact", "opencv.area", "opencv.cubic", "opencv.lanczos4"]
+NEED_A_SIZE += [kernel for kernel in cp.KERNELS if "no_antialias" in kernel or kernel in FLOAT_KERNELS]
 FREE_KERNELS = [kernel for kernel in cp.KERNELS if kernel not in NEED_A_SIZE]
 # Those of TensorRT 8.5's operator table that the graphs may use. It lists each for float32.
 TENSORRT_OPERATORS = {
@@ -32,6 +35,11 @@ def graphs():
     return list(fixed_graphs(10, 150))
 
 
+def portable_graphs():
+    """Those that are written with no warning that they are for onnxruntime alone."""
+    return [graph for graph in graphs() if not any("only on onnxruntime" in text for text in caveats(*graph[-1]))]
+
+
 def output_of(model, frames, runtime="onnxruntime"):
     return open_session(model.SerializeToString(), runtime).run(frames)["tensor"]
 
@@ -42,7 +50,7 @@ def resizing(kernel, **rule):
 
 @pytest.mark.parametrize("runtime", ["onnxruntime", pytest.param("openvino", marks=pytest.mark.slow), "opencv"])
 def test_fixed_graphs_are_exact(runtime):
-    for model, frames, expected, case in graphs():
+    for model, frames, expected, case in graphs() if runtime == "onnxruntime" else portable_graphs():
         assert_identical(output_of(model, frames, runtime), expected, case)
 
 
@@ -57,7 +65,7 @@ def test_fixed_graphs_are_exact_on_other_builds_of_onnxruntime(build, tmp_path):
 
 def test_fixed_graphs_keep_to_tensorrts_operators_and_types():
     kinds = onnx.TensorProto
-    for model, _, _, (spec, _) in graphs():
+    for model, _, _, (spec, _) in portable_graphs():
         onnx.checker.check_model(model, full_check=True)
         assert [(entry.domain, entry.version) for entry in model.opset_import] == [("", 13)] and model.ir_version == 7
         assert {node.op_type for node in model.graph.node} <= TENSORRT_OPERATORS
@@ -92,7 +100,7 @@ def with_tf32(model, frames):
 
 
 def test_fixed_graphs_are_exact_with_tf32(monkeypatch):
-    for model, frames, expected, case in graphs():
+    for model, frames, expected, case in portable_graphs():
         assert_identical(with_tf32(model, frames), expected, case)
 
     # Wider limbs are still exact in float32, so this shows that the rounding above has teeth.
@@ -118,7 +126,7 @@ def test_one_graph_takes_any_size(kernel):
 
 @pytest.mark.slow
 def test_graphs_for_any_size_have_every_rule_step_and_format():
-    for pipeline, size, rng in random_cases(300, seed=5, kernels=FREE_KERNELS):
+    for pipeline, size, rng in random_cases(300, seed=5, kernels=FREE_KERNELS, warps=False):
         pixels = random_input(size, rng)
         frames, model = frames_for(pixels), build_model(pipeline.spec, pixels._replace(size=None))
         actual = output_of(model, frames.astype(pixels.dtype))

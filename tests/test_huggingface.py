@@ -17,6 +17,9 @@ PROCESSORS = [
     ("ConvNext", {"size": {"shortest_edge": 384}}),
     ("Detr", {"size": {"shortest_edge": 80, "longest_edge": 133}}),
     ("Detr", {"size": {"max_height": 80, "max_width": 90}, "pad_size": {"height": 96, "width": 96}}),
+    ("Llava", {"size": {"shortest_edge": 28}, "crop_size": {"height": 28, "width": 28}, "do_pad": True}),
+    ("DPT", {"size": {"height": 42, "width": 42}, "keep_aspect_ratio": True, "ensure_multiple_of": 7}),
+    ("Swin2SR", {}),
     ("Siglip", {"size": {"height": 24, "width": 24}}),
 ]
 
@@ -53,10 +56,24 @@ def test_hub_names(name, backend):
     assert_equals_processor(pipeline, processor, [(375, 500), (194, 500), (640, 427), (31, 17)])
 
 
+def test_a_class_of_ones_own_is_judged_by_what_it_does():
+    class Darker(transformers.ViTImageProcessorPil):
+        def rescale(self, image, scale, **options):
+            return super().rescale(image // 2, scale, **options)
+
+    class Trimming(transformers.ViTImageProcessorPil):
+        def resize(self, image, *arguments, **options):
+            return super().resize(image[:, (image < 255).any(axis=(0, 2))], *arguments, **options)
+
+    darker = Darker(size={"height": 60, "width": 70})
+    assert_equals_processor(cp.from_huggingface(darker), darker, source_sizes(20))
+    with pytest.raises(cp.UnsupportedError, match="no reading of its settings gives its bytes"):
+        cp.from_huggingface(Trimming(size={"height": 60, "width": 70}))
+
+
 def test_refusals(tmp_path):
-    with pytest.raises(cp.UnsupportedError, match="MobileViTImageProcessor"):
-        cp.from_huggingface(transformers.MobileViTImageProcessor())
-    with pytest.raises(cp.UnsupportedError, match="rescale_factor"):
-        cp.from_huggingface(transformers.ViTImageProcessor(rescale_factor=1 / 256))
+    for processor in (transformers.Siglip2ImageProcessor(), transformers.GotOcr2ImageProcessor(crop_to_patches=True)):
+        with pytest.raises(cp.UnsupportedError, match="patch sequence, tiles"):
+            cp.from_huggingface(processor)
     with pytest.raises(cp.InputError, match="no image processor"):
         cp.from_huggingface(tmp_path)

@@ -203,7 +203,7 @@ def test_yuv_is_within_a_level_of_the_standards_formula(matrix, red, blue, yuv_r
         (image(8, 8)[None], {"format": "rgb"}, "batch"),
         (image(8, 8, 4), {"format": "rgb"}, "H x W x 3"),
         (image(8, 8)[:0], {"format": "rgb"}, "empty"),
-        (image(8, 8), {"format": "nv21"}, r"vu\[:, 1::2\], vu\[:, ::2\]\) with format='i420'"),
+        (image(8, 8), {"format": "yv12"}, "with format='i420'"),
         (image(8, 8), {"format": "rgb", "matrix": "bt709"}, "apply to YUV"),
         (image(8, 8, 1)[..., 0], {"format": "nv12"}, "3H/2"),
         (image(12, 8, 1)[..., 0], {"format": "nv12", "range": "tv"}, "unknown range"),

@@ -43,13 +43,13 @@ def test_a_wheel_on_the_oldest_versions_and_an_sdist_on_the_newest(source, tmp_p
     old("pip", "wheel", "--wheel-dir", "wheels", sdist)
     old("pip", "install", "--no-index", "--find-links", "wheels", "consistent-preproc")
     printed = old("verify-golden")
-    assert "32 of 32 bundles passed" in printed and f"native ({BEST_ISA})" in printed
+    assert "54 of 54 bundles passed" in printed and f"native ({BEST_ISA})" in printed
     assert "top-1 predictions" in printed
     assert "numpy 2.4.6 -> 1.17.5; pillow 13.0.0 -> 9.0.0" in printed
 
     new("pip", "install", sdist)
     printed = new("verify-golden")
-    assert "32 of 32 bundles passed" in printed and f"native ({BEST_ISA})" in printed
+    assert "54 of 54 bundles passed" in printed and f"native ({BEST_ISA})" in printed
     assert "onnxruntime is not" in printed
 
     (tmp_path / "mine.py").write_text("import consistent_preproc as cp\nrun = cp.preset('mmpretrain', size=48)")
@@ -74,5 +74,5 @@ def test_a_git_url_with_no_compiler(source, tmp_path):
     machine = Machine(tmp_path / "machine")
     machine("pip", "install", f"git+file://{source}", env={"CC": str(tmp_path / "no-such-compiler")})
     printed = machine("verify-golden")
-    assert "32 of 32 bundles passed" in printed and "on reference" in printed
+    assert "54 of 54 bundles passed" in printed and "on reference" in printed
     assert "install a C compiler" in machine("verify-golden", "--backend", "native", status=4)

@@ -11,7 +11,7 @@ from support import GOLDEN, ROOT, assert_identical, environment, image, run, siz
 
 import consistent_preproc as cp
 from consistent_preproc.bundle import Bundle
-from consistent_preproc.spec.kernels import PILLOW_FILTERS
+from consistent_preproc.spec.kernels import FLOAT_KERNELS, PILLOW_FILTERS
 
 
 @pytest.mark.parametrize("name", ["nearest", *PILLOW_FILTERS])
@@ -78,15 +78,21 @@ def torch_has_a_known_fault(name, source, target):
     return sum(target) > 128 and any(map(fusing_matters, source, target))
 
 
-@pytest.mark.parametrize("name", ["nearest", "nearest_exact", "bilinear", "bicubic", "lanczos"])
+@pytest.mark.parametrize(
+    "name",
+    ["nearest", "nearest_exact", "bilinear", "bicubic", "lanczos", "bilinear_no_antialias", "bicubic_no_antialias"],
+)
 def test_torch(name):
     pairs = [pair for pair in size_pairs(560) if not torch_has_a_known_fault(name, *pair)]
     assert len(pairs) >= 500
     for index, (source, target) in enumerate(pairs):
         pixels = image(*source, (1, 3, 4)[index % 3])
         batch = torch.from_numpy(pixels).permute(2, 0, 1)[None].contiguous()
-        mode = name.replace("_", "-")
-        theirs = torch.nn.functional.interpolate(batch, target, mode=mode, antialias="nearest" not in name)
+        mode, antialias = (
+            name.replace("_no_antialias", "").replace("_", "-"),
+            name in ("bilinear", "bicubic", "lanczos"),
+        )
+        theirs = torch.nn.functional.interpolate(batch, target, mode=mode, antialias=antialias)
         ours = cp.resize(pixels, target, kernel=f"torch.{name}", backend="reference")
         assert_identical(ours, theirs[0].permute(1, 2, 0), (source, target))
 
@@ -119,13 +125,15 @@ def test_each_kernel_has_a_bundle_that_no_other_arithmetic_passes(kernel):
     assert cp.verify(bundle.folder).ok
 
     def passes(other):
+        floats = bundle.spec.floats if other in FLOAT_KERNELS else None
         pipeline = cp.Pipeline(
-            bundle.spec.replace(steps=[bundle.spec.steps[0].replace(kernel=other), bundle.spec.steps[1]])
+            bundle.spec.replace(steps=[bundle.spec.steps[0].replace(kernel=other, floats=floats), bundle.spec.steps[1]])
         )
         return all(bundle.is_recorded_tensor(case, pipeline(bundle.folder / case.input)) for case in bundle.cases)
 
     # These pick the pixel under the centre, and part only where rounding decides a tie.
     centered = {"pillow.nearest", "opencv.nearest_exact@4.8", "opencv.nearest_exact@5", "torch.nearest_exact"}
+    centered.add("tensorflow.nearest")
     floored = {"opencv.nearest", "torch.nearest"}
     assert set(filter(passes, cp.KERNELS)) <= next((kin for kin in (centered, floored) if kernel in kin), {kernel})
 

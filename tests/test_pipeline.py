@@ -79,11 +79,12 @@ def test_letterbox_boxes_by_hand():
 
 
 def test_masks_and_points_follow_the_pixels_through_any_steps():
-    for pipeline, size, _ in random_cases(200, seed=1, kernels=["pillow.nearest"]):
-        steps = [step for step in pipeline.spec.steps if step.op != "grayscale"]
+    for pipeline, size, _ in random_cases(200, seed=1, kernels=["pillow.nearest"], warps=False):
+        black = {"fill": 0, "tensor_fill": None, "border": None}
         steps = [
-            step if step.op == "resize" else step.replace(fill=0, **({"tensor_fill": None} if "pad" in step.op else {}))
-            for step in steps
+            step.replace(**{name: value for name, value in black.items() if name in dict(step)})
+            for step in pipeline.spec.steps
+            if step.op != "grayscale"
         ]
         mover = cp.Pipeline(cp.Spec(steps=steps, output={"dtype": "uint8"}))
         geometry, mask = pipeline.geometry(size), image(*size, 1)[..., 0] | 1

@@ -48,6 +48,11 @@ def test_fingerprints_never_change():
         "mmdet": "d7a5d1a87c78b5c2",
         "mmpretrain": "3ab25079558705c9",
         "detectron2": "06594f608e1cd894",
+        "keras": "6ca42518eb2b5276",
+        "paddleocr-det": "3898a774fb4c915e",
+        "paddleocr-rec": "7e18cb54ce0478ea",
+        "insightface": "1741fbfe45d72f37",
+        "insightface-det": "fddd679cb89e7d08",
     }
 
 

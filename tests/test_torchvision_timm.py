@@ -115,7 +115,6 @@ class OwnResize(v1.Resize):
         ([v1.ToTensor(), v1.GaussianBlur(3)], "GaussianBlur"),
         ([v1.Lambda(lambda x: x)], "Lambda"),
         ([OwnResize(8)], "OwnResize"),
-        ([v1.Pad(2, padding_mode="reflect")], "reflect"),
         ([v1.ToTensor(), v1.Normalize(MEAN, STD), v1.Normalize(MEAN, STD)], "Normalize"),
         ([v1.ToTensor(), v1.Normalize(MEAN, STD), v1.CenterCrop(8)], "CenterCrop after Normalize"),
         ([v1.ToTensor(), v1.Normalize(MEAN, STD), v1.Grayscale()], "Grayscale after Normalize"),
@@ -130,18 +129,15 @@ def test_a_step_that_cannot_be_reproduced_is_refused_by_name(steps, name):
 @pytest.mark.parametrize(
     ("steps", "kernel"),
     [
-        ([v1.ToTensor(), v1.Resize(32)], "torch.bilinear"),
-        ([v1.ToTensor(), v1.Resize(32, antialias=False)], "opencv.linear_exact"),
-        ([v1.PILToTensor(), v1.Resize(32, BICUBIC)], "torch.bicubic"),
+        ([v1.ToTensor(), v1.Resize(32)], "torch.float_bilinear_antialias"),
+        ([v1.ToTensor(), v1.Resize(32, antialias=False)], "torch.float_bilinear"),
+        ([v1.PILToTensor(), v1.Resize(32, BICUBIC)], "torch.float_bicubic_antialias"),
     ],
 )
-def test_float_resizing_needs_approximate_and_reports_the_difference(steps, kernel):
-    with pytest.raises(cp.UnsupportedError, match="approximate=True"):
-        cp.from_torchvision(v1.Compose(steps))
-    with pytest.warns(cp.Caveat, match=r"% of values differ, by up to"):
-        pipeline = cp.from_torchvision(v1.Compose(steps), approximate=True)
-    assert pipeline.spec.steps[0].kernel == kernel
-    assert "approximate" in pipeline.spec.decode.note
+def test_approximate_is_not_used_where_a_float_resize_is_exact(steps, kernel):
+    pipeline = cp.from_torchvision(v1.Compose(steps), approximate=True, threads=1)
+    assert pipeline.spec.steps[0].kernel.partition("@")[0] == kernel
+    assert "identical" in pipeline.spec.decode.note
 
 
 def test_a_source_whose_bytes_differ_is_refused():
@@ -192,8 +188,8 @@ def test_timm_prefetcher():
 
 def test_timm_gray_models_and_refusals():
     assert cp.from_timm({"input_size": (1, 32, 32), "mean": (0.5,), "std": (0.2,)}).output_shape == (1, 32, 32)
-    with pytest.raises(cp.UnsupportedError, match="floating point"):
-        cp.from_timm({"input_size": (3, 32, 32)}, source="tensor")
+    on_tensors = cp.from_timm({"input_size": (3, 32, 32)}, source="tensor")
+    assert on_tensors.spec.steps[0].kernel.startswith("torch.float_bilinear_antialias")
     for wrong in (torch.nn.Linear(1, 1), {}, "no-such-model"):
         with pytest.raises(cp.InputError):
             cp.from_timm(wrong)

@@ -7,7 +7,8 @@ import pytest
 import torch
 from conftest import quick
 from conversions import at, planted
-from ultralytics import YOLO
+from support import assert_identical, image
+from ultralytics import RTDETR, YOLO
 from ultralytics.utils.nms import non_max_suppression
 
 import consistent_preproc as cp
@@ -84,3 +85,45 @@ def test_a_bundle_of_yolo11n_at_640_is_under_60_megabytes(ten_photos, tmp_path):
     cp.export(yolo, pre, tmp_path / "out", images=ten_photos)
     assert sum(path.stat().st_size for path in (tmp_path / "out").rglob("*")) < 60_000_000
     assert [case.is_probe for case in Bundle(tmp_path / "out").model_cases] == [True] * 2 + [False] * 10
+
+
+def predicted_from(yolo, frame, **options):
+    """What the network gets in Ultralytics' own prediction."""
+    yolo.predict(frame, verbose=False, **options)
+    return yolo.predictor.preprocess([frame])[0]
+
+
+@pytest.mark.parametrize("config", quick(["yolo11n.yaml", "yolo11n-cls.yaml", "rtdetr-l.yaml"], 0))
+def test_from_ultralytics(config, tmp_path, cli):
+    yolo, size = (RTDETR if "rtdetr" in config else YOLO)(config), 160
+    layers = len(list(yolo.model.modules()))
+    yolo.ckpt = {}
+    yolo.save(tmp_path / "model.pt")
+    pipelines = {rect: cp.from_ultralytics(yolo, size, rect=rect) for rect in (False, True)}
+    assert yolo.predictor is None and len(list(yolo.model.modules())) == layers
+    for rect, pipeline in pipelines.items():
+        assert "identical on" in pipeline.spec.decode.note
+        for frame in (image(150, 227), image(333, 90)):
+            assert_identical(pipeline(frame, format="bgr"), predicted_from(yolo, frame, imgsz=size, rect=rect))
+        with pytest.warns(cp.Caveat, match="not compared"):
+            assert cp.from_ultralytics(tmp_path / "model.pt", size - 7, rect=rect) == pipeline
+    assert (pipelines[True] != pipelines[False]) == (config == "yolo11n.yaml")
+    if "rtdetr" not in config:  # whose export takes long
+        exported = YOLO(tmp_path / "model.pt").export(format="onnx", imgsz=size, simplify=False)
+        cli("init", "--from-ultralytics", exported)
+        assert cp.load("preproc.json") == pipelines[False]
+        assert "exported for [160, 160] alone" in cli("init", "--from-ultralytics", exported, "--size", 64, status=2)
+
+
+def test_a_checkpoint_is_read_without_running_it(tmp_path):
+    class Touching:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    torch.save({"model": Touching()}, tmp_path / "model.pt")
+    with pytest.raises(cp.InputError, match="holds no model of Ultralytics"):
+        cp.from_ultralytics(tmp_path / "model.pt")
+    assert not (tmp_path / "ran").exists()
+    (tmp_path / "model.pt").write_bytes(b"version https://git-lfs")
+    with pytest.raises(cp.InputError, match="can't be read as a checkpoint"):
+        cp.from_ultralytics(tmp_path / "model.pt")

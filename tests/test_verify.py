@@ -25,8 +25,8 @@ def test_the_shipped_bundles_pass_and_are_small(cli):
     assert "0 of 26 top-1 predictions changed" in printed
     assert printed.count("\n") < 24
     with open("result.json") as result:
-        assert len(json.load(result)["bundles"]) == len(cp.KERNELS) + 3
-    assert sum(path.stat().st_size for path in GOLDEN.rglob("*") if path.is_file()) < 3_000_000
+        assert len(json.load(result)["bundles"]) == len(cp.KERNELS) + len(cp.WARP_KERNELS) + 3
+    assert sum(path.stat().st_size for path in GOLDEN.rglob("*") if path.is_file()) < 3_500_000
 
 
 def test_a_correct_rewrite_passes():
@@ -148,8 +148,8 @@ def test_another_jpeg_decoder_is_named_and_the_resize_is_still_tested(bundle, mo
 
 
 def test_a_faulty_backend_is_traced_to_its_stage(bundle, monkeypatch):
-    resample = reference.resample
-    monkeypatch.setattr(reference, "resample", lambda pixels, kernel: resample(pixels, kernel) | 1)
+    resample = reference._resample
+    monkeypatch.setattr(reference, "_resample", lambda *arguments: resample(*arguments) | 1)
     report = cp.verify(bundle, backend="reference", model=False)
     assert (report.exit_status, report.stage) == (1, "resize")
 

@@ -1,0 +1,233 @@
+"""Warps: the kernels against OpenCV 4 and 5, mmpose's rules, face alignment, and the checks on all of them."""
+
+import random
+
+import cv2
+import numpy as np
+import openmmlab
+import pytest
+from float_oracles import compare_warps, random_matrix
+from support import GOLDEN, IS_ARM, ROOT, assert_identical, environment, image, run
+
+import consistent_preproc as cp
+from consistent_preproc.bundle import Bundle
+
+as_on_x86 = pytest.mark.skipif(IS_ARM, reason="our kernels equal OpenCV's x86-64 build, and this is its ARM build")
+BYTES = {"layout": "hwc", "dtype": "uint8"}
+SHIFT = [[1, 0, -3], [0, 1, -2]]
+
+
+@pytest.fixture
+def without_ipp():
+    cv2.ipp.setUseIPP(False)
+    yield
+    cv2.ipp.setUseIPP(True)
+
+
+def warping(by, kernel="opencv.linear@5", size=(64, 48), **sections):
+    step = {"op": "warp", "kernel": kernel, "size": size, "by": by}
+    return cp.Pipeline(cp.Spec(steps=[step], **{"output": BYTES, **sections}))
+
+
+def random_boxes(count):
+    rng = np.random.default_rng(0)
+    corners = rng.uniform(-30, 150, (count, 2))
+    boxes = np.hstack([corners, corners + rng.uniform(2, 200, (count, 2))])
+    boxes[::2] = boxes[::2].round()  # whole numbers land on ties
+    return boxes.astype(np.float32)
+
+
+@as_on_x86
+@pytest.mark.parametrize("kernel", ["opencv.linear@5", "opencv.nearest@5"])
+def test_opencv_5(kernel):
+    assert compare_warps(kernel).startswith("5.")
+
+
+@pytest.mark.slow
+def test_opencv_4():
+    kernels = "opencv.linear@4", "opencv.nearest@4"
+    printed = run(
+        environment("pillow-11") / "python", ROOT / "tests/float_oracles.py", *kernels, env={"PYTHONPATH": str(ROOT)}
+    )
+    assert printed.count(" equals 4.") == 2
+
+
+@pytest.mark.parametrize("kernel", cp.WARP_KERNELS)
+def test_each_kernel_has_a_bundle_that_no_other_passes(kernel):
+    bundle = Bundle(GOLDEN / f"warp-{kernel}")
+
+    def passes(other):
+        pipeline = cp.Pipeline(bundle.spec.replace(steps=[bundle.spec.warp.replace(kernel=other)]))
+        tensors = {case.name: pipeline.run_frame(bundle.cropped(case, bundle.frame(case))) for case in bundle.all_cases}
+        return all(bundle.is_recorded_tensor(case, tensors[case.name]) for case in bundle.all_cases)
+
+    assert list(filter(passes, cp.WARP_KERNELS)) == [kernel]
+
+
+@as_on_x86
+@pytest.mark.slow
+@pytest.mark.parametrize("udp", [False, True])
+def test_mmposes_boxes_and_keypoints(udp, without_ipp):
+    transforms = openmmlab.load("mmpose.datasets.transforms")
+    config = [
+        {"type": "LoadImage"},
+        {"type": "GetBBoxCenterScale"},
+        {"type": "TopdownAffine", "input_size": (48, 64), "use_udp": udp},
+    ]
+    pipeline = cp.from_mmengine(config, {"type": "BaseDataPreprocessor"}, opencv=5)
+    assert "identical on" in pipeline.spec.decode.note
+    frame, boxes, points = image(200, 260), random_boxes(300), np.float32([[[30, 40], [150.5, 90.25]]])
+    for box, ours in zip(boxes, pipeline.crops(frame, boxes, format="bgr")):
+        centered = transforms.GetBBoxCenterScale()({"img": frame, "bbox": box[None], "keypoints": points})
+        theirs = transforms.TopdownAffine((48, 64), use_udp=udp)(centered)
+        assert_identical(ours, theirs["img"].transpose(2, 0, 1), box)
+        back = pipeline.geometry((200, 260), box=box).points_to_source(theirs["transformed_keypoints"])
+        assert np.allclose(back, points, atol=1e-3)
+
+
+@as_on_x86
+@pytest.mark.slow
+def test_the_importer_says_which_opencv_and_how_far_ipp_is():
+    openmmlab.load("mmpose.datasets.transforms")
+    config = [{"type": "LoadImageFromFile"}, {"type": "TopdownAffine", "input_size": (192, 256)}]
+    with pytest.warns(cp.Caveat, match=r"usual padding.*trained with 4.*IPP off.*% of values differ, by up to 1 level"):
+        assert cp.from_mmengine(config).spec.warp.kernel == "opencv.linear@5"
+    assert cv2.ipp.useIPP()
+    with pytest.warns(cp.Caveat, match="usual padding"):
+        assert cp.from_mmengine(config, opencv=4).spec.warp.kernel == "opencv.linear@4"
+
+
+@as_on_x86
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_insightfaces_alignment(without_ipp):
+    from insightface.utils import face_align
+
+    rng, frame, pre = random.Random(0), image(240, 300), cp.preset("insightface", opencv=5)
+    for _ in range(300):
+        turn = random_matrix(rng, (112, 112), (240, 300))
+        landmarks = np.float32(np.c_[cp.ARCFACE_TEMPLATE, np.ones(5)] @ turn.T)
+        matrix = face_align.estimate_norm(landmarks)
+        assert np.allclose(cp.similarity_matrix(landmarks, cp.ARCFACE_TEMPLATE), matrix, rtol=1e-4, atol=1e-3)
+        face = face_align.norm_crop(frame, landmarks)
+        theirs = cv2.dnn.blobFromImages([face], 1 / 127.5, (112, 112), (127.5,) * 3, swapRB=True)
+        assert_identical(pre.warps(frame, [matrix], format="bgr"), theirs)
+        assert_identical(pre(face, format="bgr"), theirs[0])
+
+
+def test_a_similarity_is_recovered_and_never_mirrors():
+    points, matrix = np.array(cp.ARCFACE_TEMPLATE), np.array([[-0.6, -0.8, 7], [0.8, -0.6, -3]])
+    assert np.allclose(cp.similarity_matrix(points, np.c_[points, np.ones(5)] @ matrix.T), matrix)
+    assert np.linalg.det(cp.similarity_matrix(points, points * (-1, 1))[:, :2]) > 0
+    with pytest.raises(cp.InputError, match="one place"):
+        cp.similarity_matrix(points * 0, points)
+    with pytest.raises(cp.InputError, match=r"shape \(N, 2\)"):
+        cp.similarity_matrix(points[:4], points)
+
+
+@pytest.mark.parametrize("backend", ["reference", "native", "torch", "onnx"])
+def test_warps_on_a_spec_with_no_warp_step(backend, pre):
+    frame, matrices = image(60, 80), [SHIFT, [[0.5, 0.1, 0], [0, 0.5, 1], [0.001, 0, 1]]]
+    with pytest.warns(cp.Caveat, match="as OpenCV 4 does"):
+        tensors = pre.with_backend(backend).warps(frame, matrices, format="bgr")
+    faces = [cp.warp(frame, matrix, (32, 32), kernel="opencv.linear@4") for matrix in matrices]
+    assert_identical(faces[0], frame[2:34, 3:35])
+    assert_identical(tensors, pre.batch(faces, format="bgr"))
+
+
+def test_geometry_follows_the_pixels():
+    pipeline, rng = warping({"rule": "given"}, "opencv.nearest@5"), random.Random(1)
+    places = np.dstack([*np.indices((90, 120))[::-1], np.ones((90, 120))]).astype(np.uint8)  # x, y, and 1 inside
+    for is_perspective in (False, True) * 5:
+        matrix = random_matrix(rng, (90, 120), (64, 48), is_perspective) + 1e-3  # off the ties
+        geometry, (warped,) = (
+            pipeline.geometry((90, 120), matrix=matrix),
+            pipeline.warps(places, [matrix], format="rgb"),
+        )
+        inside = warped[..., 2] == 1
+        back = geometry.points_to_source(np.dstack(np.indices((64, 48))[::-1]))
+        assert abs(back - warped[..., :2])[inside].max() <= 0.501
+        assert np.allclose(geometry.points_to_model(back[inside]), np.argwhere(inside)[:, ::-1], atol=1e-6)
+        assert (geometry.mask_to_model(places[..., 0]) != warped[..., 0]).mean() < 0.002
+    shifted = pipeline.geometry((90, 120), matrix=SHIFT)
+    assert shifted.boxes_to_source([0, 0, 10, 20]).tolist() == [3, 2, 13, 22]
+    assert_identical(shifted.mask_to_source(np.ones((16, 12), int)), np.pad(np.ones((64, 48), int), ((2, 24), (3, 69))))
+
+
+def own_warp(frame, matrix, kernel="opencv.linear@5"):
+    return cp.warp(frame, matrix, (64, 48), kernel=kernel)[..., ::-1]
+
+
+@pytest.fixture(scope="module")
+def face_bundle(tmp_path_factory):
+    return cp.make_golden(warping({"rule": "given"}), tmp_path_factory.mktemp("faces") / "bundle")
+
+
+@pytest.mark.parametrize(
+    ("candidate", "cause"),
+    [
+        (own_warp, None),
+        (lambda frame, matrix: own_warp(frame, matrix, "opencv.linear@4"), "OpenCV 5 warps differently"),
+        (lambda frame, matrix: own_warp(frame, matrix)[..., ::-1], "channels are BGR"),
+        (lambda frame, matrix: own_warp(frame, np.linalg.inv([*matrix, (0, 0, 1)][:3])[: len(matrix)]), "inverse"),
+        (lambda frame, matrix: own_warp(frame, matrix[:2]), "no known mistake"),
+    ],
+)
+def test_verify_golden_checks_a_warp(candidate, cause, face_bundle):
+    report = cp.verify(face_bundle, candidate=candidate, candidate_format="bgr", warps=True)
+    assert report.ok == (cause is None)
+    assert [cause in each.message for each in report.differences] == [True] * bool(cause)
+
+
+def test_a_pass_with_no_warped_case_says_so(face_bundle, cli, tmp_path):
+    report = cp.verify(face_bundle, candidate=lambda rgb: rgb, candidate_format="rgb")
+    assert report.ok and any("add --warps" in note for note in report.notes)
+    assert "add --warps" not in cli("verify-golden", face_bundle)
+    cli("verify-golden", face_bundle, "--write-inputs", "inputs", "--candidate-format", "nv21", "--warps")
+    header, *rows = (tmp_path / "inputs/cases.csv").read_text().splitlines()
+    assert header.endswith(",warp") and {len(row.split(",")[-1].split()) for row in rows} == {6, 9}
+
+
+def test_verify_golden_checks_a_pose_crop(tmp_path):
+    pose = warping({"rule": "box"})
+    bundle = cp.make_golden(pose, tmp_path / "bundle")
+
+    def causes(pipeline):
+        report = cp.verify(
+            bundle,
+            candidate=lambda frame, box: pipeline.crops(frame, [box], format="nv12"),
+            candidate_format="nv12",
+            crops=True,
+        )
+        assert report.ok != bool(report.differences)
+        return [each.message for each in report.differences]
+
+    assert causes(pose) == []
+    assert causes(warping({"rule": "box", "padding": 1})) == ["its box rule's padding is 1.0, not 1.25"]
+    assert causes(warping({"rule": "box", "method": "udp"})) == ["its box rule's method is udp, not three_points"]
+    whole = cp.verify(bundle, candidate=lambda frame: pose(frame, format="bgr"), candidate_format="bgr")
+    assert whole.ok and any("add --crops" in note for note in whole.notes)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda pre, frame: pre.warps(frame, np.array(SHIFT), format="rgb"), r"pass \[matrix\]"),
+        (lambda pre, frame: pre.warps(frame, [[[1, 0], [0, 1]]], format="rgb"), "matrix 0 must be 2 x 3 or 3 x 3"),
+        (lambda pre, frame: pre.warps(frame, [SHIFT, [[1, 2, 0], [2, 4, 0]]], format="rgb"), "matrix 1 .* no inverse"),
+        (lambda pre, frame: pre.warps(frame, [[[1, 0, np.nan], [0, 1, 0]]], format="rgb"), "no inverse"),
+        (lambda pre, frame: pre.crops(frame, [[5, 5, 5, 9]], format="rgb"), "box 0 .* is empty"),
+        (lambda pre, frame: pre.crops(frame, [[5, 5, np.nan, 9]], format="rgb"), "not a usable number"),
+        (lambda pre, frame: cp.warp(frame, SHIFT, (9, 9), kernel="opencv.linear"), "did you mean 'opencv.linear@"),
+        (
+            lambda pre, frame: cp.warp(frame[..., 0], SHIFT, (9, 9), kernel="opencv.linear@4", fill=(1, 2, 3)),
+            "one level",
+        ),
+        (lambda pre, frame: cp.Spec(steps=[{"op": "pad"}, pre.spec.warp]), "must be the first step"),
+        (lambda pre, frame: cp.preset("mmdet").warps(frame, [SHIFT], format="rgb"), "no one size"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::consistent_preproc.Caveat")
+def test_bad_input(call, message):
+    with pytest.raises(cp.InputError, match=message):
+        call(warping({"rule": "box"}), image(20, 30))
