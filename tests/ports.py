@@ -298,8 +298,8 @@ KEEPING_THE_RATIO = {
 }
 PADDING = {
     "black padding": "geometry: it pads with 0",
-    "mirrored padding": "geometry: it pads by mirroring",
-    "repeated edge": "geometry: it pads by repeating",
+    "mirrored padding": "geometry: it pads with the image mirrored",
+    "repeated edge": "geometry: it pads with the edge pixels repeated",
 }
 CENTRED_PADDING = dict.fromkeys(("odd padding first", "padding by round()", "padded below and right"), "geometry: ")
 BY_SHAPE = {

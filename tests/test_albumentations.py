@@ -21,7 +21,8 @@ RECIPES = {
     "letterbox": [A.LongestMaxSize(max_size_hw=(48, 64)), A.PadIfNeeded(48, 64, position="top_left", fill=114)],
     "multiples": [A.PadIfNeeded(None, None, 16, 16, border_mode=cv2.BORDER_REFLECT), A.Normalize(0.5, 0.25)],
     "edges": [A.Pad((1, 2, 3, 4), border_mode=cv2.BORDER_REPLICATE), A.Crop(1, 2, 5, 7), A.HorizontalFlip(p=0)],
-    "gray": [A.Resize(30, 30, area_for_downscale="image"), A.ToGray(1, p=1), A.Normalize(0.4, 0.2), A.ToTensorV2()],
+    "area": [A.LongestMaxSize(50, area_for_downscale="image")],
+    "gray": [A.Resize(30, 30), A.ToGray(1, p=1), A.Normalize(0.4, 0.2), A.ToTensorV2()],
     "measured": [
         A.CenterCrop(40, 41, pad_if_needed=True),
         A.ToFloat(),
@@ -83,3 +84,17 @@ def test_diagnose_recovers_the_padding(function):
     assert found.exact
     for size in [*source_sizes(40, smallest=3), (20, 400)]:
         assert_identical(found.pipeline(image(*size), format="rgb"), function(image(*size)), size)
+
+
+def test_a_kernel_that_changes_where_one_side_shrinks_and_the_other_grows():
+    compose = A.Compose([A.Resize(30, 30, area_for_downscale="image")])
+    with pytest.raises(cp.UnsupportedError, match="only one side shrinks"):
+        cp.from_albumentations(compose)
+    with pytest.warns(cp.Caveat, match="% of values differ"):  # which the probes see by themselves
+        cp.from_albumentations(compose, approximate=True)
+
+
+@pytest.mark.filterwarnings("ignore::consistent_preproc.Caveat")
+def test_a_compose_for_boxes():
+    steps, boxes = [A.Resize(30, 30), A.Normalize()], A.BboxParams("pascal_voc", label_fields=["labels"])
+    assert cp.from_albumentations(A.Compose(steps, bbox_params=boxes)) == cp.from_albumentations(A.Compose(steps))

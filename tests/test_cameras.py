@@ -1,5 +1,6 @@
 """What cameras give and NPUs take: NV21, Bayer, odd YUV sizes, 16-bit windows, quantised tensors and small masks."""
 
+import csv
 import io
 
 import cv2
@@ -8,8 +9,9 @@ import onnx.parser
 import onnxruntime
 import pytest
 import torch
+from conftest import quick
 from PIL import Image
-from support import MEAN, STD, assert_identical, image, source_sizes
+from support import MEAN, STD, assert_identical, image, run, source_sizes
 
 import consistent_preproc as cp
 
@@ -71,6 +73,69 @@ def test_a_window_on_16_bit_gray(window):
     assert_identical(pipeline(expected, format="gray")[..., 1], expected)
     with pytest.raises(cp.InputError, match=r"decode\.window"):
         AS_RGB(samples, format="gray")
+    assert_identical(pipeline(samples.astype(">u2"), format="gray")[..., 1], expected)
+    with pytest.raises(cp.InputError, match="needs format='gray'"):
+        pipeline(samples)
+
+
+@pytest.fixture(scope="module")
+def thermal_bundle(tmp_path_factory):
+    spec = cp.preset("torchvision-imagenet", size=32).spec.replace(decode={"window": (7000, 9000)})
+    return cp.make_golden(cp.Pipeline(spec), tmp_path_factory.mktemp("thermal") / "bundle")
+
+
+def through(low, high, rounded):
+    return lambda deep: rounded(np.clip((deep.astype(float) - low) * 255 / (high - low), 0, 255)).astype(np.uint8)
+
+
+def half_up(values):
+    return np.floor(values + 0.5)
+
+
+WINDOWS = {
+    "right": through(7000, 9000, half_up),
+    "half to even": through(7000, 9000, np.rint),
+    "one wider": through(7000, 9001, half_up),
+    "one narrower": through(7001, 9000, half_up),
+    "truncated": through(7000, 9000, np.floor),
+    "high byte": lambda deep: (deep >> 8).astype(np.uint8),
+    "not clipped": lambda deep: (((deep.astype(int) - 7000) * 255 + 1000) // 2000).astype(np.uint8),
+}
+
+
+@pytest.mark.parametrize("name", quick(WINDOWS, 2))
+def test_verify_golden_checks_the_window(name, thermal_bundle):
+    pipeline, window = cp.load(thermal_bundle), WINDOWS[name]
+
+    def on_frame(deep):
+        return pipeline(window(deep), format="gray")
+
+    def on_file(path):
+        return on_frame(np.asarray(Image.open(path))) if Image.open(path).mode == "I;16" else pipeline(path)
+
+    assert cp.verify(thermal_bundle, candidate=on_frame, candidate_format="gray16").exit_status == (name != "right")
+    assert cp.verify(thermal_bundle, candidate=on_file).exit_status == (name != "right")
+
+
+def test_16_bit_frames_for_other_code(thermal_bundle, cli, tmp_path):
+    pipeline, route = cp.load(thermal_bundle), "--candidate-format=gray16"
+    report = cp.verify(thermal_bundle, candidate=lambda gray: pipeline(gray, format="gray"), candidate_format="gray")
+    assert report.ok and any("gray16" in note for note in report.notes)
+    cli("verify-golden", thermal_bundle, "--write-inputs", "inputs", route)
+    for row in csv.DictReader((tmp_path / "inputs/cases.csv").read_text().splitlines()):
+        deep = np.fromfile(f"inputs/{row['file']}", "<u2").reshape(int(row["height"]), int(row["pitch"]) // 2)
+        np.save(f"inputs/{row['name']}.npy", pipeline(deep[:, : int(row["width"])], format=row["format"][:-2]))
+    assert "of gray16 frames" in cli("verify-golden", thermal_bundle, "--tensors", "inputs", route)
+
+
+@pytest.mark.slow
+def test_the_kit_checks_its_window(thermal_bundle, tmp_path):
+    kit = cp.export_c(thermal_bundle, tmp_path / "kit")
+    sources = "verify_golden.c", "preproc_spec.c", *kit.glob("core/*.c")
+    for rounding, status in (("(high - low) / 2", 0), ("0", 1)):
+        (kit / "core/source.c").write_text((kit / "core/source.c").read_text().replace("(high - low) / 2", rounding))
+        run("gcc", "-O1", "-ffp-contract=off", "-Icore", *sources, "-lm", "-o", "verify_golden", cwd=kit)
+        assert ("all 65536 samples identical" in run("./verify_golden", cwd=kit, status=status)) != status
 
 
 def quantize_linear(values, scale, zero_point, dtype):

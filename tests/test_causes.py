@@ -4,7 +4,6 @@ python tests/test_causes.py 200     diagnoses that many random specs against the
 """
 
 import dataclasses
-import random
 import sys
 import warnings
 
@@ -13,7 +12,7 @@ import numpy as np
 import pytest
 from conftest import quick
 from ports import Port, Recipe
-from support import GOLDEN, random_spec
+from support import GOLDEN, random_cases
 
 import consistent_preproc as cp
 from consistent_preproc.views.words import diagnosis_verdict, verdict
@@ -23,7 +22,7 @@ BYTES = cp.Pipeline(LETTERBOX.pipeline().spec.geometry_only())
 
 
 def against_itself(seed):
-    pipeline = cp.Pipeline(random_spec(random.Random(seed)))
+    pipeline = next(random_cases(1, seed))[0].with_backend(None)
     return cp.diagnose(pipeline, pipeline)
 
 
@@ -48,7 +47,7 @@ def causes(result):
     [
         (None, "even sides", "geometry", "down to even numbers"),
         (None, "by a scale with four decimals", "geometry", "resized size is one pixel off"),
-        (None, "mirrored padding", "geometry", "pads by mirroring"),
+        (None, "mirrored padding", "geometry", "pads with the image mirrored"),
         ("nv12", "U and V swapped", "color", "swaps the chroma planes"),
         ("nv12", "chroma pitch is the width", "color", "wrong pitch"),
         ("gray", "autocontrast", "normalize", "stretches each image"),

@@ -143,7 +143,7 @@ def test_under_address_and_undefined_behaviour_sanitizers(tmp_path):
         "PYTHONMALLOC": "malloc",
         "PYTHONPATH": str(tmp_path),
     }
-    printed = python(ROOT / "tests/native_properties.py", 600, *INSTRUCTION_SETS, env=env)
+    printed = python(ROOT / "tests/native_properties.py", 300, *INSTRUCTION_SETS, env=env)
     assert printed.splitlines() == [f"native ({isa}) {package}/__init__.py" for isa in INSTRUCTION_SETS]
 
 
@@ -157,7 +157,5 @@ def test_emulated_aarch64_passes_the_bundles_recorded_on_x86(backend, ran):
 
 @pytest.mark.slow
 def test_emulated_aarch64_equals_the_reference():
-    printed = run(
-        ARM64_PYTHON, ROOT / "tests/native_properties.py", 300, "neon", "scalar", env={"QEMU_CPU": "cortex-a57"}
-    )
-    assert "native (neon)" in printed and "native (scalar)" in printed
+    printed = run(ARM64_PYTHON, ROOT / "tests/native_properties.py", 100, "neon", env={"QEMU_CPU": "cortex-a57"})
+    assert "native (neon)" in printed

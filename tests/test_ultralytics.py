@@ -99,14 +99,14 @@ def test_from_ultralytics(config, tmp_path, cli):
     layers = len(list(yolo.model.modules()))
     yolo.ckpt = {}
     yolo.save(tmp_path / "model.pt")
-    pipelines = {rect: cp.from_ultralytics(yolo, size, rect=rect) for rect in (False, True)}
+    pipelines = {rect: cp.from_ultralytics(yolo, size=size, rect=rect) for rect in (False, True)}
     assert yolo.predictor is None and len(list(yolo.model.modules())) == layers
     for rect, pipeline in pipelines.items():
         assert "identical on" in pipeline.spec.decode.note
         for frame in (image(150, 227), image(333, 90)):
             assert_identical(pipeline(frame, format="bgr"), predicted_from(yolo, frame, imgsz=size, rect=rect))
         with pytest.warns(cp.Caveat, match="not compared"):
-            assert cp.from_ultralytics(tmp_path / "model.pt", size - 7, rect=rect) == pipeline
+            assert cp.from_ultralytics(tmp_path / "model.pt", size=size - 7, rect=rect) == pipeline
     assert (pipelines[True] != pipelines[False]) == (config == "yolo11n.yaml")
     if "rtdetr" not in config:  # whose export takes long
         exported = YOLO(tmp_path / "model.pt").export(format="onnx", imgsz=size, simplify=False)

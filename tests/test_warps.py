@@ -90,7 +90,7 @@ def test_mmposes_boxes_and_keypoints(udp, without_ipp):
 def test_the_importer_says_which_opencv_and_how_far_ipp_is():
     openmmlab.load("mmpose.datasets.transforms")
     config = [{"type": "LoadImageFromFile"}, {"type": "TopdownAffine", "input_size": (192, 256)}]
-    with pytest.warns(cp.Caveat, match=r"usual padding.*trained with 4.*IPP off.*% of values differ, by up to 1 level"):
+    with pytest.warns(cp.Caveat, match=r"usual padding.*trained with 4.*IPP off.*probes"):
         assert cp.from_mmengine(config).spec.warp.kernel == "opencv.linear@5"
     assert cv2.ipp.useIPP()
     with pytest.warns(cp.Caveat, match="usual padding"):
@@ -170,7 +170,8 @@ def face_bundle(tmp_path_factory):
         (lambda frame, matrix: own_warp(frame, matrix, "opencv.linear@4"), "OpenCV 5 warps differently"),
         (lambda frame, matrix: own_warp(frame, matrix)[..., ::-1], "channels are BGR"),
         (lambda frame, matrix: own_warp(frame, np.linalg.inv([*matrix, (0, 0, 1)][:3])[: len(matrix)]), "inverse"),
-        (lambda frame, matrix: own_warp(frame, matrix[:2]), "no known mistake"),
+        (lambda frame, matrix: own_warp(frame[:720, :1280], matrix), "no known mistake"),
+        (lambda frame, matrix: own_warp(frame, matrix.reshape(2, 3)), None),  # code that takes only affine ones
     ],
 )
 def test_verify_golden_checks_a_warp(candidate, cause, face_bundle):
@@ -179,13 +180,58 @@ def test_verify_golden_checks_a_warp(candidate, cause, face_bundle):
     assert [cause in each.message for each in report.differences] == [True] * bool(cause)
 
 
-def test_a_pass_with_no_warped_case_says_so(face_bundle, cli, tmp_path):
+def test_perspectives_are_a_route_of_their_own(face_bundle):
+    options = {"candidate_format": "nv12", "perspective": True}
+    pipeline = warping({"rule": "given"})
+    assert cp.verify(face_bundle, candidate=lambda f, m: pipeline.warps(f, [m.reshape(3, 3)], format="nv12"), **options)
+    assert not cp.verify(face_bundle, candidate=lambda f, m: pipeline.warps(f, [m[:2]], format="nv12"), **options)
+
+
+@pytest.mark.slow
+def test_slips_in_a_matrixs_last_bits_are_caught_on_opencv_4(tmp_path):
+    """Its positions are rounded to 1/32, so most matrices hide them."""
+    face = cp.preset("insightface", opencv=4)
+    bundle, frames = cp.make_golden(face, tmp_path / "bundle", frame_sizes=[(1200, 1600)]), set()
+
+    def check(change):
+        def port(frame, matrix):
+            frames.add(frame.shape)
+            return face.warps(frame, [change(matrix)], format="bgr")
+
+        return cp.verify(bundle, candidate=port, candidate_format="bgr", warps=True)
+
+    right = check(lambda matrix: matrix)
+    assert right.ok and (right.rivals.told, right.rivals.untold) == (10, ()) and (1200, 1600, 3) in frames
+    assert [each.message for each in check(np.float32).differences] == ["it rounds the matrix to float32"]
+    for slip in (lambda m: np.c_[m[:, :2], np.float32(m[:, 2])], lambda m: np.c_[np.float32(m[:, :2]), m[:, 2]]):
+        assert check(slip).exit_status == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["three_points", "udp"])
+def test_a_boxs_matrix_in_closed_form_is_caught(method, tmp_path):
+    pose = warping({"rule": "box", "method": method}, "opencv.linear@4", (256, 192))
+
+    def port(frame, box):
+        x, y, width, height = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2, box[2] - box[0], box[3] - box[1]
+        width, height = 1.25 * max(width, height * 0.75), 1.25 * max(height, width / 0.75)
+        a, e = (192 - (method == "udp")) / width, (256 - (method == "udp")) / height
+        return pose.warps(frame, [[[a, 0, a * (width / 2 - x)], [0, e, e * (height / 2 - y)]]], format="bgr")
+
+    bundle = cp.make_golden(pose, tmp_path / "bundle")
+    assert cp.verify(bundle, candidate=port, candidate_format="bgr", crops=True).exit_status == 1
+
+
+def test_a_pass_with_no_warped_case_says_so(face_bundle, bundle, cli, tmp_path):
     report = cp.verify(face_bundle, candidate=lambda rgb: rgb, candidate_format="rgb")
     assert report.ok and any("add --warps" in note for note in report.notes)
     assert "add --warps" not in cli("verify-golden", face_bundle)
     cli("verify-golden", face_bundle, "--write-inputs", "inputs", "--candidate-format", "nv21", "--warps")
     header, *rows = (tmp_path / "inputs/cases.csv").read_text().splitlines()
-    assert header.endswith(",warp") and {len(row.split(",")[-1].split()) for row in rows} == {6, 9}
+    assert header.endswith(",warp") and {len(row.split(",")[-1].split()) for row in rows} == {6}
+    assert "no warp step" in cli(
+        "verify-golden", bundle, "--write-inputs=x", "--candidate-format=bgr", "--warps", status=2
+    )
 
 
 def test_verify_golden_checks_a_pose_crop(tmp_path):
@@ -224,6 +270,9 @@ def test_verify_golden_checks_a_pose_crop(tmp_path):
             "one level",
         ),
         (lambda pre, frame: cp.Spec(steps=[{"op": "pad"}, pre.spec.warp]), "must be the first step"),
+        (lambda pre, frame: pre(frame, format="rgb", matrix=np.array(SHIFT)), r"call warps\(frame"),
+        (lambda pre, frame: cp.similarity_matrix([[1, 2], [3]], cp.ARCFACE_TEMPLATE), "points must be an array"),
+        (lambda pre, frame: warping({"rule": "matrix", "matrix": [[1, 2, 0], [2, 4, 0]]}), "no inverse"),
         (lambda pre, frame: cp.preset("mmdet").warps(frame, [SHIFT], format="rgb"), "no one size"),
     ],
 )

@@ -12,10 +12,9 @@ from ..inputs.probes import pattern
 from ..pipeline import Pipeline
 from ..plan import Size
 from ..plan.extent import fixed_size, natural_size
-from ..plan.matrices import Matrix
 from ..plan.rivals import Rival, Separation, Steps, rivals_of, separate, steps_for
 from ..plan.rivals.pool import is_fair
-from ..spec import Output, Resize, Spec
+from ..spec import Output, Resize, Spec, Warp
 from ..spec.model import on_floats
 from .manifest import SEED, Coverage
 
@@ -29,6 +28,7 @@ LARGE_FRAME, PHOTO = (2160, 3840), (3024, 4032)  # for shortcuts that set in lat
 def telling_sizes(steps: Steps, frame_sizes: tuple[Size, ...] = (), keeps_floats: bool = False) -> Separation:
     """A rival counts as told only once it has been run on the probe of that size, and has given other pixels."""
     usual = [size for size in dict.fromkeys(_always_tried(steps)) if is_fair(steps, size)]
+    steps = tuple(step for step in steps if not (isinstance(step, Warp) and step.by.rule == "given"))  # it is idle
 
     @functools.lru_cache(maxsize=2)
     def probe(size: Size) -> Frame:
@@ -85,16 +85,3 @@ def telling_boxes(frame: Size) -> Iterator[tuple[str, Box]]:
     yield "past-top-left", (-6.7, -4.7, right, bottom)
     yield "past-bottom-right", (left, top, width + 7.2, height + 5.2)
     yield "small", (left + 1, top + 1, left + 10, top + 15)
-
-
-def telling_matrices(frame: Size, size: Size) -> Iterator[tuple[str, Matrix]]:
-    """Each puts the frame's middle near the result's. Between them they turn, land on ties, and leave the frame."""
-    (y, x), (to_y, to_x) = (side / 2 for side in frame), (side / 2 for side in size)
-    for label, (a, b) in {
-        "turned": (0.96, 0.28),
-        "shrunk": (0.3, -0.1),
-        "enlarged": (3.3, 0.2),
-        "halved": (0.5, 0),
-    }.items():
-        yield label, ((a, -b, to_x + 0.25 - a * x + b * y), (b, a, to_y - 0.25 - b * x - a * y))
-    yield "perspective", ((0.9, 0.1, -2.5), (-0.05, 1.1, 1.5), (0.2 / x, -0.1 / y, 1.0))

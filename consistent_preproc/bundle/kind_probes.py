@@ -11,7 +11,7 @@ from PIL import Image
 
 from ..inputs.kinds import Kind
 from ..inputs.orientation import EXIF_TAG, XMP_IN_JPEG
-from ..inputs.probes import noise, pattern, plain_png, scaled_size
+from ..inputs.probes import at_window_edges, noise, pattern, plain_png, scaled_size
 from ..plan import Size
 from ..plan.rivals.pool import is_fair
 from ..spec import Spec
@@ -40,7 +40,7 @@ def size_for_kinds(spec: Spec) -> Size | None:
     )
 
 
-def kind_probes(size: Size) -> Iterator[KindProbe]:
+def kind_probes(size: Size, window: tuple[int, int] | None = None) -> Iterator[KindProbe]:
     rgba = pattern(size, 4, "kinds").copy()
     rgba[: size[0] // 2, : size[1] // 2, 3] = 0  # wholly clear, as around a cut-out, and right up to the middle
     color, gray = Image.fromarray(rgba[..., :3]), Image.fromarray(rgba[..., 0])
@@ -49,6 +49,7 @@ def kind_probes(size: Size) -> Iterator[KindProbe]:
         indexed.putpalette(noise((256, 3), "palette").tobytes())
     deep = rgba[..., :3].astype(np.uint16) * 256 + rgba[..., 1:]
     deep[::2] >>= 7  # rows on both sides of 255, where clipping begins
+    deep_gray = at_window_edges(rgba[..., :1], window) if window else deep[..., :1]
 
     for orientation in range(1, 9):
         yield KindProbe(f"kind-exif-{orientation}", "exif", _saved(color, "JPEG", exif=_exif(orientation)))
@@ -60,7 +61,7 @@ def kind_probes(size: Size) -> Iterator[KindProbe]:
     yield KindProbe("kind-alpha", "alpha", _saved(Image.fromarray(rgba), "PNG"))
     yield KindProbe("kind-alpha-gray", "alpha", _saved(Image.fromarray(rgba[..., [0, 3]]), "PNG"))
     yield KindProbe("kind-alpha-palette", "alpha", _saved(cut_out, "PNG", transparency=0))
-    yield KindProbe("kind-16-bit-gray", "16-bit", plain_png(deep[..., :1]))
+    yield KindProbe("kind-16-bit-gray", "16-bit", plain_png(deep_gray))
     yield KindProbe("kind-16-bit-color", "16-bit", plain_png(deep))
     yield KindProbe("kind-cmyk", "cmyk", _saved(Image.frombytes("CMYK", color.size, rgba.tobytes()), "JPEG"))
     yield KindProbe("kind-icc", "icc", _saved(color, "JPEG", icc_profile=_wide_gamut_profile()))

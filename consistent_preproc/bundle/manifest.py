@@ -30,6 +30,7 @@ def inside_path(path: str) -> str:
     return path
 
 
+RegionKind = Literal["affine", "perspective", "boxes"]  # the last for a spec that warps each box
 InsidePath = Annotated[str, AfterValidator(inside_path)]
 Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 NotNegative = Annotated[Real, Field(ge=0)]
@@ -142,6 +143,7 @@ class Manifest(Model):
     file_kinds: Tuple[Kind, ...] = ()  # those that count
     file_kinds_seen: Tuple[Kind, ...] = ()  # among the user's images
     coverage: Optional[Coverage] = None
+    warp_coverage: Optional[Dict[RegionKind, Coverage]] = None
     cases: Annotated[Tuple[Case, ...], Field(min_length=1)]
     files: Dict[InsidePath, Digest]
 

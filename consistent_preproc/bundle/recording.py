@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import itertools
 import re
 import unicodedata
 from pathlib import Path
@@ -41,7 +42,8 @@ from ..plan.ops.normalize import lookup_table
 from ..spec import Spec
 from ..spec.storage import spec_text
 from ..spec.wording import by
-from .choosing import LARGE_FRAME, PHOTO, Box, coverage_of, crop_of_size, telling_boxes, telling_matrices, telling_sizes
+from .choosing import LARGE_FRAME, PHOTO, Box, coverage_of, crop_of_size, telling_boxes, telling_sizes
+from .choosing_warps import Region, plain_matrices, telling_regions
 from .kind_probes import kind_probes, size_for_kinds
 from .manifest import (
     ATTRIBUTES,
@@ -56,6 +58,7 @@ from .manifest import (
     Manifest,
     ModelRecord,
     RawLayout,
+    RegionKind,
     array_digest,
     file_digest,
     seal_of,
@@ -65,6 +68,7 @@ from .rawframes import as_frame, camera_layout, generated_array, generated_name,
 
 RunModel = Callable[[np.ndarray], Mapping[str, np.ndarray]]
 
+_MATRIX_KINDS: tuple[RegionKind, ...] = ("affine", "perspective")
 _SUFFIXES = {"Jpeg": ".jpg", "Tiff": ".tif"}
 _LOSSY = ("Jpeg", "WebP", "Heic", "Avif")
 # Decoded, a large photo would take ten times its file's space.
@@ -88,6 +92,7 @@ class Recorder:
         self._probes_with_outputs = self._output_bytes = 0
         self._cases: dict[str, Case] = {}
         self._coverage: Coverage | None = None
+        self._warp_coverage: dict[RegionKind, Coverage] = {}
         self._kinds_seen: set[Kind] = set()
 
     def add_all_probes(self, frame_sizes: Sequence[Size] = ()) -> None:
@@ -104,6 +109,7 @@ class Recorder:
             self._add_on_every_route(size)
         self._add_other_formats_and_boxes()
         self.add_warps()
+        self._add_telling_warps(frame_sizes)
         if not any(case.pixels for case in self._cases.values()):
             raise InputError("the spec's steps leave nothing of any probe image; check its crops")
 
@@ -114,9 +120,21 @@ class Recorder:
     def add_warps(self) -> None:
         """Cases that bring their own matrix, if the spec has a warp to take it."""
         warp, size = self._spec.warp, self._frame_size()
-        for label, matrix in telling_matrices(size, warp.size) if warp else ():
-            for format in ("bgr", "nv12"):
-                self._add_generated(camera_layout(format, size), label=label, warp=matrix)
+        if warp:
+            for kind in _MATRIX_KINDS:
+                self._add_regions(plain_matrices(size, warp.size, kind), ("bgr", "nv12"))
+
+    def _add_telling_warps(self, frame_sizes: Sequence[Size]) -> None:
+        warp = self._spec.warp
+        kinds: list[RegionKind] = [*_MATRIX_KINDS, "boxes"]
+        for kind in kinds:
+            if warp and (kind != "boxes" or warp.by.rule == "box"):
+                regions, self._warp_coverage[kind] = telling_regions(self._spec, kind, frame_sizes)
+                self._add_regions(regions, ("bgr",))
+
+    def _add_regions(self, regions: Iterable[Region], formats: Sequence[str]) -> None:
+        for (label, size, matrix, box), format in itertools.product(regions, formats):
+            self._add_generated(camera_layout(format, size), box, label, warp=None if box else matrix)
 
     def add_probes_of_size(self, size: Size, format: str) -> None:
         """Cases for a graph that takes only this size and format."""
@@ -150,6 +168,7 @@ class Recorder:
             file_kinds=file_kinds,
             file_kinds_seen=in_order(self._kinds_seen),
             coverage=self._coverage,
+            warp_coverage=self._warp_coverage or None,
             cases=list(self._cases.values()),
             files={name: file_digest(self._folder, name) for name in names},
         )
@@ -159,7 +178,7 @@ class Recorder:
 
     def _add_kinds_of_file(self) -> None:
         size = size_for_kinds(self._spec)
-        for probe in kind_probes(size) if size else ():
+        for probe in kind_probes(size, self._spec.decode.window) if size else ():
             self._add_file(probe.name, probe.content, kind=probe.kind, in_full=False)
 
     def _add_on_every_route(self, size: Size) -> None:

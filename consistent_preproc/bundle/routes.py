@@ -10,21 +10,26 @@ import numpy as np
 from ..errors import InputError, UnavailableError, choice
 from ..inputs.arrays import BAYER_FORMATS, YUV_FORMATS, known_format
 from ..inputs.bayer import SMALLEST_SIDE
+from ..inputs.probes import at_window_edges
 from ..plan.color import YUV_MATRICES, YUV_RANGES
 from .choosing import Box
 from .manifest import Case, RawLayout
 from .rawframes import as_frame, camera_layout, from_nv12, from_rgb, generated_array, generated_name
 from .reading import Bundle
 
+DEEP_GRAY = "gray16"
+
 
 class Route(NamedTuple):
-    """Image files if `format` is None."""
+    """Image files if `format` is None. Gray frames that are `deep` have 16 bits, as before the spec's window."""
 
     format: str | None = None
     matrix: str | None = None
     range: str | None = None
     crops: bool = False
     warps: bool = False
+    perspective: bool = False
+    deep: bool = False
 
     @classmethod
     def of(
@@ -34,9 +39,11 @@ class Route(NamedTuple):
         range: str | None = None,
         crops: bool = False,
         warps: bool = False,
+        perspective: bool = False,
     ) -> Route:
         """From a caller's options, checked and with their defaults."""
-        format = None if format is None else known_format(format)
+        deep, warps = str(format).lower() == DEEP_GRAY, warps or perspective
+        format = None if format is None else "gray" if deep else known_format(format)
         if crops and warps:
             raise InputError("give either crops or warps, not both")
         if (crops or warps) and format is None:
@@ -44,16 +51,17 @@ class Route(NamedTuple):
             raise InputError(f"{what} from frames, so name their format too, such as bgr or nv12")
         if format in YUV_FORMATS:
             matrix = choice("matrix", matrix or "bt601", YUV_MATRICES)
-            return cls(format, matrix, choice("range", range or "limited", YUV_RANGES), crops, warps)
+            return cls(format, matrix, choice("range", range or "limited", YUV_RANGES), crops, warps, perspective)
         if matrix or range:
             raise InputError(f"matrix and range apply to the formats {', '.join(YUV_FORMATS)}")
-        return cls(format, crops=crops, warps=warps)
+        return cls(format, crops=crops, warps=warps, perspective=perspective, deep=deep)
 
     def __str__(self) -> str:
         if self.format is None:
             return "image files"
         conversion = f" ({self.matrix}, {self.range} range)" if self.matrix else ""
-        return f"{'boxes in ' * self.crops}{'warps of ' * self.warps}{self.format} frames{conversion}"
+        warps = f"{'perspective' if self.perspective else 'affine'} warps of " * self.warps
+        return f"{'boxes in ' * self.crops}{warps}{DEEP_GRAY if self.deep else self.format} frames{conversion}"
 
 
 class Given(NamedTuple):
@@ -79,8 +87,8 @@ class Given(NamedTuple):
 
 
 def as_recorded(case: Case) -> Given:
-    raw = case.raw
-    route = Route(raw.format, raw.matrix, raw.range, bool(case.box), bool(case.warp)) if raw else Route()
+    raw, rows = case.raw, len(case.warp or ())
+    route = Route(raw.format, raw.matrix, raw.range, bool(case.box), rows > 0, rows == 3) if raw else Route()
     return Given(case.name, case, route)
 
 
@@ -91,6 +99,10 @@ def all_as_recorded(bundle: Bundle) -> list[Given]:
 def cases_on(bundle: Bundle, route: Route) -> list[Given]:
     if route.format is None:
         return [as_recorded(case) for case in bundle.all_cases if case.is_file]
+    if route.warps and not bundle.spec.warp:
+        raise InputError(f"{bundle.folder}: its spec has no warp step, so it has no warps to check")
+    if route.deep and not bundle.spec.decode.window:
+        raise InputError(f"{bundle.folder}: its spec has no decode.window, so it takes no {DEEP_GRAY} frames")
     stored = [Given(case.name, case, route) for case in bundle.cases if _suits(bundle, case, route)]
     return [*stored, *_generated(bundle, route)]
 
@@ -99,7 +111,7 @@ def _suits(bundle: Bundle, case: Case, route: Route) -> bool:
     """Whether a stored case can be given in the route's format with its pixels unchanged."""
     own, warp = as_recorded(case).route, bundle.spec.warp
     is_warped_box = own.crops and warp and warp.by.rule == "box"  # which no frame can stand for
-    if route.warps or route.format in BAYER_FORMATS or (is_warped_box and not route.crops):
+    if route.warps or route.deep or route.format in BAYER_FORMATS or (is_warped_box and not route.crops):
         return False
     if route.format in YUV_FORMATS or own.format in YUV_FORMATS:
         return (own.matrix, own.range, own.crops) == (route.matrix, route.range, route.crops)
@@ -112,10 +124,9 @@ def _suits(bundle: Bundle, case: Case, route: Route) -> bool:
 def _generated(bundle: Bundle, route: Route) -> Iterator[Given]:
     assert route.format is not None
     recorded = {case.name: case for case in bundle.all_cases}
+    in_bgr = Route("bgr", crops=route.crops, warps=route.warps, perspective=route.perspective)
     for case in bundle.all_cases:
-        if not (
-            case.seed and case.raw and as_recorded(case).route == Route("bgr", crops=route.crops, warps=route.warps)
-        ):
+        if not (case.seed and case.raw and as_recorded(case).route == in_bgr):
             continue
         height, width = case.raw.size
         if route.format in YUV_FORMATS and (height % 2 or width % 2):
@@ -125,6 +136,7 @@ def _generated(bundle: Bundle, route: Route) -> Iterator[Given]:
         layout = camera_layout(route.format, case.raw.size, route.matrix, route.range)
         kind, _, label = case.name.partition("-bgr-")
         name = generated_name(layout, kind, label)
+        name = name.replace("gray", DEEP_GRAY, 1) if route.deep else name
         yield Given(name, recorded[name], route) if name in recorded else Given(name, case, route, layout)
 
 
@@ -134,7 +146,8 @@ def input_of(bundle: Bundle, given: Given) -> Any:
     if format is None:
         return os.path.abspath(bundle.path(case))
     if given.other_layout and case.seed:
-        return generated_array(given.other_layout, case.seed)
+        array, window = generated_array(given.other_layout, case.seed), bundle.spec.decode.window
+        return at_window_edges(array, window) if given.route.deep and window else array
     if case.raw and (case.raw.format, case.box) == (format, given.box):
         return bundle.array(case)
     if format in YUV_FORMATS:

@@ -46,7 +46,8 @@ def verify_golden(
     matrix: Optional[str] = MATRIX_OPTION,
     yuv_range: Optional[str] = RANGE_OPTION,
     crops: bool = typer.Option(False, "--crops", help="Your code takes a frame and an xyxy box."),
-    warps: bool = typer.Option(False, "--warps", help="Your code takes a frame and a warp's matrix."),
+    warps: bool = typer.Option(False, "--warps", help="Your code takes a frame and a 2x3 matrix."),
+    perspective: bool = typer.Option(False, "--perspective", help="Your code takes a frame and a 3x3 matrix."),
     file_kinds: Optional[str] = FILE_KINDS_OPTION,
     all_file_kinds: bool = ALL_FILE_KINDS_OPTION,
     write_inputs: Optional[Path] = typer.Option(None, metavar="DIR", help="Only write the inputs, for other code."),
@@ -70,7 +71,7 @@ def verify_golden(
     """
     options: Any = {"backend": backend, "provider": provider, "device": device, "isa": isa, "precision": precision}
     options.update(file_kinds=file_kinds, all_file_kinds=all_file_kinds, task=task, score_threshold=score_threshold)
-    route: Any = {"matrix": matrix, "range": yuv_range, "crops": crops, "warps": warps}
+    route: Any = {"matrix": matrix, "range": yuv_range, "crops": crops, "warps": warps, "perspective": perspective}
     if write_inputs is not None:
         if bundle is None:
             raise InputError("name the bundle whose inputs are to be written")

@@ -18,7 +18,7 @@ from ..errors import InputError, without_caveats
 from ..inputs import Frame
 from ..inputs.arrays import BAYER_FORMATS, YUV_FORMATS
 from ..inputs.candidates import Candidate, CandidateError, call_candidate, load_candidate, name_of
-from ..inputs.kinds import Kind, Kinds, chosen_kinds
+from ..inputs.kinds import Kind, Kinds, chosen_kinds, usual_kinds
 from ..inputs.probes import Probe, plan_if_possible
 from ..pipeline import Pipeline, as_pipeline
 from ..plan import Size
@@ -52,7 +52,12 @@ def diagnose(
     `file_kinds` or `all_file_kinds` says which kinds of file count against `expected`.
     """
     spec = None if expected is None else as_pipeline(expected, "expected").spec
-    route, counted = Route.of(format or None, matrix, range), chosen_kinds(file_kinds, all_file_kinds)
+    route, counted = (
+        Route.of(format or None, matrix, range),
+        chosen_kinds(file_kinds, all_file_kinds, usual_kinds(spec)),
+    )
+    if route.deep:
+        raise InputError("diagnose takes frames of 8 bits; verify-golden checks a 16-bit window")
     if route.format and (file_kinds is not None or all_file_kinds):
         raise InputError(f"kinds of file would have no effect on {route}")
     with tempfile.TemporaryDirectory() as folder:
@@ -63,7 +68,7 @@ def diagnose(
             subject.observe(design.against_rivals(spec.geometry_only().steps))
         if route.format is None:
             subject.observe(design.jpeg_probes(side))
-            subject.observe_kinds(design.size_of_kinds(spec, side), counted)
+            subject.observe_kinds(design.size_of_kinds(spec, side), counted, spec.decode.window if spec else None)
         if spec and all_given_by(Pipeline(spec), [seen for seen in subject.seen if seen.kind is None]):
             subject.observe(design.to_check_on(side))
         questions = Questions(functools.partial(_settle, subject, side), functools.partial(_challenge, subject, side))
@@ -145,8 +150,8 @@ class _Function:
                 self.seen.append(Observation(probe.name, role, source, tensor))
         return self.seen[count:]
 
-    def observe_kinds(self, size: Size | None, counted: Kinds) -> None:
-        for probe in kind_probes(size) if size else ():
+    def observe_kinds(self, size: Size | None, counted: Kinds, window: tuple[int, int] | None) -> None:
+        for probe in kind_probes(size, window) if size else ():
             if not is_tried(probe.kind, counted):
                 continue
             try:

@@ -12,7 +12,7 @@ from ..errors import InputError, choice, without_caveats
 from ..inputs import to_frame
 from ..inputs.candidates import CandidateError, without_batch_axis
 from ..inputs.folders import find_images
-from ..inputs.kinds import KINDS, Kind, chosen_kinds
+from ..inputs.kinds import KINDS, Kind, chosen_kinds, usual_kinds
 from ..inputs.probes import plan_if_possible
 from ..pipeline import Pipeline, as_pipeline
 from ..results.report import Finding
@@ -45,7 +45,9 @@ def write_probes(folder: PathLike, expected: Pipeline | None = None, *, overwrit
         probe.file_name: probe.encoded() for probe in [*probes, *design.jpeg_probes(side), *design.to_check_on(side)]
     }
     if size := design.size_of_kinds(spec, side):
-        files.update((probe.file_name, probe.content) for probe in kind_probes(size))
+        files.update(
+            (probe.file_name, probe.content) for probe in kind_probes(size, spec.decode.window if spec else None)
+        )
 
     def is_ours(name: str) -> bool:
         return _role_and_kind(Path(name).stem) is not None and name.endswith((".png", ".jpg"))
@@ -71,7 +73,8 @@ def diagnose_recorded(
 
     A raw file has the expected shape and dtype, unless `shape` and `dtype` say otherwise.
     """
-    spec, counted = _spec_of(expected), chosen_kinds(file_kinds, all_file_kinds)
+    spec = _spec_of(expected)
+    counted = chosen_kinds(file_kinds, all_file_kinds, usual_kinds(spec))
     if not (as_path(probes) / _FIRST_PROBE).is_file():
         raise InputError(f"{probes}: has no {_FIRST_PROBE}; write the probes with diagnose --write-probes")
     dtype = choice(

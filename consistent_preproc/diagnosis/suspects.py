@@ -14,9 +14,7 @@ from ..errors import InputError
 from ..inputs import Frame
 from ..pipeline import Pipeline
 from ..plan import make_plan
-from ..plan.matrices import as_matrix, box_matrix
-from ..plan.rivals.variations import CHOICES
-from ..plan.rivals.warping import MATRIX_FIX, MATRIX_SLIPS
+from ..plan.rivals.warping import MATRIX_FIX, MATRIX_SLIPS, BoxRule, box_slips, slipped
 from ..results.report import Difference
 from ..spec import AroundBox, Quantization, Spec, Warp
 from .evidence import Observation, tensor_if_possible
@@ -71,23 +69,18 @@ def _other_quantizations(spec: Spec, quantization: Quantization) -> Iterator[Sus
 
 def _other_matrices(pipeline: Pipeline, warp: Warp) -> Iterator[Suspect]:
     def changed(change: Callable[[np.ndarray], np.ndarray], frame: Frame, seen: Observation) -> np.ndarray | None:
-        matrix = frame.matrix and as_matrix(change(np.array(frame.matrix)), "the matrix")
-        return tensor_if_possible(pipeline, frame._replace(matrix=matrix))
+        try:
+            return pipeline.run_frame(frame._replace(matrix=frame.matrix and slipped(change, frame.matrix)))
+        except InputError:
+            return None
 
-    def by_rule(rule: AroundBox, frame: Frame, seen: Observation) -> np.ndarray | None:
-        return tensor_if_possible(pipeline, frame._replace(matrix=seen.box and box_matrix(rule, warp.size, seen.box)))
+    def by_rule(rule: BoxRule, frame: Frame, seen: Observation) -> np.ndarray | None:
+        return tensor_if_possible(pipeline, frame._replace(matrix=seen.box and rule(seen.box)))
 
     for message, change in MATRIX_SLIPS.items():
         yield Suspect(Difference("geometry", message, MATRIX_FIX), functools.partial(changed, change))
-    if not isinstance(warp.by, AroundBox):
-        return
-    for name in ("method", "padding"):
-        for value in CHOICES[name]:
-            message = f"its box rule's {name} is {value}, not {getattr(warp.by, name)}"
-            yield Suspect(
-                Difference("geometry", message, MATRIX_FIX),
-                functools.partial(by_rule, warp.by.replace(**{name: value})),
-            )
+    for message, rule in box_slips(warp.by, warp.size).items() if isinstance(warp.by, AroundBox) else ():
+        yield Suspect(Difference("geometry", message, MATRIX_FIX), functools.partial(by_rule, rule))
 
 
 def _eight_bit_casts(pipeline: Pipeline) -> Iterator[Suspect]:

@@ -16,7 +16,7 @@ from ..bundle import Bundle
 from ..bundle.recording import Recorder
 from ..errors import Caveat, InputError, MismatchError, UnavailableError
 from ..inputs.arrays import as_size
-from ..inputs.kinds import chosen_kinds
+from ..inputs.kinds import chosen_kinds, usual_kinds
 from ..inputs.probes import lossless_probes
 from ..models.onnxfile import SPEC_KEY, read_model_info
 from ..models.precisions import precision_named
@@ -104,7 +104,7 @@ def export(
         raise InputError("input_size and input_format describe the joined model; pass join=True as well")
     if onnx is not None and opset is not None:
         raise InputError("opset is for a file that export writes, and onnx= gives one; leave one of them out")
-    sizes, kinds = as_frame_sizes(frame_sizes), chosen_kinds(file_kinds, all_file_kinds)
+    sizes, kinds = as_frame_sizes(frame_sizes), chosen_kinds(file_kinds, all_file_kinds, usual_kinds(spec))
 
     def announce(step: str) -> None:
         if progress:

@@ -17,7 +17,7 @@ from ..bundle.recording import Recorder
 from ..errors import Caveat, InputError
 from ..inputs.arrays import as_size
 from ..inputs.folders import ImageFile, find_images
-from ..inputs.kinds import chosen_kinds
+from ..inputs.kinds import chosen_kinds, usual_kinds
 from ..models.runtimes import open_session
 from ..models.tasks import layout_in
 from ..parity.remarks import training_mode
@@ -49,7 +49,7 @@ def make_golden(
     `frame_sizes` are your cameras', as (height, width). `file_kinds` or `all_file_kinds` says which kinds count.
     """
     spec = as_pipeline(pipeline, "pipeline").spec
-    sizes, kinds = as_frame_sizes(frame_sizes), chosen_kinds(file_kinds, all_file_kinds)
+    sizes, kinds = as_frame_sizes(frame_sizes), chosen_kinds(file_kinds, all_file_kinds, usual_kinds(spec))
     with new_bundle(folder, images, overwrite) as (scratch, found):
         recording = None
         if model is not None:

@@ -12,6 +12,7 @@ import numpy as np
 from .._support.files import read_bytes
 from ..bundle import Bundle, Case
 from ..errors import UnavailableError
+from ..inputs import HOST
 from ..inputs.probes import pattern_tables
 from ..plan import make_plan
 from ..plan.color import YUV_NAMES
@@ -43,7 +44,11 @@ def write_cases(bundle: Bundle, folder: Path) -> str:
         )
     tables = "".join(_seed_tables(number, seed) for number, seed in enumerate(seeds))
     entries = "".join(_write_case(bundle, case, seeds, folder) for case in cases)
-    return f'#define GOLDEN_SCOPE "{scope}"\n\n{tables}static const golden_case golden_cases[] = {{\n{entries}}};\n'
+    defined = f'#define GOLDEN_SCOPE "{scope}"\n'
+    if window := bundle.spec.decode.window:
+        levels = HOST.windowed(np.arange(2**16), *window)
+        defined += f"#define GOLDEN_WINDOW_CRC32 0x{zlib.crc32(levels.tobytes()):08x}u /* of every sample's level */\n"
+    return f"{defined}\n{tables}static const golden_case golden_cases[] = {{\n{entries}}};\n"
 
 
 def _is_for_the_kit(bundle: Bundle, case: Case) -> bool:

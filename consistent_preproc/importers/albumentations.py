@@ -31,6 +31,7 @@ from .torchvision import Loader, checked_loader
 
 # By OpenCV's constants.
 _FILTERS = {0: "nearest", 1: "linear", 2: "cubic", 3: "area", 4: "lanczos4", 5: "linear_exact", 6: "nearest_exact"}
+_AREA = 3
 _BORDERS = {0: None, 1: "replicate", 2: "symmetric", 4: "reflect"}
 _NO_SPEC = "no step of a spec does this; remove it, or apply it outside the pipeline"
 
@@ -50,11 +51,17 @@ def from_albumentations(
     reader.finish()
 
     def run(pixels: np.ndarray) -> Any:
-        return compose(image=pixels)["image"]
+        return compose(image=pixels, **_no_annotations(compose))["image"]
 
     load = checked_loader(loader) or (lambda path: cv2.cvtColor(cv2.imread(path), cv2.COLOR_BGR2RGB))
     source = Source(run, lambda path: run(load(path)), USERS_LOADER if loader else "cv2.imread")
     return draft.finish(source, exif=exif, pillow=None, approximate=approximate)
+
+
+def _no_annotations(compose: Any) -> dict[str, list[Any]]:
+    """A Compose for boxes or keypoints wants them, and their labels, with every image."""
+    processors = getattr(compose, "processors", {})
+    return {name: [] for key, each in processors.items() for name in (key, *(each.params.label_fields or ()))}
 
 
 def _flatten(draft: Draft, step: Any) -> Iterator[Any]:
@@ -101,6 +108,8 @@ class _ComposeReader:
         self.draft.normalize = known if fits else table_of(table)
 
     def resize(self, step: Any) -> None:
+        if getattr(step, "area_for_downscale", None) and step.interpolation != _AREA:
+            self.draft.inexact.append("Resize(area_for_downscale=...) also takes area where only one side shrinks")
         self._add_resize(step, Exact(size=(step.height, step.width)))
 
     def by_max_size(self, step: Any) -> None:

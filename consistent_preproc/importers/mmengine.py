@@ -25,6 +25,7 @@ _NO_PIXELS = (
     *(f"Pack{what}Inputs" for what in ("", "Det", "Seg", "Cls", "Pose", "Track", "ReID")),
     *("LoadDepthAnnotation", "LoadProposals", "CleanCaption", "OFAAddObjects", "Collect"),
 )
+_IPP_PROBES = 6  # IPP differs at some scales and not at others
 _PREPROCESSORS = (
     *(f"{what}DataPreprocessor" for what in ("Img", "Det", "Cls", "Pose", "Track", "ReID", "BoxInst", "MultiModal")),
     "SegDataPreProcessor",
@@ -83,15 +84,18 @@ def from_mmengine(
 
 def _on_opencv_5(draft: Draft, source: Source | str, cv2: Any) -> Iterator[str]:
     yield "this warps as OpenCV 5 does, and published pose models were trained with 4; say which with opencv="
-    if isinstance(source, str):
+    if isinstance(source, str) or not cv2.ipp.useIPP():
         return
     spec = Spec(steps=draft.steps, normalize=draft.normalize, output=draft.output)
-    pixels = noise((*scaled_size(spec, 1.5, 2.5), 3), "ipp")
-    as_it_is = source.on_pixels(pixels).numpy()
+    probes = [noise((*scaled_size(spec, 1.5 + step / 7, 2.5 - step / 9), 3), "ipp") for step in range(_IPP_PROBES)]
+    as_it_is = [source.on_pixels(pixels).numpy() for pixels in probes]
     with without_ipp(cv2):
-        gap = distance(source.on_pixels(pixels).numpy(), as_it_is, spec)
-    if gap:
-        yield f"it was compared with IPP off, since IPP's warp follows no rule that can be reproduced: on noise, {gap}"
+        gaps = [distance(source.on_pixels(pixels).numpy(), theirs, spec) for pixels, theirs in zip(probes, as_it_is)]
+    worst = max(gaps, key=lambda gap: gap.differing)
+    measured = (
+        f"on the worst of {_IPP_PROBES} probes, {worst}" if worst else f"{_IPP_PROBES} probes showed no difference"
+    )
+    yield f"it was compared with IPP off, since IPP's warp follows no rule that can be reproduced: {measured}"
 
 
 def _unwrapped(pipeline: Sequence[Config]) -> Iterator[Config]:

@@ -24,7 +24,14 @@ def frame_from_array(
     image: Any, policy: Decode, name: str | None, matrix: str | None, yuv_range: str | None, memory: Memory
 ) -> Frame:
     is_planes = isinstance(image, (tuple, list))
-    if policy.window and str(getattr(image, "dtype", "")).endswith("uint16") and str(name).lower() == "gray":
+    if hasattr(matrix, "shape") or isinstance(matrix, (tuple, list)):
+        raise InputError(
+            "matrix= names a YUV frame's conversion, such as 'bt709'; to warp, call warps(frame, [matrix])"
+        )
+    dtype = getattr(image, "dtype", "")
+    if policy.window and str(getattr(dtype, "name", dtype)).endswith("uint16"):
+        if str(name).lower() != "gray":
+            raise InputError("decode.window is for 16-bit gray, so a uint16 array needs format='gray'")
         image = memory.windowed(image, *policy.window)
     format = _obvious_format(None if is_planes else as_bytes(image, memory)) if name is None else known_format(name)
     if format not in YUV_FORMATS:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from typing import Literal
+
+from typing_extensions import Literal
 
 from .memory import Array
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from typing import Literal, NamedTuple, Sequence
+from typing import NamedTuple, Sequence
 
 import numpy as np
-from typing_extensions import assert_never
+from typing_extensions import Literal, assert_never  # Python 3.8's own Literal does not nest
 
 from ..errors import InputError
 from ..plan.color import YUV_BITS, YuvRule

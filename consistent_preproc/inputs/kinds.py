@@ -7,6 +7,7 @@ import re
 from typing import Iterable, Literal, Tuple, get_args
 
 from ..errors import InputError, choice
+from ..spec import Spec
 from .decoding import has_alpha, is_sixteen_bit_gray
 from .orientation import exif_orientation, xmp_orientation
 from .readers import loaded, open_image
@@ -38,6 +39,11 @@ def in_order(kinds: Iterable[Kind]) -> Kinds:
 def in_words(kinds: Iterable[Kind]) -> str:
     *others, last = (KIND_WORDS[kind] for kind in in_order(kinds))
     return f"{', '.join(others)} and {last} files" if others else f"{last} files"
+
+
+def usual_kinds(spec: Spec | None) -> Kinds:
+    """A spec with a window is there for 16-bit images."""
+    return (*USUAL_KINDS, "16-bit") if spec and spec.decode.window else USUAL_KINDS
 
 
 def chosen_kinds(file_kinds: str | Iterable[str] | None, every: bool = False, default: Kinds = USUAL_KINDS) -> Kinds:

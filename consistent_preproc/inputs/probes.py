@@ -18,6 +18,7 @@ from ..plan.matrices import Matrix
 from ..plan.rivals import separate
 from ..plan.rivals.catalogue import other_specs
 from ..spec import Resize, Spec
+from .memory import through_window
 
 PURE_COLORS = ((255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 255), (0, 0, 0), (255, 255, 0), (0, 255, 255))
 # Its pattern has large plain areas of dull colours. They show a wrong conversion, and a stretch to the full range.
@@ -108,6 +109,15 @@ def pattern(size: Size, channels: int | slice, seed: str) -> np.ndarray:
     return np.asarray(samples)
 
 
+def at_window_edges(levels: np.ndarray, window: tuple[int, int]) -> np.ndarray:
+    """16-bit samples, in turn the lowest and the highest of each level, which any other window or rounding moves."""
+    of_sample = through_window(np.arange(2**16, dtype=np.int32), *window)
+    lowest, beyond = (np.searchsorted(of_sample, np.arange(256), side) for side in ("left", "right"))
+    place = np.indices(levels.shape)
+    is_lowest = (place[0] // 3 + place[1] // 3) % 2
+    return np.asarray(np.where(is_lowest, lowest[levels], beyond[levels] - 1), np.uint16)
+
+
 def scaled_size(spec: Spec, height_factor: float, width_factor: float) -> Size:
     height, width = natural_size(spec.steps)
     return max(round(height * height_factor), 2), max(round(width * width_factor), 2)
@@ -140,8 +150,10 @@ def proof_probes(spec: Spec) -> Iterator[Probe]:
     """For code that is meant to be this spec, and could at worst be another: an importer's source, or a graph."""
     yield from lossless_probes(spec)
     steps = spec.geometry_only().steps
-    for size in separate(steps, other_specs(steps)).sizes:
-        yield size_probe(size, "proof")
+    sizes = separate(steps, other_specs(steps)).sizes
+    if any(isinstance(step, Resize) and step.to.rule == "exact" for step in steps):
+        sizes += [scaled_size(spec, 0.7, 1.6), scaled_size(spec, 1.6, 0.7)]  # one side shrinks, and the other grows
+    yield from (size_probe(size, "proof") for size in dict.fromkeys(sizes) if plan_if_possible(spec, size))
 
 
 def photo_probe(size: Size) -> Probe:

@@ -10,7 +10,8 @@ from typing_extensions import assert_never
 from ..errors import InputError, choice
 from ..spec import KERNELS
 from . import masks
-from .masks import AxisMove, as_array, projected
+from .masks import AxisMove, projected
+from .matrices import as_array
 from .planner import Plan
 from .stages import Arrange, Border, Cut, Finish, Gray, Lookup, Remap, Resample, Size
 

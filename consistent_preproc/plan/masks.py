@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import InputError, first_line
+from ..errors import InputError
 from .kernels import plan_filter
 from .kernels.taps import Axis
+from .matrices import as_array
 from .stages import Size
 
 
@@ -18,13 +19,6 @@ class AxisMove(NamedTuple):
     length: int
     scaled: int
     window: range
-
-
-def as_array(values: Any, what: str, dtype: Any = None) -> np.ndarray:
-    try:
-        return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values, dtype)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{what} must be an array of numbers: {first_line(error)}") from error
 
 
 def projected(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:

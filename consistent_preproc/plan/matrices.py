@@ -18,11 +18,16 @@ f32 = np.float32
 _LARGEST_EDGE = 2**24
 
 
-def as_matrix(values: Any, what: str) -> Matrix:
+def as_array(values: Any, what: str, dtype: Any = None) -> np.ndarray:
+    """From lists, arrays or tensors on any device."""
     try:
-        array = np.asarray(values.detach().cpu() if hasattr(values, "detach") else values, np.float64)
+        return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values, dtype)
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must be an array of numbers: {first_line(error)}") from error
+
+
+def as_matrix(values: Any, what: str) -> Matrix:
+    array = as_array(values, what, np.float64)
     if array.shape not in ((2, 3), (3, 3)):
         raise InputError(f"{what} must be 2 x 3 or 3 x 3, not of shape {array.shape}")
     matrix = tuple(map(tuple, array.tolist()))
@@ -123,7 +128,7 @@ def similarity_matrix(points: Any, template: Any) -> np.ndarray:
     It turns, scales and shifts, and never mirrors. It is the least-squares fit in closed form, so it is the same on
     every machine.
     """
-    given, wanted = np.asarray(points, np.float64), np.asarray(template, np.float64)
+    given, wanted = as_array(points, "points", np.float64), as_array(template, "template", np.float64)
     if given.shape != wanted.shape or given.ndim != 2 or given.shape[1] != 2 or len(given) < 2:
         raise InputError(f"points and template must both have shape (N, 2), not {given.shape} and {wanted.shape}")
     if not (np.isfinite(given).all() and np.isfinite(wanted).all()):

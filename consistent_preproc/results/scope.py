@@ -17,6 +17,7 @@ class Rivals:
     need_odd_sizes: tuple[str, ...]  # on YUV frames, which have none
     sizes_searched: int
     largest_size: tuple[int, int]
+    of_warps: bool = False  # then matrices or boxes were searched, and not sizes
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,10 @@
 """The sections around the steps: how a file becomes pixels, and how pixels become a tensor."""
 
-from typing import Literal, Optional, Tuple
+from typing import Optional, Tuple
 
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
-from typing_extensions import Annotated, assert_never, get_args
+from typing_extensions import Annotated, Literal, assert_never, get_args  # Python 3.8's own Literal does not nest
 
 from ..errors import SpecError
 from .base import Color, Model, Noted, Offset, Positive, Real, one_or_many

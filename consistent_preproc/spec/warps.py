@@ -2,9 +2,10 @@
 
 from typing import Any, Literal, Tuple, Union
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 from typing_extensions import Annotated
 
+from ..errors import SpecError
 from .base import Length, Model, Positive, Real
 
 BoxMethod = Literal["three_points", "udp", "udp_numpy1"]
@@ -32,6 +33,13 @@ class FixedMatrix(Model):
 
     rule: Literal["matrix"] = "matrix"
     matrix: Rows
+
+    @model_validator(mode="after")
+    def _has_an_inverse(self) -> "FixedMatrix":
+        (a, b, c), (d, e, f), (g, h, i) = (*self.matrix, (0, 0, 1))[:3]
+        if not a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g):
+            raise SpecError("has no inverse; check the points that it came from", ["matrix"])
+        return self
 
 
 class AroundBox(Model):

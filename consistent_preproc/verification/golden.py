@@ -20,7 +20,7 @@ from ..results.report import Check, Report, Tally
 from .comparing import WholePipeline
 from .kinds import KindsTally
 from .ours import check_ours
-from .scope import notes_on_age, notes_on_warps, rivals_told
+from .scope import notes_on_age, notes_on_route, rivals_told
 from .sources import from_folder, from_function, tensor_file
 
 
@@ -35,6 +35,7 @@ def verify(
     range: str | None = None,
     crops: bool = False,
     warps: bool = False,
+    perspective: bool = False,
     file_kinds: str | Iterable[str] | None = None,
     all_file_kinds: bool = False,
     model: PathLike | bool = True,
@@ -48,7 +49,7 @@ def verify(
     """Checks a bundle. A mismatch is data in the report; bad input and a damaged bundle raise.
 
     `candidate` is your function from a file's path, or from an array in `candidate_format`, to a tensor. With `crops`
-    it takes an array and an xyxy box, and with `warps` an array and a matrix.
+    it takes an array and an xyxy box, and with `warps` an array and a 2 x 3 matrix, and with `perspective` a 3 x 3 one.
     `tensors` is a folder of CASE.npy or CASE.raw files that your code wrote.
     Without either, `backend` is checked. `file_kinds` or `all_file_kinds` says which kinds of file count.
     `model` is False to leave the bundle's model out, or the path of another ONNX file to check in its place.
@@ -57,11 +58,11 @@ def verify(
     is_theirs = candidate is not None or tensors is not None
     if sum(option is not None for option in (candidate, tensors, backend)) > 1:
         raise InputError("give one of a backend, a candidate and a folder of tensors, not several")
-    if (candidate_format or matrix or range or crops or warps) and not is_theirs:
+    if (candidate_format or matrix or range or crops or warps or perspective) and not is_theirs:
         raise InputError(
             "a candidate format, matrix, range, crops and warps go with a candidate or a folder of tensors"
         )
-    route = Route.of(candidate_format, matrix, range, crops, warps)
+    route = Route.of(candidate_format, matrix, range, crops, warps, perspective)
     if route.format and (file_kinds is not None or all_file_kinds):
         raise InputError(f"kinds of file would have no effect on {route}")
     function = None if candidate is None else load_candidate(candidate)
@@ -101,7 +102,7 @@ def verify(
             whole.result(),
         ],
         environment_changes=changes(opened.manifest.environment, describe_environment()),
-        notes=[*notes, *notes_on_age(opened), *notes_on_warps(opened, inputs)],
+        notes=[*notes, *notes_on_age(opened), *(notes_on_route(opened, route) if is_theirs else ())],
         rivals=rivals_told(opened, inputs),
         file_kinds=None if route.format else kinds.result(),
     )

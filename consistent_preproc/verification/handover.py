@@ -10,7 +10,7 @@ from typing import Any
 from .._support.files import PathLike, as_path, check_replaceable, new_folder, read_bytes
 from ..bundle import Bundle
 from ..bundle.rawframes import raw_bytes
-from ..bundle.routes import Given, Route, all_as_recorded, cases_on, input_of, layout_of
+from ..bundle.routes import DEEP_GRAY, Given, Route, all_as_recorded, cases_on, input_of, layout_of
 from ..errors import UnavailableError
 
 INDEX = "cases.csv"
@@ -26,13 +26,14 @@ def write_inputs(
     range: str | None = None,
     crops: bool = False,
     warps: bool = False,
+    perspective: bool = False,
     overwrite: bool = False,
 ) -> list[Path]:
     """Writes the input of every case, or with `format` of every case in that format, and cases.csv to describe them.
 
     Your program turns each into NAME.npy or NAME.raw, for `verify(bundle, tensors=...)` with the same options.
     """
-    route, opened = Route.of(format, matrix, range, crops, warps), Bundle(bundle)
+    route, opened = Route.of(format, matrix, range, crops, warps, perspective), Bundle(bundle)
     inputs = cases_on(opened, route) if route.format else all_as_recorded(opened)
     if not inputs:
         raise UnavailableError(f"{bundle}: has no case that can be given as {route}; record it again")
@@ -60,12 +61,13 @@ def _write_input(bundle: Bundle, given: Given, folder: Path) -> dict[str, Any]:
         (folder / file).write_bytes(read_bytes(source))
         return {"name": given.name, "file": file, "format": "file"}
     layout = layout_of(bundle, given, source)
-    file = f"{given.name}.{layout.format}"
-    (folder / file).write_bytes(raw_bytes(source, layout))
+    format = DEEP_GRAY if given.route.deep else layout.format
+    file = f"{given.name}.{format}"
+    (folder / file).write_bytes(source.astype("<u2").tobytes() if given.route.deep else raw_bytes(source, layout))
     fields = [
         given.name,
         file,
-        layout.format,
+        format,
         *layout.size,
         layout.pitch,
         layout.matrix,

@@ -6,7 +6,8 @@ import math
 from typing import Iterator, Sequence
 
 from ..bundle import Bundle
-from ..bundle.routes import Given, all_as_recorded
+from ..bundle.manifest import RegionKind
+from ..bundle.routes import DEEP_GRAY, Given, Route, all_as_recorded
 from ..results import Rivals
 
 FIXED_CASES = "This bundle has a fixed list of cases, which wrong rounding, shortcuts and decoding can pass."
@@ -15,15 +16,16 @@ FIXED_CASES = "This bundle has a fixed list of cases, which wrong rounding, shor
 def rivals_told(bundle: Bundle, inputs: Sequence[Given] | None = None) -> Rivals | None:
     """By these inputs, or by all of its cases. None if the cases were not chosen against rivals."""
     inputs = all_as_recorded(bundle) if inputs is None else inputs
-    coverage = bundle.manifest.coverage
+    first, *others = {_region_kind(bundle, given.route) for given in inputs} or {None}
+    kind = None if others else first  # cases that are all warps have rivals of their own
+    coverage = (bundle.manifest.warp_coverage or {}).get(kind) if kind else bundle.manifest.coverage
     if coverage is None or not inputs:
         return None
     has_only_even_sizes = all(given.route.matrix and not given.box for given in inputs)
     need_odd_sizes = coverage.told_only_by_odd_sizes if has_only_even_sizes else ()
     largest = max((bundle.source_size(given.case) for given in inputs), key=math.prod)
-    return Rivals(
-        coverage.told - len(need_odd_sizes), coverage.untold, need_odd_sizes, coverage.sizes_searched, largest
-    )
+    told = coverage.told - len(need_odd_sizes)
+    return Rivals(told, coverage.untold, need_odd_sizes, coverage.sizes_searched, largest, of_warps=bool(kind))
 
 
 def notes_on_age(bundle: Bundle) -> Iterator[str]:
@@ -39,9 +41,18 @@ def notes_on_age(bundle: Bundle) -> Iterator[str]:
             )
 
 
-def notes_on_warps(bundle: Bundle, inputs: Sequence[Given]) -> Iterator[str]:
+def notes_on_route(bundle: Bundle, route: Route) -> Iterator[str]:
+    """The parts of the spec that a candidate on this route was never asked for."""
     rule = bundle.spec.warp.by.rule if bundle.spec.warp else None
-    if rule == "given" and not any(given.case.warp for given in inputs):
+    if rule == "given" and not route.warps:
         yield "None of these cases is warped. To check the code that warps, add --warps."
-    if rule == "box" and not any(given.box for given in inputs):
+    if rule == "box" and not (route.crops or route.warps):
         yield "In each of these cases the box is the whole image. To check other boxes, add --crops."
+    if bundle.spec.decode.window and route.format and not route.deep:
+        yield f"These frames have 8 bits. To check the 16-bit window, use --candidate-format {DEEP_GRAY}."
+
+
+def _region_kind(bundle: Bundle, route: Route) -> RegionKind | None:
+    if route.warps:
+        return "perspective" if route.perspective else "affine"
+    return "boxes" if route.crops and bundle.spec.warp and bundle.spec.warp.by.rule == "box" else None

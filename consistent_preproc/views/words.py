@@ -49,12 +49,11 @@ def reservations(kinds: FileKinds | None) -> str:
 
 
 def scope_line(rivals: Rivals) -> str:
-    line = (
-        f"The cases, up to {by(rivals.largest_size)}, tell the spec from {rivals.told} wrong ports of it: "
-        "other rounding, kernels, shortcuts and orders of steps."
-    )
+    slips = "kernels, borders and matrices" if rivals.of_warps else "rounding, kernels, shortcuts and orders of steps"
+    line = f"The cases, up to {by(rivals.largest_size)}, tell the spec from {rivals.told} wrong ports of it: "
+    line += f"other {slips}."
     if rivals.untold:
-        searched = f"{rivals.sizes_searched:,} sizes"
+        searched = f"{rivals.sizes_searched:,} {'warps' if rivals.of_warps else 'sizes'}"
         line += f" They can't tell {len(rivals.untold)} more, which gave the same bytes in a search of {searched}."
     if rivals.need_odd_sizes:
         line += f" Another {len(rivals.need_odd_sizes)} showed only at odd sizes, which YUV frames don't have."

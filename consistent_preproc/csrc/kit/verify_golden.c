@@ -176,6 +176,19 @@ static int passes(const golden_case *c, cp_isa isa, const uint8_t *pixels, const
     return status == CP_OK && !differing && has_checksum;
 }
 
+#ifdef GOLDEN_WINDOW_CRC32
+static int window_passes(void) {
+    enum { COUNT = 65536 };
+    static uint16_t samples[COUNT];
+    static uint8_t levels[COUNT];
+    for (long i = 0; i < COUNT; i++) samples[i] = (uint16_t)i;
+    const int is_right = cp_window_gray16(&preproc_spec, samples, COUNT, levels) == CP_OK &&
+                         crc32_of(levels, COUNT) == GOLDEN_WINDOW_CRC32;
+    printf("window  %s\n", is_right ? "all 65536 samples identical" : "the levels differ from their checksum");
+    return is_right;
+}
+#endif
+
 /* The folder "cases" beside the program if there is one, as on a device that it was copied to. */
 static const char *default_folder(const char *program, char *beside) {
     const char *slash = strrchr(program, '/');
@@ -208,6 +221,9 @@ int main(int argc, char **argv) {
         printf("%-7s %d of %d cases identical\n", cp_isa_name(isa), passed[isa], CASE_COUNT);
         if (passed[isa] < CASE_COUNT) result = MISMATCH;
     }
+#ifdef GOLDEN_WINDOW_CRC32
+    if (!window_passes()) result = MISMATCH;
+#endif
     puts(result == PASSED ? "PASSED" : "MISMATCH: check that the core was compiled with -ffp-contract=off");
     return result;
 }

@@ -101,5 +101,5 @@ def _for_a_rule(rule: KeepsRatio, draw: random.Random) -> Iterator[Size]:
 
 def _source_of(earlier: Steps, size: Size) -> Size:
     """The source that has this size after the earlier steps, if those only add or cut fixed margins."""
-    after = size_after_steps(earlier, size) if moves_of(earlier, size) else size
+    after = size_after_steps(earlier, size) if min(size) > 0 and moves_of(earlier, size) else size
     return 2 * size[0] - after[0], 2 * size[1] - after[1]
