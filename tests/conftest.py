@@ -14,6 +14,7 @@ os.environ.update(
 )
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests already run one process per core
 sys.modules["openvino_telemetry"] = None  # OpenVINO then uses its silent stand-in
+IS_THOROUGH = bool(os.environ.get("THOROUGH"))
 
 
 def skip_tests_that_need_x86_opencv():
@@ -52,7 +53,7 @@ def quick(values, count):
 
 def sample(values, count):
     """The first few, unless `scripts/test --thorough` asks for all. CI has no time for the others."""
-    return list(values)[: None if os.environ.get("THOROUGH") else count]
+    return list(values)[: None if IS_THOROUGH else count]
 
 
 @pytest.fixture

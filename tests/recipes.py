@@ -13,6 +13,8 @@ from PIL import Image
 
 import consistent_preproc as cp
 
+STORAGE_OPTIONS = ("backend_args", "file_client_args")  # a few configs read from their authors' own servers
+
 
 class Recipe(NamedTuple):
     key: str  # the same for recipes that preprocess alike, of which only one is run
@@ -139,14 +141,15 @@ def openmmlab_recipe(library, name):
     pipeline, preprocessor = pipeline_of(config), preprocessor_of(config)
     if not pipeline or config.get("model", {}).get("type") == "PoseLifter":  # which takes keypoints
         return None
+    if not (preprocessor or config.get("model")):  # a fragment for other configs to inherit, which feeds no model
+        return None
     steps = list(pixel_steps(pipeline))
-    model_type = config.get("model", {}).get("type")
     key = re.sub(
         r"'(batch_augments': \[.*\]|num_classes': \d+)",
         "",
         repr((library, [step["type"] for step in pipeline], steps, preprocessor)),
     )
-    real = functools.lru_cache(maxsize=None)(lambda: real_openmmlab(library, steps, preprocessor, model_type))
+    real = functools.lru_cache(maxsize=None)(lambda: real_openmmlab(library, steps, preprocessor))
     has_boxes = any(step["type"] == "TopdownAffine" for step in steps)
     return Recipe(key, lambda: cp.from_mmengine(pipeline, preprocessor), lambda *given: real()(*given), has_boxes)
 
@@ -159,7 +162,7 @@ def pixel_steps(pipeline):
             yield step
 
 
-def real_openmmlab(library, steps, preprocessor, model_type):
+def real_openmmlab(library, steps, preprocessor):
     """Each class comes from the library's own registry, as it does in a test run."""
     import cv2
     import torch
@@ -169,9 +172,10 @@ def real_openmmlab(library, steps, preprocessor, model_type):
 
     for part in ("datasets", "models"):
         openmmlab.load(f"{library}.{part}")
-    usual = "BaseDataPreprocessor" if model_type == "Detectron2Wrapper" else "ClsDataPreprocessor"
+    usual = "ClsDataPreprocessor" if library == "mmpretrain" else "BaseDataPreprocessor"
     with DefaultScope.overwrite_default_scope(library):
-        transforms = [TRANSFORMS.build(dict(step)) for step in steps]
+        on_disk = [{key: value for key, value in step.items() if key not in STORAGE_OPTIONS} for step in steps]
+        transforms = [TRANSFORMS.build(step) for step in on_disk]
         finish = MODELS.build(
             {
                 "type": usual,

@@ -47,7 +47,7 @@ def test_those_pipelines_have_every_fault_and_few_that_cannot_be_exact():
     assert sum(candidate.kernel == "opencv.cubic" for _, candidate, _ in drawn) <= 3
 
 
-@pytest.mark.parametrize("seed", quick(range(12), 2))
+@pytest.mark.parametrize("seed", quick(sample(range(12), 4), 2))
 def test_what_no_spec_can_express_is_never_exact(seed):
     recipe = random_recipe(random.Random(seed))
     change, stage, words = [
@@ -220,7 +220,7 @@ def test_the_wrong_yuv_range_on_frames(pre, bundle):
         assert "as bt601 limited range, where the frames are bt709 full range" in result.differences[0].message
 
 
-@pytest.mark.parametrize("seed", quick(range(400, 406), 1))
+@pytest.mark.parametrize("seed", quick(sample(range(400, 406), 2), 1))
 def test_from_recorded_tensors(seed, cli, tmp_path):
     expected, candidate, faults = faulty(seed)
     expected.save("spec.json")
@@ -257,7 +257,7 @@ def test_a_failing_verify_golden_names_the_cause(mistake):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(500, 506))
+@pytest.mark.parametrize("seed", sample(range(500, 506), 3))
 def test_several_faults_from_a_bundles_cases_alone(seed, tmp_path):
     expected, candidate, faults = faulty(seed)
     cp.make_golden(expected, tmp_path / "bundle")

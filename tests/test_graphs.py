@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from conftest import IS_THOROUGH
 from graph_properties import expected_for, fixed_graphs, frames_for, random_input, save_graphs
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
@@ -57,10 +58,11 @@ def test_fixed_graphs_are_exact(runtime):
 @pytest.mark.slow
 @pytest.mark.parametrize("build", ["1.15", "aarch64"])
 def test_fixed_graphs_are_exact_on_other_builds_of_onnxruntime(build, tmp_path):
-    save_graphs(tmp_path, graphs())
+    chosen = graphs()[:: 1 if build == "1.15" or IS_THOROUGH else 3]
+    save_graphs(tmp_path, chosen)
     python = environment("pillow-11") / "python" if build == "1.15" else ROOT / "scripts/arm64-python"
     printed = run(python, ROOT / "tests/graph_properties.py", tmp_path, env={"PYTHONPATH": str(ROOT)})
-    assert f"{len(graphs())} graphs" in printed and build in printed
+    assert f"{len(chosen)} graphs" in printed and build in printed
 
 
 def test_fixed_graphs_keep_to_tensorrts_operators_and_types():

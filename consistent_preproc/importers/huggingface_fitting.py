@@ -43,7 +43,8 @@ def fill_by_trial(draft: Draft, processor: Any, run: Callable[[np.ndarray], np.n
         raise draft.refuse("its output", why)
     sized = [steps for steps in dict.fromkeys(readings.geometries(settings)) if _gives_sizes(steps, images, tensors)]
     if not sized:
-        raise draft.refuse("its sizes", "no size rule gives them; try diagnose() on it")
+        why = "no size rule gives them, as none gives a vision-language model's pixel budget or tiles; try diagnose()"
+        raise draft.refuse("its sizes", why)
     exact = (spec for spec in _specs(settings, sized, images[0], tensors[0]) if _gives(spec, images, tensors))
     spec = next(exact, None)
     if spec is None:
