@@ -249,11 +249,11 @@ AVX2 void nv12_to_rgbx(const uint8_t *y, const uint8_t *uv, size_t count, const 
 AVX2 void pack(const uint8_t *row, const cp_pixel *pixel, size_t count, uint8_t *out) {
     uint8_t order[16] = {0};
     for (int i = 0; i < 12; i++) order[i] = (uint8_t)(i / 3 * 4 + pixel->offset[i % 3]);
-    const __m128i shuffle = _mm_loadu_si128((const void *)order);
+    const __m256i shuffle = _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)order));
+    const __m256i closing = _mm256_setr_epi32(0, 1, 2, 4, 5, 6, 7, 7); /* the gap between the halves */
     size_t x = 0;
-    for (; x + 6 <= count; x += 4) /* four pixels at a time, and four bytes more, which the next ones overwrite */
-        _mm_storeu_si128((void *)(out + 3 * x),
-                         _mm_shuffle_epi8(_mm_loadu_si128((const void *)(row + 4 * x)), shuffle));
+    for (; x + 11 <= count; x += 8) /* eight pixels at a time, and eight bytes more, which the next ones overwrite */
+        store(out + 3 * x, _mm256_permutevar8x32_epi32(_mm256_shuffle_epi8(load(row + 4 * x), shuffle), closing));
     cp_scalar_loops.pack(row + 4 * x, pixel, count - x, out + 3 * x);
 }
 

@@ -203,7 +203,8 @@ typedef struct {
     void (*operate)(const cp_operation *operation, size_t pixels, float *row);
     /* Where the outputs of a warp's row `y` lie. */
     void (*locate)(const cp_pass *pass, int32_t y, const cp_samples *samples);
-    void (*place)(const cp_samples *samples, size_t count, const cp_area *area);
+    /* Fills `offsets`, and returns whether all lie inside. */
+    int (*place)(const cp_samples *samples, size_t count, const cp_area *area);
     /* The first three bytes of the corners. */
     void (*mix)(const cp_samples *samples, size_t count, int is_exact, uint32_t *out);
 } cp_float_loops;

@@ -3,7 +3,7 @@
 
 #include "cp_internal.h"
 
-#define BLOCK 16 /* outputs that are tested together for lying inside */
+#define UNROLLED 8
 
 typedef struct {
     const cp_source *source;
@@ -57,33 +57,24 @@ static inline void fetch_inside(const uint8_t *pixel, cp_area area, const cp_sam
         memcpy(&samples->corners[k][i], pixel + (k & 2 ? area.stride : 0) + (k & 1 ? area.bytes : 0), 4);
 }
 
-static inline int is_block_inside(const int32_t *offsets) {
-    int32_t any = 0;
-    for (int i = 0; i < BLOCK; i++) any |= offsets[i];
-    return any >= 0;
-}
-
 /* `corners` is 1 or 4, and a constant at the call. */
 static inline void fetch(const job *j, const cp_samples *given, size_t count, int corners) {
     const cp_samples samples = *given;
     const cp_area area = j->area;
     const uint8_t *origin = j->origin;
-    j->source->loops->floats->place(given, count, &area);
-    for (size_t start = 0; start < count; start += BLOCK) {
-        if (start + BLOCK <= count && is_block_inside(samples.offsets + start)) {
-            for (size_t i = 0; i < BLOCK; i++)
-                fetch_inside(origin + samples.offsets[start + i], area, &samples, start + i, corners);
-            continue;
-        }
-        for (size_t i = start; i < start + BLOCK && i < count; i++) {
-            const int32_t x = samples.x[i], y = samples.y[i];
-            if (samples.offsets[i] >= 0)
-                fetch_inside(origin + samples.offsets[i], area, &samples, i, corners);
-            else if (!j->repeats_edges && (x < -1 || y < -1 || x >= j->width || y >= j->height))
-                for (int k = 0; k < corners; k++) samples.corners[k][i] = j->fill;
-            else
-                fetch_anywhere(j, given, i, corners);
-        }
+    size_t i = 0;
+    if (j->source->loops->floats->place(given, count, &area))
+        for (; i + UNROLLED <= count; i += UNROLLED)
+            for (size_t k = 0; k < UNROLLED; k++)
+                fetch_inside(origin + samples.offsets[i + k], area, &samples, i + k, corners);
+    for (; i < count; i++) {
+        const int32_t x = samples.x[i], y = samples.y[i];
+        if (samples.offsets[i] >= 0)
+            fetch_inside(origin + samples.offsets[i], area, &samples, i, corners);
+        else if (!j->repeats_edges && (x < -1 || y < -1 || x >= j->width || y >= j->height))
+            for (int k = 0; k < corners; k++) samples.corners[k][i] = j->fill;
+        else
+            fetch_anywhere(j, given, i, corners);
     }
 }
 

@@ -165,14 +165,16 @@ LOOP void locate(const cp_pass *pass, int32_t y, const cp_samples *samples) {
     }
 }
 
-LOOP void place(const cp_samples *samples, size_t count, const cp_area *given) {
+LOOP int place(const cp_samples *samples, size_t count, const cp_area *given) {
     const cp_area area = *given;
     const int32_t *restrict x = samples->x, *restrict y = samples->y;
-    int32_t *restrict offsets = samples->offsets;
+    int32_t *restrict offsets = samples->offsets, any = 0;
     for (size_t i = 0; i < count; i++) {
         const uint32_t is_inside = ((uint32_t)y[i] < area.rows) & ((uint32_t)x[i] < area.columns);
         offsets[i] = (int32_t)(((uint32_t)y[i] * area.stride + (uint32_t)x[i] * area.bytes) | (is_inside - 1));
+        any |= offsets[i];
     }
+    return any >= 0;
 }
 
 INLINE float mixed(int is_exact, float start, float end, float share) {
