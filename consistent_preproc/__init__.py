@@ -24,6 +24,7 @@ from .errors import (
 if TYPE_CHECKING:
     from . import spec
     from .auditing import Audit, audit
+    from .backends.cuda.arrays import DeviceArray
     from .backends.functions import decode, resize, warp
     from .bundle.loading import load
     from .diagnosis import Diagnosis, diagnose, diagnose_recorded, write_probes
@@ -57,6 +58,7 @@ _LAZY = {
     "ARCFACE_TEMPLATE": "presets",
     "Audit": "auditing",
     "Detections": "models.boxes",
+    "DeviceArray": "backends.cuda.arrays",
     "Diagnosis": "diagnosis",
     "Geometry": "plan.geometry",
     "KERNELS": "spec",
@@ -98,6 +100,7 @@ __all__ = [
     "BundleError",
     "Caveat",
     "Detections",
+    "DeviceArray",
     "Diagnosis",
     "Error",
     "Geometry",

@@ -35,7 +35,7 @@ class Pipeline:
     An image is a path, a file or its bytes, a PIL image, or a uint8 array whose `format` is named: rgb, bgr, rgba,
     bgra, gray, nv12, nv21, i420, yuyv, uyvy, bayer_rggb, bayer_bggr, bayer_grbg or bayer_gbrg. YUV takes `matrix`
     (bt601, the default, or bt709) and `range` (limited, the default, or full).
-    Results are NumPy arrays; the torch backend answers torch tensors in kind.
+    Results are NumPy arrays. The torch backend answers tensors in kind, and the cuda backend arrays on the GPU.
     """
 
     def __init__(self, spec: Spec, *, backend: str | None = None, **backend_options: str) -> None:
@@ -92,8 +92,11 @@ class Pipeline:
         out: Any = None,
     ) -> Any:
         """One image's tensor, with no batch axis."""
-        memory = self._backend.memory_of(image)
-        return self._runner.run(to_frame(image, self._spec.decode, format, matrix, range, memory), out)
+        return self._runner.run(self._frame_of(image, format, matrix, range), out)
+
+    def _frame_of(self, image: Any, format: str | None, matrix: str | None, range: str | None) -> Frame:
+        image = self._backend.adopt(image)
+        return to_frame(image, self._spec.decode, format, matrix, range, self._backend.memory_of(image))
 
     def run_frame(self, frame: Frame, out: np.ndarray | None = None) -> np.ndarray:
         """The tensor of an input that has been decoded and checked already."""
@@ -115,17 +118,18 @@ class Pipeline:
 
         Tensors of unequal size are an error unless `pad` is set, which adds zeros below and to the right.
         """
+        images = self._backend.adopt(images)
         is_one = isinstance(images, (str, bytes, os.PathLike, io.IOBase)) or getattr(images, "ndim", None) == 0
         if is_one or not isinstance(images, Iterable):
             raise InputError("batch takes a list of images; for one image, call the pipeline itself")
-        items = list(images)
+        items = [self._backend.adopt(image) for image in images]
         memories = {self._backend.memory_of(item) for item in items or [images]}
         memory = memories.pop() if len(memories) == 1 else HOST
-        if not items and memory is not HOST:  # an empty stack still has a dtype and a size, as one black image shows
-            stack: Any = images
-            black = stack.sum(0, dtype=stack.dtype)
-            plan = self._runner.plan(to_frame(black, self._spec.decode, format, matrix, range, memory).size)
-            return memory.output(out, (0, *plan.shape), plan.dtype, black)
+        if not items and memory is not HOST:  # an empty stack still has a dtype and a size, as one image shows
+            like = memory.stand_in(images)
+            plan = self._runner.plan(self._frame_of(like, format, matrix, range).size)
+            empty = self._backend.memory_for(out, memory).output(out, (0, *plan.shape), plan.dtype, like)
+            return memory.handed_back(empty) if out is None else out
         has_arrays = any(map(is_array, items))
 
         def frame_at(index: int) -> Frame:
@@ -156,10 +160,10 @@ class Pipeline:
         edges = as_coordinates(boxes, 4, "boxes")
         if edges.ndim != 2:
             raise InputError(f"boxes must have shape (N, 4), not {edges.shape}")
-        memory = self._backend.memory_of(frame)
-        whole = to_frame(frame, self._spec.decode, format, matrix, range, memory)
+        whole = self._frame_of(frame, format, matrix, range)
         windows = [whole.at_box(self._spec, box, f"box {index}") for index, box in enumerate(edges.tolist())]
-        return self._runner.stack(Batch(windows.__getitem__, len(windows), memory, "box", frame), out, threads, pad)
+        batch = Batch(windows.__getitem__, len(windows), whole.memory, "box", whole.planes[0])
+        return self._runner.stack(batch, out, threads, pad)
 
     def warps(
         self,
@@ -179,9 +183,9 @@ class Pipeline:
         if getattr(matrices, "ndim", None) in (0, 2) or not isinstance(matrices, Iterable):
             raise InputError("warps takes a list of matrices; for one, pass [matrix]")
         given = [as_matrix(each, f"matrix {index}") for index, each in enumerate(matrices)]
-        memory = self._backend.memory_of(frame)
-        whole = to_frame(frame, self._spec.decode, format, matrix, range, memory)
-        batch = Batch(lambda index: whole._replace(matrix=given[index]), len(given), memory, "matrix", frame)
+        whole = self._frame_of(frame, format, matrix, range)
+        frames = [whole._replace(matrix=each) for each in given]
+        batch = Batch(frames.__getitem__, len(frames), whole.memory, "matrix", whole.planes[0])
         return self._warper().stack(batch, out, threads, pad=False)
 
     def _warper(self) -> Runner:

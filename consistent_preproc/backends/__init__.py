@@ -14,6 +14,7 @@ _CLASSES = {
     "reference": ("reference", "ReferenceBackend"),
     "torch": ("torch.backend", "TorchBackend"),
     "onnx": ("onnx.backend", "OnnxBackend"),
+    "cuda": ("cuda.backend", "CudaBackend"),
 }
 BACKENDS = tuple(_CLASSES)
 

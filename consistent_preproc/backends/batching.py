@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import _thread
+import contextlib
 import itertools
 import os
 import queue
-from typing import Callable, Sequence
+from typing import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -50,10 +51,17 @@ def run_jobs(job: Callable[[range], None], groups: Sequence[range], threads: int
         finished.get()
     if failures:
         index = min(failures)
-        error = failures[index]
-        if isinstance(error, Error):
-            raise type(error)(f"{noun} {groups[index].start}: {error}") from error
-        raise error
+        with naming(noun, groups[index].start):
+            raise failures[index]
+
+
+@contextlib.contextmanager
+def naming(noun: str, index: int) -> Iterator[None]:
+    """Says in our errors which image or box it was."""
+    try:
+        yield
+    except Error as error:
+        raise type(error)(f"{noun} {index}: {error}") from error
 
 
 def groups_of_alike(frames: Sequence[Frame]) -> list[range]:
@@ -76,11 +84,16 @@ def common_shape(shapes: Sequence[tuple[int, ...]], output: Output, pad: bool, n
     return tuple(map(max, zip(*shapes)))
 
 
+def blank_of(output: Output) -> int:
+    """The element that stands for zero."""
+    return output.quantization.zero_point if output.quantization else 0
+
+
 def stack_padded(tensors: Sequence[Array], stacked: Array, output: Output) -> Array:
     """Copies tensors into their slots, with zeros below and to the right of the smaller ones."""
     for index, tensor in enumerate(tensors):
         slot = stacked[index]
         if tensor.shape != slot.shape:
-            slot[...] = output.quantization.zero_point if output.quantization else 0
+            slot[...] = blank_of(output)
         slot[tuple(map(slice, tensor.shape))] = tensor
     return stacked

@@ -10,8 +10,8 @@ from ..plan import Plan, Planner, Size
 from ..plan.extent import fixed_size
 from ..plan.matrices import Matrix
 from ..spec import Spec
-from .base import Backend, Run
-from .batching import common_shape, groups_of_alike, run_jobs, stack_padded, thread_count
+from .base import Backend, GatheringBackend, Run
+from .batching import blank_of, common_shape, groups_of_alike, naming, run_jobs, stack_padded, thread_count
 
 _CACHED_PLANS = 64  # a camera has one size, and a data set a few that are common
 
@@ -26,6 +26,13 @@ class Batch(NamedTuple):
     like: Array = None  # on a device, an array of the kind that the frames hold
 
 
+def _all_frames(batch: Batch, threads: int) -> list[Frame]:
+    frames: dict[int, Frame] = {}
+    singly = [range(index, index + 1) for index in range(batch.length)]
+    run_jobs(lambda group: frames.update({group.start: batch.frame_at(group.start)}), singly, threads, batch.noun)
+    return [frames[index] for index in range(batch.length)]
+
+
 def _prepare(backend: Backend, planner: Planner, size: Size, matrix: Matrix | None, memory: Memory) -> tuple[Plan, Run]:
     plan = planner.plan(size, matrix)
     return plan, backend.prepare(plan, memory)
@@ -33,7 +40,7 @@ def _prepare(backend: Backend, planner: Planner, size: Size, matrix: Matrix | No
 
 class Runner:
     def __init__(self, spec: Spec, backend: Backend) -> None:
-        self._spec = spec
+        self._spec, self._backend = spec, backend
         # Neither cache holds `self`, so a pipeline that is dropped frees its plans at once.
         planner = Planner(spec)
         self.plan = functools.lru_cache(_CACHED_PLANS)(planner.plan)
@@ -41,19 +48,21 @@ class Runner:
 
     def run(self, frame: Frame, out: Any = None) -> Array:
         plan, run = self._prepared(frame.size, frame.matrix, frame.memory)
-        tensor = frame.memory.output(out, plan.shape, plan.dtype, frame.planes[0])
-        if out is not None:
-            frame.memory.check_apart(out, frame.planes)
+        memory = self._backend.memory_for(out, frame.memory)
+        tensor = memory.output(out, plan.shape, plan.dtype, frame.planes[0])
+        if out is not None and memory == frame.memory:
+            memory.check_apart(tensor, frame.planes)
         run((frame,), tensor[None])
-        return tensor
+        return memory.handed_back(tensor) if out is None else out
 
     def stack(self, batch: Batch, out: Any, threads: int | None, pad: bool) -> Array:
         threads = thread_count(threads, batch.length)
+        if isinstance(self._backend, GatheringBackend):
+            return self._stack_together(self._backend, batch, threads, out, pad)
         groups = [range(index, index + 1) for index in range(batch.length)]
         if batch.memory is not HOST:
             # A device is fastest on whole batches, and its current stream belongs to the calling thread.
-            frames: list[Frame] = []
-            run_jobs(lambda group: frames.append(batch.frame_at(group.start)), groups, 1, batch.noun)
+            frames = _all_frames(batch, threads=1)
             batch, groups, threads = batch._replace(frame_at=frames.__getitem__), groups_of_alike(frames), 1
         size = fixed_size(self._spec)
         may_overwrite_a_frame = batch.memory is not HOST and out is not None and len(groups) > 1
@@ -90,3 +99,20 @@ class Runner:
         shape = common_shape([tuple(tensor.shape) for tensor in tensors], self._spec.output, pad, batch.noun)
         stacked = batch.memory.output(out, (batch.length, *shape), self._spec.output.dtype, batch.like)
         return stack_padded(tensors, stacked, self._spec.output)
+
+    def _stack_together(self, backend: GatheringBackend, batch: Batch, threads: int, out: Any, pad: bool) -> Array:
+        frames, output = _all_frames(batch, threads if batch.memory is HOST else 1), self._spec.output
+        prepared = []
+        for index, frame in enumerate(frames):
+            with naming(batch.noun, index):
+                prepared.append(self._prepared(frame.size, frame.matrix, batch.memory))
+        plans, slot = [plan for plan, _ in prepared], fixed_size(self._spec) or (0, 0)
+        if plans:
+            common_shape([plan.shape for plan in plans], output, pad, batch.noun)
+            slot = max(plan.size[0] for plan in plans), max(plan.size[1] for plan in plans)
+        memory = backend.memory_for(out, batch.memory)
+        stacked = memory.output(out, (batch.length, *output.shape(slot)), output.dtype, batch.like)
+        if out is not None and memory == batch.memory:
+            memory.check_apart(stacked, [*{id(plane): plane for frame in frames for plane in frame.planes}.values()])
+        backend.run_together([run for _, run in prepared], frames, stacked, slot, blank_of(output))
+        return memory.handed_back(stacked) if out is None else out

@@ -55,7 +55,7 @@ def verify_golden(
     model: Optional[Path] = typer.Option(None, metavar="M.onnx", help="Check this model in place of the bundle's."),
     no_model: bool = typer.Option(False, "--no-model", help="Leave the model out."),
     provider: Optional[str] = PROVIDER_OPTION,
-    device: Optional[str] = typer.Option(None, metavar="NAME", help="For --backend torch, such as cuda."),
+    device: Optional[str] = typer.Option(None, metavar="NAME", help="For --backend torch or cuda, such as cuda:1."),
     isa: Optional[str] = typer.Option(None, metavar="scalar|avx2|neon", help="For --backend native."),
     precision: Optional[str] = _PRECISION_OPTION,
     task: Optional[str] = TASK_OPTION,

@@ -16,10 +16,11 @@ __all__ = ["FORMATS", "HOST", "Array", "Frame", "Memory", "is_array", "to_frame"
 
 
 def is_array(image: object) -> bool:
-    """Arrays, CPU tensors and tuples of planes, as against files and PIL images."""
+    """Arrays, tensors and tuples of planes, as against files and PIL images."""
     if isinstance(image, (str, bytes)):  # NumPy's own kinds of these have __array__
         return False
-    return isinstance(image, (np.ndarray, tuple, list)) or hasattr(image, "__array__")
+    is_numpys = isinstance(image, (np.ndarray, tuple, list)) or hasattr(image, "__array__")
+    return is_numpys or hasattr(image, "__cuda_array_interface__")
 
 
 def to_frame(

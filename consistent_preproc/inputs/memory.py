@@ -41,9 +41,22 @@ class Memory(abc.ABC):
     def check_apart(self, out: Array, planes: Sequence[Array]) -> None:
         """Refuses an `out` that would be written over pixels that are still to be read."""
 
+    def handed_back(self, result: Array) -> Any:
+        """A new array of `output` as the caller gets it."""
+        return result
+
+    def stand_in(self, empty_stack: Array) -> Array:
+        """An array like those that the stack would hold."""
+        return empty_stack.sum(0, dtype=empty_stack.dtype)
+
 
 class HostMemory(Memory):
     def as_bytes(self, image: Any) -> np.ndarray:
+        if not isinstance(image, np.ndarray) and hasattr(image, "__cuda_array_interface__"):
+            raise InputError(
+                f"this {type(image).__name__} lies in GPU memory; use with_backend('cuda'), "
+                "and give one call either GPU arrays or host arrays"
+            )
         try:
             array = np.asarray(image)
         except (TypeError, ValueError, RuntimeError) as error:

@@ -77,3 +77,22 @@ class FixedStep(NamedTuple):
     border: int = 0
     keeps_floats: bool = False
     warp: FixedWarp | None = None
+
+
+class FixedForm(NamedTuple):
+    """The fields of a cp_spec that say what the tensor is like."""
+
+    channels: int
+    source_channels: tuple[int, ...]
+    is_planar: bool
+    table: bytes
+    tensor_fill: bytes
+    floats: FixedFloats | None
+
+
+class FixedSpec(NamedTuple):
+    """A cp_spec for an input of one size."""
+
+    source_size: tuple[int, int]
+    steps: list[FixedStep]
+    form: FixedForm

@@ -29,7 +29,10 @@ typedef enum {
     CP_ERROR_PLAN_SIZE,
     CP_ERROR_OTHER_SIZE,
     CP_ERROR_MATRIX,
-    CP_ERROR_NOT_IN_SPEC
+    CP_ERROR_NOT_IN_SPEC,
+    CP_ERROR_UNEQUAL_SIZES,
+    CP_ERROR_NOT_ON_THE_GPU,
+    CP_ERROR_CUDA
 } cp_status;
 
 /* One sentence on what went wrong. */

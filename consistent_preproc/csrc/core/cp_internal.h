@@ -1,8 +1,10 @@
-/* What the core's files share. Arrays of two are indexed by axis: 0 is vertical. */
+/* What the core's files share. */
 #ifndef CP_INTERNAL_H
 #define CP_INTERNAL_H
 
 #include "consistent_preproc.h"
+#include "cp_passes.h"
+#include "cp_pixels.h"
 
 #ifdef __FAST_MATH__
 #error "-ffast-math changes the bytes"
@@ -15,25 +17,7 @@
 #endif
 
 #define CP_STRIP 32     /* rows that are transposed together, so that a SIMD lane is a row */
-#define CP_LIMB_BITS 11 /* a 22-bit weight is two limbs that fit 16-bit multiplies */
-#define CP_YUV_BITS 20
 #define CP_ALIGNMENT 64 /* a cache line, and enough for any vector */
-
-/* How OpenCV's linear kernel sheds the 22 bits of its two 11-bit weights, and stays within 16-bit lanes. */
-#define CP_ROW_BITS 4      /* dropped from a row's sum, which then fits int16: 255 * 2^11 >> 4 < 2^15 */
-#define CP_PRODUCT_BITS 16 /* dropped from each vertical product, of which the instruction keeps the high half */
-#define CP_FINAL_BITS 2    /* rounded away from the sum of the two */
-
-static inline int32_t cp_min(int32_t a, int32_t b) { return a < b ? a : b; }
-static inline int32_t cp_max(int32_t a, int32_t b) { return a > b ? a : b; }
-static inline int32_t cp_clamp(int32_t value, int32_t low, int32_t high) { return cp_min(cp_max(value, low), high); }
-
-/* value >> bits as a byte. A negative value is never shifted, which C leaves to the compiler. */
-static inline uint8_t cp_to_byte(int32_t value, int bits) { return (uint8_t)cp_min(cp_max(value, 0) >> bits, 255); }
-
-/* value / 2^bits as a byte, rounded half up. A sum of bytes times weights of 22 bits leaves room for the half:
- * the weights' magnitudes add up to less than two, so it stays below 2^31. */
-static inline uint8_t cp_round_to_byte(int32_t value, int bits) { return cp_to_byte(value + (1 << bits) / 2, bits); }
 
 /* Hands out a workspace. With no memory it only counts, so measuring and running can't disagree. */
 typedef struct {
@@ -55,29 +39,7 @@ static inline cp_arena cp_arena_on(void *memory) {
 
 /* passes.c: from steps to trips over the pixels */
 
-/* `source` pixels from `skip` on become `target`, of which `kept` from `first` on are computed.
- * They are placed `before` pixels into an output of length `output`. */
-typedef struct {
-    int32_t skip, source, target, first, kept, before, output;
-} cp_axis;
-
-typedef struct {
-    int32_t kernel, repeats_edges;
-    cp_matrix inverse;
-    uint8_t fill[3];
-} cp_planned_warp;
-
-/* As many steps as one trip over the pixels can do: cut, gray, resize, cut, pad. A warp takes the place of
- * the first three. */
-typedef struct {
-    cp_axis axis[2];
-    cp_planned_warp warp;
-    int32_t gray;
-    cp_kernel kernel;
-    int is_padded, fills_tensor, keeps_floats, is_last;
-    int32_t border;
-    uint8_t fill[3]; /* unless it `fills_tensor`, with the spec's tensor_fill */
-} cp_pass;
+static inline int cp_is_resampled(const cp_pass *pass) { return pass->kernel.filter || pass->warp.kernel; }
 
 cp_status cp_check_spec(const cp_spec *spec);
 static inline int cp_has_warp(const cp_spec *spec) { return spec->step_count && spec->steps[0].op == CP_OP_WARP; }
@@ -92,44 +54,6 @@ cp_status cp_matrix_of_box(const cp_warp *warp, cp_box box, cp_matrix *matrix);
 cp_matrix cp_centered_matrix(float x, float y, float width, cp_size size);
 
 /* taps.c and float_taps.c: mirror the Python kernels */
-
-typedef enum {
-    CP_PICK,
-    CP_ROUND_EACH_PASS,
-    CP_ROUND_ONCE,
-    CP_TRUNCATE_ROWS,
-    CP_BLOCK_MEAN,
-    CP_FLOAT_SUM,
-    CP_EACH_AXIS, /* from here on, the float kernels */
-    CP_FOUR_CORNERS,
-    CP_INTERPOLATE
-} cp_arithmetic;
-
-/* Which taps after the first are added by a fused multiply-add. */
-typedef enum { CP_FUSE_NONE, CP_FUSE_ALL, CP_FUSE_LAST } cp_fusing;
-
-/* CP_FUSE_LAST leaves whole groups of this many taps unfused. */
-#define CP_VECTOR_TAPS 4
-/* How far a float kernel's taps may reach beyond an edge. */
-#define CP_FLOAT_MARGIN 2
-
-/* Output i reads count[i] pixels from first[i] on. Taps that reach beyond an edge are moved onto it. */
-typedef struct {
-    int32_t outputs, width; /* weights are `width` apart, and zero beyond each count */
-    int32_t start, end;     /* the source pixels that are read */
-    int bits;
-    int32_t *first, *count;
-    int16_t *low, *high; /* weight = low + high * 2^CP_LIMB_BITS; `high` is NULL where `low` holds it all */
-    float *real;         /* in their place for CP_FLOAT_SUM and the float kernels */
-    cp_fusing fusing;
-    int second_first; /* a float sum starts with its second tap, and then adds the first */
-} cp_taps;
-
-typedef struct {
-    cp_arithmetic arithmetic;
-    int vertical_first;
-    cp_taps down, across;
-} cp_filter;
 
 void cp_plan_filter(const cp_pass *pass, cp_arena *arena, cp_filter *filter);
 
@@ -173,10 +97,6 @@ cp_status cp_fill_plan(const cp_spec *spec, cp_size source, const cp_matrix *giv
 typedef struct {
     int32_t bytes, channels, offset[3]; /* of a pixel: its size, 1 or 3, and where R, G and B are */
 } cp_pixel;
-
-typedef struct {
-    int32_t black, luma, red_v, green_u, green_v, blue_u;
-} cp_yuv_rule;
 
 /* One row of a warp's result: the source pixel that each output picks, or the upper left of the four that it mixes. */
 typedef struct {
@@ -237,13 +157,6 @@ static inline size_t cp_block_start(size_t next, size_t block, size_t bytes) {
     return next + block <= bytes ? next : bytes - block;
 }
 
-static inline void cp_yuv_to_rgb(int32_t y, int32_t u, int32_t v, const cp_yuv_rule *rule, uint8_t *rgb) {
-    const int32_t luma = cp_max(y - rule->black, 0) * rule->luma + (1 << (CP_YUV_BITS - 1));
-    rgb[0] = cp_to_byte(luma + rule->red_v * (v - 128), CP_YUV_BITS);
-    rgb[1] = cp_to_byte(luma + rule->green_u * (u - 128) + rule->green_v * (v - 128), CP_YUV_BITS);
-    rgb[2] = cp_to_byte(luma + rule->blue_u * (u - 128), CP_YUV_BITS);
-}
-
 /* source.c: a pass's input, row by row */
 
 typedef struct {
@@ -261,6 +174,8 @@ typedef struct {
     int count; /* 0 if there is no such format, or no image of this size in it */
     int32_t rows[3], row_bytes[3];
 } cp_plane_sizes;
+
+extern const cp_yuv_rule cp_yuv_rules[]; /* by cp_yuv */
 
 cp_plane_sizes cp_planes_of(cp_format format, cp_size size);
 cp_status cp_check_image(const cp_image *image);

@@ -4,33 +4,21 @@
  */
 #include <math.h>
 
-/* How many taps a sum has taken when it begins to fuse. */
-INLINE int32_t first_fused(cp_fusing fusing, int32_t count) {
-    switch (fusing) {
-    case CP_FUSE_ALL: return 1;
-    case CP_FUSE_LAST: return 1 + (count - 1) / CP_VECTOR_TAPS * CP_VECTOR_TAPS;
-    case CP_FUSE_NONE: break;
-    }
-    return count;
-}
-
-INLINE int32_t tap_in_turn(int second_first, int32_t turn) { return second_first && turn < 2 ? 1 - turn : turn; }
-
 /* With `count` a constant at the call, the loops over the taps are unrolled. 0 stands for each output's own. */
 INLINE void sum_across(const float *row, const cp_taps *given, int32_t count, cp_fusing fusing, int second_first,
                        float *out) {
     const cp_taps taps = *given;
     for (int32_t x = 0; x < taps.outputs; x++) {
         const float *pixels = row + 4 * taps.first[x], *weights = taps.real + (size_t)x * (size_t)taps.width;
-        const int32_t end = count ? count : taps.count[x], fused = first_fused(fusing, end);
-        int32_t turn = 0, k = tap_in_turn(second_first, turn++);
+        const int32_t end = count ? count : taps.count[x], fused = cp_first_fused(fusing, end);
+        int32_t turn = 0, k = cp_tap_in_turn(second_first, turn++);
         quad total = quad_multiply(quad_load(pixels + 4 * k), quad_splat(weights[k]));
         for (; turn < fused; turn++) {
-            k = tap_in_turn(second_first, turn);
+            k = cp_tap_in_turn(second_first, turn);
             total = quad_add(total, quad_multiply(quad_load(pixels + 4 * k), quad_splat(weights[k])));
         }
         for (; turn < end; turn++) {
-            k = tap_in_turn(second_first, turn);
+            k = cp_tap_in_turn(second_first, turn);
             total = quad_fuse(quad_load(pixels + 4 * k), quad_splat(weights[k]), total);
         }
         quad_store(out + 4 * x, total);
@@ -63,9 +51,9 @@ LOOP void floats_down(const float *const *rows, size_t count, const cp_taps *tap
         for (size_t i = 0; i < count; i++) out[i] = upper[i] + (lower[i] - upper[i]) * share;
         return;
     }
-    const int32_t fused = first_fused(taps->fusing, taps->count[y]);
+    const int32_t fused = cp_first_fused(taps->fusing, taps->count[y]);
     for (int32_t turn = 0; turn < taps->count[y]; turn++) {
-        const int32_t k = tap_in_turn(taps->second_first, turn);
+        const int32_t k = cp_tap_in_turn(taps->second_first, turn);
         const float *row = rows[k], weight = weights[k];
         if (turn == 0)
             for (size_t i = 0; i < count; i++) out[i] = row[i] * weight;

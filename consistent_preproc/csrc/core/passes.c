@@ -81,8 +81,6 @@ static int is_whole(const span spans[2], const cp_pass *pass) {
            spans[1].stop == pass->axis[1].output;
 }
 
-static int is_resampled(const cp_pass *pass) { return pass->kernel.filter || pass->warp.kernel; }
-
 static void set_target(cp_pass *pass, cp_size target) {
     pass->axis[0].target = pass->axis[0].kept = pass->axis[0].output = target.height;
     pass->axis[1].target = pass->axis[1].kept = pass->axis[1].output = target.width;
@@ -95,7 +93,7 @@ static cp_status add_resize(const cp_step *step, const span spans[2], cp_pass *p
     const cp_axis *rows = &pass->axis[0], *columns = &pass->axis[1];
     if (spans[0].start || spans[1].start || target.height < 1 || target.width < 1) return CP_ERROR_SPEC;
     if (!is_size(target)) return CP_ERROR_TOO_LARGE;
-    if (is_resampled(pass) || pass->is_padded) {
+    if (cp_is_resampled(pass) || pass->is_padded) {
         pass->is_last = 0;
         return CP_OK;
     }
@@ -120,7 +118,7 @@ static cp_status add_window(const cp_step *step, const span shown[2], cp_pass *p
         axis->output = shown[a].stop - shown[a].start;
         if (axis->output > CP_LARGEST_SIDE) return CP_ERROR_TOO_LARGE;
         if (axis->output > axis->kept) pass->is_padded = 1;
-        if (is_resampled(pass)) {
+        if (cp_is_resampled(pass)) {
             axis->first += start;
         } else {
             axis->skip += start;
@@ -134,7 +132,7 @@ static cp_status add_window(const cp_step *step, const span shown[2], cp_pass *p
 }
 
 static cp_status add_gray(const cp_step *step, cp_pass *pass) {
-    if (pass->gray || is_resampled(pass) || pass->is_padded)
+    if (pass->gray || cp_is_resampled(pass) || pass->is_padded)
         pass->is_last = 0;
     else
         pass->gray = step->formula;
@@ -164,11 +162,14 @@ static cp_status own_matrix(const cp_step *step, const cp_pass *pass, cp_matrix 
 
 static cp_status add_warp(const cp_step *step, const cp_matrix *given, cp_pass *pass) {
     if (!given && step->warp.by == CP_BY_GIVEN) return CP_OK;
-    cp_matrix own;
+    cp_matrix own, inverse;
     cp_size size = step->warp.size;
     cp_status status = given ? CP_OK : own_matrix(step, pass, &own, &size);
-    if (!status) status = cp_invert(given ? given : &own, &pass->warp.inverse);
+    if (!status) status = cp_invert(given ? given : &own, &inverse);
     if (status) return status;
+    /* Field by field, so that the padding stays zero: the GPU's cache compares passes as bytes. */
+    memcpy(pass->warp.inverse.rows, inverse.rows, sizeof inverse.rows);
+    pass->warp.inverse.is_perspective = inverse.is_perspective;
     pass->warp.kernel = step->warp.kernel;
     pass->warp.repeats_edges = step->border == CP_BORDER_REPLICATE;
     for (int c = 0; c < 3; c++) pass->warp.fill[c] = (uint8_t)step->fill[c];

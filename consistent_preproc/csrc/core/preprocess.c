@@ -20,6 +20,9 @@ const char *cp_status_message(cp_status status) {
     case CP_ERROR_OTHER_SIZE: return "the image does not have the size that the plan was made for";
     case CP_ERROR_MATRIX: return "the warp's matrix has no inverse";
     case CP_ERROR_NOT_IN_SPEC: return "the spec has no warp, box rule or 16-bit window for this call";
+    case CP_ERROR_UNEQUAL_SIZES: return "the boxes give tensors of unequal size; run them one by one";
+    case CP_ERROR_NOT_ON_THE_GPU: return "the GPU can't use the memory of the image or of the tensor";
+    case CP_ERROR_CUDA: return "CUDA can't be used; cp_cuda_message says why";
     }
     return "unknown status";
 }

@@ -86,7 +86,7 @@ static void sum_down(job *j, int32_t y) {
     }
     uint8_t *restrict out = j->result;
     if (j->filter->arithmetic == CP_BLOCK_MEAN) {
-        const float scale = (float)(1 / ((double)down->width * across->width));
+        const float scale = j->filter->block_scale;
         for (size_t i = 0; i < samples; i++) out[i] = nearest_byte((float)totals[i] * scale);
     } else {
         const int bits = down->bits + across->bits;

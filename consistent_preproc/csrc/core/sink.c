@@ -1,5 +1,4 @@
 /* Pixels through the table into the tensor. Elements are only copied, but for those of a float resize. */
-#include <math.h>
 #include <string.h>
 
 #include "cp_internal.h"
@@ -93,22 +92,6 @@ void cp_write_row(const cp_sink *sink, int32_t y, const uint8_t *row, const cp_p
     pad_beside(sink, y);
 }
 
-/* Rounded half to even. */
-static uint16_t as_float16(float value) {
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    const uint32_t sign = bits >> 16 & 0x8000, magnitude = bits & 0x7FFFFFFF;
-    if (fabsf(value) >= 65520) return (uint16_t)(sign | 0x7C00);
-    if (fabsf(value) < 0x1p-14f) return (uint16_t)(sign | (uint32_t)rintf(fabsf(value) * 0x1p24f)); /* subnormal */
-    const uint32_t rebiased = magnitude - ((127u - 15) << 23), is_odd = rebiased >> 13 & 1; /* of 23 bits, 10 stay */
-    return (uint16_t)(sign | (rebiased + 0xFFF + is_odd) >> 13);
-}
-
-static uint8_t quantized(const cp_floats *floats, float value, float lowest) {
-    const float steps = rintf(value / floats->scale) + (float)floats->zero_point;
-    return (uint8_t)(int32_t)fminf(fmaxf(steps, lowest), lowest + 255);
-}
-
 void cp_write_float_row(const cp_sink *sink, int32_t y, const float *row) {
     const cp_floats *floats = &sink->form->floats;
     const size_t count = (size_t)sink->pass->axis[1].kept, step = step_of(sink->form);
@@ -122,35 +105,20 @@ void cp_write_float_row(const cp_sink *sink, int32_t y, const float *row) {
             break;
         case CP_DTYPE_FLOAT16:
             for (size_t x = 0; x < count; x++) {
-                const uint16_t half = as_float16(values[4 * x]);
+                const uint16_t half = cp_as_float16(values[4 * x]);
                 memcpy(out + x * step, &half, sizeof half);
             }
             break;
         case CP_DTYPE_UINT8:
-            for (size_t x = 0; x < count; x++) out[x * step] = quantized(floats, values[4 * x], 0);
+            for (size_t x = 0; x < count; x++) out[x * step] = cp_quantized(floats, values[4 * x], 0);
             break;
         case CP_DTYPE_INT8:
-            for (size_t x = 0; x < count; x++) out[x * step] = quantized(floats, values[4 * x], -128);
+            for (size_t x = 0; x < count; x++) out[x * step] = cp_quantized(floats, values[4 * x], -128);
             break;
         case CP_DTYPE_COUNT: break; /* cp_check_spec refuses it */
         }
     }
     pad_beside(sink, y);
-}
-
-/* The place on an axis of the image whose pixel a border shows at `place`. */
-static int32_t shown_at(cp_border border, const cp_axis *axis, int32_t place) {
-    const int32_t index = place - axis->before, length = axis->kept;
-    int32_t period = 2 * length, last = 2 * length - 1;
-    switch (border) {
-    case CP_BORDER_REPLICATE: return axis->before + cp_clamp(index, 0, length - 1);
-    case CP_BORDER_REFLECT: period = cp_max(2 * length - 2, 1), last = 2 * length - 2; break;
-    case CP_BORDER_SYMMETRIC:
-    case CP_BORDER_NONE:
-    case CP_BORDER_COUNT: break;
-    }
-    const int32_t within = (index % period + period) % period;
-    return axis->before + cp_min(within, last - within);
 }
 
 /* Copies from what is in the tensor already: first along the image's rows, and then whole rows. */
@@ -160,12 +128,12 @@ static void write_border(const cp_sink *sink) {
     const cp_border border = (cp_border)sink->pass->border;
     for (int32_t c = 0; c < (form->planar ? form->channels : 1); c++) {
         for (int32_t x = 0; x < columns->output; x++) {
-            const int32_t shown = shown_at(border, columns, x);
+            const int32_t shown = cp_shown_at(border, columns, x);
             for (int32_t y = rows->before; shown != x && y < rows->before + rows->kept; y++)
                 memcpy(element_at(sink, c, y, x), element_at(sink, c, y, shown), step_of(form));
         }
         for (int32_t y = 0; y < rows->output; y++) {
-            const int32_t shown = shown_at(border, rows, y);
+            const int32_t shown = cp_shown_at(border, rows, y);
             if (shown != y)
                 memcpy(element_at(sink, c, y, 0), element_at(sink, c, shown, 0),
                        step_of(form) * (size_t)columns->output);

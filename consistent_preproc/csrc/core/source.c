@@ -4,7 +4,7 @@
 #include "cp_internal.h"
 
 /* As plan/color.py computes them. The first are OpenCV's. */
-static const cp_yuv_rule YUV_RULES[] = {
+const cp_yuv_rule cp_yuv_rules[] = {
     [CP_YUV_BT601_LIMITED] = {16, 1220542, 1673527, -409993, -852492, 2116026},
     [CP_YUV_BT601_FULL] = {0, 1048576, 1470104, -360853, -748826, 1858077},
     [CP_YUV_BT709_LIMITED] = {16, 1220945, 1879825, -223607, -558796, 2215014},
@@ -85,7 +85,7 @@ static const uint8_t *row_of(const cp_image *image, int plane, int32_t y) {
 static void convert_yuv(const cp_source *source, int32_t y, int32_t start, int32_t end, uint8_t *out) {
     const cp_image *image = source->image;
     const int has_pairs = image->format == CP_FORMAT_NV12 || image->format == CP_FORMAT_NV21;
-    const cp_yuv_rule *rule = &YUV_RULES[image->yuv];
+    const cp_yuv_rule *rule = &cp_yuv_rules[image->yuv];
     /* NV21 is read as NV12 with the parts of U and V exchanged, which gives BGR. */
     const cp_yuv_rule exchanged = {rule->black, rule->luma, rule->blue_u, rule->green_v, rule->green_u, rule->red_v};
     if (image->format == CP_FORMAT_NV21) rule = &exchanged;
@@ -143,26 +143,8 @@ cp_status cp_window_gray16(const cp_spec *spec, const uint16_t *samples, size_t 
     if (!spec || (count && (!samples || !gray))) return CP_ERROR_NULL;
     const int32_t low = spec->window[0], high = spec->window[1];
     if (low < 0 || low >= high || high > UINT16_MAX) return CP_ERROR_NOT_IN_SPEC;
-    for (size_t i = 0; i < count; i++)
-        gray[i] = (uint8_t)(((cp_clamp(samples[i], low, high) - low) * 255 + (high - low) / 2) / (high - low));
+    for (size_t i = 0; i < count; i++) gray[i] = cp_through_window(samples[i], low, high);
     return CP_OK;
-}
-
-static uint8_t gray_of(cp_formula formula, int32_t red, int32_t green, int32_t blue) {
-    switch (formula) {
-    case CP_FORMULA_PILLOW: return (uint8_t)((19595 * red + 38470 * green + 7471 * blue + 32768) >> 16);
-    case CP_FORMULA_OPENCV: return (uint8_t)((9798 * red + 19235 * green + 3735 * blue + 16384) >> 15);
-    case CP_FORMULA_TORCHVISION_TENSOR:
-        return (uint8_t)(0.2989f * (float)red + 0.587f * (float)green + 0.114f * (float)blue);
-    case CP_FORMULA_TORCHVISION_V2_TENSOR: {
-        /* v2 uses fused multiply-adds, whose products are exact, as these are in double. */
-        const float red_and_green = (float)(0.2989f * (float)red + (double)0.587f * green);
-        return (uint8_t)(float)(red_and_green + (double)0.114f * blue);
-    }
-    case CP_FORMULA_NONE:
-    case CP_FORMULA_COUNT: break; /* cp_check_spec refuses these */
-    }
-    return 0;
 }
 
 const uint8_t *cp_read_row(const cp_source *source, int32_t y, int32_t start, int32_t end, uint8_t *buffer) {
@@ -188,7 +170,7 @@ const uint8_t *cp_read_row(const cp_source *source, int32_t y, int32_t start, in
     const cp_formula formula = (cp_formula)source->gray;
     for (size_t x = 0; formula && x < count; x++) {
         const uint8_t *color = buffer + x * bytes;
-        buffer[x] = gray_of(formula, color[pixel.offset[0]], color[pixel.offset[1]], color[pixel.offset[2]]);
+        buffer[x] = cp_gray_of(formula, color[pixel.offset[0]], color[pixel.offset[1]], color[pixel.offset[2]]);
     }
     return buffer;
 }

@@ -384,4 +384,5 @@ void cp_plan_filter(const cp_pass *pass, cp_arena *arena, cp_filter *filter) {
         taps->start = cp_clamp(taps->first[0], 0, length - 1);
         taps->end = cp_clamp(taps->first[last] + taps->count[last], 1, length);
     }
+    filter->block_scale = (float)(1 / ((double)filter->down.width * filter->across.width));
 }

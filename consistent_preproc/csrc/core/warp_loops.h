@@ -3,24 +3,17 @@
  */
 #include <string.h>
 
-#define FRACTIONS 32
-#define FINE 1024
-#define BLOCK_PIXELS 1024
-#define BLOCK_ROWS 16
-#define VECTOR_PIXELS 16
-#define FAR 33554432
-
 /* Compilers won't vectorise floor, rint, fmin or fmax, nor arithmetic that follows a choice between floats. */
 
-/* Within FAR. Not a number becomes the lowest. */
+/* Within CP_FAR. Not a number becomes the lowest. */
 INLINE double held(double position, double unit) {
-    position = position > -FAR * unit ? position : -FAR * unit;
-    return position < FAR * unit ? position : FAR * unit;
+    position = position > -CP_FAR * unit ? position : -CP_FAR * unit;
+    return position < CP_FAR * unit ? position : CP_FAR * unit;
 }
 
 /* The same by the bits, which as integers have the same order. */
 INLINE float held_float(float position) {
-    const float bound = FAR;
+    const float bound = CP_FAR;
     int32_t bits, most;
     memcpy(&bits, &position, sizeof bits);
     memcpy(&most, &bound, sizeof most);
@@ -36,15 +29,15 @@ INLINE float rounded_float(float value) { return (value + 0x1.8p23f) - 0x1.8p23f
 
 /* OpenCV 4's x or y of each output, in units of 1 / steps of a pixel. */
 INLINE void affine_in_fixed_point(const cp_pass *pass, int axis, int32_t y, double steps, int32_t *restrict out) {
-    const double *row = pass->warp.inverse.rows[axis], a = row[0] * FINE, unit = steps / FINE;
+    const double *row = pass->warp.inverse.rows[axis], a = row[0] * CP_FINE, unit = steps / CP_FINE;
     const int32_t first = pass->axis[1].first, count = pass->axis[1].kept;
-    /* The added half of a unit of FINE turns half to even into half up. */
-    const double of_row = rounded(held((row[1] * y + row[2]) * FINE, FINE)) + 0.5;
-    if (fabs(a) * (first + count) + fabs(of_row) < (double)FAR * FINE / 2) /* nothing needs holding */
+    /* The added half of a unit of CP_FINE turns half to even into half up. */
+    const double of_row = rounded(held((row[1] * y + row[2]) * CP_FINE, CP_FINE)) + 0.5;
+    if (fabs(a) * (first + count) + fabs(of_row) < (double)CP_FAR * CP_FINE / 2) /* nothing needs holding */
         for (int32_t i = 0; i < count; i++) out[i] = (int32_t)rounded((rounded(a * (first + i)) + of_row) * unit);
     else
         for (int32_t i = 0; i < count; i++)
-            out[i] = (int32_t)rounded(held((rounded(held(row[0] * (first + i) * FINE, FINE)) + of_row) * unit, steps));
+            out[i] = (int32_t)rounded(held((rounded(held(row[0] * (first + i) * CP_FINE, CP_FINE)) + of_row) * unit, steps));
 }
 
 /* Part of one row: x, y and z at its start, and what each step to the right adds to them. */
@@ -56,7 +49,7 @@ typedef struct {
 INLINE int is_near(run r, double length) {
     const double z = r.start[2], last_z = z + r.step[2] * length;
     const double farthest = fabs(r.start[0]) + fabs(r.start[1]) + (fabs(r.step[0]) + fabs(r.step[1])) * length;
-    return z * last_z > 0 && farthest < FAR / 2 * fabs(z) && farthest < FAR / 2 * fabs(last_z) && fabs(z) > 0x1p-500 &&
+    return z * last_z > 0 && farthest < CP_FAR / 2 * fabs(z) && farthest < CP_FAR / 2 * fabs(last_z) && fabs(z) > 0x1p-500 &&
            fabs(last_z) > 0x1p-500;
 }
 
@@ -78,7 +71,7 @@ INLINE void in_fixed_point(const cp_pass *pass, int32_t y, double steps, const c
         return;
     }
     const int32_t first = pass->axis[1].first, end = first + pass->axis[1].kept;
-    const int32_t block = cp_min(BLOCK_PIXELS / cp_min(BLOCK_ROWS, pass->axis[0].target), pass->axis[1].target);
+    const int32_t block = cp_min(CP_BLOCK_PIXELS / cp_min(CP_BLOCK_ROWS, pass->axis[0].target), pass->axis[1].target);
     for (int32_t start = first / block * block; start < end; start += block) {
         run r;
         for (int k = 0; k < 3; k++) {
@@ -95,9 +88,9 @@ INLINE void in_fixed_point(const cp_pass *pass, int32_t y, double steps, const c
 
 INLINE void split_fixed_point(int32_t *restrict positions, size_t count, float *restrict fractions) {
     for (size_t i = 0; i < count; i++) {
-        const int32_t fraction = (int32_t)((uint32_t)positions[i] % FRACTIONS);
-        fractions[i] = (float)fraction * (1.0f / FRACTIONS);
-        positions[i] = (positions[i] - fraction) / FRACTIONS;
+        const int32_t fraction = (int32_t)((uint32_t)positions[i] % CP_FRACTIONS);
+        fractions[i] = (float)fraction * (1.0f / CP_FRACTIONS);
+        positions[i] = (positions[i] - fraction) / CP_FRACTIONS;
     }
 }
 
@@ -106,7 +99,7 @@ INLINE void in_float32(const cp_pass *pass, int axis, int32_t y, float *restrict
     const double *row = pass->warp.inverse.rows[axis];
     const float a = (float)row[0], of_row = (float)y * (float)row[1], c = (float)row[2];
     const int32_t first = pass->axis[1].first, count = pass->axis[1].kept;
-    const int32_t in_vectors = cp_clamp(pass->axis[1].target / VECTOR_PIXELS * VECTOR_PIXELS - first, 0, count);
+    const int32_t in_vectors = cp_clamp(pass->axis[1].target / CP_VECTOR_PIXELS * CP_VECTOR_PIXELS - first, 0, count);
     for (int32_t i = 0; i < in_vectors; i++) out[i] = fmaf(a, (float)(first + i), of_row + c);
     for (int32_t i = in_vectors; i < count; i++) out[i] = fmaf(a, (float)(first + i), of_row) + c;
 }
@@ -141,7 +134,7 @@ LOOP void locate(const cp_pass *pass, int32_t y, const cp_samples *samples) {
     float *const fractions[2] = {samples->across, samples->down};
     switch (kernel) {
     case CP_WARP_OPENCV_LINEAR_4:
-        in_fixed_point(pass, y, FRACTIONS, samples);
+        in_fixed_point(pass, y, CP_FRACTIONS, samples);
         for (int axis = 0; axis < 2; axis++) split_fixed_point(pixels[axis], count, fractions[axis]);
         break;
     case CP_WARP_OPENCV_NEAREST_4: in_fixed_point(pass, y, 1, samples); break;

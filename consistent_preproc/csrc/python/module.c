@@ -1,9 +1,5 @@
 /* The Python binding of the core. backends/native/backend.py is its only caller. */
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
-#include <string.h>
-
-#include "core/cp_internal.h"
+#include "binding.h"
 
 static int is_packed_row(const Py_buffer *view) {
     return (view->ndim == 2 || (view->ndim == 3 && (view->shape[2] == 1 || view->strides[2] == 1))) &&
@@ -30,115 +26,54 @@ static int describe_image(const Py_buffer *views, Py_ssize_t count, cp_image *im
 
 #define CAPSULE "consistent_preproc.plan"
 
-/* A plan with all that it points to, in one block. */
+/* A plan with all that it points to. */
 typedef struct {
+    cp_owned_spec *spec;
     const cp_plan *plan;
-    float float_table[3 * 256];
-    uint8_t table[3 * 256 * 4], tensor_fill[4], memory[];
+    uint8_t memory[];
 } owned_plan;
 
-static void free_plan(PyObject *capsule) { PyMem_RawFree(PyCapsule_GetPointer(capsule, CAPSULE)); }
-
-static PyObject *fail(cp_status status) { return PyErr_Format(PyExc_ValueError, "%s", cp_status_message(status)); }
-
-static int parse_warp(PyObject *given, cp_step *step) {
-    cp_warp *warp = &step->warp;
-    double *x = warp->matrix.rows[0], *y = warp->matrix.rows[1], *z = warp->matrix.rows[2];
-    warp->by = CP_BY_MATRIX;
-    return PyArg_ParseTuple(given, "i(ii)((ddd)(ddd)(ddd))p", &warp->kernel, &warp->size.height, &warp->size.width, x,
-                            x + 1, x + 2, y, y + 1, y + 2, z, z + 1, z + 2, &warp->matrix.is_perspective);
+static void free_plan(PyObject *capsule) {
+    owned_plan *owned = PyCapsule_GetPointer(capsule, CAPSULE);
+    PyMem_RawFree(owned->spec);
+    PyMem_RawFree(owned);
 }
 
-static int parse_steps(PyObject *list, cp_step *steps) {
-    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(list); i++) {
-        cp_step *s = &steps[i];
-        PyObject *warp;
-        if (!PyArg_ParseTuple(PyList_GET_ITEM(list, i), "i(dddd)(ii)i(iii)pipO", &s->op, &s->edges.top, &s->edges.left,
-                              &s->edges.bottom, &s->edges.right, &s->kernel.filter, &s->kernel.revision, &s->formula,
-                              &s->fill[0], &s->fill[1], &s->fill[2], &s->tensor_fill, &s->border, &s->keeps_floats,
-                              &warp))
-            return 0;
-        if (warp != Py_None && !parse_warp(warp, s)) return 0;
-    }
-    return 1;
-}
-
-static int parse_floats(PyObject *given, cp_spec *spec) {
-    cp_floats *floats = &spec->floats;
-    PyObject *list;
-    const char *table;
-    Py_ssize_t bytes;
-    if (!PyArg_ParseTuple(given, "y#O!ifi", &table, &bytes, &PyList_Type, &list, &floats->dtype, &floats->scale,
-                          &floats->zero_point))
-        return 0;
-    if (bytes != (Py_ssize_t)spec->channels * 256 * 4 || PyList_GET_SIZE(list) > 3) return fail(CP_ERROR_SPEC) != NULL;
-    floats->table = (const void *)table; /* it is only copied from */
-    floats->operation_count = (int32_t)PyList_GET_SIZE(list);
-    for (int32_t i = 0; i < floats->operation_count; i++) {
-        cp_operation *each = &floats->operations[i];
-        if (!PyArg_ParseTuple(PyList_GET_ITEM(list, i), "i(fff)", &each->name, &each->by[0], &each->by[1],
-                              &each->by[2]))
-            return 0;
-    }
-    return 1;
-}
-
-static PyObject *plan_in_a_capsule(cp_spec spec, cp_size source, size_t table_bytes) {
+static PyObject *plan_in_a_capsule(cp_owned_spec *spec) {
     size_t bytes;
-    cp_status status = cp_measure_plan(&spec, source, &bytes);
-    if (!status && table_bytes != (size_t)(spec.channels * 256 * spec.element_bytes)) status = CP_ERROR_SPEC;
-    if (status) return fail(status);
+    cp_status status = cp_measure_plan(&spec->spec, spec->source, &bytes);
+    if (status) return cp_raise(status);
     owned_plan *owned = PyMem_RawMalloc(sizeof *owned + bytes);
     if (!owned) return PyErr_NoMemory();
-    spec.table = memcpy(owned->table, spec.table, table_bytes);
-    spec.tensor_fill = memcpy(owned->tensor_fill, spec.tensor_fill, (size_t)spec.element_bytes);
-    if (spec.floats.table)
-        spec.floats.table = memcpy(owned->float_table, spec.floats.table, (size_t)spec.channels * 256 * 4);
+    owned->spec = spec;
     PyThreadState *state = PyEval_SaveThread();
-    status = cp_make_plan(&spec, source, owned->memory, bytes, &owned->plan);
+    status = cp_make_plan(&spec->spec, spec->source, owned->memory, bytes, &owned->plan);
     PyEval_RestoreThread(state);
-    PyObject *capsule = status ? fail(status) : PyCapsule_New(owned, CAPSULE, free_plan);
+    PyObject *capsule = status ? cp_raise(status) : PyCapsule_New(owned, CAPSULE, free_plan);
     if (!capsule) PyMem_RawFree(owned);
     return capsule;
 }
 
-static PyObject *prepare(PyObject *module, PyObject *arguments) {
-    PyObject *list, *floats;
-    const char *table, *fill;
-    Py_ssize_t table_bytes, fill_bytes;
-    cp_size source;
-    cp_spec spec = {0};
-    int32_t *order = spec.source_channel;
+static PyObject *prepare(PyObject *module, PyObject *given) {
     (void)module;
-    if (!PyArg_ParseTuple(arguments, "(ii)O!i(iii)py#y#O", &source.height, &source.width, &PyList_Type, &list,
-                          &spec.channels, &order[0], &order[1], &order[2], &spec.planar, &table, &table_bytes, &fill,
-                          &fill_bytes, &floats))
-        return NULL;
-    if (floats != Py_None && !parse_floats(floats, &spec)) return NULL;
-    cp_step *steps = PyMem_Calloc((size_t)PyList_GET_SIZE(list), sizeof(cp_step));
-    if (!steps) return PyErr_NoMemory();
-    spec.steps = steps;
-    spec.step_count = (int32_t)PyList_GET_SIZE(list);
-    spec.element_bytes = (int32_t)fill_bytes;
-    spec.table = table;
-    spec.tensor_fill = fill;
-    PyObject *capsule = parse_steps(list, steps) ? plan_in_a_capsule(spec, source, (size_t)table_bytes) : NULL;
-    PyMem_Free(steps);
+    cp_owned_spec *spec = cp_parse_spec(given);
+    PyObject *capsule = spec ? plan_in_a_capsule(spec) : NULL;
+    if (!capsule) PyMem_RawFree(spec);
     return capsule;
 }
 
 static PyObject *run_window(const cp_plan *plan, const cp_image *image, int top, int left, cp_isa isa,
                             const Py_buffer *out) {
     const cp_needs *needs = &plan->needs;
-    if (abs(top) > CP_LARGEST_SIDE || abs(left) > CP_LARGEST_SIDE) return fail(CP_ERROR_BOX);
-    if (needs->tensor_bytes != (size_t)out->len) return fail(CP_ERROR_TENSOR_SIZE);
+    if (abs(top) > CP_LARGEST_SIDE || abs(left) > CP_LARGEST_SIDE) return cp_raise(CP_ERROR_BOX);
+    if (needs->tensor_bytes != (size_t)out->len) return cp_raise(CP_ERROR_TENSOR_SIZE);
     const cp_workspace workspace = {PyMem_RawMalloc(needs->workspace_bytes), needs->workspace_bytes, isa};
     if (!workspace.memory) return PyErr_NoMemory();
     PyThreadState *state = PyEval_SaveThread();
     const cp_status status = cp_run_window(plan, image, top, left, &workspace, out->buf, needs->tensor_bytes);
     PyMem_RawFree(workspace.memory);
     PyEval_RestoreThread(state);
-    return status ? fail(status) : PyBool_FromLong(1);
+    return status ? cp_raise(status) : PyBool_FromLong(1);
 }
 
 static PyObject *run(PyObject *module, PyObject *arguments) {
@@ -179,7 +114,7 @@ static PyObject *isa_name(PyObject *module, PyObject *arguments) {
 }
 
 static PyMethodDef methods[] = {
-    {"prepare", prepare, METH_VARARGS, "prepare(size, steps, channels, order, planar, table, fill, floats): a plan."},
+    {"prepare", prepare, METH_O, "prepare(spec): a plan."},
     {"run", run, METH_VARARGS,
      "run(plan, isa, format, yuv, planes, origin, out): False, with nothing done, unless rows are packed."},
     {"enum_lengths", enum_lengths, METH_NOARGS, "enum_lengths(): how many values this build knows of each enum."},
@@ -189,4 +124,8 @@ static PyMethodDef methods[] = {
 
 static struct PyModuleDef definition = {.m_base = PyModuleDef_HEAD_INIT, .m_name = "_native", .m_methods = methods};
 
-PyMODINIT_FUNC PyInit__native(void) { return PyModule_Create(&definition); }
+PyMODINIT_FUNC PyInit__native(void) {
+    PyObject *module = PyModule_Create(&definition);
+    if (module && PyModule_AddFunctions(module, cp_cuda_methods)) Py_CLEAR(module);
+    return module;
+}

@@ -1,0 +1,1 @@
+"""NVIDIA GPUs, through the host code and the kernel of csrc/cuda/."""

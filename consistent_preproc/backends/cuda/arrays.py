@@ -1,0 +1,175 @@
+"""Arrays in GPU memory, as views that Python never reads."""
+
+from __future__ import annotations
+
+import math
+import operator
+import sys
+from typing import Any, Iterator, Sequence
+
+import numpy as np
+
+from ...errors import InputError, first_line
+from .gpu import DEFAULT_STREAM, Gpu, open_gpu
+
+
+class DeviceArray:
+    """An array in GPU memory. It has `__cuda_array_interface__`, so torch, CuPy and Numba take it without a copy.
+
+    The cuda backend returns one. Make one to hand over a bare address, such as a TensorRT engine's input buffer.
+    `strides` are in bytes. `stream` is the handle of the CUDA stream that the array is used on. With none, the backend
+    reads the array after the default stream's work, and has written it when it returns.
+    """
+
+    owner: object = None  # what keeps the memory alive
+    gpu: Gpu | None = None
+    # Work that the kernel does as it reads, in place of a copy that has it done.
+    background: Sequence[int] | None = None
+    window: tuple[int, int] | None = None
+
+    def __init__(
+        self,
+        pointer: int,
+        shape: Sequence[int],
+        dtype: Any = "uint8",
+        *,
+        strides: Sequence[int] | None = None,
+        stream: int | None = None,
+    ) -> None:
+        try:
+            self.pointer, self.dtype = operator.index(pointer), np.dtype(dtype)
+            self.shape = tuple(map(operator.index, shape))
+            self.strides = self._packed_strides() if strides is None else tuple(map(operator.index, strides))
+            self.stream = None if stream is None else operator.index(stream) or DEFAULT_STREAM
+        except TypeError as error:
+            raise InputError(
+                f"a DeviceArray takes whole numbers as its pointer, shape, strides and stream, and a dtype: {error}"
+            ) from error
+        if len(self.strides) != len(self.shape) or min((self.pointer, self.stream or 0, *self.shape)) < 0:
+            raise InputError(f"{self!r} has a negative number, or strides {self.strides} that don't fit its shape")
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        return {
+            "version": 3,
+            "data": (self.pointer, False),
+            "shape": self.shape,
+            "typestr": self.dtype.str,
+            "strides": None if self.is_contiguous else self.strides,
+            "stream": self.stream,
+        }
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def is_contiguous(self) -> bool:
+        axes = zip(self.shape, self.strides, self._packed_strides())
+        return all(stride == packed for length, stride, packed in axes if length > 1) or not self.nbytes
+
+    def numpy(self) -> np.ndarray:
+        """A copy on the host, once the array's stream has written it."""
+        if not self.is_contiguous:
+            raise InputError(f"only a C-contiguous DeviceArray can be copied, and this has strides {self.strides}")
+        array = np.empty(self.shape, self.dtype)
+        (self.gpu or open_gpu(0)).download(self.pointer, self.stream or DEFAULT_STREAM, array)
+        return array
+
+    def __getitem__(self, key: Any) -> DeviceArray:
+        """A view, by whole numbers, slices, None and `...`."""
+        parts = list(key) if isinstance(key, tuple) else [key]
+        named = sum(part is not None and part is not Ellipsis for part in parts)
+        if named > self.ndim:
+            raise IndexError(f"too many indices for {self!r}")
+        rest = parts.index(Ellipsis) if Ellipsis in parts else len(parts)
+        parts[rest : rest + 1] = [slice(None)] * (self.ndim - named)
+        pointer, shape, strides, axes = self.pointer, [], [], zip(self.shape, self.strides)
+        for part in parts:
+            length, stride = (1, 0) if part is None else next(axes)
+            kept = range(length) if part is None else range(length)[part]
+            if isinstance(kept, range):
+                shape.append(len(kept))
+                strides.append(stride * kept.step)
+            pointer += stride * (kept.start if isinstance(kept, range) else kept)
+        return self.view(pointer=pointer, shape=tuple(shape), strides=tuple(strides))
+
+    def reshape(self, *shape: int) -> DeviceArray:
+        """A view. Unless the array is contiguous, only its last axis can be split."""
+        known = -math.prod(shape)
+        shape = tuple(math.prod(self.shape) // known if length == -1 else length for length in shape)
+        kept = self.ndim - 1
+        if math.prod(shape) != math.prod(self.shape):
+            raise InputError(f"{self!r} can't take the shape {shape}")
+        if self.is_contiguous:
+            return self.view(shape=shape, strides=_packed(shape, self.dtype.itemsize))
+        if shape[:kept] == self.shape[:kept]:
+            return self.view(shape=shape, strides=self.strides[:kept] + _packed(shape[kept:], self.strides[kept]))
+        raise InputError(f"{self!r} has padded rows, so it can't be split into planes; pass a tuple of them")
+
+    def view(self, **changes: Any) -> DeviceArray:
+        other = object.__new__(DeviceArray)
+        other.__dict__.update(self.__dict__, **changes)
+        return other
+
+    def span(self) -> tuple[int, int]:
+        """Its lowest address, and the one after its highest."""
+        reaches = [(length - 1) * stride for length, stride in zip(self.shape, self.strides)]
+        lowest = self.pointer + sum(reach for reach in reaches if reach < 0)
+        return lowest, lowest + sum(map(abs, reaches)) + self.dtype.itemsize
+
+    def _packed_strides(self) -> tuple[int, ...]:
+        return _packed(self.shape, self.dtype.itemsize)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[DeviceArray]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __array__(self, *arguments: Any, **options: Any) -> np.ndarray:
+        raise TypeError("a DeviceArray lies in GPU memory; .numpy() copies it to the host")
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a DeviceArray can't be pickled, since its address means nothing elsewhere; use .numpy()")
+
+    def __repr__(self) -> str:
+        return f"<DeviceArray of {self.dtype} and shape {self.shape} at {self.pointer:#x}>"
+
+
+def _packed(shape: tuple[int, ...], step: int) -> tuple[int, ...]:
+    strides = []
+    for length in reversed(shape):
+        strides.append(step)
+        step *= length
+    return tuple(reversed(strides))
+
+
+def is_tensor(array: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(array, torch.Tensor)
+
+
+def as_device_array(array: Any, *, is_written: bool = False) -> DeviceArray | None:
+    """None unless it has `__cuda_array_interface__`."""
+    if isinstance(array, DeviceArray):
+        return array
+    try:
+        interface = getattr(array, "__cuda_array_interface__", None)
+        if interface is None:
+            return None
+        (pointer, is_read_only), shape, dtype = interface["data"], interface["shape"], interface["typestr"]
+    except (KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"can't read this {type(array).__name__} as a GPU array: {first_line(error)}") from error
+    if interface.get("mask") is not None or (is_written and is_read_only):
+        raise InputError(f"this {type(array).__name__} is masked, or is to be written but read-only")
+    stream = interface.get("stream")
+    if is_tensor(array):  # which names no stream, and is used on torch's current one
+        stream = sys.modules["torch"].cuda.current_stream(array.device).cuda_stream
+    view = DeviceArray(pointer, shape, dtype, strides=interface.get("strides"), stream=stream)
+    view.owner = array
+    return view

@@ -1,0 +1,68 @@
+"""One GPU for the whole process: its kernel, loaded and checked once, and memory that is used again."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import threading
+import weakref
+from pathlib import Path
+from typing import Hashable
+
+import numpy as np
+
+from ..native.extension import core
+
+PTX = Path(__file__).parents[2] / "csrc/cuda/kernel.ptx"
+# The handles that stand for CUDA's two default streams: the process's, and each thread's.
+DEFAULT_STREAM, _THREADS_STREAM = 1, 2
+_SPARE_BYTES = 256 * 2**20  # of dropped arrays that are kept for the next, beyond the last two
+
+
+class Block:
+    """GPU memory. Once nothing refers to it, it serves later work on the same stream, which can't overtake its own."""
+
+    def __init__(self, address: int) -> None:
+        self.address = address
+
+
+class Gpu:
+    def __init__(self, ordinal: int) -> None:
+        self.handle, self.name = core.cuda_open(ordinal, PTX.read_bytes())
+        self._dropped: collections.deque[tuple[Hashable, int, int]] = collections.deque()
+        self._spares: list[tuple[Hashable, int, int]] = []  # stream, bytes and address, the oldest first
+        self._lock = threading.Lock()
+
+    def block(self, bytes: int, stream: int) -> Block:
+        bytes = 1 << (bytes - 1).bit_length()  # so that a changing number of boxes finds one that fits
+        user = (stream, threading.get_ident()) if stream == _THREADS_STREAM else stream
+        with self._lock:
+            while self._dropped:
+                self._spares.append(self._dropped.popleft())
+            fitting = [spare for spare in self._spares if spare[:2] == (user, bytes)]
+            if fitting:
+                self._spares.remove(fitting[-1])
+            else:
+                self._free_old_spares()
+        block = Block(fitting[-1][2] if fitting else core.cuda_allocate(self.handle, bytes))
+        # A finalizer may run anywhere, also where the lock is held, so it only leaves a note.
+        weakref.finalize(block, self._dropped.append, (user, bytes, block.address))
+        return block
+
+    def _free_old_spares(self) -> None:
+        while len(self._spares) > 2 and sum(bytes for _, bytes, _ in self._spares) > _SPARE_BYTES:
+            core.cuda_free(self.handle, self._spares.pop(0)[2])
+
+    def upload(self, array: np.ndarray, stream: int) -> Block:
+        block = self.block(array.nbytes, stream)
+        core.cuda_upload(self.handle, block.address, stream, array)
+        return block
+
+    def download(self, address: int, stream: int, array: np.ndarray) -> None:
+        if array.size:
+            core.cuda_download(self.handle, address, stream, array)
+
+
+@functools.lru_cache(maxsize=None)
+def open_gpu(ordinal: int) -> Gpu:
+    return Gpu(ordinal)

@@ -1,0 +1,24 @@
+/* What the files of the Python extension share. */
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "../core/cp_internal.h"
+
+/* specs.c */
+
+/* A spec for one source size, with all that it points to. */
+typedef struct {
+    cp_spec spec;
+    cp_size source;
+    float float_table[3 * 256];
+    uint8_t table[3 * 256 * 4], tensor_fill[4];
+    cp_step steps[];
+} cp_owned_spec;
+
+/* From a FixedSpec of backends/native/constants.py. Free it with PyMem_RawFree. */
+cp_owned_spec *cp_parse_spec(PyObject *given);
+PyObject *cp_raise(cp_status status);
+
+/* cuda.c */
+
+extern PyMethodDef cp_cuda_methods[];
