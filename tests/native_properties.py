@@ -1,4 +1,4 @@
-"""One instruction set against the reference backend. Also run as a script: under sanitizers, and on aarch64."""
+"""The compiled code against the reference backend. Also run as a script: under sanitizers, and on aarch64."""
 
 import contextlib
 import ctypes
@@ -44,7 +44,11 @@ def random_frame(size, rng):
     }
 
 
-def compare_kernels(isa, count, kernels=cp.KERNELS):
+def on_native(isa):
+    return {"backend": "native", "isa": isa}
+
+
+def compare_kernels(backend, count, kernels=cp.KERNELS):
     rng = random.Random(0)
     for kernel in kernels:
         for source, target in size_pairs(count, seed=kernel):
@@ -53,33 +57,33 @@ def compare_kernels(isa, count, kernels=cp.KERNELS):
             frame, options = random_frame(source, rng)
             if rng.random() < 0.2 and not isinstance(frame, tuple):
                 frame[...] = (frame > 127) * 255  # the extremes, where sums overshoot
-            native = reference.with_backend("native", isa=isa)
-            assert_identical(native(frame, **options), reference(frame, **options), (kernel, source, target, options))
+            ours = reference.with_backend(**backend)
+            assert_identical(ours(frame, **options), reference(frame, **options), (kernel, source, target, options))
 
 
-def compare_specs(isa, count):
+def compare_specs(backend, count):
     for reference, size, rng in random_cases(count, seed=2):
-        native = reference.with_backend("native", isa=isa)
+        ours = reference.with_backend(**backend)
         frame, options = random_frame(size, rng)
         expected = reference(frame, **options)
         poisoned = (~expected.view(np.uint8)).view(expected.dtype)
-        assert_identical(native(frame, out=poisoned, **options), expected, (reference, size, options))
+        assert_identical(ours(frame, out=poisoned, **options), expected, (reference, size, options))
         left, top = rng.uniform(-20, size[1] + 5), rng.uniform(-20, size[0] + 5)
         boxes = [(left, top, left + size[1], top + size[0] + 0.01)]
         if reference.spec.warp:
             matrices = [random_matrix(rng, size, reference.spec.warp.size, perspective) for perspective in (0, 1)]
             with contextlib.suppress(cp.InputError):  # a later step leaves nothing of the warp's own size
                 assert_identical(
-                    native.warps(frame, matrices, **options),
+                    ours.warps(frame, matrices, **options),
                     reference.warps(frame, matrices, **options),
                     (reference, matrices),
                 )
         assert_identical(
-            native.crops(frame, boxes, **options), reference.crops(frame, boxes, **options), (reference, boxes)
+            ours.crops(frame, boxes, **options), reference.crops(frame, boxes, **options), (reference, boxes)
         )
 
 
-def compare_wild_warps(isa, count):
+def compare_wild_warps(backend, count):
     """Positions that are far outside, and perspectives whose horizon is in the picture, take other ways in C."""
     rng = random.Random(1)
     for index, (source, target) in enumerate(size_pairs(count, seed="wild")):
@@ -91,15 +95,15 @@ def compare_wild_warps(isa, count):
             output={"dtype": "uint8", "layout": "hwc", "channels": rng.choice(["rgb", "bgr"])},
         )
         frame, options = random_frame(source, rng)
-        reference, native = cp.Pipeline(spec, backend="reference"), cp.Pipeline(spec, backend="native", isa=isa)
+        reference, ours = cp.Pipeline(spec, backend="reference"), cp.Pipeline(spec, **backend)
         assert_identical(
-            native.warps(frame, [matrix], **options), reference.warps(frame, [matrix], **options), (spec, matrix)
+            ours.warps(frame, [matrix], **options), reference.warps(frame, [matrix], **options), (spec, matrix)
         )
 
 
 if __name__ == "__main__":
     for name in sys.argv[2:]:
-        compare_kernels(name, int(sys.argv[1]) // 10)
-        compare_specs(name, int(sys.argv[1]))
-        compare_wild_warps(name, int(sys.argv[1]))
+        compare_kernels(on_native(name), int(sys.argv[1]) // 10)
+        compare_specs(on_native(name), int(sys.argv[1]))
+        compare_wild_warps(on_native(name), int(sys.argv[1]))
         print(cp.preset("yolov5").with_backend("native", isa=name).backend_description, cp.__file__)

@@ -314,7 +314,7 @@ BY_SHAPE = {
         **KEEPING_THE_RATIO,
         **PADDING,
         **CENTRED_PADDING,
-        "padded to a square first": "geometry: it pads the",
+        "padded to a square first": "geometry: it (pads the|does pad to a square)",
     },
     "rectangle": {**KEEPING_THE_RATIO, **PADDING, **CENTRED_PADDING},
     "stretch": {"height and width swapped": "geometry: it swaps height and width"},

@@ -68,6 +68,11 @@ def test_a_wheel_on_the_oldest_versions_and_an_sdist_on_the_newest(source, tmp_p
     shipped = set(zipfile.ZipFile(wheel).namelist())
     modules = {path.relative_to(source).as_posix() for path in (source / "consistent_preproc").rglob("*.py")}
     assert modules <= shipped and "consistent_preproc/py.typed" in shipped
+    assert not [name for name in shipped if "emulat" in name or "libcuda" in name]
+
+    emulate, properties = ROOT / "scripts/emulate-gpu", ROOT / "tests/gpu_properties.py"
+    run(emulate, old.folder / "bin/python", properties, "kinds_of_array", "streams", cwd=tmp_path)
+    old("consistent-preproc", "export-c", "from-old", "cuda-kit", "--cuda")
 
 
 def test_a_git_url_with_no_compiler(source, tmp_path):
@@ -76,3 +81,4 @@ def test_a_git_url_with_no_compiler(source, tmp_path):
     printed = machine("verify-golden")
     assert "54 of 54 bundles passed" in printed and "on reference" in printed
     assert "install a C compiler" in machine("verify-golden", "--backend", "native", status=4)
+    machine("python", "-c", "from consistent_preproc import *")

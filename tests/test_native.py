@@ -10,7 +10,7 @@ import threading
 import numpy as np
 import pytest
 from conftest import each_instruction_set
-from native_properties import compare_kernels, compare_specs, compare_wild_warps
+from native_properties import compare_kernels, compare_specs, compare_wild_warps, on_native
 from support import BEST_ISA, INSTRUCTION_SETS, ROOT, assert_identical, image, python, run
 
 import consistent_preproc as cp
@@ -28,13 +28,13 @@ def test_native_is_the_default_and_says_what_runs(pre, cli, bundle):
 
 @each_instruction_set
 def test_every_kernel(isa):
-    compare_kernels(isa, 100)
+    compare_kernels(on_native(isa), 100)
 
 
 @each_instruction_set
 def test_any_spec_format_stride_and_crop(isa):
-    compare_specs(isa, 1000)
-    compare_wild_warps(isa, 500)
+    compare_specs(on_native(isa), 1000)
+    compare_wild_warps(on_native(isa), 500)
 
 
 @pytest.mark.parametrize("kernel", [kernel for kernel in cp.KERNELS if "12.2" not in kernel])
@@ -131,9 +131,9 @@ def test_under_address_and_undefined_behaviour_sanitizers(tmp_path):
         "-shared",
         "-fPIC",
         include,
-        package / "csrc/module.c",
-        *package.glob("csrc/core/*.c"),
+        *(source for source in package.glob("csrc/*/*.c") if source.name not in ("open.c", "verify_golden.c")),
         "-lm",
+        "-ldl",
         "-o",
         package / "_native.so",
     )

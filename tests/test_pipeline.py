@@ -114,7 +114,7 @@ def test_pipelines_pickle_with_their_backend(pre):
     copy = pickle.loads(pickle.dumps(pre.with_backend("reference")))
     assert (copy, copy.backend) == (pre, "reference")
     with pytest.raises(cp.InputError, match="unknown backend"):
-        pre.with_backend("cuda")
+        pre.with_backend("metal")
 
 
 def test_using_a_pipeline_loads_no_heavy_library():

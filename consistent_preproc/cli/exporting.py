@@ -82,6 +82,7 @@ def export_c(
     bundle: Path = typer.Argument(..., metavar="BUNDLE", help="The bundle whose spec and cases go into the kit."),
     folder: Path = typer.Argument(..., metavar="DIR", help="The folder to write."),
     overwrite: bool = OVERWRITE_OPTION,
+    cuda: bool = typer.Option(False, "--cuda", help="Add the code for NVIDIA GPUs, which needs only their driver."),
 ) -> None:
     """Write the C kit: a CMake project for devices without Python, with its own verify_golden.
 
@@ -91,7 +92,7 @@ def export_c(
     """
     from ..exporting.ckit import export_c as write_kit
 
-    write_kit(bundle, folder, overwrite=overwrite)
+    write_kit(bundle, folder, overwrite=overwrite, cuda=cuda)
     say(
         (str(folder), "bold"),
         f": cmake -S {folder} -B {folder}/build && cmake --build {folder}/build && {folder}/build/verify_golden",

@@ -5,12 +5,16 @@ from __future__ import annotations
 import math
 import operator
 import sys
-from typing import Any, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Iterator, Sequence
 
 import numpy as np
 
 from ...errors import InputError, first_line
-from .gpu import DEFAULT_STREAM, Gpu, open_gpu
+
+if TYPE_CHECKING:
+    from .gpu import Gpu
+
+DEFAULT_STREAM = 1  # the handle that stands for the process's default stream
 
 
 class DeviceArray:
@@ -65,7 +69,7 @@ class DeviceArray:
 
     @property
     def nbytes(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
+        return int(math.prod(self.shape) * self.dtype.itemsize)
 
     @property
     def is_contiguous(self) -> bool:
@@ -74,6 +78,8 @@ class DeviceArray:
 
     def numpy(self) -> np.ndarray:
         """A copy on the host, once the array's stream has written it."""
+        from .gpu import open_gpu  # which needs the compiled extension, as this class does not
+
         if not self.is_contiguous:
             raise InputError(f"only a C-contiguous DeviceArray can be copied, and this has strides {self.strides}")
         array = np.empty(self.shape, self.dtype)

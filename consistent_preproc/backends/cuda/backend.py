@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import threading
-from typing import Any, NamedTuple, Sequence, cast
+from dataclasses import dataclass
+from typing import Any, Sequence, cast
 
 import numpy as np
 
@@ -13,12 +14,13 @@ from ...inputs import HOST, Array, Frame, Memory
 from ...plan import Plan, Size
 from ..base import GatheringBackend, Run
 from ..native.extension import core, fixed_spec, format_codes
-from .arrays import DeviceArray, as_device_array
-from .gpu import DEFAULT_STREAM, open_gpu
+from .arrays import DEFAULT_STREAM, DeviceArray, as_device_array
+from .gpu import open_gpu
 from .memory import CudaMemory
 
 
-class _Launch(NamedTuple):
+@dataclass(frozen=True)
+class _Launch:
     launcher: _Launcher
     spec: object
     size: Size

@@ -14,8 +14,7 @@ import numpy as np
 from ..native.extension import core
 
 PTX = Path(__file__).parents[2] / "csrc/cuda/kernel.ptx"
-# The handles that stand for CUDA's two default streams: the process's, and each thread's.
-DEFAULT_STREAM, _THREADS_STREAM = 1, 2
+_THREADS_STREAM = 2  # the handle that stands for each thread's own default stream
 _SPARE_BYTES = 256 * 2**20  # of dropped arrays that are kept for the next, beyond the last two
 
 

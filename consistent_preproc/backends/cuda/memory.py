@@ -10,8 +10,8 @@ import numpy as np
 
 from ...errors import InputError
 from ...inputs import Memory
-from .arrays import DeviceArray, as_device_array, is_tensor
-from .gpu import DEFAULT_STREAM, Gpu
+from .arrays import DEFAULT_STREAM, DeviceArray, as_device_array, is_tensor
+from .gpu import Gpu
 
 _BYTE, _SIXTEEN_BITS = np.dtype("u1"), np.dtype("<u2")
 

@@ -1,4 +1,5 @@
-/* Checks this build on this CPU against the recorded cases. Exits with 0, 1 on a mismatch, or 3 on a damaged case. */
+/* Checks this build on this machine against the recorded cases.
+ * Exits with 0, 1 on a mismatch, 3 on a damaged case, or 4 if the kit is for a GPU that can't be used. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -34,6 +35,9 @@ typedef struct {
 } golden_case;
 
 #include "golden_cases.h"
+#ifdef GOLDEN_ON_CUDA
+#include "cuda/consistent_preproc_cuda.h"
+#endif
 
 #ifndef KIT_CASES
 #define KIT_CASES "cases"
@@ -100,11 +104,14 @@ static cp_image image_of(const golden_case *c, const uint8_t *pixels) {
     return image;
 }
 
+static size_t frame_bytes(const golden_case *c) {
+    return c->seed ? (size_t)c->pitch * (size_t)c->size.height * 3 / 2 /* enough for any format */ : c->pixels.bytes;
+}
+
 static uint8_t *generate_frame(const golden_case *c) {
     const ptrdiff_t pitch = c->pitch, luma_bytes = pitch * c->size.height;
     const cp_size half = {c->size.height / 2, c->size.width / 2}, half_wide = {c->size.height, c->size.width / 2};
-    const size_t bytes = (size_t)luma_bytes * 3 / 2; /* enough for any format */
-    uint8_t *frame = memset(allocate(bytes), 0xA5, bytes);
+    uint8_t *frame = memset(allocate(frame_bytes(c)), 0xA5, frame_bytes(c));
     if (has_pairs(c)) {
         const int u = c->format == CP_FORMAT_NV21;
         generate_channel(c->seed, 0, c->size, frame, pitch, 1);
@@ -138,42 +145,90 @@ static int maps_back(const golden_case *c, cp_size source, const cp_matrix *matr
     return fabs(box.x1 - want->x1) + fabs(box.y1 - want->y1) + fabs(box.x2 - want->x2) + fabs(box.y2 - want->y2) < 1e-6;
 }
 
-/* Returns whether the case gives the recorded bytes, and says how it fails if not. `expected` may be NULL. */
-static int passes(const golden_case *c, cp_isa isa, const uint8_t *pixels, const uint8_t *expected) {
+/* Where the cases run: on one of the CPU's instruction sets, or on the GPU. */
+typedef struct executor {
+    const char *name;
+    /* Writes the case's tensor. Returns NULL, or what went wrong. */
+    const char *(*run)(const struct executor *self, const golden_case *c, const uint8_t *pixels, cp_needs needs,
+                       uint8_t *tensor);
+    cp_isa isa;
+    struct cp_cuda *cuda;
+    int passed;
+} executor;
+
+static const char *run_on_cpu(const executor *self, const golden_case *c, const uint8_t *pixels, cp_needs needs,
+                              uint8_t *tensor) {
     const cp_image image = image_of(c, pixels);
-    cp_size source = c->size;
-    cp_needs needs;
-    cp_matrix matrix = c->warp;
-    const int is_warped = c->is_warp || (c->is_crop && cp_box_matrix(&preproc_spec, c->crop, &matrix) == CP_OK);
-    cp_status status = c->is_crop && !is_warped ? cp_crop_size(c->crop, &source) : CP_OK;
-    if (status == CP_OK) status = is_warped ? cp_measure_warp(&preproc_spec, &needs) : cp_measure(&preproc_spec, source, &needs);
-    if (status != CP_OK || needs.tensor_bytes != c->tensor.bytes || !maps_back(c, source, is_warped ? &matrix : NULL)) {
-        printf("  %s: %s\n", c->name, status ? cp_status_message(status) : "the geometry differs");
-        return 0;
-    }
-    const cp_workspace workspace = {allocate(needs.workspace_bytes), needs.workspace_bytes, isa};
-    uint8_t *tensor = allocate(needs.tensor_bytes);
-    /* So that a gap can't pass, even where malloc hands back the tensor of the last run. */
-    for (size_t i = 0; i < needs.tensor_bytes; i++) tensor[i] = (uint8_t)(expected ? ~expected[i] : (int)(i % 251));
+    const cp_workspace workspace = {allocate(needs.workspace_bytes), needs.workspace_bytes, self->isa};
+    cp_status status;
     if (c->is_crop)
         status = cp_preprocess_crop(&preproc_spec, &image, c->crop, &workspace, tensor, needs.tensor_bytes);
     else if (c->is_warp)
         status = cp_preprocess_warp(&preproc_spec, &image, &c->warp, &workspace, tensor, needs.tensor_bytes);
     else
         status = cp_preprocess(&preproc_spec, &image, &workspace, tensor, needs.tensor_bytes);
+    free(workspace.memory);
+    return status ? cp_status_message(status) : NULL;
+}
+
+#ifdef GOLDEN_ON_CUDA
+static cp_status launch(cp_cuda *cuda, const golden_case *c, const void *pixels, void *tensor, size_t bytes) {
+    const cp_image image = image_of(c, pixels);
+    if (c->is_crop) return cp_cuda_preprocess_crops(cuda, &preproc_spec, &image, &c->crop, 1, tensor, bytes, NULL);
+    if (c->is_warp) return cp_cuda_preprocess_warps(cuda, &preproc_spec, &image, &c->warp, 1, tensor, bytes, NULL);
+    return cp_cuda_preprocess(cuda, &preproc_spec, &image, tensor, bytes, NULL);
+}
+
+static const char *run_on_gpu(const executor *self, const golden_case *c, const uint8_t *pixels, cp_needs needs,
+                              uint8_t *tensor) {
+    cp_cuda *cuda = self->cuda;
+    void *pixels_there = NULL, *tensor_there = NULL;
+    cp_status status = cp_cuda_allocate(cuda, frame_bytes(c), &pixels_there);
+    if (!status) status = cp_cuda_allocate(cuda, needs.tensor_bytes, &tensor_there);
+    if (!status) status = cp_cuda_upload(cuda, pixels_there, pixels, frame_bytes(c), NULL);
+    if (!status) status = cp_cuda_upload(cuda, tensor_there, tensor, needs.tensor_bytes, NULL); /* the wrong bytes */
+    if (!status) status = launch(cuda, c, pixels_there, tensor_there, needs.tensor_bytes);
+    if (!status) status = cp_cuda_download(cuda, tensor, tensor_there, needs.tensor_bytes, NULL);
+    static char cause[512]; /* freeing may fail too, with a cause of its own */
+    snprintf(cause, sizeof cause, "%s", cp_cuda_message(status));
+    cp_cuda_free(cuda, pixels_there);
+    cp_cuda_free(cuda, tensor_there);
+    return status ? cause : NULL;
+}
+#endif
+
+/* Returns whether the case has the recorded size and maps back as recorded, and says so if not. */
+static int has_recorded_geometry(const golden_case *c, cp_needs *needs) {
+    cp_size source = c->size;
+    cp_matrix matrix = c->warp;
+    const int is_warped = c->is_warp || (c->is_crop && cp_box_matrix(&preproc_spec, c->crop, &matrix) == CP_OK);
+    cp_status status = c->is_crop && !is_warped ? cp_crop_size(c->crop, &source) : CP_OK;
+    if (!status) status = is_warped ? cp_measure_warp(&preproc_spec, needs) : cp_measure(&preproc_spec, source, needs);
+    if (!status && needs->tensor_bytes == c->tensor.bytes && maps_back(c, source, is_warped ? &matrix : NULL)) return 1;
+    printf("  %s: %s\n", c->name, status ? cp_status_message(status) : "the geometry differs");
+    return 0;
+}
+
+/* Returns whether the case gives the recorded bytes, and says how it fails if not. `expected` may be NULL. */
+static int passes(const golden_case *c, const executor *on, const uint8_t *pixels, const uint8_t *expected) {
+    cp_needs needs;
+    if (!has_recorded_geometry(c, &needs)) return 0;
+    uint8_t *tensor = allocate(needs.tensor_bytes);
+    /* So that a gap can't pass, even where malloc hands back the tensor of the last run. */
+    for (size_t i = 0; i < needs.tensor_bytes; i++) tensor[i] = (uint8_t)(expected ? ~expected[i] : (int)(i % 251));
+    const char *failure = on->run(on, c, pixels, needs, tensor);
     const size_t size = sizeof(preproc_element), count = needs.tensor_bytes / size;
     size_t differing = 0;
     for (size_t i = 0; expected && i < count; i++) differing += memcmp(tensor + i * size, expected + i * size, size) != 0;
     const int has_checksum = crc32_of(tensor, needs.tensor_bytes) == c->tensor.crc32;
-    if (status != CP_OK)
-        printf("  %s on %s: %s\n", c->name, cp_isa_name(isa), cp_status_message(status));
+    if (failure)
+        printf("  %s on %s: %s\n", c->name, on->name, failure);
     else if (differing)
-        printf("  %s on %s: %zu of %zu values differ\n", c->name, cp_isa_name(isa), differing, count);
+        printf("  %s on %s: %zu of %zu values differ\n", c->name, on->name, differing, count);
     else if (!has_checksum)
-        printf("  %s on %s: the tensor differs from its checksum\n", c->name, cp_isa_name(isa));
+        printf("  %s on %s: the tensor differs from its checksum\n", c->name, on->name);
     free(tensor);
-    free(workspace.memory);
-    return status == CP_OK && !differing && has_checksum;
+    return !failure && !differing && has_checksum;
 }
 
 #ifdef GOLDEN_WINDOW_CRC32
@@ -198,6 +253,26 @@ static const char *default_folder(const char *program, char *beside) {
     return stream ? beside : KIT_CASES;
 }
 
+static int check_cases(const char *folder, executor *executors, int count) {
+    for (int i = 0; i < CASE_COUNT; i++) {
+        const golden_case *c = &golden_cases[i];
+        uint8_t *pixels = c->seed ? generate_frame(c) : read_file(folder, &c->pixels);
+        uint8_t *tensor = c->tensor.name ? read_file(folder, &c->tensor) : NULL;
+        for (executor *on = executors; on < executors + count; on++) on->passed += passes(c, on, pixels, tensor);
+        free(pixels);
+        free(tensor);
+    }
+    int result = PASSED;
+    for (const executor *on = executors; on < executors + count; on++) {
+        printf("%-7s %d of %d cases identical\n", on->name, on->passed, CASE_COUNT);
+        if (on->passed < CASE_COUNT) result = MISMATCH;
+    }
+#ifdef GOLDEN_WINDOW_CRC32
+    if (!window_passes()) result = MISMATCH;
+#endif
+    return result;
+}
+
 int main(int argc, char **argv) {
     if (argc > 2 || (argc == 2 && argv[1][0] == '-')) {
         fprintf(stderr, "usage: verify_golden [FOLDER OF CASES]\n");
@@ -205,25 +280,27 @@ int main(int argc, char **argv) {
     }
     char beside[PATH_BYTES];
     const char *folder = argc == 2 ? argv[1] : default_folder(argv[0], beside);
-    int passed[CP_ISA_NEON + 1] = {0}, result = PASSED;
     printf("spec %.12s, cases in %s\n%s\n", PREPROC_FINGERPRINT, folder, GOLDEN_SCOPE);
-    for (int i = 0; i < CASE_COUNT; i++) {
-        const golden_case *c = &golden_cases[i];
-        uint8_t *pixels = c->seed ? generate_frame(c) : read_file(folder, &c->pixels);
-        uint8_t *tensor = c->tensor.name ? read_file(folder, &c->tensor) : NULL;
-        for (cp_isa isa = CP_ISA_SCALAR; isa <= CP_ISA_NEON; isa++)
-            if (cp_isa_name(isa)) passed[isa] += passes(c, isa, pixels, tensor);
-        free(pixels);
-        free(tensor);
-    }
-    for (cp_isa isa = CP_ISA_SCALAR; isa <= CP_ISA_NEON; isa++) {
-        if (!cp_isa_name(isa)) continue;
-        printf("%-7s %d of %d cases identical\n", cp_isa_name(isa), passed[isa], CASE_COUNT);
-        if (passed[isa] < CASE_COUNT) result = MISMATCH;
-    }
-#ifdef GOLDEN_WINDOW_CRC32
-    if (!window_passes()) result = MISMATCH;
+
+    executor executors[CP_ISA_NEON + 1];
+    int count = 0, is_complete = 1;
+    for (cp_isa isa = CP_ISA_SCALAR; isa <= CP_ISA_NEON; isa++)
+        if (cp_isa_name(isa)) executors[count++] = (executor){cp_isa_name(isa), run_on_cpu, isa, NULL, 0};
+#ifdef GOLDEN_ON_CUDA
+    cp_cuda *cuda;
+    const cp_status opening = cp_cuda_open(0, &cuda);
+    is_complete = opening == CP_OK;
+    if (is_complete) executors[count++] = (executor){"cuda", run_on_gpu, CP_ISA_BEST, cuda, 0};
+    printf("GPU: %s\n", is_complete ? cp_cuda_name(cuda) : cp_cuda_message(opening));
 #endif
-    puts(result == PASSED ? "PASSED" : "MISMATCH: check that the core was compiled with -ffp-contract=off");
-    return result;
+    const int result = check_cases(folder, executors, count);
+#ifdef GOLDEN_ON_CUDA
+    cp_cuda_close(cuda);
+#endif
+    if (result == MISMATCH) {
+        puts("MISMATCH: check that the core was compiled with -ffp-contract=off");
+        return MISMATCH;
+    }
+    puts(is_complete ? "PASSED" : "INCOMPLETE: the cases could not run on the GPU");
+    return is_complete ? PASSED : COULD_NOT_RUN;
 }
