@@ -14,9 +14,10 @@
 
 #include "emulation.h"
 
-#define ERRORS(X)                                                                                                     \
-    X(INVALID_VALUE, 1) X(OUT_OF_MEMORY, 2) X(NOT_INITIALIZED, 3) X(INVALID_DEVICE, 101) X(INVALID_CONTEXT, 201)     \
-    X(INVALID_PTX, 218) X(NOT_FOUND, 500) X(LAUNCH_FAILED, 719)
+#define ERRORS(X)                                                                                                \
+    X(INVALID_VALUE, 1)                                                                                          \
+    X(OUT_OF_MEMORY, 2) X(NOT_INITIALIZED, 3) X(INVALID_DEVICE, 101) X(INVALID_CONTEXT, 201) X(INVALID_PTX, 218) \
+        X(NOT_FOUND, 500) X(LAUNCH_FAILED, 719)
 #define AS_ENUMERATOR(name, value) name = value,
 typedef enum { SUCCESS, ERRORS(AS_ENUMERATOR) } result;
 
@@ -175,7 +176,8 @@ result cuModuleLoadData(void **module, const char *ptx) {
     FILE *file = tmpfile();
     fputs(ptx, file);
     fflush(file);
-    if (asprintf(&command, "%s /proc/%d/fd/%d '%s'", TRANSLATOR, getpid(), fileno(file), FOLDER) < 0) return OUT_OF_MEMORY;
+    if (asprintf(&command, "%s /proc/%d/fd/%d '%s'", TRANSLATOR, getpid(), fileno(file), FOLDER) < 0)
+        return OUT_OF_MEMORY;
     FILE *printed = popen(command, "r");
     const int has_path = fgets(library, sizeof library, printed) != NULL;
     pclose(printed);
@@ -191,7 +193,8 @@ result cuModuleGetFunction(emulated_kernel **kernel, void *module, const char *n
     snprintf(of_parameters, sizeof of_parameters, "%s_parameter_bytes", name);
     if (!dlsym(module, name)) return NOT_FOUND;
     *kernel = malloc(sizeof **kernel);
-    **kernel = (emulated_kernel){dlsym(module, name), dlsym(module, "shared_bytes"), *(uint32_t *)dlsym(module, of_parameters)};
+    **kernel = (emulated_kernel){dlsym(module, name), dlsym(module, "shared_bytes"),
+                                 *(uint32_t *)dlsym(module, of_parameters)};
     return SUCCESS;
 }
 
@@ -240,7 +243,8 @@ result cuMemcpyHtoDAsync_v2(uint64_t address, void *host, size_t bytes, stream *
     IN_CONTEXT;
     emulated_counts.uploads++;
     emulated_counts.uploaded_bytes += bytes;
-    return enqueue(handle, (work){UPLOAD, .address = address, .bytes = bytes, .host = host}, host, *pinned_with(host) ? 0 : bytes);
+    return enqueue(handle, (work){UPLOAD, .address = address, .bytes = bytes, .host = host}, host,
+                   *pinned_with(host) ? 0 : bytes);
 }
 
 result cuMemcpyDtoHAsync_v2(void *host, uint64_t address, size_t bytes, stream *handle) {
@@ -304,12 +308,15 @@ result cuEventDestroy_v2(event *destroyed) {
     return SUCCESS;
 }
 
-result cuLaunchKernel(const emulated_kernel *kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
-                      unsigned block_y, unsigned block_z, unsigned shared_bytes, stream *handle, void **parameters, void **extra) {
+result cuLaunchKernel(const emulated_kernel *kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                      unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes, stream *handle,
+                      void **parameters, void **extra) {
     IN_CONTEXT;
     const unsigned threads = block_x * block_y * block_z;
-    if (!grid_x || !grid_y || !grid_z || grid_y > 65535 || grid_z > 65535 || !threads || threads > 1024) return INVALID_VALUE;
+    if (!grid_x || !grid_y || !grid_z || grid_y > 65535 || grid_z > 65535 || !threads || threads > 1024)
+        return INVALID_VALUE;
     emulated_counts.launches++;
-    const work launch = {LAUNCH, .kernel = kernel, .grid = {grid_x, grid_y, grid_z}, .block = {block_x, block_y, block_z}};
+    const work launch = {LAUNCH, .kernel = kernel, .grid = {grid_x, grid_y, grid_z},
+                         .block = {block_x, block_y, block_z}};
     return enqueue(handle, launch, parameters[0], kernel->parameter_bytes);
 }

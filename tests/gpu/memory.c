@@ -41,7 +41,8 @@ void *range_at(uint64_t address, uint64_t bytes, int is_written) {
     if (number >= block_count) fault("a %s at %#lx is out of bounds: that is not GPU memory", verb, address);
     if (!blocks[number].bytes) fault("a %s of memory that has been freed", verb);
     if (offset + bytes > blocks[number].bytes)
-        fault("a %s of %lu bytes at %lu is out of bounds: the block has %lu", verb, bytes, offset, blocks[number].bytes);
+        fault("a %s of %lu bytes at %lu is out of bounds: the block has %lu", verb, bytes, offset,
+              blocks[number].bytes);
     if (is_written) memset(blocks[number].is_set + offset, 1, bytes);
     return blocks[number].content + offset;
 }

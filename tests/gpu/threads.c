@@ -29,13 +29,15 @@ static void *shared_at(emulated_thread *thread, uint32_t address, uint32_t bytes
     if (bytes != 4 || offset % 4) fault("only whole words of shared memory are emulated");
     shared_word *word = &shared[array][offset / 4];
     const int me = thread->number;
-    if ((word->written_in == phase && word->writer != me) || (is_written && word->read_in == phase && word->reader != me))
+    if ((word->written_in == phase && word->writer != me) ||
+        (is_written && word->read_in == phase && word->reader != me))
         fault("a race in shared memory: thread %d uses another's word with no barrier in between", me);
     if (is_written) {
         word->written_in = phase;
         word->writer = me;
     } else {
-        if (word->written_in < first_phase_of_block) fault("a race in shared memory: a word is read before it is written");
+        if (word->written_in < first_phase_of_block)
+            fault("a race in shared memory: a word is read before it is written");
         word->reader = word->read_in == phase && word->reader != me ? SEVERAL : me;
         word->read_in = phase;
     }
@@ -43,7 +45,8 @@ static void *shared_at(emulated_thread *thread, uint32_t address, uint32_t bytes
 }
 
 static void wait_at_barrier(emulated_thread *thread, int line) {
-    if (waiting++ && line != barrier_line) fault("thread %d diverges to another barrier, in line %d", thread->number, line);
+    if (waiting++ && line != barrier_line)
+        fault("thread %d diverges to another barrier, in line %d", thread->number, line);
     barrier_line = line;
     swapcontext(current, &scheduler);
 }
@@ -72,7 +75,8 @@ static void run_block(void) {
         swapcontext(&scheduler, current);
     }
     while (waiting) {
-        if (waiting < thread_count) fault("only %d threads reach the barrier in line %d: they diverge", waiting, barrier_line);
+        if (waiting < thread_count)
+            fault("only %d threads reach the barrier in line %d: they diverge", waiting, barrier_line);
         phase++;
         waiting = 0;
         for (current = fibres; current < fibres + thread_count; current++) swapcontext(&scheduler, current);
@@ -82,8 +86,12 @@ static void run_block(void) {
 void run_grid(const emulated_kernel *kernel, const uint32_t grid[3], const uint32_t block[3], const void *parameters) {
     running = kernel;
     thread_count = block[0] * block[1] * block[2];
-    first_thread = (emulated_thread){.ntid = {block[0], block[1], block[2]}, .parameters = parameters,
-                                     .global_at = global_at, .shared_at = shared_at, .wait_at_barrier = wait_at_barrier, .fault = fault};
+    first_thread = (emulated_thread){.ntid = {block[0], block[1], block[2]},
+                                     .parameters = parameters,
+                                     .global_at = global_at,
+                                     .shared_at = shared_at,
+                                     .wait_at_barrier = wait_at_barrier,
+                                     .fault = fault};
     uint32_t *index = first_thread.ctaid;
     for (index[2] = 0; index[2] < grid[2]; index[2]++)
         for (index[1] = 0; index[1] < grid[1]; index[1]++)

@@ -26,31 +26,31 @@ typedef struct CUevent_st *CUevent;
     X(CU_EVENT_DISABLE_TIMING, 2)
 
 /* By their names in the library. All are in CUDA 10.2. */
-#define CP_DRIVER_FUNCTIONS(X)                                                                                        \
-    X(cuInit, unsigned)                                                                                               \
-    X(cuGetErrorName, CUresult, const char **)                                                                        \
-    X(cuDeviceGet, CUdevice *, int)                                                                                   \
-    X(cuDeviceGetName, char *, int, CUdevice)                                                                         \
-    X(cuDevicePrimaryCtxRetain, CUcontext *, CUdevice)                                                                \
-    X(cuCtxPushCurrent_v2, CUcontext)                                                                                 \
-    X(cuCtxPopCurrent_v2, CUcontext *)                                                                                \
-    X(cuCtxSynchronize, void)                                                                                         \
-    X(cuModuleLoadData, CUmodule *, const void *)                                                                     \
-    X(cuModuleGetFunction, CUfunction *, CUmodule, const char *)                                                      \
-    X(cuModuleUnload, CUmodule)                                                                                       \
-    X(cuMemAlloc_v2, CUdeviceptr *, size_t)                                                                           \
-    X(cuMemFree_v2, CUdeviceptr)                                                                                      \
-    X(cuMemAllocHost_v2, void **, size_t)                                                                             \
-    X(cuMemFreeHost, void *)                                                                                          \
-    X(cuMemcpyHtoDAsync_v2, CUdeviceptr, const void *, size_t, CUstream)                                              \
-    X(cuMemcpyDtoHAsync_v2, void *, CUdeviceptr, size_t, CUstream)                                                    \
-    X(cuPointerGetAttributes, unsigned, CUpointer_attribute *, void **, CUdeviceptr)                                  \
-    X(cuStreamSynchronize, CUstream)                                                                                  \
-    X(cuStreamWaitEvent, CUstream, CUevent, unsigned)                                                                 \
-    X(cuEventCreate, CUevent *, unsigned)                                                                             \
-    X(cuEventRecord, CUevent, CUstream)                                                                               \
-    X(cuEventSynchronize, CUevent)                                                                                    \
-    X(cuEventDestroy_v2, CUevent)                                                                                     \
+#define CP_DRIVER_FUNCTIONS(X)                                                                                    \
+    X(cuInit, unsigned)                                                                                           \
+    X(cuGetErrorName, CUresult, const char **)                                                                    \
+    X(cuDeviceGet, CUdevice *, int)                                                                               \
+    X(cuDeviceGetName, char *, int, CUdevice)                                                                     \
+    X(cuDevicePrimaryCtxRetain, CUcontext *, CUdevice)                                                            \
+    X(cuCtxPushCurrent_v2, CUcontext)                                                                             \
+    X(cuCtxPopCurrent_v2, CUcontext *)                                                                            \
+    X(cuCtxSynchronize, void)                                                                                     \
+    X(cuModuleLoadData, CUmodule *, const void *)                                                                 \
+    X(cuModuleGetFunction, CUfunction *, CUmodule, const char *)                                                  \
+    X(cuModuleUnload, CUmodule)                                                                                   \
+    X(cuMemAlloc_v2, CUdeviceptr *, size_t)                                                                       \
+    X(cuMemFree_v2, CUdeviceptr)                                                                                  \
+    X(cuMemAllocHost_v2, void **, size_t)                                                                         \
+    X(cuMemFreeHost, void *)                                                                                      \
+    X(cuMemcpyHtoDAsync_v2, CUdeviceptr, const void *, size_t, CUstream)                                          \
+    X(cuMemcpyDtoHAsync_v2, void *, CUdeviceptr, size_t, CUstream)                                                \
+    X(cuPointerGetAttributes, unsigned, CUpointer_attribute *, void **, CUdeviceptr)                              \
+    X(cuStreamSynchronize, CUstream)                                                                              \
+    X(cuStreamWaitEvent, CUstream, CUevent, unsigned)                                                             \
+    X(cuEventCreate, CUevent *, unsigned)                                                                         \
+    X(cuEventRecord, CUevent, CUstream)                                                                           \
+    X(cuEventSynchronize, CUevent)                                                                                \
+    X(cuEventDestroy_v2, CUevent)                                                                                 \
     X(cuLaunchKernel, CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, CUstream, \
       void **, void **)
 

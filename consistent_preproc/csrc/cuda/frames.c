@@ -54,7 +54,9 @@ cp_status cp_frame_of_planes(cp_format format, cp_yuv yuv, cp_size size, const c
     case CP_FORMAT_GRAY: set_packed(frame, CP_AS_RGB, first, 0, 0, 0); break;
     case CP_FORMAT_NV12: set_subsampled(frame, first, component_of(second, 0, 1), component_of(second, 1, 1)); break;
     case CP_FORMAT_NV21: set_subsampled(frame, first, component_of(second, 1, 1), component_of(second, 0, 1)); break;
-    case CP_FORMAT_I420: set_subsampled(frame, first, component_of(second, 0, 1), component_of(&planes[2], 0, 1)); break;
+    case CP_FORMAT_I420:
+        set_subsampled(frame, first, component_of(second, 0, 1), component_of(&planes[2], 0, 1));
+        break;
     case CP_FORMAT_YUYV: set_interleaved(frame, first, 0); break;
     case CP_FORMAT_UYVY: set_interleaved(frame, first, 1); break;
     case CP_FORMAT_BAYER_RGGB: set_mosaic(frame, first, 0, 0); break;

@@ -22,7 +22,8 @@ const char *cp_cuda_message(cp_status status) {
 
 static const char *advice_on(int result) {
     switch (result) {
-    case CP_CUDA_ERROR_NOT_INITIALIZED: return ": a process that was forked after CUDA started can't use it, so spawn it";
+    case CP_CUDA_ERROR_NOT_INITIALIZED:
+        return ": a process that was forked after CUDA started can't use it, so spawn it";
     case CP_CUDA_ERROR_NO_DEVICE: return ": the driver sees no GPU, so check CUDA_VISIBLE_DEVICES and the container";
     case CP_CUDA_ERROR_INVALID_DEVICE: return ": there is no GPU of that number";
     case CP_CUDA_ERROR_JIT_COMPILER_NOT_FOUND:
@@ -94,6 +95,7 @@ cp_status cp_check_address(const cp_gpu *gpu, const void *address, const char *w
     if (ordinal != gpu->ordinal)
         return cp_cuda_fail(refused, "%s is on GPU %d, but device %d was chosen", what, ordinal, gpu->ordinal);
     if (context && context != gpu->context)
-        return cp_cuda_fail(refused, "%s is not of the primary context; with PyCUDA, import pycuda.autoprimaryctx", what);
+        return cp_cuda_fail(refused, "%s is not of the primary context; with PyCUDA, import pycuda.autoprimaryctx",
+                            what);
     return CP_OK;
 }

@@ -207,7 +207,8 @@ static cp_status launch_into_image(round_of_jobs *round, CUstream stream) {
     round->launch.tensors = buffer->memory;
     round->launch.slot = slot;
     CP_TRY(launch_round(round, stream));
-    const cp_image image = {.format = CP_FORMAT_RGB, .size = size, .planes = {buffer->memory}, .strides = {3 * size.width}};
+    const cp_image image = {
+        .format = CP_FORMAT_RGB, .size = size, .planes = {buffer->memory}, .strides = {3 * size.width}};
     round->input_rows = slot.height;
     return cp_frame_of_image(&image, &round->launch.frame);
 }
@@ -221,7 +222,8 @@ static cp_status check_tensors(const round_of_jobs *last_round, cp_tensors *tens
     if (!tensors->slot.height && !are_equal) return CP_ERROR_UNEQUAL_SIZES;
     if (!tensors->slot.height) tensors->slot = largest;
     const cp_size slot = tensors->slot;
-    const uint64_t bytes = (uint64_t)slot.height * (uint64_t)slot.width * (uint64_t)(form->channels * form->element_bytes);
+    const uint64_t bytes =
+        (uint64_t)slot.height * (uint64_t)slot.width * (uint64_t)(form->channels * form->element_bytes);
     if (largest.height > slot.height || largest.width > slot.width || tensors->bytes / last_round->count < bytes)
         return CP_ERROR_TENSOR_SIZE;
     if (cp_as_address(tensors->memory) % (size_t)form->element_bytes)

@@ -17,9 +17,10 @@ typedef struct {
 #define RESIZE(filter_name, revision_name, height, width) \
     .op = CP_OP_RESIZE, .edges = {0, 0, height, width}, .kernel = {CP_FILTER_##filter_name, CP_REVISION_##revision_name}
 #define FLOAT_RESIZE(filter_name, revision_name) RESIZE(filter_name, revision_name, 17, 41), .keeps_floats = 1
-#define WARP(kernel_name, is_perspective)                                                             \
+#define WARP(kernel_name, is_perspective)                                                                          \
     .op = CP_OP_WARP, .fill = {9, 114, 250}, .warp.kernel = CP_WARP_OPENCV_##kernel_name, .warp.by = CP_BY_MATRIX, \
-    .warp.size = {24, 43}, .warp.matrix = {{{0.31, -0.07, 2.6}, {0.05, 0.23, -1.4}, {0.002, -0.001, 1}}, is_perspective}
+    .warp.size = {24, 43},                                                                                         \
+    .warp.matrix = {{{0.31, -0.07, 2.6}, {0.05, 0.23, -1.4}, {0.002, -0.001, 1}}, is_perspective}
 
 static const trial TRIALS[] = {
     {"Pillow's filters", CP_FORMAT_NV12, {RESIZE(PILLOW_BICUBIC, NONE, 13, 41)}, CP_DTYPE_FLOAT32},
@@ -32,7 +33,10 @@ static const trial TRIALS[] = {
     {"opencv.area by blocks", CP_FORMAT_GRAY, {RESIZE(OPENCV_AREA, NONE, 20, 48)}, CP_DTYPE_FLOAT32},
     {"torch's float bilinear", CP_FORMAT_RGB, {FLOAT_RESIZE(TORCH_FLOAT_BILINEAR, ONE_THREAD)}, CP_DTYPE_FLOAT32},
     {"torch's float bicubic", CP_FORMAT_RGB, {FLOAT_RESIZE(TORCH_FLOAT_BICUBIC, NONE)}, CP_DTYPE_FLOAT16},
-    {"torch's float antialiasing", CP_FORMAT_RGB, {FLOAT_RESIZE(TORCH_FLOAT_BILINEAR_ANTIALIAS, NONE)}, CP_DTYPE_FLOAT32},
+    {"torch's float antialiasing",
+     CP_FORMAT_RGB,
+     {FLOAT_RESIZE(TORCH_FLOAT_BILINEAR_ANTIALIAS, NONE)},
+     CP_DTYPE_FLOAT32},
     {"TensorFlow's bilinear", CP_FORMAT_RGB, {FLOAT_RESIZE(TENSORFLOW_BILINEAR, NONE)}, CP_DTYPE_FLOAT32},
     {"quantising", CP_FORMAT_RGB, {FLOAT_RESIZE(TENSORFLOW_BILINEAR, NONE)}, CP_DTYPE_INT8},
     {"OpenCV 4's affine warp", CP_FORMAT_BGR, {WARP(LINEAR_4, 0)}, CP_DTYPE_FLOAT32},
@@ -57,7 +61,10 @@ static cp_spec spec_of(const trial *t, const cp_step *steps, int32_t step_count,
 }
 
 static cp_image image_of(const trial *t, const uint8_t *pixels) {
-    return (cp_image){t->format, {HEIGHT, WIDTH}, {pixels, pixels + WIDTH, pixels + 2 * WIDTH}, {PITCH, PITCH, PITCH},
+    return (cp_image){t->format,
+                      {HEIGHT, WIDTH},
+                      {pixels, pixels + WIDTH, pixels + 2 * WIDTH},
+                      {PITCH, PITCH, PITCH},
                       CP_YUV_BT709_LIMITED};
 }
 

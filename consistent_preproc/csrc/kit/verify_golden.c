@@ -219,7 +219,8 @@ static int passes(const golden_case *c, const executor *on, const uint8_t *pixel
     const char *failure = on->run(on, c, pixels, needs, tensor);
     const size_t size = sizeof(preproc_element), count = needs.tensor_bytes / size;
     size_t differing = 0;
-    for (size_t i = 0; expected && i < count; i++) differing += memcmp(tensor + i * size, expected + i * size, size) != 0;
+    for (size_t i = 0; expected && i < count; i++)
+        differing += memcmp(tensor + i * size, expected + i * size, size) != 0;
     const int has_checksum = crc32_of(tensor, needs.tensor_bytes) == c->tensor.crc32;
     if (failure)
         printf("  %s on %s: %s\n", c->name, on->name, failure);

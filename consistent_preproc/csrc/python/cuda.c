@@ -17,7 +17,8 @@
 static PyObject *none_or_error(cp_status status) {
     if (!status) Py_RETURN_NONE;
     PyObject *errors = PyImport_ImportModule("consistent_preproc.errors");
-    PyObject *type = errors ? PyObject_GetAttrString(errors, status == CP_ERROR_CUDA ? "UnavailableError" : "InputError") : NULL;
+    PyObject *type =
+        errors ? PyObject_GetAttrString(errors, status == CP_ERROR_CUDA ? "UnavailableError" : "InputError") : NULL;
     if (type) PyErr_Format(type, "the cuda backend can't run: %s", cp_cuda_message(status));
     Py_XDECREF(type);
     Py_XDECREF(errors);
@@ -26,7 +27,9 @@ static PyObject *none_or_error(cp_status status) {
 
 /* Converters for PyArg_ParseTuple's O&. */
 
-static int as_handle(PyObject *capsule, cp_cuda **cuda) { return (*cuda = PyCapsule_GetPointer(capsule, HANDLE)) != NULL; }
+static int as_handle(PyObject *capsule, cp_cuda **cuda) {
+    return (*cuda = PyCapsule_GetPointer(capsule, HANDLE)) != NULL;
+}
 
 static int as_pointer(PyObject *number, void **pointer) {
     *pointer = PyLong_AsVoidPtr(number);
@@ -38,11 +41,13 @@ static int as_frame(PyObject *given, cp_gpu_frame *frame) {
     cp_size size;
     PyObject *list, *background, *window;
     cp_plane planes[3] = {{0}};
-    if (!PyArg_Parse(given, "(ii(ii)O!OO)", &format, &yuv, &size.height, &size.width, &PyList_Type, &list, &background, &window))
+    if (!PyArg_Parse(given, "(ii(ii)O!OO)", &format, &yuv, &size.height, &size.width, &PyList_Type, &list, &background,
+                     &window))
         return 0;
     for (Py_ssize_t p = 0; p < 3 && p < PyList_GET_SIZE(list); p++) {
         cp_plane *plane = &planes[p];
-        if (!PyArg_Parse(PyList_GET_ITEM(list, p), "(O&nnn)", as_pointer, &plane->first, &plane->down, &plane->across, &plane->within))
+        if (!PyArg_Parse(PyList_GET_ITEM(list, p), "(O&nnn)", as_pointer, &plane->first, &plane->down, &plane->across,
+                         &plane->within))
             return 0;
     }
     const cp_status status = cp_frame_of_planes((cp_format)format, (cp_yuv)yuv, size, planes, frame);
@@ -109,8 +114,9 @@ static PyObject *cuda_run(PyObject *module, PyObject *arguments) {
     Py_ssize_t bytes;
     void *stream;
     (void)module;
-    if (!PyArg_ParseTuple(arguments, "O&O&O!O&n(ii)IO&", as_handle, &cuda, as_frame, &frame, &PyList_Type, &list, as_pointer,
-                          &tensors.memory, &bytes, &tensors.slot.height, &tensors.slot.width, &tensors.blank, as_pointer, &stream))
+    if (!PyArg_ParseTuple(arguments, "O&O&O!O&n(ii)IO&", as_handle, &cuda, as_frame, &frame, &PyList_Type, &list,
+                          as_pointer, &tensors.memory, &bytes, &tensors.slot.height, &tensors.slot.width,
+                          &tensors.blank, as_pointer, &stream))
         return NULL;
     tensors.bytes = (size_t)bytes;
     const size_t count = (size_t)PyList_GET_SIZE(list);
@@ -149,16 +155,21 @@ static PyObject *on_pointer(cp_status (*function)(const cp_cuda *, void *), PyOb
     return none_or_error(status);
 }
 
-static PyObject *cuda_free(PyObject *module, PyObject *arguments) { return (void)module, on_pointer(cp_cuda_free, arguments); }
+static PyObject *cuda_free(PyObject *module, PyObject *arguments) {
+    return (void)module, on_pointer(cp_cuda_free, arguments);
+}
 
-static PyObject *cuda_wait(PyObject *module, PyObject *arguments) { return (void)module, on_pointer(cp_cuda_wait, arguments); }
+static PyObject *cuda_wait(PyObject *module, PyObject *arguments) {
+    return (void)module, on_pointer(cp_cuda_wait, arguments);
+}
 
 static PyObject *copy(int is_upload, PyObject *arguments) {
     cp_cuda *cuda;
     void *address, *stream;
     Py_buffer host;
     cp_status status;
-    if (!PyArg_ParseTuple(arguments, is_upload ? "O&O&O&y*" : "O&O&O&w*", as_handle, &cuda, as_pointer, &address, as_pointer, &stream, &host))
+    if (!PyArg_ParseTuple(arguments, is_upload ? "O&O&O&y*" : "O&O&O&w*", as_handle, &cuda, as_pointer, &address,
+                          as_pointer, &stream, &host))
         return NULL;
     WITHOUT_GIL(status, is_upload ? cp_cuda_upload(cuda, address, host.buf, (size_t)host.len, stream)
                                   : cp_cuda_download(cuda, host.buf, address, (size_t)host.len, stream));

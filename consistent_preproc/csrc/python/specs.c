@@ -34,7 +34,8 @@ static int parse_floats(PyObject *given, cp_owned_spec *owned) {
     if (!PyArg_ParseTuple(given, "y#O!ifi", &table, &bytes, &PyList_Type, &list, &floats->dtype, &floats->scale,
                           &floats->zero_point))
         return 0;
-    if (bytes != (Py_ssize_t)spec->channels * 256 * 4 || PyList_GET_SIZE(list) > 3) return cp_raise(CP_ERROR_SPEC) != NULL;
+    if (bytes != (Py_ssize_t)spec->channels * 256 * 4 || PyList_GET_SIZE(list) > 3)
+        return cp_raise(CP_ERROR_SPEC) != NULL;
     floats->table = memcpy(owned->float_table, table, (size_t)bytes);
     floats->operation_count = (int32_t)PyList_GET_SIZE(list);
     for (int32_t i = 0; i < floats->operation_count; i++) {
@@ -52,8 +53,8 @@ static int parse_form(PyObject *given, cp_owned_spec *owned) {
     const char *table, *fill;
     Py_ssize_t table_bytes, fill_bytes;
     PyObject *floats;
-    if (!PyArg_ParseTuple(given, "i(iii)py#y#O", &spec->channels, &order[0], &order[1], &order[2], &spec->planar, &table,
-                          &table_bytes, &fill, &fill_bytes, &floats))
+    if (!PyArg_ParseTuple(given, "i(iii)py#y#O", &spec->channels, &order[0], &order[1], &order[2], &spec->planar,
+                          &table, &table_bytes, &fill, &fill_bytes, &floats))
         return 0;
     if (spec->channels > 3 || fill_bytes > 4 || table_bytes != fill_bytes * 256 * spec->channels)
         return cp_raise(CP_ERROR_SPEC) != NULL;

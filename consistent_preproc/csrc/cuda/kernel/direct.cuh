@@ -6,12 +6,14 @@ static inline int32_t under_tap(const cp_taps &taps, int32_t output, int32_t k) 
     return cp_clamp(__ldg(taps.first + output) + k, taps.start, taps.end - 1);
 }
 
-template <class T> T weight_of(const T *weights, const cp_taps &taps, int32_t output, int32_t k) {
+template <class T>
+T weight_of(const T *weights, const cp_taps &taps, int32_t output, int32_t k) {
     return __ldg(weights + (int64_t)output * taps.width + k);
 }
 
 // OpenCV's linear kernel. Whole ratios leave taps without weight, whose pixels need not be read.
-template <class Source> color truncating_rows(const Source &source, const cp_filter &filter, int32_t y, int32_t x) {
+template <class Source>
+color truncating_rows(const Source &source, const cp_filter &filter, int32_t y, int32_t x) {
     const cp_taps &down = filter.down, &across = filter.across;
     const int32_t left = under_tap(across, x, 0), right = under_tap(across, x, 1);
     const int32_t of_left = __ldg(across.low + 2 * x), of_right = __ldg(across.low + 2 * x + 1);
@@ -26,7 +28,8 @@ template <class Source> color truncating_rows(const Source &source, const cp_fil
     return round_to_bytes(total, CP_FINAL_BITS);
 }
 
-template <class Source> color rounding_once(const Source &source, const cp_filter &filter, int32_t y, int32_t x) {
+template <class Source>
+color rounding_once(const Source &source, const cp_filter &filter, int32_t y, int32_t x) {
     const cp_taps &down = filter.down, &across = filter.across;
     triple<int64_t> total = {0, 0, 0};
     ROLLED for (int32_t j = 0; j < down.width; j++) {
@@ -42,7 +45,8 @@ template <class Source> color rounding_once(const Source &source, const cp_filte
 }
 
 // One output along one axis, in the order that its library sums in. `value_at` takes a source pixel on that axis.
-template <class Values> reals along_axis(const cp_taps &taps, bool interpolates, int32_t output, Values value_at) {
+template <class Values>
+reals along_axis(const cp_taps &taps, bool interpolates, int32_t output, Values value_at) {
     const int32_t count = __ldg(taps.count + output), fused = cp_first_fused(taps.fusing, count);
     reals total = {0, 0, 0};
     ROLLED for (int32_t turn = 0; turn < count; turn++) {
@@ -57,7 +61,8 @@ template <class Values> reals along_axis(const cp_taps &taps, bool interpolates,
     return total;
 }
 
-template <class Values> reals of_four_corners(const cp_filter &filter, int32_t y, int32_t x, Values value_at) {
+template <class Values>
+reals of_four_corners(const cp_filter &filter, int32_t y, int32_t x, Values value_at) {
     const cp_taps &down = filter.down, &across = filter.across;
     reals total = {0, 0, 0};
     ROLLED for (int32_t turn = 0; turn < 4; turn++) {

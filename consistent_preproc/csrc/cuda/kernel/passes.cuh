@@ -1,4 +1,5 @@
-// The passes around the main one. They only move pixels, so a pixel is followed back through them to where it came from.
+// The passes around the main one. They only move pixels, so a pixel is followed back through them to where it came
+// from.
 #pragma once
 
 enum { NO_PASS = -1 };

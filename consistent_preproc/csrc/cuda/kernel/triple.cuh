@@ -1,10 +1,14 @@
 // Three channels, with arithmetic on all of them at once.
 #pragma once
 
-template <class T> struct triple {
+template <class T>
+struct triple {
     T r, g, b;
 
-    template <class U> triple<U> as() const { return {(U)r, (U)g, (U)b}; }
+    template <class U>
+    triple<U> as() const {
+        return {(U)r, (U)g, (U)b};
+    }
     // By comparing, since an index would put the triple into slow memory.
     T operator[](int channel) const { return channel == 0 ? r : channel == 1 ? g : b; }
     triple operator+(triple other) const { return {r + other.r, g + other.g, b + other.b}; }

@@ -26,7 +26,8 @@ struct whole_taps {
 };
 
 // Every thread of the tile must call this. A line is a row of the source if the first axis is across, else a column.
-template <class Source> color in_two_passes(const Source &source, const cp_filter &filter, int32_t y, int32_t x) {
+template <class Source>
+color in_two_passes(const Source &source, const cp_filter &filter, int32_t y, int32_t x) {
     const bool is_down_first = filter.vertical_first;
     const cp_taps &first_axis = is_down_first ? filter.down : filter.across;
     const cp_taps &second_axis = is_down_first ? filter.across : filter.down;

@@ -40,13 +40,15 @@ static inline position position_of(const cp_pass &pass, int axis, bool mixes, in
     if (pass.warp.kernel == CP_WARP_OPENCV_LINEAR_4 || pass.warp.kernel == CP_WARP_OPENCV_NEAREST_4) {
         const int32_t units = in_fixed_point(pass, axis, y, x, mixes ? CP_FRACTIONS : 1);
         const int32_t fraction = units & (CP_FRACTIONS - 1);
-        return mixes ? position{(units - fraction) / CP_FRACTIONS, fraction * (1.0f / CP_FRACTIONS)} : position{units, 0};
+        return mixes ? position{(units - fraction) / CP_FRACTIONS, fraction * (1.0f / CP_FRACTIONS)}
+                     : position{units, 0};
     }
     const float value = in_float32(pass, axis, y, x), pixel = mixes ? floorf(value) : rintf(value);
     return {(int32_t)pixel, value - pixel};
 }
 
-template <class Source> color warped(const Source &source, const cp_pass &pass, int32_t y, int32_t x) {
+template <class Source>
+color warped(const Source &source, const cp_pass &pass, int32_t y, int32_t x) {
     const cp_planned_warp &warp = pass.warp;
     const bool is_exact = warp.kernel == CP_WARP_OPENCV_LINEAR_4;
     const bool mixes = is_exact || warp.kernel == CP_WARP_OPENCV_LINEAR_5;
