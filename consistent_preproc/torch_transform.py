@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any, Callable, Generic, TypeVar
+
+import numpy as np
 
 from ._support.extras import require
 
@@ -10,6 +13,15 @@ if TYPE_CHECKING:
     import torch
 
 _Pipeline = TypeVar("_Pipeline", bound=Callable[..., Any])
+
+
+@functools.lru_cache(maxsize=None)
+def _keep_freed_memory() -> None:
+    """glibc hands a batch's tensors back to the kernel, and then faults the next batch in page by page.
+
+    It keeps twice the largest block that it has seen freed, if that is under 32 MB. This one is never touched.
+    """
+    np.empty(31 * 2**20, np.uint8)
 
 
 class TorchTransform(Generic[_Pipeline]):
@@ -22,6 +34,7 @@ class TorchTransform(Generic[_Pipeline]):
     def __call__(self, image: Any, **options: Any) -> torch.Tensor:
         import torch
 
+        _keep_freed_memory()
         return torch.as_tensor(self.pipeline(image, **options))
 
     def __repr__(self) -> str:

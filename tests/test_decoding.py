@@ -15,6 +15,7 @@ from support import ROOT, assert_identical, environment, image, python, run
 from test_inputs import encoded
 
 import consistent_preproc as cp
+from consistent_preproc.inputs.pillow_memory import Canvas, canvases_work
 
 PICTURE = Image.fromarray(image(24, 40))
 XMP = b'<x:xmpmeta><rdf:Description tiff:Orientation="6"/></x:xmpmeta>'
@@ -227,3 +228,75 @@ def test_older_pillows_decode_alike_or_refuse_by_name(name, refusals, tmp_path):
     differing = {key: outcome for key, outcome in older.items() if outcome != newest[key]}
     assert {key.split()[0] for key in differing} == refusals
     assert all(re.match(r"refused: .*(misreads a PPM|\[heif\])", outcome) for outcome in differing.values())
+
+
+EVERY_WAY_TO_THE_PIXELS = """
+import io, resource, sys
+import numpy as np
+from PIL import Image
+import consistent_preproc as cp
+from consistent_preproc.inputs import pillow_memory
+
+random = np.random.default_rng(0)
+def check(picture, source=None):
+    assert np.array_equal(cp.decode(picture if source is None else source), np.asarray(picture.convert("RGB")))
+def everything():
+    for height, width in ((1, 1), (37, 51), (2049, 2050)):  # the last lies in two blocks
+        picture = Image.fromarray(random.integers(0, 256, (height, width, 3), np.uint8))
+        check(picture)
+        for mode in ("L", "RGB", "RGBA", "P", "CMYK") if height < 100 else ():
+            check(picture.convert(mode))
+            kinds = {"CMYK": ["JPEG"], "RGBA": ["PNG"], "P": ["PNG", "BMP"]}
+            for kind in kinds.get(mode, ["JPEG", "PNG", "BMP", "PPM"]):
+                file = io.BytesIO()
+                picture.convert(mode).save(file, kind)
+                check(Image.open(file), file.getvalue())
+    borrowing = Image.fromarray(random.integers(0, 256, (5, 7, 4), np.uint8))
+    borrowing.readonly = 0
+    check(borrowing)
+    if hasattr(Image, "fromarrow") and Image.core.get_alignment() == 1:
+        check(Image.fromarrow(borrowing.convert("RGB"), "RGB", (7, 5)))
+
+assert pillow_memory.canvases_work()
+everything()
+small = Image.new("RGB", (2000, 2000), "red")
+lent = pillow_memory.array_of(small, None)
+small.putpixel((0, 0), (1, 2, 3))
+small.close()
+del small
+Image.new("RGB", (2000, 2000), "blue")
+assert (lent[1:, :, :3] == (255, 0, 0)).all()
+print("lent" if lent[0, 0, 0] == 1 else "copied")
+before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+for _ in range(30):
+    pillow_memory.array_of(Image.new("RGB", (2000, 2000), "red"), None)
+assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 100_000, "a leak"
+Image.core.set_alignment(64)
+everything()
+Image.core.map_buffer = lambda pixels, size, decoder, offset, layout: Image.core.new(layout[0], size)
+pillow_memory.canvases_work.cache_clear()
+assert not pillow_memory.canvases_work()
+everything()
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["pillow-9", "pillow-10", "pillow-11", "pillow-12.3", "pillow-13"])
+def test_pixels_that_are_not_copied_are_still_pillows(name):
+    printed = run(environment(name) / "python", "-c", EVERY_WAY_TO_THE_PIXELS, env={"PYTHONPATH": str(ROOT)})
+    assert printed.split()[-1] == ("copied" if name in ("pillow-9", "pillow-10") else "lent")
+
+
+def test_a_file_is_decoded_into_the_array_that_is_read(monkeypatch):
+    assert canvases_work()
+    monkeypatch.setattr(Canvas, "copy_of", lambda *_: pytest.fail("the pixels were copied"))
+    for kind in ("JPEG", "PNG", "BMP", "PPM"):
+        content = encoded(PICTURE, kind)
+        assert_identical(cp.decode(content), np.asarray(Image.open(io.BytesIO(content))))
+
+
+def test_decoding_never_hands_out_the_callers_memory():
+    picture = PICTURE.copy()
+    pixels = cp.decode(picture)
+    pixels[:] = 0
+    assert_identical(np.asarray(picture), np.asarray(PICTURE))

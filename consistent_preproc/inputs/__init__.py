@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,9 @@ __all__ = ["FORMATS", "HOST", "Array", "Frame", "Memory", "is_array", "to_frame"
 def is_array(image: object) -> bool:
     """Arrays, tensors and tuples of planes, as against files and PIL images."""
     if isinstance(image, (str, bytes)):  # NumPy's own kinds of these have __array__
+        return False
+    pillow = sys.modules.get("PIL.Image")
+    if pillow and isinstance(image, pillow.Image):  # and so do the images of Pillow 9.0
         return False
     is_numpys = isinstance(image, (np.ndarray, tuple, list)) or hasattr(image, "__array__")
     return is_numpys or hasattr(image, "__cuda_array_interface__")

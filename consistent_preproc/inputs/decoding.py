@@ -19,6 +19,7 @@ from ..spec import Decode
 from .frames import Frame
 from .memory import HOST
 from .orientation import exif_orientation, upright, xmp_orientation
+from .pillow_memory import Canvas, array_of, give_canvas
 from .readers import loaded, open_image
 
 _BYTES = (bytes, bytearray, memoryview)
@@ -34,9 +35,10 @@ def decode_frame(source: Any, policy: Decode, name: str | None = None) -> Frame:
     name = name or _name_of(source)
     if isinstance(source, Image.Image):
         with _explaining(name):
-            return _frame(source, policy, name)
+            return _frame(source, policy, name, is_ours=False)
     with _stream_of(source, name) as stream, _explaining(name):
-        return _frame(open_image(stream if stream.seekable() else io.BytesIO(stream.read()), name), policy, name)
+        image = open_image(stream if stream.seekable() else io.BytesIO(stream.read()), name)
+        return _frame(image, policy, name, is_ours=True)
 
 
 def is_sixteen_bit_gray(image: Any) -> bool:
@@ -92,14 +94,15 @@ def _explaining(name: str) -> Iterator[None]:
         ) from error
 
 
-def _frame(image: Any, policy: Decode, name: str) -> Frame:
+def _frame(image: Any, policy: Decode, name: str, is_ours: bool) -> Frame:
     if not image.width or not image.height:
         raise InputError(f"{name}: is empty: its size is {image.height}x{image.width}")
     limits.check_image("source_pixels", (image.height, image.width), name)
     is_turned_by_pillow = image.format == "TIFF" and exif_orientation(image) is not None
+    canvas = give_canvas(image) if is_ours else None
     image = loaded(image)
     orientation = None if is_turned_by_pillow else _orientation(image, policy)
-    return Frame.of_pixels(upright(_pixels(image, policy, name), orientation))
+    return Frame.of_pixels(upright(_pixels(image, canvas, policy, name), orientation))
 
 
 def _orientation(image: Any, policy: Decode) -> int | None:
@@ -109,7 +112,7 @@ def _orientation(image: Any, policy: Decode) -> int | None:
     return xmp_orientation(image) if orientation is None and policy.exif == "apply_with_xmp" else orientation
 
 
-def _pixels(image: Any, policy: Decode, name: str) -> np.ndarray:
+def _pixels(image: Any, canvas: Canvas | None, policy: Decode, name: str) -> np.ndarray:
     """H x W x C: gray, RGB, or RGB with a fourth byte that is to be ignored."""
     mode = image.mode
     if is_sixteen_bit_gray(image):
@@ -120,11 +123,9 @@ def _pixels(image: Any, policy: Decode, name: str) -> np.ndarray:
     if has_alpha(image) or mode == "P":
         if mode == "La":
             image = image.convert("LA")
-        rgba = np.asarray(image if mode == "RGBA" else image.convert("RGBA"))
+        rgba = array_of(image if mode == "RGBA" else image.convert("RGBA"), canvas)
         return HOST.composite(rgba, policy.background) if policy.alpha == "composite" else rgba
-    if mode == "L":
-        return np.asarray(image)[..., None]
-    return np.asarray(image if mode == "RGB" else image.convert("RGB"))
+    return array_of(image if mode in ("L", "RGB") else image.convert("RGB"), canvas)
 
 
 def _sixteen_bit_gray(image: Any, policy: Decode) -> np.ndarray:

@@ -31,7 +31,7 @@ _READERS = (
     (re.compile(rb"....ftyp(....)*?avi[fs]", re.DOTALL), "Avif"),
     (re.compile(rb"....ftyp(....)*?he[iv][cxms]", re.DOTALL), "Heic"),
 )
-_PILLOW = tuple(int(number) for number in PIL.__version__.split(".")[:2])
+PILLOW_VERSION = tuple(int(number) for number in PIL.__version__.split(".")[:2])
 _PPM_MAXIMUM = re.compile(rb"P[2356](?:(?:\s|#.*)+(\d+)){3}")
 _BMP_RLE4 = 2
 
@@ -51,7 +51,7 @@ def open_image(stream: IO[bytes], name: str) -> Any:
     if reader == "Ppm":
         _refuse_unscaled_ppm(stream, name)
     image = _reader_class(reader, name)(stream)
-    if reader == "Bmp" and image.info.get("compression") == _BMP_RLE4 and _PILLOW < (13, 0):
+    if reader == "Bmp" and image.info.get("compression") == _BMP_RLE4 and PILLOW_VERSION < (13, 0):
         raise _misread(name, "a 4-bit run-length BMP", "13")
     return image
 
@@ -59,7 +59,7 @@ def open_image(stream: IO[bytes], name: str) -> Any:
 def _reader_class(reader: str, name: str) -> Any:
     if reader == "Heic":
         return require("pillow_heif", f"{name}: reading HEIC").HeifImageFile
-    if reader == "Avif" and _PILLOW < (11, 3):
+    if reader == "Avif" and PILLOW_VERSION < (11, 3):
         return require("pillow_avif.AvifImagePlugin", f"{name}: reading AVIF before Pillow 11.3").AvifImageFile
     return getattr(importlib.import_module(f"PIL.{reader}ImagePlugin"), f"{reader}ImageFile")
 
@@ -74,7 +74,7 @@ def _not_an_image(start: bytes, name: str) -> InputError:
 def _refuse_unscaled_ppm(stream: IO[bytes], name: str) -> None:
     header = _PPM_MAXIMUM.match(stream.read(4096))
     stream.seek(0)
-    if header and _PILLOW < (9, 1):
+    if header and PILLOW_VERSION < (9, 1):
         is_gray, largest = header[0][:2] in (b"P2", b"P5"), int(header[1])
         if largest != 255 and not (is_gray and largest == 65535):
             raise _misread(name, f"a PPM or PGM whose largest value is {largest}", "9.1")
