@@ -27,6 +27,7 @@ import skimage.data
 import torch
 from PIL import Image
 from torchvision import transforms as v1
+from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
 import consistent_preproc as cp
@@ -142,15 +143,46 @@ def changing_sizes_row() -> Row:
     return array_row([large[: 368 + i, : 493 + j].copy() for i in range(14) for j in range(14)], {PIL_PEER: 4})
 
 
-def jpeg_row(folder: Path) -> Row:
-    path = folder / "photo.jpg"
-    Image.fromarray(photo(375, 500)).save(path, quality=90)
+def jpeg_row(folder: Path, height: int, width: int, target: float) -> Row:
+    path = folder / f"{height}x{width}.jpg"
+    Image.fromarray(photo(height, width)).save(path, quality=90)
     peers = {
         PIL_PEER: Contender(open_on_pil, path),
         OPENCV_PEER: Contender(lambda name: imagenet_on_opencv(cv2.imread(name, cv2.IMREAD_COLOR_RGB)), str(path)),
         "torchvision on Pillow-SIMD": PillowSimd(path),
     }
-    return Row(Contender(IMAGENET, path), peers, {PIL_PEER: 1.5})
+    return Row(Contender(IMAGENET, path), peers, {PIL_PEER: target})
+
+
+def pil_row() -> Row:
+    picture = Image.fromarray(photo(1080, 1920))
+    return Row(Contender(IMAGENET, picture), {PIL_PEER: Contender(ON_PIL, picture)}, {PIL_PEER: 8})
+
+
+def crops_row() -> Row:
+    pixels, random = photo(1080, 1920), np.random.default_rng(0)
+    corners = random.integers(0, (1500, 660), (32, 2))
+    boxes = np.hstack([corners, corners + random.integers(60, 420, (32, 2))]).tolist()
+    theirs = Contender(
+        lambda picture: torch.stack([ON_PIL(picture.crop(box)) for box in boxes]), Image.fromarray(pixels)
+    )
+    ours = Contender(lambda frame: IMAGENET.crops(frame, boxes, format="rgb", threads=1), pixels)
+    return Row(ours, {PIL_PEER: theirs}, {PIL_PEER: 10})
+
+
+def epoch_row(folder: Path) -> Row:
+    """Half the files are 375x500, and the others have a size each. The workers stay, since real epochs are long."""
+    (folder / "train/class").mkdir(parents=True)
+    for number in range(512):
+        picture = Image.fromarray(photo(375, 500) if number % 2 else photo(330 + number % 97, 450 + number % 89))
+        picture.save(folder / f"train/class/{number}.jpg", quality=90)
+
+    def epochs(dataset: ImageFolder) -> Contender:
+        loader = torch.utils.data.DataLoader(dataset, batch_size=32, num_workers=2, persistent_workers=True)
+        return Contender(lambda batches: collections.deque(batches, maxlen=1)[0][0], loader)
+
+    ours = epochs(ImageFolder(folder / "train", IMAGENET.to_torch(), loader=Path))
+    return Row(ours, {PIL_PEER: epochs(ImageFolder(folder / "train", ON_PIL))}, {PIL_PEER: 2})
 
 
 def yolo_row(height: int, width: int, format: str = "bgr") -> Row:
@@ -284,7 +316,11 @@ def rows(folder: Path) -> dict[str, Callable[[], Row]]:
         "imagenet, 375x500 array": lambda: array_row([photo(375, 500)], {PIL_PEER: 5, V2_PEER: 2}),
         "imagenet, 1080x1920 array": lambda: array_row([photo(1080, 1920)], {PIL_PEER: 8, V2_PEER: 2}),
         "imagenet, a new size every call": changing_sizes_row,
-        "imagenet, 375x500 JPEG file": lambda: jpeg_row(folder),
+        "imagenet, 375x500 JPEG file": lambda: jpeg_row(folder, 375, 500, 2.6),
+        "imagenet, 12-megapixel JPEG file": lambda: jpeg_row(folder, 3000, 4000, 3),
+        "imagenet, 1080x1920 PIL image": pil_row,
+        "imagenet, 32 crops of 1080x1920": crops_row,
+        "DataLoader epoch, 512 JPEGs, two workers": lambda: epoch_row(folder),
         "yolov5, 1080x1920 BGR": lambda: yolo_row(1080, 1920),
         "yolov5, 720x1280 BGR": lambda: yolo_row(720, 1280),
         "yolov5, 1080x1920 NV12": lambda: yolo_row(1080, 1920, "nv12"),
@@ -348,12 +384,16 @@ before = peak()
 print(peak() - before)""")
 
 
-def resources() -> Iterator[tuple[str, bool]]:
+def resources(folder: Path) -> Iterator[tuple[str, bool]]:
+    for name, size in (("first.jpg", (375, 500)), ("second.jpg", (3000, 4000))):
+        Image.fromarray(photo(*size)).save(folder / name, quality=90)
+    files = f"pre('{folder}/first.jpg')", f"pre('{folder}/second.jpg')"
     large = "image = np.ones((6000, 8000, 3), np.uint8)", "pre(image, format='rgb')"
     yield f"""| Seconds to import and build a first pipeline | {import_seconds("cp.preset('yolov5')"):.2f} | |""", True
     for what, value, limit in (
         ("Seconds that the import adds to NumPy's", import_seconds(), 0.2),
         ("MB beyond the input, for a 144 MB image", extra_megabytes(*large), 144 + 8),
+        ("Bytes a pixel, for a 12-megapixel JPEG", extra_megabytes(*files) / 12, 5),
         (
             "MB gained over 100,000 calls with changing sizes",
             extra_megabytes("changing(0, 2000)", "changing(0, 100000)"),
@@ -405,7 +445,7 @@ def main(words: list[str]) -> int:
         work = (line for name, row in rows(Path(folder)).items() if is_wanted(name) for line in measure(name, row()))
         for header, lines in {
             "Work | Who | ms | Their time / ours | Target | Against the training tensor": work,
-            "Resource | Measured | Target": resources() if is_wanted("resources") else (),
+            "Resource | Measured | Target": resources(Path(folder)) if is_wanted("resources") else (),
             "Command | Usual size | Ten times that": scaling(Path(folder)) if is_wanted("scaling") else (),
         }.items():
             for number, (line, is_met) in enumerate(lines):

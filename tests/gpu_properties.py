@@ -197,9 +197,9 @@ def many_plans():
     """More than the store on the GPU holds, with launches still waiting; and then one that is larger than the store."""
     resize = {"op": "resize", "kernel": "pillow.lanczos@13", "to": {"rule": "exact", "size": [1, 2]}}
     cuda, reference = both(cp.Pipeline(cp.Spec(steps=[resize])))
-    line = image(1, 250_000)
+    line = image(1, 500_000)
     there = on_gpu(line, driver().new_stream())
-    widths = [*range(60_000, 60_005), 250_000, 60_000]
+    widths = [*range(60_000, 60_005), 500_000, 60_000]
     tensors = [cuda(there[:, :width], format="rgb") for width in widths]
     for width, tensor in zip(widths, tensors):
         assert_identical(tensor.numpy(), reference(line[:, :width], format="rgb"), width)

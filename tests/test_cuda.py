@@ -84,7 +84,9 @@ def test_against_the_reference(check):
 
 
 @pytest.mark.slow
-def test_the_kit(tmp_path, cli, bundle):
+def test_the_kit(tmp_path, cli, pre):
+    bundle = tmp_path / "bundle"
+    cp.make_golden(pre, bundle)
     cli("export-c", bundle, "kit", "--cuda")
     kit, strict = tmp_path / "kit", "-Wall -Wextra -Werror -pedantic"
     run(
@@ -171,3 +173,9 @@ order, turns = core.cuda_order, itertools.count()
 {fault}
 gpu_properties.streams()"""
     assert f"bytes differ {symptom}" in emulated(code, status=1)
+
+
+@pytest.mark.slow
+def test_the_script_for_real_gpus_does_not_pass_on_an_emulated_one():
+    printed = run(EMULATE, ROOT / "scripts/test-gpu", "bundles", "timings", env={"PYTHON": sys.executable}, status=4)
+    assert re.search(r"bundles +passed.*\ntimings +not run.*\nINCOMPLETE on cuda \(an emulated GPU\)", printed)

@@ -101,10 +101,18 @@ def show_many(reports: Sequence[Report]) -> None:
         families = sorted({Path(report.bundle).name.partition(".")[0] for report in brief})
         say((f"{len(brief)} bundles", "bold"), f" ({', '.join(families)}), on {brief[0].backend}")
         say(f"  {'all':<9}", (f"{'pass':<8}", "green"), f"files, decoding and tensors of {cases} cases identical")
+    unable = [report for report in reports if report.exit_status == 4]
+    repeated = [report for report in unable[1:] if _obstacles(report) == _obstacles(unable[0])]
     for report in reports:
-        if not any(report is other for other in brief):
+        if not any(report is other for other in brief + repeated):
             show_report(report)
+    if repeated:
+        say(f"{len(repeated)} more bundles could not be checked, for the same reason")
     say((verdict_of_many(reports), _BY_EXIT_STATUS[int(not all(reports))]))
+
+
+def _obstacles(report: Report) -> set[str]:
+    return {check.summary for check in report.checks if check.status == "unavailable"}
 
 
 def show_diagnosis(diagnosis: Diagnosis) -> None:
