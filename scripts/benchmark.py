@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, Callable, Iterator, NamedTuple
 
@@ -360,6 +361,16 @@ def measure(name: str, row: Row) -> Iterator[tuple[str, bool]]:
         yield f"| {' | '.join(map(str, cells))} |", is_met
 
 
+def measure_named(name: str, folder: Path) -> list[tuple[str, bool]]:
+    return list(measure(name, rows(folder)[name]()))
+
+
+def measure_apart(name: str, folder: Path) -> list[tuple[str, bool]]:
+    """What earlier rows leave on the heap decides how many pages the next one faults in, so each gets a process."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        return pool.submit(measure_named, name, folder).result()
+
+
 def in_new_process(code: str) -> float:
     return float(subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout)
 
@@ -435,14 +446,14 @@ def scaling(folder: Path) -> Iterator[tuple[str, bool]]:
 
 
 def main(words: list[str]) -> int:
-    print(f"{describe_environment()}, {IMAGENET.backend_description}")
+    print(f"{describe_environment()}, {IMAGENET.backend_description}", flush=True)
     missed = 0
 
     def is_wanted(name: str) -> bool:
         return not words or any(word in name for word in words)
 
     with tempfile.TemporaryDirectory() as folder:
-        work = (line for name, row in rows(Path(folder)).items() if is_wanted(name) for line in measure(name, row()))
+        work = (line for name in filter(is_wanted, rows(Path(folder))) for line in measure_apart(name, Path(folder)))
         for header, lines in {
             "Work | Who | ms | Their time / ours | Target | Against the training tensor": work,
             "Resource | Measured | Target": resources(Path(folder)) if is_wanted("resources") else (),

@@ -24,7 +24,7 @@ def as_path(path: object) -> Path:
         raise InputError(f"expected a path, not {type(path).__name__}")
     if "\0" in os.fsdecode(path):
         raise InputError("a path can't hold a NUL character")
-    return Path(path)
+    return path if isinstance(path, Path) else Path(path)
 
 
 def read_bytes(path: PathLike, limit: str | None = None) -> bytes:
