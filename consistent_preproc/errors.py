@@ -52,7 +52,7 @@ class WriteError(Error):
 
 
 class MismatchError(Error):
-    """An export failed its own check, so it was not written."""
+    """An export or a GPU failed its own check, so the one was not written and the other is not used."""
 
     exit_status = 1
 

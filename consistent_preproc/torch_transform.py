@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Callable, Generic, TypeVar
 import numpy as np
 
 from ._support.extras import require
+from .errors import InputError
 
 if TYPE_CHECKING:
     import torch
@@ -35,7 +36,13 @@ class TorchTransform(Generic[_Pipeline]):
         import torch
 
         _keep_freed_memory()
-        return torch.as_tensor(self.pipeline(image, **options))
+        tensor = self.pipeline(image, **options)
+        if not isinstance(tensor, (np.ndarray, torch.Tensor)):
+            raise InputError(
+                "on the GPU, to_torch() takes only torch's tensors, since torch does not wait for another library's "
+                "stream; convert the frame with torch.from_dlpack, which does"
+            )
+        return torch.as_tensor(tensor)
 
     def __repr__(self) -> str:
         return f"TorchTransform({self.pipeline!r})"

@@ -28,15 +28,16 @@ def milliseconds_of_a_loop(work: Work) -> float:
 
 
 def milliseconds_of_the_gpu(work: Work) -> float:
-    """The calls queue up behind other work, so the GPU never waits for Python."""
+    """One call queues up behind other work, so the GPU never waits for Python. More could fill the driver's queue."""
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
     torch.cuda._sleep(200_000_000)  # clock cycles
     start.record()
-    for _ in range(CALLS):
-        work()
+    work()
     end.record()
+    if start.query():
+        raise SystemExit("the GPU began before the call was queued, so its time would include Python's")
     end.synchronize()
-    return start.elapsed_time(end) / CALLS
+    return start.elapsed_time(end)
 
 
 def compare(name: str, preset: str, theirs: Work, frame: torch.Tensor, boxes: list[list[int]] | None = None) -> None:
@@ -54,7 +55,9 @@ def compare(name: str, preset: str, theirs: Work, frame: torch.Tensor, boxes: li
         rounds = [[measure(work) for work in contenders.values()] for _ in range(ROUNDS)]
         ours, torchvision, copy = map(statistics.median, zip(*rounds))
         times = f"{ours:.3f} | {torchvision:.3f} | {copy:.3f}"
-        print(f"| {name} | {clock} | {times} | {torchvision / ours:.1f}x | {ours / copy:.1f}x |", flush=True)
+        lead = f"{torchvision / ours:.1f}x{' MISSED' if torchvision < 3 * ours else ''}"
+        copies = f"{ours / copy:.1f}x{' MISSED' if name == 'letterbox' and ours > 2 * copy else ''}"
+        print(f"| {name} | {clock} | {times} | {lead} | {copies} |", flush=True)
 
 
 def main() -> None:

@@ -238,6 +238,8 @@ def bad_input():
     ]:
         with refused(words):
             cuda(frame, format="rgb", out=out)
+    with refused("too large for an address"):
+        cp.DeviceArray(there.pointer, (9, 9, 3), strides=(2**70, 3, 1))
     with refused("must all lie on the GPU"):
         cuda((there[..., 0], pixels[:100, :, 0]), format="nv12")
     with refused("with_backend('cuda')"):
@@ -271,6 +273,19 @@ def steady_loop():
     assert (cost["launches"], cost["uploaded_bytes"]) == (5, 5 * pixels.nbytes) and "allocations" not in cost
 
 
+def arrays_that_are_too_long():
+    """On a real GPU, another allocation may lie behind these."""
+    cuda, _ = small_classifier()
+    frame, nv12 = on_gpu(image(90, 120)), on_gpu(image(134, 120, 1)[..., 0])
+    with refused("the image's end is not in GPU memory"):
+        cuda(cp.DeviceArray(frame.pointer, (91, 120, 3)), format="rgb")
+    with refused("the image's end is not in GPU memory"):
+        cuda(cp.DeviceArray(nv12.pointer, (135, 120)), format="nv12")
+    short = on_gpu(np.zeros(3 * 32 * 32 - 1, np.float32))
+    with refused("the tensor's end is not in GPU memory"):
+        cuda(frame, format="rgb", out=cp.DeviceArray(short.pointer, (3, 32, 32), "float32"))
+
+
 def torch_stand_in():
     """The emulated GPU can't serve torch, so this has what the backend uses of it. See `torch_tensors`."""
     stream = driver().new_stream()
@@ -293,6 +308,8 @@ def torch_stand_in():
     assert_identical(driver().read(cuda(frame, format="rgb").array, stream), reference(pixels, format="rgb"))
     crops = cuda.crops(frame, BOXES, format="rgb")
     assert_identical(driver().read(crops.array, stream), reference.crops(pixels, BOXES, format="rgb"))
+    with refused("torch.from_dlpack"):
+        cuda.to_torch()(frame.array, format="rgb")
     del sys.modules["torch"]
 
 
@@ -325,7 +342,7 @@ ON_ANY_GPU = [
     threads_and_forks,
     bad_input,
 ]
-ONLY_EMULATED, ONLY_REAL = [steady_loop, torch_stand_in], [torch_tensors]
+ONLY_EMULATED, ONLY_REAL = [steady_loop, arrays_that_are_too_long, torch_stand_in], [torch_tensors]
 
 if __name__ == "__main__":
     checks = {check.__name__: check for check in ON_ANY_GPU + ONLY_EMULATED + ONLY_REAL}

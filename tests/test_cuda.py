@@ -111,6 +111,12 @@ def test_the_kit(tmp_path, cli, pre):
     run("cmake", "--build", kit / "build")
     printed = run(EMULATE, kit / "build/verify_golden", status=1)
     assert re.search(r"crop\S* on cuda", printed) and re.search(r"scalar +(\d+) of \1", printed)
+
+    # One that it does see.
+    source = kit / "cuda/launch.c"
+    source.write_text(source.read_text().replace(": request->left;", ": request->left - 1;"))
+    run("cmake", "--build", kit / "build")
+    assert "MISMATCH: the GPU gives other bytes" in run(EMULATE, kit / "build/verify_golden", status=1)
     cli("export-c", bundle, "kit", "--overwrite")
     assert not list(kit.glob("*cuda*"))
 
@@ -128,8 +134,12 @@ def fused(ptx):
 
 KERNEL_FAULTS = {
     "shared overrun": (lambda ptx: re.sub(r"(shared_pixels)\[6144\]", r"\1[6140]", ptx), "out of bounds"),
+    "global overrun": (
+        lambda ptx: re.sub(r"(st\.global\.u32\s+\[%rd\d+)", r"\1+1048576", ptx),
+        "a write of 4 bytes at",
+    ),
     "missing barrier": (lambda ptx: without_barrier(ptx, 2), "a race in shared memory"),
-    "fused multiply-add": (fused, "gives other bytes than the CPU"),
+    "fused multiply-add": (fused, "MISMATCH"),
     "product that may be fused": (lambda ptx: ptx.replace("mul.rn.f32", "mul.f32", 1), "may fuse"),
 }
 
@@ -140,20 +150,12 @@ def test_a_fault_in_the_kernel_is_caught(fault, tmp_path):
     plant, symptom = KERNEL_FAULTS[fault]
     (tmp_path / "kernel.ptx").write_text(plant(PTX.read_text()))
     code = f"""
-import pathlib, consistent_preproc as cp, consistent_preproc.backends.cuda.gpu as gpu
+import pathlib, runpy, sys, consistent_preproc.backends.cuda.gpu as gpu
 gpu.PTX = pathlib.Path({str(tmp_path / "kernel.ptx")!r})
-cp.preset("yolov5").with_backend("cuda")"""
-    printed = emulated(code, status=1)
-    assert symptom in printed and "UnavailableError" in printed
-
-
-@pytest.mark.slow
-def test_a_write_past_the_tensors_end_is_caught():
-    code = """
-from gpu_properties import *
-short = on_gpu(np.zeros(3 * 32 * 32 - 1, np.float32))
-small_classifier()[0](image(50, 50), format="rgb", out=cp.DeviceArray(short.pointer, (3, 32, 32), "float32"))"""
-    assert "a write of 4 bytes at 12284 is out of bounds" in emulated(code, status=1)
+sys.argv[1:] = "verify-golden", {str(GOLDEN / "yolov5")!r}, "--backend", "cuda"
+runpy.run_module("consistent_preproc", run_name="__main__")"""
+    # A GPU that gives other bytes has failed. One that stops has given none.
+    assert symptom in emulated(code, status=1 if symptom == "MISMATCH" else 4)
 
 
 @pytest.mark.slow

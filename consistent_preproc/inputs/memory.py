@@ -54,8 +54,8 @@ class HostMemory(Memory):
     def as_bytes(self, image: Any) -> np.ndarray:
         if not isinstance(image, np.ndarray) and hasattr(image, "__cuda_array_interface__"):
             raise InputError(
-                f"this {type(image).__name__} lies in GPU memory; use with_backend('cuda'), "
-                "and give one call either GPU arrays or host arrays"
+                f"this {type(image).__name__} lies in GPU memory, which is read only by a pipeline's own calls, "
+                "after with_backend('cuda'), and only if the call has no host arrays beside it"
             )
         try:
             array = np.asarray(image)

@@ -12,7 +12,7 @@ from .._support.files import PathLike, as_path
 from ..bundle import Bundle
 from ..bundle.routes import Given, Route, all_as_recorded, cases_on
 from ..diagnosis.cases import Explainer
-from ..errors import InputError, UnavailableError
+from ..errors import InputError, MismatchError, UnavailableError
 from ..inputs.candidates import Candidate, CandidateError, load_candidate, name_of
 from ..parity import Parity, files_check
 from ..pipeline import Pipeline
@@ -145,6 +145,8 @@ def _check_backend(
         return pipeline.backend_description, check_ours(bundle, pipeline, counting, whole)
     except UnavailableError as error:
         return str(backend), [Check("tensor", "unavailable", str(error))]
+    except MismatchError as error:  # the backend's check of itself
+        return str(backend), [Check("tensor", "failed", str(error))]
 
 
 def _check_theirs(

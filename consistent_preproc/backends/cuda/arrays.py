@@ -23,6 +23,9 @@ class DeviceArray:
     The cuda backend returns one. Make one to hand over a bare address, such as a TensorRT engine's input buffer.
     `strides` are in bytes. `stream` is the handle of the CUDA stream that the array is used on. With none, the backend
     reads the array after the default stream's work, and has written it when it returns.
+
+    The stream must outlive the array. Keep a result until other streams have read it, since the next call may use the
+    memory of a dropped one. `torch.as_tensor` does not wait for `stream`.
     """
 
     owner: object = None  # what keeps the memory alive
@@ -51,6 +54,8 @@ class DeviceArray:
             ) from error
         if len(self.strides) != len(self.shape) or min((self.pointer, self.stream or 0, *self.shape)) < 0:
             raise InputError(f"{self!r} has a negative number, or strides {self.strides} that don't fit its shape")
+        if max(map(abs, (self.pointer, self.stream or 0, *self.shape, *self.strides))) >= 2**63:
+            raise InputError(f"{self!r} has a number that is too large for an address")
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:

@@ -36,7 +36,7 @@ class CudaBackend(GatheringBackend):
     options = ("device",)
 
     def __init__(self, device: str = "0") -> None:
-        number = {"cuda": "0"}.get(device, str(device).replace("cuda:", "", 1))
+        number = "0" if str(device) == "cuda" else str(device).replace("cuda:", "", 1)
         if not (number.isdecimal() and len(number) < 5):
             raise InputError(f"the cuda backend's device is a GPU's number, such as 0 or 'cuda:1', not {device!r}")
         self._memory = CudaMemory(open_gpu(int(number)))

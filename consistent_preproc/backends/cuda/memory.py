@@ -45,6 +45,7 @@ class CudaMemory(Memory):
             raise InputError(f"out must be {dtype} of shape {shape}, not {array.dtype} of shape {array.shape}")
         if not array.is_contiguous:
             raise InputError("out must be C-contiguous")
+        array.gpu = self.gpu  # whose default stream writes it, and so must copy it
         return array if array.shape == shape else array.view(shape=shape, strides=array.strides[1:])
 
     def _like(self, like: DeviceArray, shape: tuple[int, ...], dtype: str) -> DeviceArray:

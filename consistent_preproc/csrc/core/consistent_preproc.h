@@ -32,7 +32,8 @@ typedef enum {
     CP_ERROR_NOT_IN_SPEC,
     CP_ERROR_UNEQUAL_SIZES,
     CP_ERROR_NOT_ON_THE_GPU,
-    CP_ERROR_CUDA
+    CP_ERROR_CUDA,
+    CP_ERROR_GPU_DIFFERS
 } cp_status;
 
 /* One sentence on what went wrong. */

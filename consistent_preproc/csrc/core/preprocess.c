@@ -23,6 +23,7 @@ const char *cp_status_message(cp_status status) {
     case CP_ERROR_UNEQUAL_SIZES: return "the boxes give tensors of unequal size; run them one by one";
     case CP_ERROR_NOT_ON_THE_GPU: return "the GPU can't use the memory of the image or of the tensor";
     case CP_ERROR_CUDA: return "CUDA can't be used; cp_cuda_message says why";
+    case CP_ERROR_GPU_DIFFERS: return "this GPU gives other bytes than the CPU";
     }
     return "unknown status";
 }

@@ -17,7 +17,7 @@ extern "C" {
  * work in the order of the calls, also across streams. Open one for each stream that must not wait for another. */
 typedef struct cp_cuda cp_cuda;
 
-/* Loads the kernel, and refuses unless it gives the CPU's bytes on this GPU. */
+/* Loads the kernel, and refuses with CP_ERROR_GPU_DIFFERS unless it gives the CPU's bytes on this GPU. */
 cp_status cp_cuda_open(int device, cp_cuda **cuda);
 /* Waits for its work, and frees it. NULL is allowed. */
 void cp_cuda_close(cp_cuda *cuda);

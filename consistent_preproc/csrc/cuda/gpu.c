@@ -16,7 +16,8 @@ cp_status cp_cuda_fail(cp_status status, const char *format, ...) {
 }
 
 const char *cp_cuda_message(cp_status status) {
-    const int has_cause = status == CP_ERROR_CUDA || status == CP_ERROR_NOT_ON_THE_GPU;
+    const int has_cause =
+        status == CP_ERROR_CUDA || status == CP_ERROR_NOT_ON_THE_GPU || status == CP_ERROR_GPU_DIFFERS;
     return has_cause && *last_cause ? last_cause : cp_status_message(status);
 }
 

@@ -228,13 +228,27 @@ static cp_status check_tensors(const round_of_jobs *last_round, cp_tensors *tens
         return CP_ERROR_TENSOR_SIZE;
     if (cp_as_address(tensors->memory) % (size_t)form->element_bytes)
         return cp_cuda_fail(CP_ERROR_NOT_ON_THE_GPU, "the tensor's address is not a multiple of its elements' size");
-    return cp_check_address(&last_round->cuda->gpu, tensors->memory, "the tensor");
+    const cp_gpu *gpu = &last_round->cuda->gpu;
+    CP_TRY(cp_check_address(gpu, tensors->memory, "the tensor"));
+    return cp_check_address(gpu, cp_as_pointer(cp_as_address(tensors->memory) + bytes * last_round->count - 1),
+                            "the tensor's end");
+}
+
+/* The first sample and the last. A size or a stride that is too large mostly leads out of GPU memory. */
+static cp_status check_frame(const cp_gpu *gpu, const cp_gpu_frame *frame) {
+    for (int c = 0; c < (frame->halves_rows ? 3 : 1); c++) {
+        const cp_component *component = &frame->components[c];
+        const int64_t step = c ? 2 : 1, row = (frame->size.height - 1) / step, column = (frame->size.width - 1) / step;
+        const CUdeviceptr last =
+            cp_as_address(component->first) + (CUdeviceptr)(row * component->down + column * component->across);
+        CP_TRY(cp_check_address(gpu, component->first, "the image"));
+        CP_TRY(cp_check_address(gpu, cp_as_pointer(last), "the image's end"));
+    }
+    return CP_OK;
 }
 
 static cp_status run_rounds(round_of_jobs *round, cp_tensors tensors, CUstream stream) {
-    const cp_gpu_frame *frame = &round->launch.frame;
-    for (int c = 0; c < (frame->halves_rows ? 3 : 1); c++)
-        CP_TRY(cp_check_address(&round->cuda->gpu, frame->components[c].first, "the image"));
+    CP_TRY(check_frame(&round->cuda->gpu, &round->launch.frame));
     CP_TRY(check_tensors(round, &tensors));
     CP_TRY(cp_reserve_on_host(&round->cuda->jobs, round->count * sizeof(cp_job)));
     for (size_t i = 0; i < round->count; i++) {

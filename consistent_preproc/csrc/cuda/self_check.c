@@ -79,8 +79,9 @@ static cp_status compare(cp_cuda *cuda, const trial *t, const cp_spec *spec, cp_
     CP_TRY(cp_cuda_preprocess_crops(cuda, spec, &on_gpu, &box, 1, tensor, bytes, NULL));
     CP_TRY(cp_cuda_download(cuda, here->tensor, tensor, bytes, NULL));
     if (!memcmp(here->tensor, here->expected, bytes)) return CP_OK;
-    return cp_cuda_fail(CP_ERROR_CUDA, "with this driver, %s gives other bytes than the CPU for %s, so it is not used",
-                        cuda->gpu.name, t->name);
+    return cp_cuda_fail(CP_ERROR_GPU_DIFFERS,
+                        "with this driver, %s gives other bytes than the CPU for %s, so it is not used", cuda->gpu.name,
+                        t->name);
 }
 
 static cp_status compare_all(cp_cuda *cuda, bench *here, uint8_t *there) {

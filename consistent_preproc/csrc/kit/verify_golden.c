@@ -297,6 +297,10 @@ int main(int argc, char **argv) {
     const int result = check_cases(folder, executors, count);
 #ifdef GOLDEN_ON_CUDA
     cp_cuda_close(cuda);
+    if (opening == CP_ERROR_GPU_DIFFERS) {
+        puts("MISMATCH: the GPU gives other bytes than the CPU");
+        return MISMATCH;
+    }
 #endif
     if (result == MISMATCH) {
         puts("MISMATCH: check that the core was compiled with -ffp-contract=off");

@@ -16,9 +16,11 @@
 
 static PyObject *none_or_error(cp_status status) {
     if (!status) Py_RETURN_NONE;
+    const char *name = "InputError";
+    if (status == CP_ERROR_CUDA) name = "UnavailableError";
+    if (status == CP_ERROR_GPU_DIFFERS) name = "MismatchError";
     PyObject *errors = PyImport_ImportModule("consistent_preproc.errors");
-    PyObject *type =
-        errors ? PyObject_GetAttrString(errors, status == CP_ERROR_CUDA ? "UnavailableError" : "InputError") : NULL;
+    PyObject *type = errors ? PyObject_GetAttrString(errors, name) : NULL;
     if (type) PyErr_Format(type, "the cuda backend can't run: %s", cp_cuda_message(status));
     Py_XDECREF(type);
     Py_XDECREF(errors);
