@@ -30,6 +30,9 @@ AVX2_INLINE void transpose(__m256i v[16]) {
     }
 }
 
+/* About one chunk of two_pass.c ahead, so that the next arrives while this one is summed. */
+enum { PREFETCH_BYTES = 896, TO_SECOND_LEVEL = 2 };
+
 AVX2 void to_columns(const uint8_t *const *rows, size_t skip, size_t bytes, uint8_t *columns) {
     if (bytes < 16) {
         cp_scalar_loops.to_columns(rows, skip, bytes, columns);
@@ -40,7 +43,7 @@ AVX2 void to_columns(const uint8_t *const *rows, size_t skip, size_t bytes, uint
         __m256i v[16];
         /* 32 rows are more streams than the CPU follows by itself. Four blocks share the work for one cache line. */
         for (size_t r = next / 2 % 32; r < next / 2 % 32 + 8; r++)
-            __builtin_prefetch((const void *)((uintptr_t)rows[r] + skip + b + 256));
+            __builtin_prefetch((const void *)((uintptr_t)rows[r] + skip + b + PREFETCH_BYTES), 0, TO_SECOND_LEVEL);
         for (int r = 0; r < 16; r++)
             v[r] = join(_mm_loadu_si128((const void *)(rows[r] + skip + b)),
                         _mm_loadu_si128((const void *)(rows[r + 16] + skip + b)));
