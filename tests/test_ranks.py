@@ -77,6 +77,29 @@ def check_mismatches(world):
         assert words in world[0]["mismatches"][name]
 
 
+def test_under_nccl_objects_travel_over_gloo(tmp_path):
+    """With no GPU, the groups only claim to be NCCL's, and refuse to gather objects."""
+    (tmp_path / "job.py").write_text("""
+import torch.distributed as dist
+from consistent_preproc import training
+dist.init_process_group("gloo")
+rank, pair, gather = dist.get_rank(), dist.new_group([1, 2]), dist.all_gather_object
+of_nccl, used = (None, dist.group.WORLD, pair), set()
+def gather_off_nccl(gathered, own, group):
+    assert group not in of_nccl
+    used.add(group)
+    gather(gathered, own, group)
+dist.get_backend, dist.all_gather_object = lambda group: "nccl", gather_off_nccl
+for _ in range(2):
+    assert training.gather_results({rank: -rank}, range(3)).results == {0: 0, 1: -1, 2: -2}
+    assert not rank or training.gather_results({rank: -rank}, [1, 2], group=pair).results == {1: -1, 2: -2}
+assert len(used) == (2 if rank else 1)
+dist.barrier()
+dist.destroy_process_group()
+""")
+    torchrun(3, tmp_path / "job.py", timeout=200)
+
+
 def test_a_run_killed_in_mid_epoch_resumes_to_the_same_weights(tmp_path, cli):
     example = ROOT / "scripts/example_training.py"
 

@@ -411,3 +411,78 @@ def test_weights_that_were_not_hashed_are_no_pass(tmp_path):
     assert cp.compare_runs(tmp_path / "a", tmp_path / "b").cause == "arithmetic"
     with pytest.raises(cp.InputError, match="can't go on after 50"):
         training.RunTrace(tmp_path / "a", model, resume_at=50)
+
+
+def test_timms_recipe_equals_timms_own_steps_on_the_same_crop():
+    from timm.data import rand_augment_transform
+    from timm.data.random_erasing import RandomErasing
+
+    pre = cp.preset("torchvision-imagenet", size=32, pillow=PIL.__version__)
+    rand_augment, erasing = (
+        rand_augment_transform("rand-m9-mstd0.5", {}),
+        RandomErasing(0.7, mode="pixel", device="cpu"),
+    )
+    augment = Augment(pre, seed=1, extra=rand_augment, extra_takes="pil", after=erasing)
+    picture = Image.fromarray(image(50, 60))
+
+    def seeded(function, seed, value):
+        random.seed(seed), np.random.seed(seed % 2**32), torch.manual_seed(seed)
+        return function(value)
+
+    for key in range(12):
+        draw = augment.draw((50, 60), key=key, epoch=0)
+        crop = picture.crop(draw.box).resize((32, 32), Image.BILINEAR)
+        crop = seeded(rand_augment, draw.seed, functional.hflip(crop) if draw.flipped else crop)
+        expected = seeded(erasing, draw.seed ^ 1, functional.normalize(functional.to_tensor(crop), MEAN, STD))
+        assert_identical(augment(picture, key=key, epoch=0), expected)
+
+    for options, advice in [
+        ({"extra": rand_augment}, 'extra_takes="pil"'),
+        ({"extra": erasing}, "after="),
+        ({"extra": functional.to_tensor, "extra_takes": "pil"}, "must return an RGB image"),
+        ({"after": print}, "after must return a tensor"),
+        ({"after": [erasing]}, "after must be one function"),
+        ({"extra_takes": "pillow"}, "unknown extra_takes"),
+    ]:
+        with pytest.raises(cp.InputError, match=advice):
+            [Augment(pre, seed=1, **options)(picture, key=key, epoch=0) for key in range(12)]
+
+
+@pytest.mark.slow
+def test_tf32_is_off_however_it_was_turned_on():
+    script = """
+import os, torch
+from torch import backends
+from consistent_preproc.training import seed_everything
+seed_everything(0, deterministic=False)
+for switch in [
+    "backends.fp32_precision = 'tf32'",
+    "backends.cudnn.fp32_precision = 'tf32'",
+    "backends.cudnn.conv.fp32_precision = backends.cudnn.rnn.fp32_precision = 'tf32'",
+    "backends.cuda.matmul.fp32_precision = 'tf32'",
+    "backends.cuda.matmul.allow_tf32 = backends.cudnn.allow_tf32 = True",
+    "torch.set_float32_matmul_precision('high')",
+    "torch.set_float32_matmul_precision('medium')",
+]:
+    if not os.fork():
+        exec(switch)
+        seed_everything(0)
+        for operation in (backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn):
+            assert operation.fp32_precision in ("none", "ieee")
+        assert not backends.cudnn.allow_tf32 and not backends.cuda.matmul.allow_tf32
+        assert torch.get_float32_matmul_precision() == "highest"
+        os._exit(0)
+    assert os.wait()[1] == 0, switch
+"""
+    python("-c", script)
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_gathered_tensors_are_plain_copies_on_the_cpu_wherever_they_lay(device):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("no CUDA device")
+    batch = torch.arange(4000.0, device=device, requires_grad=True).reshape(1000, 4) * 2
+    results = training.gather_results({0: batch[0], 1: {"boxes": [(batch[1], "cat")]}}, [0, 1]).results
+    for row, tensor in enumerate([results[0], results[1]["boxes"][0][0]]):
+        assert tensor.tolist() == batch[row].tolist() and tensor.untyped_storage().nbytes() == 16
+        assert tensor.device.type == "cpu" and not tensor.requires_grad

@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
+import weakref
 from typing import Any, Iterator, TypeVar
 
 from ..errors import UnavailableError, first_line
 from .extras import require
 
 Item = TypeVar("Item")
+_GLOO_TWINS: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
 
 def _distributed() -> Any:
@@ -30,8 +32,21 @@ def from_every_rank(own: Item, group: Any = None) -> list[Item]:
     if module is None:
         return [own]
     gathered = [own] * module.get_world_size(group)
-    module.all_gather_object(gathered, own, group=group)
+    module.all_gather_object(gathered, own, group=_on_the_cpu(module, group))
     return gathered
+
+
+def _on_the_cpu(module: Any, group: Any) -> Any:
+    """NCCL sends objects through the current GPU, which is the same one on every rank unless each has set its own."""
+    backend = str(module.get_backend(group))
+    if "nccl" not in backend or "cpu:" in backend:
+        return group
+    own = module.group.WORLD if group is None else group
+    if own not in _GLOO_TWINS:
+        # The ranks outside a subgroup don't make this call.
+        only_members = {} if own is module.group.WORLD else {"use_local_synchronization": True}
+        _GLOO_TWINS[own] = module.new_group(module.get_process_group_ranks(own), backend="gloo", **only_members)
+    return _GLOO_TWINS[own]
 
 
 def is_launched_by_torchrun() -> bool:

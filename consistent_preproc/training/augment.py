@@ -11,8 +11,9 @@ from typing import Any, Callable, Iterator, NamedTuple
 
 import numpy as np
 import torch
+from PIL import Image
 
-from ..errors import InputError
+from ..errors import InputError, choice, first_line
 from ..inputs import Frame, to_frame
 from ..inputs.arrays import as_size
 from ..pipeline import Pipeline, as_pipeline
@@ -37,10 +38,15 @@ class Draw(NamedTuple):
 class Augment:
     """torchvision's RandomResizedCrop and horizontal flip, with the pipeline's own decoding, kernel and table.
 
-    `extra` is any further augmentation from a uint8 3 x H x W RGB tensor to another, such as torchvision's. It runs
-    after the flip, with the global generators seeded for this sample, and does not move boxes or masks.
+    `extra` is any further augmentation of the flipped crop. It takes and gives a uint8 3 x H x W RGB tensor, or with
+    `extra_takes="pil"` a PIL image, as timm's RandAugment does. `after` takes and gives the normalised tensor, as
+    RandomErasing does. Both run with the global generators seeded for this sample, and don't move boxes or masks.
     `size` and `kernel` default to the pipeline's.
     """
+
+    # For pickles that were made without these.
+    extra_takes: str = "tensor"
+    after: Callable[[torch.Tensor], Any] | None = None
 
     def __init__(
         self,
@@ -50,15 +56,21 @@ class Augment:
         scale: tuple[float, float] = (0.08, 1.0),
         ratio: tuple[float, float] = (3 / 4, 4 / 3),
         flip: float = 0.5,
-        extra: Callable[[torch.Tensor], Any] | None = None,
+        extra: Callable[[Any], Any] | None = None,
+        extra_takes: str = "tensor",
+        after: Callable[[torch.Tensor], Any] | None = None,
         size: Size | None = None,
         kernel: str | None = None,
     ) -> None:
         spec = as_pipeline(pipeline, "the first argument of Augment").spec
         self.seed, self.extra = whole_number(seed, "seed"), extra
         self.scale, self.ratio, self.flip = _bounds(scale, "scale"), _bounds(ratio, "ratio"), flip
-        if extra is not None and not callable(extra):
-            raise InputError(f"extra must be one function, not a {type(extra).__name__}; see transforms.Compose")
+        self.extra_takes, self.after = choice("extra_takes", extra_takes, ("tensor", "pil")), after
+        for name, function in (("extra", extra), ("after", after)):
+            if function is not None and not callable(function):
+                raise InputError(
+                    f"{name} must be one function, not a {type(function).__name__}; see transforms.Compose"
+                )
         if not (isinstance(flip, (int, float)) and 0 <= flip <= 1):
             raise InputError(f"flip is a probability from 0 to 1, not {flip!r}")
         size = fixed_size(spec) if size is None else as_size(size, "size")
@@ -113,6 +125,11 @@ class Augment:
         frame = to_frame(image, self._whole.spec.decode, format, matrix, range)
         draw = self.draw(frame.size, key=key, epoch=epoch)
         tensor = self._tensor(frame.crop(draw.box), draw)
+        if self.after is not None:
+            with _seeded(draw.seed ^ 1):  # other numbers than `extra` drew
+                tensor = self.after(tensor)
+            if not isinstance(tensor, torch.Tensor):
+                raise InputError(f"after must return a tensor, not {type(tensor).__name__}")
         if boxes is None and mask is None:
             return tensor
 
@@ -140,13 +157,33 @@ class Augment:
             if draw.flipped and output.layout == "hwc_as_chw":
                 return torch.from_numpy(output.as_hwc(tensor.numpy())).flip(1).reshape(tensor.shape)
             return tensor.flip(1 if output.channel_axis else 2) if draw.flipped else tensor
-        pixels = torch.from_numpy(self._to_pixels.run_frame(crop)).permute(2, 0, 1)
-        pixels = pixels.flip(2) if draw.flipped else pixels
-        with _lock_of(os.getpid()), _seeded(draw.seed):
-            pixels = self.extra(pixels.contiguous())
-        if not isinstance(pixels, torch.Tensor) or pixels.dtype != torch.uint8 or pixels.shape[:-2] != (3,):
-            raise InputError("extra must return a uint8 3 x H x W tensor; the pipeline normalises after it")
-        return torch.from_numpy(self._to_tensor(pixels.permute(1, 2, 0).contiguous().numpy(), format="rgb"))
+        pixels = self._to_pixels.run_frame(crop)
+        pixels = pixels[:, ::-1] if draw.flipped else pixels
+        with _seeded(draw.seed):
+            pixels = (_through_pil if self.extra_takes == "pil" else _through_tensor)(self.extra, pixels)
+        return torch.from_numpy(self._to_tensor(pixels, format="rgb"))
+
+
+def _through_pil(extra: Callable[[Any], Any], pixels: np.ndarray) -> np.ndarray:
+    image = extra(Image.fromarray(pixels))
+    if not isinstance(image, Image.Image) or image.mode not in ("RGB", "L"):
+        raise InputError('with extra_takes="pil", extra must return an RGB image; the pipeline normalises after it')
+    return np.asarray(image.convert("RGB"))
+
+
+def _through_tensor(extra: Callable[[Any], Any], pixels: np.ndarray) -> np.ndarray:
+    try:
+        tensor = extra(torch.from_numpy(pixels.transpose(2, 0, 1).copy()))
+    except Exception as error:  # PIL's functions fail on a tensor in half a dozen ways
+        if type(error).__module__ != "builtins":  # the caller's own, which they may be catching
+            raise
+        raise InputError(
+            f"extra failed on a uint8 tensor ({first_line(error)}); if it takes a PIL image, pass "
+            'extra_takes="pil", and if it takes the normalised tensor, pass it as after='
+        ) from error
+    if not isinstance(tensor, torch.Tensor) or tensor.dtype != torch.uint8 or tensor.shape[:-2] != (3,):
+        raise InputError("extra must return a uint8 3 x H x W tensor; the pipeline normalises after it")
+    return tensor.permute(1, 2, 0).contiguous().numpy()
 
 
 def _bounds(pair: Any, what: str) -> tuple[float, float]:
@@ -165,13 +202,14 @@ def _lock_of(process: int) -> threading.RLock:
 @contextlib.contextmanager
 def _seeded(seed: int) -> Iterator[None]:
     """The CPU's generators only: a loader's worker must not touch CUDA."""
-    python, numpy, cpu = random.getstate(), np.random.get_state(), torch.get_rng_state()
-    random.seed(seed)
-    np.random.seed(seed % 2**32)
-    torch.default_generator.manual_seed(seed)
-    try:
-        yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)
-        torch.set_rng_state(cpu)
+    with _lock_of(os.getpid()):
+        python, numpy, cpu = random.getstate(), np.random.get_state(), torch.get_rng_state()
+        random.seed(seed)
+        np.random.seed(seed % 2**32)
+        torch.default_generator.manual_seed(seed)
+        try:
+            yield
+        finally:
+            random.setstate(python)
+            np.random.set_state(numpy)
+            torch.set_rng_state(cpu)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import io
 import pickle
 import warnings
 from dataclasses import dataclass
@@ -123,13 +124,14 @@ class Gathered(Result):
 def gather_results(
     results: Mapping[Any, Any] | Iterable[tuple[Any, Any]], ids: Iterable[Any], *, group: Any = None
 ) -> Gathered:
-    """Every rank's (id, result) pairs, on every rank. `ids` is the whole data set's. Faults are also warned of."""
+    """Every rank's (id, result) pairs, on every rank. `ids` is the whole data set's. Faults are also warned of.
+
+    Tensors come back on the CPU, wherever in a result they lie.
+    """
 
     def own() -> tuple[list[tuple[Any, Any]], set[Any]]:
         pairs = results.items() if isinstance(results, Mapping) else results
-        return [
-            (plain_id(key), value.detach().cpu().clone() if torch.is_tensor(value) else value) for key, value in pairs
-        ], set(plain_ids(ids))
+        return [(plain_id(key), value) for key, value in pairs], set(plain_ids(ids))
 
     everyone = _from_every_rank(own, group)
     pairs = [pair for own_pairs, _ in everyone for pair in own_pairs]
@@ -152,7 +154,7 @@ def gather_results(
 def _from_every_rank(compute: Callable[[], Item], group: Any) -> list[Item]:
     """If one rank's part fails, or can't be pickled for sending, all raise."""
     try:
-        own: tuple[Any, str] = pickle.dumps(compute()), ""
+        own: tuple[Any, str] = _pickled(compute()), ""
     except Exception as error:
         own = None, first_line(error)
     gathered = ranks.from_every_rank(own, group)
@@ -160,6 +162,21 @@ def _from_every_rank(compute: Callable[[], Item], group: Any) -> list[Item]:
         if problem:
             raise InputError(f"on rank {rank}: {problem}")
     return [pickle.loads(value) for value, _ in gathered]
+
+
+class _CpuPickler(pickle.Pickler):
+    """A plain pickle would load onto the sender's GPU, and hold the whole batch of which a tensor is one row."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if torch.is_tensor(value):
+            return value.detach().cpu().clone().__reduce_ex__(pickle.DEFAULT_PROTOCOL)  # type: ignore[no-untyped-call]
+        return NotImplemented
+
+
+def _pickled(value: Any) -> bytes:
+    stream = io.BytesIO()
+    _CpuPickler(stream).dump(value)
+    return stream.getvalue()
 
 
 def _odd_ranks(values: Sequence[Any]) -> list[int]:

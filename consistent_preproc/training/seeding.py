@@ -32,7 +32,7 @@ def seed_everything(seed: int, deterministic: bool = True) -> dict[str, Any]:
     too_late = []
     if deterministic:
         torch.backends.cudnn.benchmark = False
-        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+        _turn_tf32_off()
         if os.environ.get(_CUBLAS) not in _CUBLAS_VALUES:
             os.environ[_CUBLAS] = _CUBLAS_VALUES[0]
             if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
@@ -42,6 +42,16 @@ def seed_everything(seed: int, deterministic: bool = True) -> dict[str, Any]:
     for problem in too_late:
         warnings.warn(problem, Caveat, stacklevel=2)
     return {"seed": seed, "settings": current_settings(), "environment": training_environment(), "too_late": too_late}
+
+
+def _turn_tf32_off() -> None:
+    """torch has older switches and newer ones, and its getters raise unless they agree."""
+    parents: list[Any] = [torch.backends, torch.backends.cudnn]
+    for backend in parents:
+        if hasattr(backend, "fp32_precision"):  # what an operation inherits once its own switch is off
+            backend.fp32_precision = "none"
+    torch.set_float32_matmul_precision("highest")
+    torch.backends.cudnn.allow_tf32 = False
 
 
 def current_settings() -> dict[str, Any]:
