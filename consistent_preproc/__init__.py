@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from .backends.cuda.arrays import DeviceArray
     from .backends.functions import decode, resize, warp
     from .bundle.loading import load
+    from .changes import compare_bundles
     from .diagnosis import Diagnosis, diagnose, diagnose_recorded, write_probes
     from .exporting.ckit import export_c
     from .exporting.export import export
@@ -68,6 +69,7 @@ _LAZY = {
     "WARP_KERNELS": "spec",
     "audit": "auditing",
     "check_parity": "parity",
+    "compare_bundles": "changes",
     "compare_runs": "runs.comparing",
     "decode": "backends.functions",
     "detections": "models.detections",
@@ -117,6 +119,7 @@ __all__ = [
     "__version__",
     "audit",
     "check_parity",
+    "compare_bundles",
     "compare_runs",
     "decode",
     "detections",

@@ -58,6 +58,7 @@ def test_the_readme_the_docs_and_the_help_examples(real_photos, cli):
     python(__file__, cwd=".")  # in a process of its own, since the examples change torch's global settings
 
     shutil.copytree("run-a", "run-b")
+    shutil.copytree("bundle", "retrained")
     for name in ("preproc.json", "yolo.json"):
         Path(name).unlink()
     for command in ([], *([name] for name in COMMANDS)):

@@ -7,12 +7,24 @@ import typer
 from .._support.version import __version__
 from .checking import check_parity, verify_golden
 from .common import run
-from .explaining import audit, compare_runs, diagnose
+from .explaining import audit, compare_bundles, compare_runs, diagnose
 from .exporting import export_c, export_onnx, make_golden
 from .specs import init
 from .tensors import apply
 
-_COMMANDS = init, apply, make_golden, verify_golden, export_onnx, check_parity, export_c, diagnose, audit, compare_runs
+_COMMANDS = (
+    init,
+    apply,
+    make_golden,
+    verify_golden,
+    export_onnx,
+    check_parity,
+    export_c,
+    diagnose,
+    audit,
+    compare_bundles,
+    compare_runs,
+)
 _SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
 
 

@@ -1,4 +1,4 @@
-"""Commands that say why two pipelines or training runs differ, and what that costs."""
+"""Commands that say why two pipelines, bundles or training runs differ, and what that costs."""
 
 import os
 from pathlib import Path
@@ -6,13 +6,13 @@ from typing import Any, List, Optional
 
 import typer
 
-from .. import auditing, diagnosis
+from .. import auditing, changes, diagnosis
 from .._support import ranks
 from ..bundle import Bundle
 from ..bundle.loading import load
 from ..errors import Error, InputError
 from ..runs import comparing
-from ..views.terminal import progress_bar, say, show_audit, show_diagnosis, show_runs
+from ..views.terminal import progress_bar, say, show_audit, show_changes, show_diagnosis, show_runs
 from .common import (
     ALL_FILE_KINDS_OPTION,
     FILE_KINDS_OPTION,
@@ -164,5 +164,23 @@ def compare_runs(
     with ResultFiles(json_file, None, first, second) as files:
         result = comparing.compare_runs(first, second)
     show_runs(result)
+    files.write(result)
+    finish(result.exit_status)
+
+
+def compare_bundles(
+    first: Path = typer.Argument(..., metavar="A", help="The earlier bundle."),
+    second: Path = typer.Argument(..., metavar="B", help="The later one."),
+    json_file: Optional[Path] = JSON_OPTION,
+) -> None:
+    """Say what changed in the spec, the model and the recorded predictions. Exits 1 if anything did.
+
+    \b
+    Example:
+      consistent-preproc compare-bundles bundle retrained
+    """
+    with ResultFiles(json_file, None, first, second) as files:
+        result = changes.compare_bundles(first, second)
+    show_changes(result)
     files.write(result)
     finish(result.exit_status)

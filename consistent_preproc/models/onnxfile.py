@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import mmap
 import posixpath
 from dataclasses import dataclass, field
@@ -98,6 +99,12 @@ def read_model_info(model: PathLike | bytes) -> ModelInfo:
                 return _parse(content, str(model))
     except OSError as error:
         raise InputError(f"{model}: can't be read ({first_line(error)}); check the path") from error
+
+
+def graph_digest(model: PathLike) -> str:
+    """Of the graph, its functions and the weights in the file, which `read_model_info` has read. Not of metadata."""
+    with as_path(model).open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return _Message(content, 0, len(content)).digest(7, 8, 25)
 
 
 def _parse(content: Any, name: str) -> ModelInfo:
@@ -200,6 +207,13 @@ class _Message:
     def holds(self, number: int, content: bytes) -> bool:
         spans = self._spans.get(number, [])
         return any(end - start == len(content) and self._content[start:end] == content for start, end in spans)
+
+    def digest(self, *numbers: int) -> str:
+        digest = hashlib.sha256()
+        with memoryview(self._content) as content:
+            for start, end in (span for number in numbers for span in self._spans.get(number, [])):
+                digest.update(content[start:end])
+        return digest.hexdigest()
 
     def messages(self, number: int) -> Iterator[_Message]:
         return (_Message(self._content, *span) for span in self._spans.get(number, []))

@@ -32,7 +32,7 @@ class Spec(Model):
     @property
     def fingerprint(self) -> str:
         """SHA-256 of the canonical form, which leaves out notes, the format number and defaults."""
-        text = json.dumps(_canonical(self), sort_keys=True, separators=(",", ":"))
+        text = json.dumps(canonical(self), sort_keys=True, separators=(",", ":"))
         return hashlib.sha256(text.encode()).hexdigest()
 
     @property
@@ -152,17 +152,18 @@ def on_floats(steps: Sequence[Step], floats: Optional[Floats]) -> Tuple[Step, ..
     return tuple(steps)
 
 
-def _canonical(value: Any) -> Any:
+def canonical(value: Any) -> Any:
+    """Plain data that leaves out defaults, and whatever changes no byte."""
     if isinstance(value, Model):
         fields = {}
         for name, field in type(value).model_fields.items():
-            item = _canonical(getattr(value, name))
+            item = canonical(getattr(value, name))
             if isinstance(value, Normalize) and name in _PER_CHANNEL and item and item.count(item[0]) == len(item):
                 item = item[:1]  # one number for all channels is the same as three equal ones
-            is_default = not field.is_required() and item == _canonical(field.default)
+            is_default = not field.is_required() and item == canonical(field.default)
             if name in TAG_KEYS or not (is_default or name in _CHANGE_NO_BYTE):
                 fields[name] = item
         return fields
     if isinstance(value, tuple):
-        return [_canonical(item) for item in value]
+        return [canonical(item) for item in value]
     return value

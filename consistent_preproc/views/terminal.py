@@ -13,6 +13,7 @@ from rich.progress import Progress
 from rich.text import Text
 
 from ..auditing import Audit
+from ..changes import BundleComparison
 from ..diagnosis import Diagnosis
 from ..results.report import Check, Difference, Report
 from ..runs.comparing import RunComparison
@@ -149,6 +150,23 @@ def show_runs(comparison: RunComparison) -> None:
         say(f"  {note}")
     word = {0: "IDENTICAL", 1: "PARTED", 4: "INCOMPLETE"}[comparison.exit_status]
     say((f"{word}: {comparison.message}", _BY_EXIT_STATUS[comparison.exit_status]))
+
+
+def show_changes(comparison: BundleComparison) -> None:
+    count = f"{len(comparison.predictions)} of {comparison.compared} shared cases changed"
+    cases = [f"{case}: {change}" for case, change in comparison.predictions.items()]
+    sections = {
+        "spec": comparison.spec or ["the same"],
+        "model": comparison.model or ["the same" if comparison.has_model else "neither bundle has one"],
+        "predictions": [count, *cases] if comparison.compared else ["not compared"],
+    }
+    for heading, lines in sections.items():
+        for number, line in enumerate(lines):
+            say((f"  {'' if number else heading:<13}", "bold"), line)
+    for note in comparison.notes:
+        say(f"  {note}")
+    changed = ", ".join(name for name in sections if getattr(comparison, name))
+    say((f"CHANGED: {changed}" if changed else "UNCHANGED", _BY_EXIT_STATUS[comparison.exit_status]))
 
 
 @contextlib.contextmanager

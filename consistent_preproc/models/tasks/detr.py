@@ -20,6 +20,10 @@ _QUERY_BOXES = COORDINATES._replace(may_jump=True)
 class Detr(Detector):
     usual_threshold = 0.5
 
+    @property
+    def has_relative_boxes(self) -> bool:
+        return True
+
     def _own_parts(self, recorded: Sequence[Outputs]) -> list[Part]:
         sample = {name: values for name, values in recorded[0].items() if values.ndim == 3}
         boxes, logits = named(sample, "boxes"), named(sample, "logits")

@@ -1,0 +1,73 @@
+"""From two bundles to what changed in the spec, the model and the predictions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Hashable
+
+from .._support.files import PathLike
+from ..bundle import Bundle
+from ..bundle.manifest import Case
+from ..models.tasks import Incomparable
+from ..results import Result
+from .models import model_changes
+from .predictions import Predictions, prediction_change
+from .specs import spec_changes
+
+
+@dataclass
+class BundleComparison(Result):
+    """`ok` if nothing changed. `predictions` has what changed on each shared case, by its name in the second bundle."""
+
+    spec: list[str]
+    model: list[str]
+    has_model: bool = False  # in both
+    compared: int = 0  # shared cases
+    predictions: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def exit_status(self) -> int:
+        return 1 if self.spec or self.model or self.predictions else 0
+
+
+def compare_bundles(first: PathLike, second: PathLike) -> BundleComparison:
+    """What changed from the first to the second, such as after retraining. It runs no model.
+
+    Predictions are those that were recorded, on the images that both bundles hold, or else on their shared probes.
+    """
+    old, new = Bundle(first), Bundle(second)
+    result = BundleComparison(list(spec_changes(old.spec, new.spec)), list(model_changes(old, new)))
+    if old.manifest.model and new.manifest.model:
+        result.has_model = True
+        _compare_predictions(old, new, result)
+    return result
+
+
+def _compare_predictions(old: Bundle, new: Bundle, result: BundleComparison) -> None:
+    earlier = {_input_of(old, case): case for case in old.model_cases}
+    shared = [(earlier[key], case) for case in new.model_cases if (key := _input_of(new, case)) in earlier]
+    images = [(was, now) for was, now in shared if not now.is_probe]
+    unshared = sum(not case.is_probe for case in new.model_cases) - len(images)
+    if not images:
+        result.notes.append(
+            "The bundles share none of your images. Record both with the same ones to see what changes."
+        )
+    elif unshared:
+        result.notes.append(f"{unshared} of the second bundle's images are not in the first.")
+
+    before, after = Predictions(old), Predictions(new)
+    obstacles: dict[str, int] = {}
+    for was, now in images or shared:
+        try:
+            if change := prediction_change(before, was, after, now):
+                result.predictions[now.name] = change
+            result.compared += 1
+        except Incomparable as error:
+            obstacles[str(error)] = obstacles.get(str(error), 0) + 1
+    result.notes += [f"{count} shared cases could not be compared: {why}." for why, count in obstacles.items()]
+
+
+def _input_of(bundle: Bundle, case: Case) -> Hashable:
+    """Its content and not its name, since a file may have been renamed or replaced."""
+    return bundle.manifest.files[case.input] if case.input else case.seed, case.raw, case.box, case.warp
