@@ -133,7 +133,9 @@ def test_the_kit_checks_its_window(thermal_bundle, tmp_path):
     kit = cp.export_c(thermal_bundle, tmp_path / "kit")
     sources = "verify_golden.c", "preproc_spec.c", *kit.glob("core/*.c")
     for rounding, status in (("(high - low) / 2", 0), ("0", 1)):
-        (kit / "core/source.c").write_text((kit / "core/source.c").read_text().replace("(high - low) / 2", rounding))
+        (kit / "core/cp_pixels.h").write_text(
+            (kit / "core/cp_pixels.h").read_text().replace("(high - low) / 2", rounding)
+        )
         run("gcc", "-O1", "-ffp-contract=off", "-Icore", *sources, "-lm", "-o", "verify_golden", cwd=kit)
         assert ("all 65536 samples identical" in run("./verify_golden", cwd=kit, status=status)) != status
 

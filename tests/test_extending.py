@@ -113,7 +113,7 @@ def test_mypy_names_every_dispatch_that_lacks_a_case(edit, tmp_path):
     edit("inputs/frames.py", 'Format = Literal["rgb"', 'Format = Literal["new", "rgb"')
     lines = [line for line in mypy_in(tmp_path).splitlines() if re.search('"assert_never"|"_samples"', line)]
     assert sorted(line.split(":")[0].partition("/")[2] for line in lines) == [
-        "backends/native/backend.py",  # the stage
+        "backends/native/extension.py",  # the stage
         *["backends/onnx/graph/fixed.py"] * 2,  # the stage and the arithmetic
         *["backends/reference.py"] * 2,
         "backends/torch/colors.py",  # the format
