@@ -126,3 +126,16 @@ def test_detectors_of_two_sizes_meet_in_the_images_pixels(record):
     result = cp.compare_bundles(old, record(classifier(np.eye(3))))
     assert not result.ok and not result.compared
     assert result.notes == ["3 shared cases could not be compared: the models have different tasks."]
+
+
+@pytest.mark.slow
+def test_a_detrs_relative_boxes_meet_there_too(record):
+    def detr(width, side):
+        constants = f"float[1, 1, 4] places = {{0.5, 0.5, {width}, 0.5}}, float[1, 1, 2] sure = {{3.0, 0.0}}"
+        nodes = "boxes = Identity(places) logits = Identity(sure)"
+        return record(graph("float[1, 1, 4] boxes, float[1, 1, 2] logits", constants, nodes, side), side=side)
+
+    old = detr(0.5, side=16)
+    same = cp.compare_bundles(old, detr(0.5, side=32))
+    assert same.compared == 3 and not same.predictions
+    assert len(cp.compare_bundles(old, detr(0.2, side=32)).predictions) == 3
