@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from dataclasses import dataclass, field
 from typing import Hashable
 
@@ -57,14 +58,14 @@ def _compare_predictions(old: Bundle, new: Bundle, result: BundleComparison) -> 
         result.notes.append(f"{unshared} of the second bundle's images are not in the first.")
 
     before, after = Predictions(old), Predictions(new)
-    obstacles: dict[str, int] = {}
+    obstacles: collections.Counter[str] = collections.Counter()
     for was, now in images or shared:
         try:
             if change := prediction_change(before, was, after, now):
                 result.predictions[now.name] = change
             result.compared += 1
         except Incomparable as error:
-            obstacles[str(error)] = obstacles.get(str(error), 0) + 1
+            obstacles[str(error)] += 1
     result.notes += [f"{count} shared cases could not be compared: {why}." for why, count in obstacles.items()]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Iterator
 
 from ..bundle import Bundle
-from ..models.onnxfile import SPEC_KEY, graph_digest, read_model_info
+from ..models.onnxfile import SPEC_KEY, ModelInfo, graph_digest, read_model_info
 
 _NOT_THE_MODELS_OWN = {SPEC_KEY, "date"}  # the spec is compared apart, and Ultralytics stamps each export
 
@@ -16,14 +16,16 @@ def model_changes(old: Bundle, new: Bundle) -> Iterator[str]:
         if was or now:
             yield "the model was removed" if was else "a model was added"
         return
-    if _contents(old, was.file) != _contents(new, now.file):
+    before, after = read_model_info(old.folder / was.file), read_model_info(new.folder / now.file)
+    if _contents(old, before) != _contents(new, after):
         yield "its graph or weights changed"
-    elif was.joined and now.joined and _contents(old, was.joined) != _contents(new, now.joined):
-        yield f"the preprocessing inside {now.joined} changed"
+    elif was.joined and now.joined:
+        old_joined, new_joined = read_model_info(old.folder / was.joined), read_model_info(new.folder / now.joined)
+        if _contents(old, old_joined) != _contents(new, new_joined):
+            yield f"the preprocessing inside {now.joined} changed"
     if bool(was.joined) != bool(now.joined):
         yield f"{was.joined} was removed" if was.joined else f"{now.joined} was added"
 
-    before, after = read_model_info(old.folder / was.file), read_model_info(new.folder / now.file)
     settings: dict[str, list[str]] = {
         "input": [", ".join(f"{port.name} {port}" for port in info.inputs) for info in (before, after)],
         "output": [", ".join(f"{port.name} {port}" for port in info.outputs) for info in (before, after)],
@@ -40,6 +42,5 @@ def model_changes(old: Bundle, new: Bundle) -> Iterator[str]:
         yield f"its metadata changed: {', '.join(sorted(keys))}"
 
 
-def _contents(bundle: Bundle, name: str) -> list[str]:
-    side_files = sorted(read_model_info(bundle.folder / name).side_files)
-    return [graph_digest(bundle.folder / name), *(bundle.manifest.files[side_file] for side_file in side_files)]
+def _contents(bundle: Bundle, model: ModelInfo) -> list[str]:
+    return [graph_digest(model.name), *(bundle.manifest.files[name] for name in sorted(model.side_files))]

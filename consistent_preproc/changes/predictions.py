@@ -9,9 +9,9 @@ import numpy as np
 from ..bundle import Bundle
 from ..bundle.manifest import Case
 from ..models.boxes import Detections, pair_up
-from ..models.tasks import Incomparable
+from ..models.tasks import Incomparable, Outputs
 from ..models.tasks.classifier import Classifier
-from ..models.tasks.detecting import Detector, by_class
+from ..models.tasks.detecting import Detector, describe_box_changes
 from ..models.tasks.embedding import Embedding
 from ..parity import Parity
 from ..plan import make_plan
@@ -28,9 +28,9 @@ class Predictions:
     def geometry(self, case: Case) -> Geometry:
         return Geometry(make_plan(self.bundle.spec, self.bundle.source_size(case), case.warp))
 
-    def boxes(self, case: Case, detector: Detector) -> Detections:
+    def boxes(self, detector: Detector, outputs: Outputs, geometry: Geometry) -> Detections:
         """In the image's own pixels, where those of two input sizes can meet."""
-        found, geometry = detector.candidates(self.bundle.outputs(case)).found, self.geometry(case)
+        found = detector.candidates(outputs).found
         kept = found.rows(detector.kept_rows(found, detector.threshold(self.judge.rules)))
         unit = np.tile(geometry.model_size[::-1], 2) if detector.has_relative_boxes else 1
         return dataclasses.replace(kept, boxes=geometry.boxes_to_source(kept.boxes * unit, clip=False))
@@ -60,11 +60,11 @@ def prediction_change(old: Predictions, old_case: Case, new: Predictions, new_ca
         first, second = old.task.best_class(was), new.task.best_class(now)
         return "" if first == second else f"top-1 changed from {first} to {second}"
     if isinstance(old.task, Detector) and isinstance(new.task, Detector):
-        return _box_change(old.boxes(old_case, old.task), new.boxes(new_case, new.task))
+        return _box_change(old.boxes(old.task, was, before), new.boxes(new.task, now, after))
     raise Incomparable("the outputs have another shape, or show another part of the image")
 
 
 def _box_change(was: Detections, now: Detections) -> str:
     old_rows, new_rows = pair_up(was, now, rounding=0)
     unpaired = {"lost": np.delete(was.classes, old_rows), "gained": np.delete(now.classes, new_rows)}
-    return "; ".join(f"boxes {how}: {by_class(labels)}" for how, labels in unpaired.items() if len(labels))
+    return describe_box_changes(unpaired)

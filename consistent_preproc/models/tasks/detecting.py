@@ -93,7 +93,7 @@ class Detector(Task):
             near_ties=near_ties,
             confident=int(max(np.count_nonzero(was.found.scores[old_rows] >= CONFIDENT), confident_changed)),
             confident_changed=int(confident_changed),
-            message="; ".join(f"boxes {how}: {by_class(labels)}" for how, labels in changes.items() if len(labels)),
+            message=describe_box_changes(changes),
             confidence=float(np.append(old_scores, new_scores).max(initial=0)),
             classes_now=frozenset(now.found.classes[new_rows].astype(int).tolist()),
             classes_lost=tuple(changes["lost"].astype(int).tolist()),
@@ -129,6 +129,11 @@ def _with_other_pose(was: Detections, now: Detections, rows: np.ndarray, rules: 
     return np.asarray(rows[mean_move > _SAME_POSE * np.sqrt(np.abs(areas(was.boxes[rows]))) + rules.rounding])
 
 
-def by_class(labels: np.ndarray) -> str:
+def describe_box_changes(changes: dict[str, np.ndarray]) -> str:
+    """From what befell some boxes, such as "lost", to their classes."""
+    return "; ".join(f"boxes {how}: {_by_class(labels)}" for how, labels in changes.items() if len(labels))
+
+
+def _by_class(labels: np.ndarray) -> str:
     counts = collections.Counter(labels.tolist()).most_common()
     return ", ".join([f"{count} of class {label:g}" for label, count in counts[:4]] + ["..."] * (len(counts) > 4))
