@@ -139,7 +139,7 @@ KERNEL_FAULTS = {
         "a write of 4 bytes at",
     ),
     "missing barrier": (lambda ptx: without_barrier(ptx, 2), "a race in shared memory"),
-    "fused multiply-add": (fused, "MISMATCH"),
+    "fused multiply-add": (fused, "gives other bytes than the CPU"),
     "product that may be fused": (lambda ptx: ptx.replace("mul.rn.f32", "mul.f32", 1), "may fuse"),
 }
 
@@ -155,7 +155,9 @@ gpu.PTX = pathlib.Path({str(tmp_path / "kernel.ptx")!r})
 sys.argv[1:] = "verify-golden", {str(GOLDEN / "yolov5")!r}, "--backend", "cuda"
 runpy.run_module("consistent_preproc", run_name="__main__")"""
     # A GPU that gives other bytes has failed. One that stops has given none.
-    assert symptom in emulated(code, status=1 if symptom == "MISMATCH" else 4)
+    status, verdict = (1, "MISMATCH") if plant is fused else (4, "INCOMPLETE")
+    printed = emulated(code, status=status)
+    assert symptom in printed and verdict in printed
 
 
 @pytest.mark.slow
