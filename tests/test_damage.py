@@ -146,6 +146,15 @@ def test_format_1_as_it_was_first_written(cli):
     assert "agree over 2 steps" in cli("compare-runs", FROZEN / "trace", FROZEN / "trace")
 
 
+def test_format_2_as_it_was_first_written(cli):
+    folder = FROZEN / "format-2"
+    assert cp.load(folder / "spec.json").fingerprint.startswith("34b41d96a641d4d595d482fb773b03e9")
+    stored = ["bundle", "bundle/model.onnx", "bundle/joined.onnx"]
+    assert {cp.load(folder / name).fingerprint[:32] for name in stored} == {"d1d9da495465458d0466f57bbda8490d"}
+    assert "joined   pass" in cli("verify-golden", folder / "bundle")
+    assert cp.verify(folder / "bundle", candidate=cp.load(folder / "bundle"))
+
+
 @pytest.mark.slow
 def test_fuzzing_the_readers():
     counts = json.loads(python(ROOT / "tests/fuzz_readers.py", 800, 1).splitlines()[-1])
