@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import os
-import warnings
+import threading
 from typing import TYPE_CHECKING, Any, Iterable
 
 import numpy as np
@@ -13,9 +14,10 @@ from ._support.extras import require
 from ._support.files import PathLike, write_bytes
 from .backends import make_backend
 from .backends.runner import Batch, Runner
-from .errors import Caveat, InputError
+from .errors import InputError
 from .inputs import HOST, Frame, is_array, to_frame
 from .inputs.arrays import as_size
+from .inputs.video import VideoFrame
 from .plan import Size
 from .plan.extent import fixed_size, for_given_matrices
 from .plan.geometry import Geometry, as_coordinates
@@ -34,7 +36,7 @@ class Pipeline:
 
     An image is a path, a file or its bytes, a PIL image, a `VideoFrame`, or a uint8 array whose `format` is named:
     rgb, bgr, rgba, bgra, gray, nv12, nv21, i420, yuyv, uyvy, bayer_rggb, bayer_bggr, bayer_grbg or bayer_gbrg. YUV
-    takes `matrix` (bt601, the default, or bt709) and `range` (limited, the default, or full).
+    names its `matrix` (bt601 or bt709) and `range` (limited or full) too.
     Results are NumPy arrays. The torch backend answers tensors in kind, and the cuda backend arrays on the GPU.
     """
 
@@ -135,14 +137,19 @@ class Pipeline:
             empty = self._backend.memory_for(out, memory).output(out, (0, *plan.shape), plan.dtype, like)
             return memory.handed_back(empty) if out is None else out
         has_arrays = any(map(is_array, items))
+        # A PIL image or an open file may be in the list twice, and reading one moves its place in the file.
+        locks = {id(item): threading.Lock() for item in items if hasattr(item, "seek")}
 
         def frame_at(index: int) -> Frame:
-            if has_arrays and not is_array(items[index]):
-                return to_frame(items[index], self._spec.decode)
-            return to_frame(items[index], self._spec.decode, format, matrix, range, memory)
+            item = items[index]
+            with locks.get(id(item)) or contextlib.nullcontext():
+                if has_arrays and not is_array(item):
+                    return to_frame(item, self._spec.decode)
+                return to_frame(item, self._spec.decode, format, matrix, range, memory)
 
         like = items[0] if items else None
-        return self._runner.stack(Batch(frame_at, len(items), memory, "image", like), out, threads, pad)
+        borrowed = [index for index, item in enumerate(items) if is_array(item) or isinstance(item, VideoFrame)]
+        return self._runner.stack(Batch(frame_at, len(items), memory, "image", like, borrowed), out, threads, pad)
 
     def crops(
         self,
@@ -166,8 +173,7 @@ class Pipeline:
             raise InputError(f"boxes must have shape (N, 4), not {edges.shape}")
         whole = self._frame_of(frame, format, matrix, range)
         windows = [whole.at_box(self._spec, box, f"box {index}") for index, box in enumerate(edges.tolist())]
-        batch = Batch(windows.__getitem__, len(windows), whole.memory, "box", whole.planes[0])
-        return self._runner.stack(batch, out, threads, pad)
+        return self._runner.stack(Batch.of_parts(whole, windows, "box"), out, threads, pad)
 
     def warps(
         self,
@@ -189,17 +195,9 @@ class Pipeline:
         given = [as_matrix(each, f"matrix {index}") for index, each in enumerate(matrices)]
         whole = self._frame_of(frame, format, matrix, range)
         frames = [whole._replace(matrix=each) for each in given]
-        batch = Batch(frames.__getitem__, len(frames), whole.memory, "matrix", whole.planes[0])
-        return self._warper().stack(batch, out, threads, pad=False)
+        return self._warper().stack(Batch.of_parts(whole, frames, "matrix"), out, threads, pad=False)
 
     def _warper(self) -> Runner:
-        if self._spec.warp is None:
-            warnings.warn(
-                "this spec has no warp step, so frames are warped to its size as OpenCV 4 does. OpenCV 5 gives other "
-                'bytes; a first step {"op": "warp", "kernel": ..., "size": ..., "by": {"rule": "given"}} says which',
-                Caveat,
-                stacklevel=3,
-            )
         if self._for_matrices is None:
             self._for_matrices = Runner(for_given_matrices(self._spec), self._backend)
         return self._for_matrices

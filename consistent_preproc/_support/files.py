@@ -9,6 +9,7 @@ import json
 import os
 import shutil
 import sys
+import tempfile
 import uuid
 from pathlib import Path
 from typing import Callable, Iterator, Union
@@ -90,6 +91,16 @@ def new_folder(path: PathLike, *, overwrite: bool = False) -> Iterator[Path]:
                     f"{given} was written by something else in the meantime, and is left as it is"
                 ) from None
             _swap(scratch, target)
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """For files that the user's code reads. If it leaves one open, Windows can't delete it, which is no error."""
+    folder = Path(tempfile.mkdtemp())
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def check_replaceable(

@@ -53,7 +53,8 @@ def run_stage(image: np.ndarray, stage: Stage) -> np.ndarray:
     if isinstance(stage, Resample):
         arithmetic = stage.filter.arithmetic
         if isinstance(arithmetic, FloatArithmetic):
-            return np.asarray(floats.float_resize(NUMPY, stage, arithmetic)(image), stage.dtype)
+            contiguous = np.ascontiguousarray(image)  # or else NumPy copies all of it again for each tap
+            return np.asarray(floats.float_resize(NUMPY, stage, arithmetic)(contiguous), stage.dtype)
         return _resample(image, stage.filter, arithmetic)
     if isinstance(stage, Remap):
         return np.asarray(floats.warp(NUMPY, stage)(image), np.uint8)

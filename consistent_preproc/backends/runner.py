@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any, Callable, NamedTuple, Sequence
 
+from .._support.bounds import limits
 from ..inputs import HOST, Array, Frame, Memory
 from ..plan import Plan, Planner, Size
 from ..plan.extent import fixed_size
@@ -24,6 +25,12 @@ class Batch(NamedTuple):
     memory: Memory
     noun: str  # for messages
     like: Array = None  # on a device, an array of the kind that the frames hold
+    borrowed: Sequence[int] = ()  # the frames whose pixels lie in the caller's arrays, which `out` may overlap
+
+    @classmethod
+    def of_parts(cls, whole: Frame, parts: Sequence[Frame], noun: str) -> Batch:
+        """Crops or warps of one frame. They share its pixels, so the first stands for all."""
+        return cls(parts.__getitem__, len(parts), whole.memory, noun, whole.planes[0], borrowed=[0] if parts else [])
 
 
 def _all_frames(batch: Batch, threads: int) -> list[Frame]:
@@ -72,12 +79,15 @@ class Runner:
 
     def _stack_in_place(self, batch: Batch, groups: Sequence[range], threads: int, out: Any, size: Size) -> Array:
         output = self._spec.output
+        limits.check_image("step_pixels", size, "the spec's result")  # no plan has checked it yet
         stacked = batch.memory.output(out, (batch.length, *output.shape(size)), output.dtype, batch.like)
+        if out is not None:
+            for index in batch.borrowed:  # all of them, before the first is written over
+                with naming(batch.noun, index):
+                    batch.memory.check_apart(stacked, batch.frame_at(index).planes)
 
         def fill_slots(group: range) -> None:
             frames, slots = [batch.frame_at(index) for index in group], stacked[group.start : group.stop]
-            if out is not None:
-                batch.memory.check_apart(slots, [plane for frame in frames for plane in frame.planes])
             _, run = self._prepared(frames[0].size, frames[0].matrix, batch.memory)
             run(frames, slots)
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from typing import Iterator, Tuple
 
 import numpy as np
 
+from ..errors import SpecError
 from ..inputs import Frame
 from ..inputs.probes import pattern
 from ..pipeline import Pipeline
@@ -38,7 +40,8 @@ def telling_sizes(steps: Steps, frame_sizes: tuple[Size, ...] = (), keeps_floats
     def pixels(concrete: Steps, size: Size) -> np.ndarray:
         spec = Spec(steps=concrete, output=Output(layout="hwc", dtype="uint8"))
         if keeps_floats:  # two builds of a float kernel may differ in nothing that outlasts rounding
-            spec = Spec(steps=on_floats(concrete, "unscaled"))
+            with contextlib.suppress(SpecError):  # a rival's order of steps may leave no place for floats
+                spec = Spec(steps=on_floats(concrete, "unscaled"))
         return Pipeline(spec).run_frame(probe(size))
 
     def gives_other_pixels(rival: Rival, size: Size) -> bool:

@@ -22,7 +22,19 @@ from ..plan import Size, make_plan
 from ..plan.ops.normalize import lookup_table
 from ..spec import Decode, Spec
 from ..spec.storage import read_spec
-from .manifest import FORMAT, MANIFEST, SEAL, SPEC, TABLE, Case, Manifest, array_digest, file_digest, seal_of
+from .manifest import (
+    ATTRIBUTES,
+    FORMAT,
+    MANIFEST,
+    SEAL,
+    SPEC,
+    TABLE,
+    Case,
+    Manifest,
+    array_digest,
+    file_digest,
+    seal_of,
+)
 from .output_files import read_output
 from .rawframes import as_frame, generated_array, raw_array
 
@@ -63,6 +75,8 @@ class Bundle:
         if not any(os.path.lexists(self.folder / name) for name in (MANIFEST, SEAL, TABLE)):
             raise InputError(f"{folder}: is not a bundle, having no {MANIFEST}; record one with make-golden")
         self.manifest = self._read_manifest()
+        # .gitattributes is only for git, and many ways of copying a folder leave hidden files out.
+        self.checked_files = [name for name in self.manifest.files if name != ATTRIBUTES]
         self.all_cases = self.manifest.cases
         self.cases = tuple(case for case in self.all_cases if case.pixels)
         self.model_cases = tuple(case for case in self.cases if case.outputs)
@@ -206,9 +220,9 @@ class Bundle:
             raise self._damage(MANIFEST, str(error).partition(";")[0]) from None
 
     def _check_files(self) -> None:
-        for name, digest in self.manifest.files.items():
+        for name in self.checked_files:
             self._checked_path(name)
-            if file_digest(self.folder, name) != digest:
+            if file_digest(self.folder, name) != self.manifest.files[name]:
                 raise self._damage(name, "does not match its checksum")
 
     def _checked_path(self, name: str) -> Path:

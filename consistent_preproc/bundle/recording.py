@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import itertools
 import re
 import unicodedata
@@ -106,6 +107,7 @@ class Recorder:
         self._coverage: Coverage | None = None
         self._warp_coverage: dict[RegionKind, Coverage] = {}
         self._kinds_seen: set[Kind] = set()
+        self._frame_files: dict[bytes, str] = {}
 
     def add_all_probes(self, frame_sizes: Sequence[Size] = ()) -> None:
         for size in frame_sizes:
@@ -197,8 +199,11 @@ class Recorder:
     def _add_own_frame(
         self, name: str, array: np.ndarray, layout: RawLayout, box: Box | None = None, **fields: Any
     ) -> None:
-        path = self._write(f"inputs/{name}.raw", raw_bytes(array, layout))
-        self._add_stored_frame(name, path, layout, box, **fields)
+        content = raw_bytes(array, layout)
+        digest = hashlib.sha256(content).digest()
+        if digest not in self._frame_files:  # a spec that warps each box needs the whole frame for all of them
+            self._frame_files[digest] = self._write(f"inputs/{name}.raw", content)
+        self._add_stored_frame(name, self._frame_files[digest], layout, box, **fields)
 
     def finish(
         self, model: ModelRecord | None = None, file_kinds: Kinds = USUAL_KINDS, crops: CropsRecord | None = None

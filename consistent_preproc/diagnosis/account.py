@@ -65,7 +65,9 @@ def account_of(
             inference.add([each for each in seen if each.role is Role.SIZE])
         if questions:
             questions.settle(inference)
-        return _as_float_resize(inference, plain, questions) or _by_inference(inference, plain())
+        if account := _as_float_resize(inference, plain, questions):
+            return account
+        return _with_closest_float_kernel(_by_inference(inference, plain()), inference, plain())
     except CandidateError:  # its tensors are too odd to be read as pictures, but may still be one mistake away
         if expected and (account := _by_one_mistake(expected, expected, plain())):
             return account
@@ -111,12 +113,9 @@ def _as_float_resize(
     inference: Inference, plain: Callable[[], list[Observation]], questions: Questions | None
 ) -> Account | None:
     """The inference has found the filter and about the right geometry. Trying gives the rest, or nothing."""
-    model, expected = inference.found.model, inference.expected
-    if not (model and model.kernels) or inference.scorer.scale.is_bytes:
-        return None
-    closest, _ = inference.spec(expected.decode.replace(note=None) if expected else Decode())
+    expected = inference.expected
     markers = [each for each in plain() if each.role is Role.MARKERS]
-    for guess in with_float_resizes(closest, model.kernels, inference.scorer.scale, expected):
+    for guess in _float_guesses(inference):
         if not all_given_by(Pipeline(guess), markers):
             continue
         if questions:
@@ -126,6 +125,25 @@ def _as_float_resize(
         if account := _by_one_mistake(guess, expected, plain()):
             return account
     return None
+
+
+def _float_guesses(inference: Inference) -> Iterator[Spec]:
+    model, expected = inference.found.model, inference.expected
+    if model and model.kernels and not inference.scorer.scale.is_bytes:
+        closest, _ = inference.spec(expected.decode.replace(note=None) if expected else Decode())
+        yield from with_float_resizes(closest, model.kernels, inference.scorer.scale, expected)
+
+
+def _with_closest_float_kernel(account: Account, inference: Inference, plain: Sequence[Observation]) -> Account:
+    """No kernel equals this resize of floats. One that also leaves out the rounding to bytes comes much closer."""
+    if not account.residual or inference.yuv:
+        return account
+    guess = min(_float_guesses(inference), key=lambda spec: _gap(Pipeline(spec), plain[0]).mean, default=None)
+    if guess is None:
+        return account
+    residual = sum((_gap(Pipeline(guess), each) for each in plain), Distance(0, 0))
+    is_closer = residual and not residual.form and residual.mean < account.residual.mean
+    return account._replace(spec=guess, residual=residual) if is_closer else account
 
 
 def _by_inference(inference: Inference, plain: Sequence[Observation]) -> Account:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Iterable
 
 import numpy as np
 
+from .._support.files import scratch_folder
 from ..bundle.kind_probes import kind_probes
 from ..bundle.rawframes import as_frame, camera_layout, from_nv12, from_rgb, pitched, to_mosaic, to_nv12
 from ..bundle.routes import Route
@@ -60,8 +61,8 @@ def diagnose(
         raise InputError("diagnose takes frames of 8 bits; verify-golden checks a 16-bit window")
     if route.format and (file_kinds is not None or all_file_kinds):
         raise InputError(f"kinds of file would have no effect on {route}")
-    with tempfile.TemporaryDirectory() as folder:
-        subject = _Function(candidate, Path(folder), route, spec)
+    with scratch_folder() as folder:
+        subject = _Function(candidate, folder, route, spec)
         side = subject.tensor_side()
         subject.observe(design.to_infer_from(side))
         if spec and all_given_by(Pipeline(spec), subject.seen):  # what is left to find is rare, so look harder
@@ -173,7 +174,8 @@ class _Function:
         try:
             return call_candidate(self._function, str(path))
         finally:
-            path.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):  # Windows keeps a file that the candidate has left open
+                path.unlink()
 
     def _array(self, rgb: np.ndarray, format: str) -> tuple[Any, Frame]:
         """The array to hand over, and a frame of our own, which the candidate can't change."""

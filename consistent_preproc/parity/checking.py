@@ -87,7 +87,7 @@ def _trace(report: Report, judge: Judge, recorded: Run, failed: Run) -> None:
 
 def files_check(bundle: Bundle) -> Check:
     """A Bundle exists only once its checksums have held."""
-    count = len(bundle.manifest.files)
+    count = len(bundle.checked_files)
     return Check("files", "passed", f"{count} checksums match", count)
 
 

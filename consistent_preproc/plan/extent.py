@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Sequence
 
 from ..errors import InputError
-from ..spec import FixedMatrix, GivenMatrix, Spec, Step, Warp
+from ..spec import FixedMatrix, Spec, Step
 from ..spec.sizes import SizeRule
 from .moves import size_after
 from .ops import GrayOp, ResizeOp, op_of
@@ -34,10 +34,11 @@ def natural_size(steps: Sequence[Step]) -> Size:
 
 def for_given_matrices(spec: Spec) -> Spec:
     """The spec as `warps` runs it: with a warp to one size, whose own matrix is never used."""
-    warp, others = spec.warp, spec.steps[1:]
-    if warp is None:
-        size, others = fixed_size(spec), spec.steps
-        if size is None:
-            raise InputError("this spec has no one size to warp to; give it a warp step")
-        warp = Warp(kernel="opencv.linear@4", size=size, by=GivenMatrix())
-    return spec.replace(steps=[warp.replace(by=FixedMatrix(matrix=((1, 0, 0), (0, 1, 0)))), *others])
+    if spec.warp is None:
+        size = list(fixed_size(spec) or (112, 112))
+        raise InputError(
+            "this spec has no warp step, so it does not say whether to warp as OpenCV 4 or as OpenCV 5 does. Make its "
+            f'first step {{"op": "warp", "kernel": "opencv.linear@4", "size": {size}, "by": {{"rule": "given"}}}}, '
+            'or take the kernel "opencv.linear@5"'
+        )
+    return spec.replace(steps=[spec.warp.replace(by=FixedMatrix(matrix=((1, 0, 0), (0, 1, 0)))), *spec.steps[1:]])

@@ -58,14 +58,22 @@ class Geometry:
         """The way back."""
         given = as_coordinates(points, 2, "points")
         moved = projected(np.linalg.inv(self.matrix), given) if self._warp else (given - self.offset) / self.scale
-        return np.asarray(np.clip(moved, 0, self.source_size[::-1]) if clip else moved)
+        return np.asarray(np.clip(moved, *self._shown_part()) if clip else moved)
+
+    def _shown_part(self) -> tuple[np.ndarray, np.ndarray]:
+        """The corners of the source, or of the crop in it, as (x, y)."""
+        far_corner = np.array(self.source_size[::-1])
+        if self._warp:
+            return np.zeros(2), far_corner
+        columns, rows = self._columns[0].window, self._rows[0].window
+        return np.clip([columns.start, rows.start], 0, far_corner), np.clip([columns.stop, rows.stop], 0, far_corner)
 
     def boxes_to_model(self, boxes: Any, *, clip: bool = True) -> np.ndarray:
         """Boxes of shape (..., 4), as xyxy. None is dropped: one that is cropped away has no area."""
         return self._boxes(self.points_to_model, boxes, clip)
 
     def boxes_to_source(self, boxes: Any, *, clip: bool = True) -> np.ndarray:
-        """A box that reaches into the padding is clipped to the image, unless `clip` is off."""
+        """A box that reaches into the padding is clipped to the image, or to the crop, unless `clip` is off."""
         return self._boxes(self.points_to_source, boxes, clip)
 
     def _boxes(self, move: Callable[..., np.ndarray], boxes: Any, clip: bool) -> np.ndarray:

@@ -41,6 +41,8 @@ _FINDINGS_SHOWN = 3
 def say(*parts: str | tuple[str, str], error: bool = False) -> None:
     """One line, from plain strings and (text, style) pairs. The terminal wraps it, so a pipe gets it whole."""
     console = Console(stderr=error, soft_wrap=True, highlight=False)
+    if console.legacy_windows:  # which would show escape codes as they are
+        console = Console(stderr=error, soft_wrap=True, highlight=False, color_system=None)
     try:
         with console.capture() as rendered:
             console.print(_text(parts))
