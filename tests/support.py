@@ -20,6 +20,8 @@ from consistent_preproc.spec.sections import StatisticsFormula
 ROOT = Path(__file__).resolve().parents[1]
 GOLDEN = ROOT / "golden"
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+BT601_LIMITED = {"matrix": "bt601", "range": "limited"}  # as cv2.cvtColor converts
+BT709_LIMITED = {"matrix": "bt709", "range": "limited"}
 
 
 def _instruction_sets():

@@ -1,7 +1,11 @@
 """Videos and arrays, wherever images go."""
 
+import gc
+import os
 import shutil
+import struct
 import sys
+from fractions import Fraction
 from pathlib import Path
 
 import av
@@ -10,11 +14,12 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import GOLDEN, assert_identical, image
-from videos import BT709, BT2020, FULL, UNNAMED, write_video
+from support import BT601_LIMITED, BT709_LIMITED, GOLDEN, ROOT, assert_identical, environment, image, run
+from videos import BT709, BT2020, FULL, UNNAMED, write_bottom_up_avi, write_video
 
 import consistent_preproc as cp
 from consistent_preproc.bundle import Bundle
+from consistent_preproc.inputs.samples import Sampler
 
 MODEL = GOLDEN / "tiny-classifier/model.onnx"
 
@@ -74,13 +79,93 @@ def test_other_pixel_formats(tmp_path):
     ]:
         (frame,) = cp.video_frames(write_video(tmp_path / name, [[given]], codec, format, matrix=UNNAMED))
         assert_identical(frame.rgb(), expected)
+    planar = write_video(tmp_path / "planar.avi", [[pixels[..., channel] for channel in (1, 2, 0)]], "utvideo", "gbrp")
+    assert_identical(next(cp.video_frames(planar)).rgb(), pixels)
 
 
-def test_a_video_that_names_no_matrix_gets_gstreamers(tmp_path):
-    for height, matrix in ((576, "bt601"), (578, "bt709")):
-        video = write_video(tmp_path / f"{height}.mkv", noise(1, height, 16), matrix=UNNAMED)
-        with pytest.warns(cp.Caveat, match=f"taken for {matrix}"):
-            assert next(cp.video_frames(video)).matrix == matrix
+def test_a_video_that_names_no_matrix_is_refused_until_one_is_named(tmp_path):
+    video = write_video(tmp_path / "a.mkv", noise(1), matrix=UNNAMED)
+    with pytest.raises(cp.InputError, match=r"names no YUV matrix.*--matrix bt601.*--matrix bt709"):
+        next(cp.video_frames(video))
+    (frame,) = cp.video_frames(video, matrix="bt709")
+    assert (frame.matrix, frame.range) == ("bt709", "limited")
+
+
+def with_display_matrix(video, a, b, c, d):
+    content = bytearray(video.read_bytes())
+    start = content.index(b"tkhd") + 44
+    content[start : start + 36] = struct.pack(">9i", a << 16, b << 16, 0, c << 16, d << 16, 0, 0, 0, 1 << 30)
+    video.write_bytes(content)
+    return video
+
+
+@pytest.mark.parametrize(
+    ("matrix", "as_shown"),
+    [
+        ((0, 1, -1, 0), lambda rgb: np.rot90(rgb, -1)),
+        ((-1, 0, 0, -1), lambda rgb: np.rot90(rgb, 2)),
+        ((0, -1, 1, 0), np.rot90),
+        ((-1, 0, 0, 1), np.fliplr),
+        ((1, 0, 0, -1), np.flipud),
+        ((0, 1, 1, 0), lambda rgb: rgb.swapaxes(0, 1)),
+    ],
+)
+@pytest.mark.parametrize(("format", "chroma_rows"), [("yuv420p", None), ("yuv422p", 36)])
+def test_a_video_that_players_turn_needs_to_be_told(matrix, as_shown, format, chroma_rows, tmp_path):
+    video = write_video(tmp_path / "phone.mp4", noise(1, chroma_rows=chroma_rows), "libx264", format, qp="0")
+    stored = next(cp.video_frames(video)).rgb()
+    with_display_matrix(video, *matrix)
+    with pytest.raises(cp.InputError, match=r"--rotation apply.*--rotation ignore"):
+        next(cp.video_frames(video))
+    assert_identical(next(cp.video_frames(video, rotation="ignore")).rgb(), stored)
+    assert_identical(next(cp.video_frames(video, rotation="apply")).rgb(), as_shown(stored))
+
+
+def test_frames_are_turned_the_way_that_opencv_turns_them(cli, pre):
+    ramp = np.tile(np.linspace(16, 235, 64).astype(np.uint8), (32, 1))
+    video = write_video(Path("phone.mp4"), [[ramp, *[np.full((16, 32), 128, np.uint8)] * 2]], "libx264", qp="0")
+    theirs = cv2.VideoCapture(str(with_display_matrix(video, 0, 1, -1, 0))).read()[1]
+    (ours,) = cp.video_frames(video, rotation="apply")
+    assert ours.size == theirs.shape[:2] and (ours.rgb()[0, 0, 0] < 9) == (theirs[0, 0, 0] < 9)
+    pre.save("spec.json")
+    cli("apply", "spec.json", video, "-o", "out", "--rotation", "apply")
+    assert_identical(np.load("out/phone-000000.npy"), pre(ours))
+
+
+@pytest.mark.parametrize("python_of", ["this", pytest.param("pillow-10", marks=pytest.mark.slow)])
+def test_a_bottom_up_video_on_the_newest_and_the_oldest_pyav(python_of, tmp_path):
+    pixels = image(480, 640)
+    np.save(tmp_path / "expected.npy", pixels)
+    write_bottom_up_avi(tmp_path / "raw.avi", pixels)
+    with_display_matrix(write_video(tmp_path / "phone.mp4", noise(1), "libx264"), 0, 1, -1, 0)
+    program = """
+import numpy as np, consistent_preproc as cp
+print([np.array_equal(frame.rgb(), np.load("expected.npy")) for frame in list(cp.video_frames("raw.avi"))])
+print(next(cp.video_frames("phone.mp4", rotation="apply")).size)
+"""
+    interpreter = sys.executable if python_of == "this" else environment(python_of) / "python"
+    printed = run(interpreter, "-c", program, cwd=tmp_path, env={"PYTHONPATH": str(ROOT)})
+    assert printed.splitlines() == ["[True, True, True]", "(50, 36)"]
+
+
+def test_a_video_is_closed_after_its_last_frame(tmp_path):
+    video = write_video(tmp_path / "a.mp4", noise(8), "libx264")
+    gc.collect()
+    gc.disable()
+    try:
+        before = os.listdir("/proc/self/fd")
+        frames = cp.video_frames(video, frames=2)
+        assert len(list(frames)) == 2 and os.listdir("/proc/self/fd") == before
+    finally:
+        gc.enable()
+
+
+def test_a_video_past_the_limit_is_refused_by_its_header(tmp_path, monkeypatch):
+    video = write_video(tmp_path / "a.mp4", noise(30), "libx264")
+    monkeypatch.setattr(cp.limits, "video_frames", 10)
+    with pytest.raises(cp.LimitError, match="30 is over the video_frames limit"):
+        cp.video_frames(video, frames=2)
+    assert len(list(cp.video_frames(video))) == 30  # which holds one frame at a time, and counts none
 
 
 def test_bad_videos_are_named(cli, pre, monkeypatch):
@@ -102,12 +187,30 @@ def test_bad_videos_are_named(cli, pre, monkeypatch):
 
 
 @pytest.mark.parametrize(("name", "codec"), [("a.mkv", "libx264"), ("a.webm", "libvpx-vp9"), ("a.avi", "mpeg4")])
-def test_half_a_video_is_read_with_a_warning(name, codec, tmp_path, recwarn):
+def test_half_a_video_is_refused(name, codec, tmp_path):
     video = write_video(tmp_path / name, noise(50), codec)
-    assert len(list(cp.video_frames(video, matrix="bt601"))) == 50 and not recwarn
+    assert len(list(cp.video_frames(video, matrix="bt601"))) == 50
     video.write_bytes(video.read_bytes()[: video.stat().st_size // 2])
-    assert len(list(cp.video_frames(video, matrix="bt601"))) < 30
-    assert any("of the 50 that its header suggests" in str(warning.message) for warning in recwarn)
+    with pytest.raises(cp.InputError, match=r"cut short.*ffmpeg -i"):
+        list(cp.video_frames(video, matrix="bt601"))
+
+
+@pytest.mark.parametrize("name", ["a.mkv", "a.avi", "a.mp4", "a.flv"])
+@pytest.mark.parametrize("seconds_of_sound", [0, 20])
+def test_a_varying_frame_rate_or_longer_sound_is_no_damage(name, seconds_of_sound, tmp_path):
+    with av.open(str(tmp_path / name), "w") as container:
+        stream = container.add_stream("libx264", 25, width=64, height=48, options={"preset": "ultrafast"})
+        sound = container.add_stream("pcm_s16le", 11025, layout="mono") if seconds_of_sound else None
+        for time in (*range(25), *range(25, 250, 10)):
+            frame = av.VideoFrame.from_ndarray(np.full((48, 64, 3), time, np.uint8))
+            frame.pts, frame.time_base = time, Fraction(1, 25)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+        for second in range(seconds_of_sound):
+            silence = av.AudioFrame.from_ndarray(np.zeros((1, 11025), np.int16), "s16", "mono")
+            silence.sample_rate, silence.pts = 11025, 11025 * second
+            container.mux(sound.encode(silence))
+    assert len(list(cp.video_frames(tmp_path / name, matrix="bt601"))) == 48
 
 
 def test_cover_art_is_not_the_video(tmp_path):
@@ -138,6 +241,33 @@ def test_a_generator_may_fill_one_buffer_again(tmp_path, pre):
     assert_identical(list(map(Bundle(bundle).tensor, own_cases(bundle))), expected)
 
 
+def test_a_generator_is_thinned_out_as_it_runs(tmp_path, pre, monkeypatch):
+    def camera():
+        return (cp.VideoFrame(np.full((40, 60, 3), level, np.uint8), "rgb") for level in range(200))
+
+    monkeypatch.setattr(cp.limits, "generator_bytes", 10 * 40 * 60 * 3)
+    with pytest.raises(cp.LimitError, match="say how many to take with frames="):
+        cp.make_golden(pre, tmp_path / "all", images=camera())
+    bundle = cp.make_golden(pre, tmp_path / "four", images=camera(), frames=4)
+    assert [Bundle(bundle).pixels(case)[0, 0, 0] for case in own_cases(bundle)] == [0, 32, 96, 160]
+
+
+def test_npy_files_are_not_kept_open_and_are_named_when_they_change(tmp_path):
+    stack = np.stack([image(8, 8, seed=seed) for seed in range(3)])
+    np.save(tmp_path / "c.npy", stack)
+    np.save(tmp_path / "fortran.npy", np.asfortranarray(stack))
+    before = os.listdir("/proc/self/fd")
+    samples = Sampler(16, format="rgb").samples(tmp_path)
+    assert os.listdir("/proc/self/fd") == before
+    assert_identical([sample.read().pixels for sample in samples], [*stack, *stack])
+    np.save(tmp_path / "c.npy", stack[:1])
+    with pytest.raises(cp.InputError, match="changed while it was read"):
+        samples[2].read()
+    (tmp_path / "c.npy").write_bytes((tmp_path / "c.npy").read_bytes().replace(b"3)", b"3 ", 1))
+    with pytest.raises(cp.InputError, match=r"c\.npy: is not a \.npy file"):
+        Sampler(16, format="rgb").samples(tmp_path / "c.npy")[0].read()
+
+
 def test_a_bundle_keeps_the_samples_and_needs_no_video_library(cli, pre, monkeypatch):
     frames = noise(6)
     write_video("street.mkv", frames, matrix=BT709)
@@ -158,7 +288,7 @@ def test_a_bundle_keeps_the_samples_and_needs_no_video_library(cli, pre, monkeyp
     assert cp.verify("bundle")
 
     for format, left_out in (("nv12", 1), ("i420", 1), ("uyvy", 0), ("bgr", 0)):
-        yuv = {} if format == "bgr" else {"matrix": "bt709"}
+        yuv = {} if format == "bgr" else BT709_LIMITED
 
         def deployed(array, format=format, yuv=yuv):
             return pre(array, format=format, **yuv)
@@ -178,10 +308,9 @@ def test_arrays_go_where_images_go(tmp_path, pre):
     expected = [*pre.batch(stack, format="bgr"), pre(stack[0], format="bgr"), pre(stack[1], format="rgb"), pre(mosaic)]
     assert_identical(list(map(Bundle(tmp_path / "bundle").tensor, own_cases(tmp_path / "bundle"))), expected)
 
-    with pytest.warns(cp.Caveat, match="taken for RGB"):
-        assert cp.audit(pre, stack, MODEL, against=MODEL).images == 3
-    with pytest.raises(cp.InputError, match="name its pixel format"):
-        cp.audit(pre, stack[0, :, :, 0], MODEL)
+    assert cp.audit(pre, stack, MODEL, against=MODEL, format="rgb").images == 3
+    with pytest.raises(cp.InputError, match=r"name its pixel format.*--format bgr"):
+        cp.audit(pre, stack, MODEL)
     with pytest.raises(cp.InputError, match=r"array-0: .*uint8"):
         cp.make_golden(pre, tmp_path / "floats", images=stack[0] / 255, format="rgb")
 
@@ -192,15 +321,14 @@ def test_apply_and_what_a_folder_stands_for(cli, pre, photos):
     frames, stack = noise(4), np.stack([image(54, 50, 1, seed)[..., 0] for seed in range(2)])
     shutil.copy(write_video("clips/a.mkv", frames), photos)
     np.save("dump.npy", stack)
-    assert "up to 2 evenly" in cli(
-        "apply", "spec.json", "clips", "dump.npy", "-o", "out", "--frames", 2, "--format", "nv12"
-    )
-    assert_identical(np.load("out/a-000002.npy"), pre(tuple(frames[2]), format="i420"))
-    assert_identical(np.load("out/dump-000001.npy"), pre(stack[1], format="nv12"))
+    nv12 = "--format", "nv12", "--matrix", "bt601", "--range", "limited"
+    assert "up to 2 evenly" in cli("apply", "spec.json", "clips", "dump.npy", "-o", "out", "--frames", 2, *nv12)
+    assert_identical(np.load("out/a-000002.npy"), pre(tuple(frames[2]), format="i420", **BT601_LIMITED))
+    assert_identical(np.load("out/dump-000001.npy"), pre(stack[1], format="nv12", **BT601_LIMITED))
     printed = cli("apply", "spec.json", photos, "-o", "out")
     assert "2 of 2 tensors" in printed and "such as a.mkv, are left out" in printed
     np.save("one.npy", stack[0])
-    assert "would replace the arrays" in cli("apply", "spec.json", "one.npy", "-o", ".", "--format", "nv12", status=2)
+    assert "would replace the arrays" in cli("apply", "spec.json", "one.npy", "-o", ".", *nv12, status=2)
 
 
 def test_an_audit_of_videos(tmp_path, pre):
@@ -215,6 +343,6 @@ def test_an_audit_of_videos(tmp_path, pre):
     def audited(candidate, format=None):
         return cp.audit(pre, tmp_path, MODEL, frames=2, candidate=candidate, candidate_format=format).exit_status
 
-    assert audited(pre) == audited(lambda array: pre(array, format="nv12", matrix="bt709"), "nv12") == 0
-    assert audited(lambda array: pre(array, format="nv12"), "nv12") == 1
+    assert audited(pre) == audited(lambda array: pre(array, format="nv12", **BT709_LIMITED), "nv12") == 0
+    assert audited(lambda array: pre(array, format="nv12", **BT601_LIMITED), "nv12") == 1
     assert audited(lambda array: pre(array, format="gray"), "gray") == 4

@@ -1,5 +1,7 @@
 """Video files whose every sample is known, written with PyAV."""
 
+import struct
+
 import av
 import numpy as np
 
@@ -23,6 +25,22 @@ def write_video(path, frames, codec="ffv1", format="yuv420p", matrix=BT601, rang
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
     return path
+
+
+def write_bottom_up_avi(path, rgb):
+    """Three uncompressed frames with their last row first, as machine-vision cameras write them. FFmpeg does not."""
+
+    def chunk(name, *parts):
+        return name + struct.pack("<I", sum(map(len, parts))) + b"".join(parts)
+
+    height, width, _ = rgb.shape
+    samples = rgb[::-1, :, ::-1].tobytes()
+    main_header = struct.pack("<I12xI4xI4x2I16x", 40_000, 3, 1, width, height)
+    stream_header = struct.pack("<4s4s12x2I4xI20x", b"vids", b"DIB ", 1, 25, 3)
+    bitmap_header = struct.pack("<3I2H24x", 40, width, height, 1, 24)
+    stream = chunk(b"LIST", b"strl", chunk(b"strh", stream_header), chunk(b"strf", bitmap_header))
+    headers = chunk(b"LIST", b"hdrl", chunk(b"avih", main_header), stream)
+    path.write_bytes(chunk(b"RIFF", b"AVI ", headers, chunk(b"LIST", b"movi", *[chunk(b"00db", samples)] * 3)))
 
 
 def planes_of(rgb):

@@ -21,13 +21,14 @@ class Limits:
     manifest_bytes: int = 64_000_000
     nesting: int = 16
     output_bytes: int = 2_000_000_000
+    video_frames: int = 1_000_000
+    generator_bytes: int = 2_000_000_000
 
-    def check(self, name: str, amount: int, what: str) -> None:
+    def check(self, name: str, amount: int, what: str, advice: str = "") -> None:
         if amount > (limit := self._limit(name)):
-            raise LimitError(
-                f"{what}: {amount:,} is over the {name} limit of {limit:,}; "
-                f"if that is intended, raise consistent_preproc.limits.{name} or set {_variable(name)}"
-            )
+            moving = f"if that is intended, raise consistent_preproc.limits.{name} or set {_variable(name)}"
+            remedy = f"{advice}, or {moving}" if advice else moving
+            raise LimitError(f"{what}: {amount:,} is over the {name} limit of {limit:,}; {remedy}")
 
     def allows_image(self, name: str, size: tuple[int, int]) -> bool:
         return size[0] * size[1] <= self._limit(name) and max(size) <= self._limit("side")

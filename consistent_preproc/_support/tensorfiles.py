@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
+import math
 import warnings
 from pathlib import Path
-from typing import Any, Iterable
+from typing import Any, Iterable, Iterator
 
 import numpy as np
 
@@ -22,16 +24,55 @@ def npy_bytes(array: np.ndarray) -> bytes:
 
 
 def read_npy(path: Path) -> np.ndarray:
-    try:
-        with warnings.catch_warnings():
+    return NpyFile(path).read()
+
+
+class NpyFile:
+    """An array of numbers that is read whole or row by row. In between, the file is neither open nor mapped."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with self._explaining(), warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about the spelling of the header
-            # Mapped first, so that a header that claims terabytes allocates nothing.
+            self._version = self._version_now()
+            # Mapping reads the header alone, and fails if that claims more than the file holds.
             mapped = np.lib.format.open_memmap(str(path), mode="r")
             if mapped.dtype.kind not in "biuf":
                 raise ValueError(f"its dtype is {mapped.dtype}")
-            return np.array(mapped, mapped.dtype.newbyteorder("="), order="C")
-    except Exception as error:  # the header is a Python literal, which can fail in many ways
-        raise InputError(f"{path}: is not a .npy file of numbers ({first_line(error)}); write it again") from error
+        self.shape: tuple[int, ...] = mapped.shape
+        self._dtype, self._offset, self._is_fortran = mapped.dtype, mapped.offset, np.isfortran(mapped)
+
+    def read(self) -> np.ndarray:
+        if self._is_fortran:
+            return np.ascontiguousarray(self._values(0, self.shape[::-1]).T)
+        return self._values(0, self.shape)
+
+    def read_row(self, index: int) -> np.ndarray:
+        if self._is_fortran:
+            return np.array(self.read()[index])
+        return self._values(index * math.prod(self.shape[1:]), self.shape[1:])
+
+    def _values(self, start: int, shape: tuple[int, ...]) -> np.ndarray:
+        with self._explaining():
+            offset = self._offset + start * self._dtype.itemsize
+            values = np.fromfile(self._path, self._dtype, math.prod(shape), offset=offset)
+            if self._version_now() != self._version:
+                raise ValueError("it changed while it was read")
+            return values.reshape(shape).astype(self._dtype.newbyteorder("="), copy=False)
+
+    def _version_now(self) -> tuple[int, int]:
+        status = self._path.stat()
+        return status.st_size, status.st_mtime_ns
+
+    @contextlib.contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except MemoryError:
+            raise
+        except Exception as error:  # the header is a Python literal, which can fail in many ways
+            problem = f"{self._path}: is not a .npy file of numbers ({first_line(error)}); write it again"
+            raise InputError(problem) from error
 
 
 def read_tensor(path: Path, dtype: Any, shape: tuple[int, ...]) -> np.ndarray:

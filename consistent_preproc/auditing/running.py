@@ -24,10 +24,11 @@ def audit(
     images: Images,
     model: PathLike,
     *,
-    frames: int = FRAMES_FOR_A_DATA_SET,
+    frames: int | None = None,
     format: str | None = None,
     matrix: str | None = None,
     range: str | None = None,
+    rotation: str | None = None,
     crops: Crops | PathLike | None = None,
     candidate: Candidate | None = None,
     candidate_format: str | None = None,
@@ -62,7 +63,8 @@ def audit(
         own: Error | RankShare
         survey: Survey
         try:
-            items = items_of(Sampler(frames, format, matrix, range).samples(images), crops)
+            sampler = Sampler(FRAMES_FOR_A_DATA_SET, frames, format, matrix, range, rotation)
+            items = items_of(sampler.samples(images), crops)
             subject = Subject(as_pipeline(pipeline, "pipeline"), items, model, provider, task)
             if against is None:
                 survey = PipelineSurvey(subject, candidate, candidate_format, score_threshold)

@@ -74,7 +74,10 @@ def in_format(frame: Frame, format: str) -> np.ndarray:
 
 
 def camera_layout(format: str, size: Size, matrix: str | None = None, yuv_range: str | None = None) -> RawLayout:
-    """Rows are padded as a camera pads them, but for i420, whose usual single array has no room for that."""
+    """Rows are padded as a camera pads them, but for i420, whose usual single array has no room for that.
+
+    The YUV frames that a bundle generates are limited BT.601, unless another conversion is named.
+    """
     used = _row_bytes(format, size[1])
     pitch = used if format == "i420" else (used // _ROW_ALIGNMENT + 1) * _ROW_ALIGNMENT
     conversion = {"matrix": matrix or "bt601", "range": yuv_range or "limited"} if format in YUV_FORMATS else {}

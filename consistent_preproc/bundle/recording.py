@@ -150,12 +150,13 @@ class Recorder:
         for (label, size, matrix, box), format in itertools.product(regions, formats):
             self._add_generated(camera_layout(format, size), box, label, warp=None if box else matrix)
 
-    def add_probes_of_size(self, size: Size, format: str) -> None:
-        """Cases for a graph that takes only this size and format."""
-        if format != "nv12":
+    def add_probes_of_size(self, size: Size, matrix: str | None, yuv_range: str | None) -> None:
+        """Cases for a graph that takes only this size. With a matrix and range, it takes NV12."""
+        if matrix is None:
             self.add_probes(sized_probes(size))
             return
-        _, layout, content = next(frame for frame in stored_frames(size) if frame[1].format == format)
+        wanted = camera_layout("nv12", size, matrix, yuv_range)
+        _, layout, content = next(frame for frame in stored_frames(size) if frame[1] == wanted)
         self._add_stored_frame("input-size-nv12", self._write("inputs/input-size-nv12.raw", content), layout)
 
     def add_images(self, samples: Iterable[Sample]) -> None:

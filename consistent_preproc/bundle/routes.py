@@ -7,11 +7,11 @@ from typing import Any, Iterator, NamedTuple
 
 import numpy as np
 
-from ..errors import InputError, UnavailableError, choice
+from ..errors import InputError, UnavailableError
 from ..inputs.arrays import BAYER_FORMATS, YUV_FORMATS, known_format
 from ..inputs.bayer import SMALLEST_SIDE
 from ..inputs.probes import at_window_edges
-from ..plan.color import YUV_MATRICES, YUV_RANGES
+from ..plan.color import settled_conversion
 from .choosing import Box
 from .manifest import Case, RawLayout
 from .rawframes import as_frame, camera_layout, from_rgb, generated_array, generated_name, in_format
@@ -40,8 +40,9 @@ class Route(NamedTuple):
         crops: bool = False,
         warps: bool = False,
         perspective: bool = False,
+        bundle: Bundle | None = None,
     ) -> Route:
-        """From a caller's options, checked and with their defaults."""
+        """From a caller's options, checked. The user's own frames in `bundle` can settle the matrix and range."""
         deep, warps = str(format).lower() == DEEP_GRAY, warps or perspective
         format = None if format is None else "gray" if deep else known_format(format)
         if crops and warps:
@@ -50,8 +51,8 @@ class Route(NamedTuple):
             what = "crops are cut" if crops else "warps are taken"
             raise InputError(f"{what} from frames, so name their format too, such as bgr or nv12")
         if format in YUV_FORMATS:
-            matrix = choice("matrix", matrix or "bt601", YUV_MATRICES)
-            return cls(format, matrix, choice("range", range or "limited", YUV_RANGES), crops, warps, perspective)
+            conversion = settled_conversion(matrix, range, own_conversions(bundle) if bundle else set())
+            return cls(format, *conversion, crops, warps, perspective)
         if matrix or range:
             raise InputError(f"matrix and range apply to the formats {', '.join(YUV_FORMATS)}")
         return cls(format, crops=crops, warps=warps, perspective=perspective, deep=deep)
@@ -62,6 +63,12 @@ class Route(NamedTuple):
         conversion = f" ({self.matrix}, {self.range} range)" if self.matrix else ""
         warps = f"{'perspective' if self.perspective else 'affine'} warps of " * self.warps
         return f"{'boxes in ' * self.crops}{warps}{DEEP_GRAY if self.deep else self.format} frames{conversion}"
+
+
+def own_conversions(bundle: Bundle) -> set[tuple[str, str]]:
+    """The matrices and ranges of the user's own YUV frames."""
+    layouts = (case.raw for case in bundle.cases if case.raw and not case.is_probe)
+    return {(layout.matrix, layout.range) for layout in layouts if layout.matrix and layout.range}
 
 
 class Given(NamedTuple):

@@ -31,8 +31,9 @@ MAX_CHANGED_OPTION = typer.Option(None, metavar="SHARE", help="Predictions that 
 FILE_KINDS_OPTION = typer.Option(None, metavar="KIND,...", help=f"Those that count, of {', '.join(KINDS)}; or jpeg.")
 ALL_FILE_KINDS_OPTION = typer.Option(False, "--all-file-kinds", help="16-bit, CMYK, ICC and XMP files count too.")
 OVERWRITE_OPTION = typer.Option(False, "--overwrite", "--force", help="Replace what is there already.")
-MATRIX_OPTION = typer.Option(None, metavar="bt601|bt709", help="For YUV. The default is a video's own, or bt601.")
-RANGE_OPTION = typer.Option(None, "--range", metavar="limited|full", help="For YUV. A video's own, or limited.")
+MATRIX_OPTION = typer.Option(None, metavar="bt601|bt709", help="Of YUV frames, unless a video or bundle names it.")
+RANGE_OPTION = typer.Option(None, "--range", metavar="limited|full", help="Of YUV frames, likewise.")
+ROTATION_OPTION = typer.Option(None, metavar="apply|ignore", help="Whether to turn a phone's video upright.")
 ARRAY_FORMAT_OPTION = typer.Option(None, "--format", metavar="FORMAT", help="Of .npy arrays: rgb, bgr, nv12, ...")
 CROPS_OF_OPTION = typer.Option(None, metavar="BUNDLE", help="Take the crops that this detector finds.")
 CROP_CLASS_OPTION = typer.Option(None, metavar="NUMBER", help="Only its boxes of this class. May be repeated.")
@@ -41,7 +42,7 @@ SPEC_ARGUMENT = typer.Argument(..., metavar="SPEC", help="A spec file, a bundle,
 
 
 def frames_option(default: int) -> Any:
-    return typer.Option(default, metavar="N", help="How many to take of each video, evenly spaced.")
+    return typer.Option(None, metavar="N", help=f"How many to take of each video, evenly spaced. Default: {default}.")
 
 
 def crops_from(detector: Optional[Path], classes: Optional[List[int]], margin: Optional[float]) -> Optional[Crops]:

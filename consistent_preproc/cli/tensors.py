@@ -14,7 +14,16 @@ from ..inputs.folders import is_video
 from ..inputs.samples import FRAMES_FOR_A_DATA_SET, Sample, Sampler
 from ..spec.wording import by
 from ..views.terminal import say
-from .common import ARRAY_FORMAT_OPTION, MATRIX_OPTION, RANGE_OPTION, SPEC_ARGUMENT, finish, frames_option, show_error
+from .common import (
+    ARRAY_FORMAT_OPTION,
+    MATRIX_OPTION,
+    RANGE_OPTION,
+    ROTATION_OPTION,
+    SPEC_ARGUMENT,
+    finish,
+    frames_option,
+    show_error,
+)
 
 
 def apply(
@@ -23,10 +32,11 @@ def apply(
     output: Path = typer.Option(..., "--output", "-o", metavar="DIR", help="Where the tensors go."),
     raw: bool = typer.Option(False, "--raw", help="Write bare little-endian values (.raw) in place of .npy."),
     backend: Optional[str] = typer.Option(None, metavar="NAME", help="The default is the fastest one built."),
-    frames: int = frames_option(FRAMES_FOR_A_DATA_SET),
+    frames: Optional[int] = frames_option(FRAMES_FOR_A_DATA_SET),
     format: Optional[str] = ARRAY_FORMAT_OPTION,
     matrix: Optional[str] = MATRIX_OPTION,
     yuv_range: Optional[str] = RANGE_OPTION,
+    rotation: Optional[str] = ROTATION_OPTION,
 ) -> None:
     """Write each image's tensor, under the image's own name, and each frame's with its number.
 
@@ -37,7 +47,7 @@ def apply(
       consistent-preproc apply preproc.json photos -o tensors
     """
     pipeline = load(spec, backend=backend)
-    files = Sampler(frames, format, matrix, yuv_range).samples(images)
+    files = Sampler(FRAMES_FOR_A_DATA_SET, frames, format, matrix, yuv_range, rotation).samples(images)
     stems = _tensor_names(files)
     suffix = ".raw" if raw else ".npy"
     if {(output / f"{stem}{suffix}").resolve() for stem in stems} & {_path_of(file).resolve() for file in files}:
@@ -60,7 +70,8 @@ def apply(
             f": {len(shapes)} of {len(files)} tensors written, {pipeline.spec.output.dtype} {shape}",
         )
     if any(file.index is not None and is_video(_path_of(file)) for file in files):
-        say(f"  Of each video, up to {frames} evenly spaced frames were taken. --frames sets that.")
+        taken = frames or FRAMES_FOR_A_DATA_SET
+        say(f"  Of each video, up to {taken} evenly spaced frames were taken. --frames sets that.")
     finish(2 if len(shapes) < len(files) else 0)
 
 

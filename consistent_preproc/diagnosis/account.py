@@ -28,6 +28,7 @@ from .symptoms import UNKNOWN_FIX
 
 _UNLIKE = 20  # levels, on average: another picture altogether
 _MUCH_LARGER = 1.5  # a threshold may go by the long side or the area, so a little larger says nothing
+_FLOAT32_NOISE = 1e-4  # levels, on average
 _OTHER_DECODER = 8  # levels, on average: more than any two JPEG decoders differ by
 
 
@@ -138,9 +139,11 @@ def _with_closest_float_kernel(account: Account, inference: Inference, plain: Se
     """No kernel equals this resize of floats. One that also leaves out the rounding to bytes comes much closer."""
     if not account.residual or inference.yuv:
         return account
-    guess = min(_float_guesses(inference), key=lambda spec: _gap(Pipeline(spec), plain[0]).mean, default=None)
-    if guess is None:
+    errors = {spec: _gap(Pipeline(spec), plain[0]).mean for spec in _float_guesses(inference)}
+    if not errors:
         return account
+    # The plainest formulas come first, and another wins only by more than float32's own noise.
+    guess = next(spec for spec, error in errors.items() if error <= min(errors.values()) + _FLOAT32_NOISE)
     residual = sum((_gap(Pipeline(guess), each) for each in plain), Distance(0, 0))
     is_closer = residual and not residual.form and residual.mean < account.residual.mean
     return account._replace(spec=guess, residual=residual) if is_closer else account

@@ -27,6 +27,7 @@ from ..parity.layers import Run, against_modules
 from ..parity.tally import MORE_IMAGES
 from ..pipeline import Pipeline, as_pipeline
 from ..plan import Size
+from ..plan.color import settled_conversion
 from ..results import Result, Rivals
 from ..results.report import Report
 from ..spec.storage import spec_text
@@ -67,10 +68,11 @@ def export(
     folder: PathLike,
     *,
     images: Images = None,
-    frames: int = FRAMES_FOR_A_BUNDLE,
+    frames: int | None = None,
     format: str | None = None,
     matrix: str | None = None,
     range: str | None = None,
+    rotation: str | None = None,
     crops: Crops | PathLike | None = None,
     onnx: PathLike | None = None,
     opset: int | None = None,
@@ -95,8 +97,9 @@ def export(
     `score_threshold` are as in `check_parity`, and become the bundle's defaults.
     Without `dynamic_batch` the file takes one image, and its outputs need no batch axis, as a list of boxes has none.
     `join` adds joined.onnx, which takes pixels in `input_format` (rgb, bgr or nv12), of `input_size` or any size.
-    `images`, `frames`, `format`, `matrix`, `range`, `crops`, `frame_sizes`, `file_kinds` and `all_file_kinds` are as
-    in `make_golden`. `progress` names each step on stderr.
+    For nv12 it converts by `matrix` and `range`, or else as the frames in `images` say.
+    `images`, `frames`, `format`, `matrix`, `range`, `rotation`, `crops`, `frame_sizes`, `file_kinds` and
+    `all_file_kinds` are as in `make_golden`. `progress` names each step on stderr.
     """
     spec = as_pipeline(pipeline, "the second argument of export").spec
     torch = require("torch", "export")
@@ -107,7 +110,7 @@ def export(
     from . import frameworks
     from .torch_model import FlatModel
 
-    pixels = PixelInput(None if input_size is None else as_size(input_size, "input_size"), input_format).checked()
+    pixels = PixelInput(None if input_size is None else as_size(input_size, "input_size"), str(input_format).lower())
     if not join and pixels != PixelInput(None):
         raise InputError("input_size and input_format describe the joined model; pass join=True as well")
     if onnx is not None and opset is not None:
@@ -119,7 +122,10 @@ def export(
             print(f"{folder}: {step}", file=sys.stderr, flush=True)
 
     with new_bundle(folder, overwrite) as scratch, torch.random.fork_rng(devices=[]):
-        own = OwnImages(images, Sampler(frames, format, matrix, range), crops)
+        own = OwnImages(images, Sampler(FRAMES_FOR_A_BUNDLE, frames, format, matrix, range, rotation), crops)
+        if pixels.format == "nv12":
+            pixels = PixelInput(pixels.size, pixels.format, *settled_conversion(matrix, range, own.conversions))
+        pixels = pixels.checked()
         tensor = pipeline(next(lossless_probes(spec)).pixels, format="rgb")
         sample = np.stack([tensor, tensor[:, ::-1]] if dynamic_batch and onnx is None else [tensor])
         their_metadata = {} if onnx is None else read_model_info(onnx).metadata
@@ -146,7 +152,7 @@ def export(
         recorder = Recorder(scratch, spec, recording, image_count=own.count)
         recorder.add_all_probes(sizes)
         if pixels.size:
-            recorder.add_probes_of_size(pixels.size, pixels.format)
+            recorder.add_probes_of_size(pixels.size, pixels.matrix, pixels.range)
         own.add_to(recorder)
 
         exporter = f"given as {onnx}"

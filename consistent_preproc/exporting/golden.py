@@ -18,11 +18,13 @@ from ..errors import Caveat, InputError
 from ..inputs.arrays import as_size
 from ..inputs.kinds import chosen_kinds, usual_kinds
 from ..inputs.samples import FRAMES_FOR_A_BUNDLE, Images, Sampler
+from ..inputs.video import VideoFrame
 from ..models.runtimes import open_session
 from ..models.tasks import layout_in
 from ..parity.remarks import training_mode
 from ..pipeline import Pipeline, as_pipeline
 from ..plan import Size
+from ..plan.color import yuv_conversion
 from ..twostage.crops import BoxFinder, Crops
 from .model_recording import RESERVED, ModelRecording, copy_model
 
@@ -32,9 +34,10 @@ class OwnImages:
 
     def __init__(self, images: Images, sampler: Sampler, crops: Crops | PathLike | None) -> None:
         self._samples = [] if images is None else sampler.samples(images)
-        for sample in self._samples:
-            if not sample.index:
-                sample.read()  # a video that can't be read says so now, and not after the probes
+        # A video that can't be read says so now, and not after the probes.
+        firsts = (sample.read() for sample in self._samples if not sample.index)
+        frames = (each for each in firsts if isinstance(each, VideoFrame))
+        self.conversions = {yuv_conversion(each.matrix, each.range) for each in frames if each.matrix or each.range}
         self._finder = None if crops is None else BoxFinder(crops)
         self.count = len(self._samples) + (self._finder.recorded_count() if self._finder else 0)
         self.crops = self._finder.record if self._finder else None
@@ -50,10 +53,11 @@ def make_golden(
     folder: PathLike,
     *,
     images: Images = None,
-    frames: int = FRAMES_FOR_A_BUNDLE,
+    frames: int | None = None,
     format: str | None = None,
     matrix: str | None = None,
     range: str | None = None,
+    rotation: str | None = None,
     crops: Crops | PathLike | None = None,
     model: PathLike | None = None,
     task: str | None = None,
@@ -66,9 +70,9 @@ def make_golden(
 ) -> Path:
     """Records a bundle of generated probes and `images`: folders, image files, videos and arrays.
 
-    Of each video it takes `frames`, evenly spaced. `format` is that of arrays. `matrix` and `range` are those of YUV
-    arrays, and take the place of a video's own. `crops` is a detector's bundle, or `Crops` of one, whose recorded
-    boxes become cases, for `verify_stages`.
+    Of each video it takes `frames`, or else 16, evenly spaced. `format` is that of arrays. `matrix` and `range` are
+    those of YUV arrays, and take the place of a video's own. `rotation` is as in `video_frames`.
+    `crops` is a detector's bundle, or `Crops` of one, whose recorded boxes become cases, for `verify_stages`.
 
     `model` is an ONNX file to take along, with its outputs on onnxruntime's CPU provider. `task`, `precision` and
     `score_threshold` become the defaults of its parity check.
@@ -77,7 +81,7 @@ def make_golden(
     spec = as_pipeline(pipeline, "pipeline").spec
     sizes, kinds = as_frame_sizes(frame_sizes), chosen_kinds(file_kinds, all_file_kinds, usual_kinds(spec))
     with new_bundle(folder, overwrite) as scratch:
-        own = OwnImages(images, Sampler(frames, format, matrix, range), crops)
+        own = OwnImages(images, Sampler(FRAMES_FOR_A_BUNDLE, frames, format, matrix, range, rotation), crops)
         recording = None
         if model is not None:
             copy_model(as_path(model), scratch, spec)

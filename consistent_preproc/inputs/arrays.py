@@ -8,7 +8,7 @@ from typing import Any, get_args
 from .._support.dispatch import exhaustive
 from ..errors import InputError, choice
 from ..plan import Size
-from ..plan.color import YUV_MATRICES, YUV_RANGES, yuv_rule
+from ..plan.color import yuv_conversion, yuv_rule
 from ..spec import Decode
 from .bayer import SMALLEST_SIDE, BayerFormat
 from .frames import Format, Frame, YuvFormat
@@ -43,10 +43,7 @@ def frame_from_array(
         return _mosaic(array, format, memory) if format in BAYER_FORMATS else _packed(array, format, policy, memory)
     arrays = [as_bytes(plane, memory) for plane in (image if is_planes else [image])]
     planes = _YUV_PLANES[format](arrays, format)
-    rule = yuv_rule(
-        choice("matrix", matrix or "bt601", YUV_MATRICES), choice("range", yuv_range or "limited", YUV_RANGES)
-    )
-    return Frame(format, planes, _size_of(planes[0]), rule, memory=memory)
+    return Frame(format, planes, _size_of(planes[0]), yuv_rule(*yuv_conversion(matrix, yuv_range)), memory=memory)
 
 
 def known_format(format: object) -> Format:

@@ -37,6 +37,16 @@ def xmp_orientation(image: Any) -> int | None:
     return _in_exif(image.info.get("Raw profile type exif", b"")) or (int(found[1]) if found else None)
 
 
+def display_orientation(a: int, b: int, c: int, d: int) -> int | None:
+    """The EXIF orientation of a video's display matrix, which takes (x, y) to (ax + cy, bx + dy). None if it slants."""
+    swap = a == d == 0
+    if not (swap or b == c == 0):
+        return None
+    down, across = (b, c) if swap else (d, a)
+    steps = swap, -1 if down < 0 else 1, -1 if across < 0 else 1
+    return next((orientation for orientation, own in _UPRIGHT.items() if own == steps), 1)
+
+
 def upright(pixels: np.ndarray, orientation: int | None) -> np.ndarray:
     if orientation not in _UPRIGHT:
         return pixels

@@ -4,24 +4,25 @@ from __future__ import annotations
 
 import copy
 import functools
+import math
 import os
-import warnings
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, Callable, Iterable, Iterator, NoReturn, Sequence
 
-import numpy as np
 from PIL import Image
 
+from .._support.bounds import limits
 from .._support.files import as_path
-from ..errors import Caveat, InputError, LimitError, choice, first_line
-from ..plan.color import YUV_MATRICES, YUV_RANGES
+from .._support.tensorfiles import NpyFile
+from ..errors import InputError, LimitError
+from ..plan.color import yuv_conversion
 from ..spec import Decode
 from . import is_array, to_frame
-from .arrays import BAYER_FORMATS, YUV_FORMATS, known_format
+from .arrays import BAYER_FORMATS, FORMATS, YUV_FORMATS, known_format
 from .folders import ImageFile, find_files, is_array_file, is_video
 from .frames import Frame
-from .video import Video, VideoFrame, check_frame_count
+from .video import Video, VideoFrame, VideoOptions, check_frame_count, evenly_spaced
 
 Images = Any
 """A folder, an image or video file, a .npy file, an array, a stack of arrays or a PIL image, or a list of those."""
@@ -61,31 +62,39 @@ class Sample:
 
 
 class Sampler:
-    """`frames` is how many to take of each video. `format` is that of arrays, and `matrix` and `range` that of YUV."""
+    """Takes `frames` of each video, or else `usual_frames`. `format` is that of arrays.
+
+    `matrix` and `range` are those of YUV arrays, and take the place of a video's own.
+    """
 
     def __init__(
-        self, frames: int, format: str | None = None, matrix: str | None = None, range: str | None = None
+        self,
+        usual_frames: int,
+        frames: int | None = None,
+        format: str | None = None,
+        matrix: str | None = None,
+        range: str | None = None,
+        rotation: str | None = None,
     ) -> None:
-        check_frame_count(frames)
-        self._frames = frames
-        self._matrix = None if matrix is None else choice("matrix", matrix, YUV_MATRICES)
-        self._range = None if range is None else choice("range", range, YUV_RANGES)
+        if frames is not None:
+            check_frame_count(frames)
+        self._frames, self._usual_frames = frames, usual_frames
         self._format = None if format is None else known_format(format)
+        self._options = VideoOptions(matrix, range, rotation).checked()
         self._open_video: Video | None = None
-        self._has_warned = False
 
     def samples(self, images: Images) -> list[Sample]:
         is_one = isinstance(images, (str, bytes, os.PathLike)) or hasattr(images, "__array__")
         sources = [images] if is_one or not isinstance(images, Iterable) else images
-        if not isinstance(sources, Sequence):  # a camera's generator may fill one buffer again and again
-            sources = [source if isinstance(source, os.PathLike) else copy.deepcopy(source) for source in sources]
-        return [sample for number, source in enumerate(sources) for sample in self._samples_in(source, number)]
+        numbered = enumerate(sources) if isinstance(sources, Sequence) else _taken_from(sources, self._frames)
+        return [sample for number, source in numbered for sample in self._samples_in(source, number)]
 
     def _samples_in(self, source: Any, number: int) -> Iterator[Sample]:
         if isinstance(source, (VideoFrame, Image.Image)):
             yield Sample(f"{'frame' if isinstance(source, VideoFrame) else 'image'}-{number}", lambda: source)
         elif is_array(source):
-            yield from self._of_array(source, f"array-{number}")
+            shape = tuple(getattr(source, "shape", ()))
+            yield from self._of_array(shape, lambda: source, lambda index: source[index], f"array-{number}")
         else:
             for file in find_files(as_path(source)):
                 try:
@@ -95,13 +104,14 @@ class Sampler:
 
     def _of_file(self, file: ImageFile) -> list[Sample]:
         if is_array_file(file.path):
-            return self._of_array(_mapped(file.path), file.name, file.path)
+            stored = NpyFile(file.path)
+            return self._of_array(stored.shape, stored.read, stored.read_row, file.name, file.path)
         if not is_video(file.path):
             return [Sample(file.name, lambda: file.path, file.path, is_image_file=True)]
-        video = Video(file.path, self._matrix, self._range)
+        video = Video(file.path, self._options)
         return [
             Sample(file.name, functools.partial(self._frame_of, video, index), file.path, index)
-            for index in video.evenly_spaced(self._frames)
+            for index in video.evenly_spaced(self._frames or self._usual_frames)
         ]
 
     def _frame_of(self, video: Video, index: int) -> VideoFrame:
@@ -111,37 +121,69 @@ class Sampler:
         self._open_video = video
         return video.frame(index)
 
-    def _of_array(self, array: Any, name: str, path: Path | None = None) -> list[Sample]:
-        shape = tuple(getattr(array, "shape", ()))
-        format = self._format or self._assumed_format(shape, name)
-        conversion = (self._matrix, self._range) if format in YUV_FORMATS else ()
+    def _of_array(
+        self,
+        shape: tuple[int, ...],
+        read: Callable[[], Any],
+        read_row: Callable[[int], Any],
+        name: str,
+        path: Path | None = None,
+    ) -> list[Sample]:
+        format = self._format
+        if format is None:
+            raise InputError(
+                f"{path or name}: an array must name its pixel format. Add --format bgr (format='bgr') for OpenCV's "
+                f"frames, --format rgb for Pillow's, or one of {', '.join(FORMATS[2:])}"
+            )
+        conversion = yuv_conversion(self._options.matrix, self._options.range) if format in YUV_FORMATS else ()
 
-        def frame_of(pixels: Any) -> VideoFrame:
-            return VideoFrame(pixels, format, *conversion)
+        def frame_at(index: int | None) -> VideoFrame:
+            return VideoFrame(read() if index is None else read_row(index), format, *conversion)
 
         has_planes_only = format in ("gray", "nv12", "nv21", "i420", *BAYER_FORMATS)
         is_stack = len(shape) == 4 or (len(shape) == 3 and has_planes_only and shape[2] > 4)
-        if not is_stack:
-            return [Sample(name, functools.partial(frame_of, array), path)]
-        if not shape[0]:
+        if is_stack and not shape[0]:
             raise InputError(f"{name}: the stack of arrays is empty")
-        return [Sample(name, functools.partial(frame_of, each), path, index) for index, each in enumerate(array)]
-
-    def _assumed_format(self, shape: tuple[int, ...], name: str) -> str:
-        if len(shape) not in (3, 4) or shape[-1] != 3:
-            raise InputError(f"{name}: is not H x W x 3, so name its pixel format with --format (format=)")
-        if not self._has_warned:
-            self._has_warned = True
-            advice = "Name their format with --format (format=): OpenCV's are bgr."
-            warnings.warn(f"The arrays are taken for RGB. {advice}", Caveat, stacklevel=2)
-        return "rgb"
+        indices = range(shape[0]) if is_stack else [None]
+        return [Sample(name, functools.partial(frame_at, index), path, index) for index in indices]
 
 
-def _mapped(path: Path) -> np.ndarray:
-    try:
-        return np.asarray(np.lib.format.open_memmap(path, mode="r"))
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path}: is not a .npy file of pixels ({first_line(error)}); write it again") from error
+def _taken_from(generator: Iterable[Any], count: int | None) -> list[tuple[int, Any]]:
+    """Its paths, and copies of its frames, since a camera may fill one buffer again and again. Each has its number.
+
+    With `count`, only so many frames are kept. Their total is not known until the end, so whenever twice as many have
+    gathered, every other one is dropped.
+    """
+    paths: list[tuple[int, Any]] = []
+    frames: list[tuple[int, Any]] = []
+    stride, held_bytes = 1, 0
+    for number, item in enumerate(generator):
+        if isinstance(item, (str, os.PathLike)):
+            paths.append((number, item))
+            continue
+        position = number - len(paths)
+        limits.check("video_frames", position + 1, "the number of frames from the generator", "end it sooner")
+        if position % stride:
+            continue
+        held_bytes += _bytes_of(item)
+        advice = "say how many to take with frames="
+        limits.check("generator_bytes", held_bytes, "the generator's frames, in bytes", advice)
+        frames.append((number, copy.deepcopy(item)))
+        if count and len(frames) > 2 * count:
+            frames, stride = frames[::2], 2 * stride
+            held_bytes = sum(_bytes_of(frame) for _, frame in frames)
+    chosen = [frames[index] for index in evenly_spaced(count or len(frames), len(frames))]
+    return sorted([*paths, *chosen], key=lambda numbered: numbered[0])
+
+
+def _bytes_of(image: Any) -> int:
+    if isinstance(image, VideoFrame):
+        return _bytes_of(image.pixels)
+    if isinstance(image, (tuple, list)):
+        return sum(map(_bytes_of, image))
+    if isinstance(image, Image.Image):
+        return image.height * image.width * len(image.getbands())
+    return math.prod(getattr(image, "shape", ()))
 
 
 def _raise(error: Exception) -> NoReturn:

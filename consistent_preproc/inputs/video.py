@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import contextlib
+import dataclasses
 import numbers
-import warnings
-from dataclasses import dataclass, field
-from typing import Any, Iterator
+from typing import Any, Iterator, NamedTuple
 
 import numpy as np
 
-from .._support.bounds import limits
-from .._support.extras import require
 from .._support.files import PathLike, as_path
-from ..errors import Caveat, InputError
+from ..errors import InputError, choice
 from ..plan import Size
+from ..plan.color import YUV_MATRICES, YUV_RANGES
 from ..spec import Decode
 from .arrays import YUV_FORMATS, frame_from_array
 from .frames import Frame
 from .memory import HOST
+from .video_decoding import count_frames, decoded_frames, display_matrix, samples_of
 
 # FFmpeg's name for each pixel format, with ours and the bytes of a sample in each plane.
 _FORMATS = {
@@ -34,22 +32,21 @@ _FORMATS = {
     "rgba": ("rgba", [4]),
     "bgra": ("bgra", [4]),
     "bgr0": ("bgr", [4]),
+    "gbrp": ("rgb", [1, 1, 1]),
 }
 _MATRICES = {1: "bt709", 5: "bt601", 6: "bt601"}  # by their numbers in ITU-T H.273
 _NO_MATRIX, _FULL_RANGE = 2, 2
-_MOST_ROWS_OF_BT601 = 576  # where a stream does not say, GStreamer goes by this
-_MICROSECONDS = 1_000_000
-_NEARLY_ALL = 0.9  # of the frames that a header suggests, which is rarely exact
+_ROTATIONS = ("apply", "ignore")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False)
 class VideoFrame:
     """A frame with its pixel format, matrix and range. A pipeline takes it as it is.
 
     `pixels` is an array, or a tuple of planes. `index` counts a video's frames from 0.
     """
 
-    pixels: Any = field(repr=False)
+    pixels: Any = dataclasses.field(repr=False)
     format: str
     matrix: str | None = None
     range: str | None = None
@@ -68,15 +65,36 @@ class VideoFrame:
         return frame_from_array(self.pixels, policy, self.format, self.matrix, self.range, HOST)
 
 
+class VideoOptions(NamedTuple):
+    """What the user says of a video. `matrix` and `range` take the place of what the stream says."""
+
+    matrix: str | None = None
+    range: str | None = None
+    rotation: str | None = None
+
+    def checked(self) -> VideoOptions:
+        return VideoOptions(
+            None if self.matrix is None else choice("matrix", self.matrix, YUV_MATRICES),
+            None if self.range is None else choice("range", self.range, YUV_RANGES),
+            None if self.rotation is None else choice("rotation", self.rotation, _ROTATIONS),
+        )
+
+
 def video_frames(
-    path: PathLike, *, frames: int | None = None, matrix: str | None = None, range: str | None = None
+    path: PathLike,
+    *,
+    frames: int | None = None,
+    matrix: str | None = None,
+    range: str | None = None,
+    rotation: str | None = None,
 ) -> Iterator[VideoFrame]:
     """Every frame of a video file, or that many `frames`, evenly spaced from the first. It needs the `video` extra.
 
-    `matrix` and `range` take the place of what the stream says.
+    `matrix` and `range` take the place of what the stream says. A video that names no matrix needs `matrix`.
+    One that players turn needs `rotation`: "apply" turns its frames upright, and "ignore" takes them as stored.
     """
-    video = Video(path, matrix, range)
-    return video.frames() if frames is None else map(video.frame, video.evenly_spaced(frames))
+    video = Video(path, VideoOptions(matrix, range, rotation).checked())
+    return video.frames() if frames is None else (video.frame(index) for index in video.evenly_spaced(frames))
 
 
 def check_frame_count(frames: object) -> None:
@@ -84,32 +102,32 @@ def check_frame_count(frames: object) -> None:
         raise InputError(f"frames must be a whole number from 1, not {frames!r}")
 
 
-class Video:
-    """It always decodes from the start, since after a seek some codecs give other pixels, or another frame."""
+def evenly_spaced(count: int, total: int) -> list[int]:
+    """Up to `count` of the indices below `total`, from the first."""
+    count = min(count, total)
+    return [step * total // count for step in range(count)]
 
-    def __init__(self, path: PathLike, matrix: str | None = None, yuv_range: str | None = None) -> None:
-        self._path, self._matrix, self._range = as_path(path), matrix, yuv_range
-        self._av = require("av", f"{path}: reading a video")
+
+class Video:
+    def __init__(self, path: PathLike, options: VideoOptions) -> None:
+        self._path, self._options = as_path(path), options
         self._ahead: Iterator[tuple[int, Any]] = iter(())
         self._last: VideoFrame | None = None
-        self._caveats: set[str] = set()
 
     def frames(self) -> Iterator[VideoFrame]:
-        return (self._converted(decoded, index) for index, decoded in enumerate(self._decoded()))
+        return (self._converted(decoded, index) for index, decoded in enumerate(decoded_frames(self._path)))
 
     def evenly_spaced(self, count: int) -> list[int]:
-        """It counts by decoding, since a container's own count is often missing or wrong."""
         check_frame_count(count)
-        total = sum(1 for _ in self._decoded())
-        count = min(count, total)
-        return [step * total // count for step in range(count)]
+        next(self.frames())  # a video that is refused says so before all of it has been counted
+        return evenly_spaced(count, count_frames(self._path))
 
     def frame(self, index: int) -> VideoFrame:
         """Fast for frames that are asked for in order."""
         if self._last and self._last.index == index:
             return self._last
         if self._last is None or index < self._last.index:
-            self._ahead = enumerate(self._decoded())
+            self._ahead = enumerate(decoded_frames(self._path))
         self._last = None
         for reached, decoded in self._ahead:
             if reached == index:
@@ -120,43 +138,12 @@ class Video:
     def close(self) -> None:
         self._ahead, self._last = iter(()), None
 
-    def _decoded(self) -> Iterator[Any]:
-        count = 0
-        with self._stream() as stream:
-            try:
-                for decoded in stream.container.decode(stream):
-                    if decoded.is_corrupt:
-                        self._warn("some frames are damaged, and the decoder has filled them in")
-                    yield decoded
-                    count += 1
-            except self._av.FFmpegError as error:
-                raise InputError(
-                    f"{self._path}: is damaged or cut short after {count} frames ({error.strerror}); copy it again"
-                ) from error
-            declared = stream.frames or (stream.container.duration or 0) * (stream.average_rate or 0) // _MICROSECONDS
-        if not count:
-            raise InputError(f"{self._path}: has no frame that can be decoded; check the file")
-        if count < _NEARLY_ALL * declared:
-            self._warn(f"has {count} frames of the {declared} that its header suggests, so it may be cut short")
-
-    @contextlib.contextmanager
-    def _stream(self) -> Iterator[Any]:
-        try:
-            # Only files, so that neither a name nor a playlist leads to the network.
-            container = self._av.open(
-                str(self._path.absolute()), options={"protocol_whitelist": "file"}, metadata_errors="replace"
-            )
-        except self._av.FFmpegError as error:
-            raise InputError(f"{self._path}: can't be read as a video ({error.strerror}); check the file") from error
-        with container:
-            # Cover art is a video stream too, but has no frame rate.
-            stream = max(container.streams.video, key=lambda stream: bool(stream.average_rate), default=None)
-            if stream is None or stream.codec_context is None:
-                raise InputError(f"{self._path}: has no video stream that can be decoded; check the file")
-            limits.check_image("source_pixels", (stream.height, stream.width), str(self._path))
-            yield stream
-
     def _converted(self, decoded: Any, index: int) -> VideoFrame:
+        format, pixels = self._pixels_of(decoded)
+        matrix, yuv_range = self._conversion_of(decoded) if format in YUV_FORMATS else (None, None)
+        return _upright(VideoFrame(pixels, format, matrix, yuv_range, index), self._orientation_of(decoded))
+
+    def _pixels_of(self, decoded: Any) -> tuple[str, Any]:
         name = decoded.format.name.replace("yuvj", "yuv")
         if name not in _FORMATS or (name == "yuv422p" and decoded.width % 2):
             raise InputError(
@@ -164,41 +151,57 @@ class Video:
                 "pipeline takes; convert it to 8-bit 4:2:0, as with ffmpeg -pix_fmt yuv420p"
             )
         format, sample_bytes = _FORMATS[name]
-        planes = tuple(map(_samples_of, decoded.planes, sample_bytes))
+        planes = tuple(map(samples_of, decoded.planes, sample_bytes))
         if name == "yuv422p":
             luma, *chroma = planes
-            planes = (np.dstack([luma, np.dstack(chroma).reshape(luma.shape)]),)
+            return format, np.dstack([luma, np.dstack(chroma).reshape(luma.shape)])
+        if name == "gbrp":
+            green, blue, red = planes
+            return format, np.dstack([red, green, blue])
         if name == "bgr0":
-            planes = (planes[0][..., :3],)
-        if getattr(decoded, "rotation", 0):
-            self._warn(f"players turn it by {decoded.rotation} degrees, and its frames are taken as they are stored")
-        pixels = planes if len(planes) > 1 else planes[0]
-        if format not in YUV_FORMATS:
-            return VideoFrame(pixels, format, index=index)
+            return format, planes[0][..., :3]
+        return format, planes if len(planes) > 1 else planes[0]
+
+    def _conversion_of(self, decoded: Any) -> tuple[str, str]:
+        """The video standards make a stream limited unless it says otherwise. They have no such rule for the matrix."""
         is_full = decoded.color_range == _FULL_RANGE or "yuvj" in decoded.format.name
-        yuv_range = self._range or ("full" if is_full else "limited")
-        return VideoFrame(pixels, format, self._matrix or self._matrix_of(decoded), yuv_range, index)
-
-    def _matrix_of(self, decoded: Any) -> str:
-        if decoded.colorspace in _MATRICES:
-            return _MATRICES[decoded.colorspace]
-        if decoded.colorspace != _NO_MATRIX:
+        matrix = self._options.matrix or _MATRICES.get(decoded.colorspace)
+        if matrix:
+            return matrix, self._options.range or ("full" if is_full else "limited")
+        if decoded.colorspace == _NO_MATRIX:
             raise InputError(
-                f"{self._path}: its YUV matrix is neither BT.601 nor BT.709, but number {decoded.colorspace} of H.273 "
-                "(9 is BT.2020); convert it, or name the one that the device takes it for with --matrix (matrix=)"
+                f"{self._path}: names no YUV matrix. Add --matrix bt601 (matrix='bt601') if OpenCV or FFmpeg wrote it "
+                "from RGB pictures, or --matrix bt709 if an HD camera did"
             )
-        matrix = "bt601" if decoded.height <= _MOST_ROWS_OF_BT601 else "bt709"
-        self._warn(f"it names no YUV matrix, so it is taken for {matrix}, as GStreamer does; see --matrix (matrix=)")
-        return matrix
+        raise InputError(
+            f"{self._path}: its YUV matrix is neither BT.601 nor BT.709, but number {decoded.colorspace} of H.273 "
+            "(9 is BT.2020); convert it, or name the one that the device takes it for with --matrix (matrix=)"
+        )
 
-    def _warn(self, caveat: str) -> None:
-        if caveat not in self._caveats:
-            self._caveats.add(caveat)
-            warnings.warn(f"{self._path}: {caveat}", Caveat, stacklevel=2)
+    def _orientation_of(self, decoded: Any) -> int:
+        from .orientation import display_orientation  # which loads Pillow
+
+        orientation = display_orientation(*display_matrix(decoded))
+        if orientation == 1 or self._options.rotation == "ignore":
+            return 1
+        if orientation is None:
+            raise InputError(f"{self._path}: players show it at a slant; add --rotation ignore (rotation='ignore')")
+        if self._options.rotation is None:
+            raise InputError(
+                f"{self._path}: players turn or mirror it. Add --rotation apply (rotation='apply') for upright frames, "
+                "as cv2.VideoCapture gives, or --rotation ignore for the frames as stored, as GStreamer gives"
+            )
+        return orientation
 
 
-def _samples_of(plane: Any, sample_bytes: int) -> np.ndarray:
-    """A view without the rows' padding. A frame that is stored bottom-up has a negative line size."""
-    rows = np.frombuffer(plane, np.uint8).reshape(plane.height, abs(plane.line_size))
-    used = rows[:: 1 if plane.line_size > 0 else -1, : plane.width * sample_bytes]
-    return used if sample_bytes == 1 else used.reshape(plane.height, plane.width, sample_bytes)
+def _upright(frame: VideoFrame, orientation: int) -> VideoFrame:
+    """The same colours in other places. Planes can be turned only where each chroma sample keeps its own pixels."""
+    from .orientation import upright
+
+    if orientation == 1:
+        return frame
+    if isinstance(frame.pixels, tuple) and not any(side % 2 for side in frame.size):
+        planes = tuple(np.ascontiguousarray(upright(plane, orientation)) for plane in frame.pixels)
+        return dataclasses.replace(frame, pixels=planes)
+    pixels, format = (frame.rgb(), "rgb") if frame.matrix else (frame.pixels, frame.format)
+    return VideoFrame(np.ascontiguousarray(upright(pixels, orientation)), format, index=frame.index)

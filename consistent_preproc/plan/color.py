@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from typing_extensions import assert_never
 
+from ..errors import InputError, choice
 from ..spec.steps import GrayFormula
 
 
@@ -61,6 +62,24 @@ class YuvRule(NamedTuple):
 YUV_BITS = 20
 YUV_MATRICES = ("bt601", "bt709")
 YUV_RANGES = ("limited", "full")
+
+
+def yuv_conversion(matrix: str | None, yuv_range: str | None) -> tuple[str, str]:
+    """Both names, checked. Neither has a default, since cameras differ and the wrong one shifts every colour."""
+    if not (matrix and yuv_range):
+        raise InputError(
+            "a YUV frame must name its matrix and its range (--matrix and --range in a command). HD video usually "
+            "has matrix='bt709', range='limited'; cv2.cvtColor takes every frame for matrix='bt601', range='limited'; "
+            "and an MJPEG webcam has matrix='bt601', range='full'"
+        )
+    return choice("matrix", matrix, YUV_MATRICES), choice("range", yuv_range, YUV_RANGES)
+
+
+def settled_conversion(matrix: str | None, yuv_range: str | None, seen: set[tuple[str, str]]) -> tuple[str, str]:
+    """What is not named is taken from the conversions `seen` in the user's frames, if only one of those fits."""
+    named = matrix and choice("matrix", matrix, YUV_MATRICES), yuv_range and choice("range", yuv_range, YUV_RANGES)
+    fitting = [pair for pair in seen if all(name in (None, own) for name, own in zip(named, pair))]
+    return fitting[0] if len(fitting) == 1 else yuv_conversion(matrix, yuv_range)
 
 
 @functools.lru_cache(maxsize=None)

@@ -33,7 +33,8 @@ def write_inputs(
 
     Your program turns each into NAME.npy or NAME.raw, for `verify(bundle, tensors=...)` with the same options.
     """
-    route, opened = Route.of(format, matrix, range, crops, warps, perspective), Bundle(bundle)
+    opened = Bundle(bundle)
+    route = Route.of(format, matrix, range, crops, warps, perspective, opened)
     inputs = cases_on(opened, route) if route.format else all_as_recorded(opened)
     if not inputs:
         raise UnavailableError(f"{bundle}: has no case that can be given as {route}; record it again")

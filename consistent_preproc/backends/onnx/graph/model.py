@@ -12,7 +12,7 @@ from ...._support.version import __version__
 from ....errors import InputError, choice
 from ....models.onnxfile import PIXELS_KEY, SPEC_KEY
 from ....plan import Plan, Size, make_plan
-from ....plan.color import YUV_MATRICES, YUV_RANGES, yuv_rule
+from ....plan.color import yuv_conversion, yuv_rule
 from ....plan.extent import fixed_size
 from ....spec import Spec
 from ....spec.storage import spec_text
@@ -43,8 +43,7 @@ class PixelInput(NamedTuple):
             return PixelInput(self.size, format, dtype=dtype)
         if self.size and (self.size[0] % 2 or self.size[1] % 2):
             raise InputError(f"an nv12 frame has even sides, not {self.size[0]}x{self.size[1]}")
-        matrix = choice("matrix", self.matrix or "bt601", YUV_MATRICES)
-        return PixelInput(self.size, format, matrix, choice("range", self.range or "limited", YUV_RANGES), dtype)
+        return PixelInput(self.size, format, *yuv_conversion(self.matrix, self.range), dtype)
 
 
 def build_model(spec: Spec, pixels: PixelInput, prefix: str = _PREFIX) -> onnx.ModelProto:
