@@ -12,12 +12,14 @@ import sys
 import tempfile
 import uuid
 from pathlib import Path
-from typing import Callable, Iterator, Union
+from typing import Callable, Iterable, Iterator, Union
 
 from ..errors import InputError, WriteError, first_line
 from .bounds import limits
 
 PathLike = Union[str, "os.PathLike[str]"]
+
+_FILES_OF_A_BUNDLE = ("manifest.sha256", "manifest.json", "table.npy")
 
 
 def as_path(path: object) -> Path:
@@ -58,6 +60,7 @@ def write_bytes(path: PathLike, content: bytes) -> None:
     """Replace a file in one step."""
     given = as_path(path)
     with _reporting(given):
+        check_outside_bundles(given)
         if given.exists() and not (given.is_file() or given.is_dir()):
             given.write_bytes(content)  # a pipe or /dev/stdout, which a rename would destroy
             return
@@ -73,6 +76,7 @@ def write_bytes(path: PathLike, content: bytes) -> None:
 def new_folder(path: PathLike, *, overwrite: bool = False) -> Iterator[Path]:
     """A scratch folder that takes the place of `path`, whole, if the block ends without an error."""
     given = as_path(path)
+    check_outside_bundles(given)
     with _reporting(given), _scratch_beside(given) as (target, scratch):
         scratch.mkdir()
         yield scratch
@@ -118,6 +122,30 @@ def check_replaceable(
         for file in sorted(folder.rglob("*")):
             if not (file.is_dir() or file.name == ".DS_Store" or is_ours(file.relative_to(folder).as_posix())):
                 raise InputError(f"{file}: is no part of {what}, and overwriting would delete it; move it out")
+
+
+def check_new_file(path: Path, overwrite: bool) -> None:
+    """Refuses to replace a file unasked. An empty one, as mktemp makes it, has nothing to lose."""
+    check_outside_bundles(path)
+    if not overwrite and os.path.isfile(path) and os.path.getsize(path):
+        raise InputError(f"{path} exists already; replace it with --overwrite, or choose another name")
+
+
+def check_outside_bundles(path: Path) -> None:
+    """A bundle is written once, and is only ever an input after that."""
+    for folder in Path(os.path.realpath(path)).parents:
+        if all(os.path.isfile(folder / name) for name in _FILES_OF_A_BUNDLE):
+            raise InputError(f"{path} lies inside the bundle {folder.name}; choose a place outside it")
+
+
+def check_spares_inputs(output: PathLike, inputs: Iterable[object]) -> None:
+    """Refuses an output that is one of the inputs, or a folder around one. Inputs that are no paths are passed over."""
+    target = Path(os.path.realpath(as_path(output)))
+    for given in inputs:
+        if isinstance(given, (str, os.PathLike)) and os.path.exists(target):
+            source = Path(os.path.realpath(given))
+            if target in (source, *source.parents):
+                raise InputError(f"writing {output} would replace {given}, which is an input; choose another name")
 
 
 @contextlib.contextmanager

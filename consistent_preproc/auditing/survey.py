@@ -56,7 +56,6 @@ class Subject:
             raise InputError(f"{model}: does its own preprocessing; give the plain model")
         if session.info.has_other_spec_than(self.pipeline.spec):
             self.notes.append("The model was exported for another spec than the one that is audited.")
-        self.notes += session.notes
         return session
 
     def read(self, name: str) -> tuple[Seen, np.ndarray]:

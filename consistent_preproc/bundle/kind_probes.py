@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from ..inputs.kinds import Kind
-from ..inputs.orientation import EXIF_TAG, XMP_IN_JPEG
+from ..inputs.orientation import EXIF_TAG, XMP_IN_JPEG, xmp_with
 from ..inputs.probes import at_window_edges, noise, pattern, plain_png, scaled_size
 from ..plan import Size
 from ..plan.rivals.pool import is_fair
@@ -85,10 +85,7 @@ def _exif(orientation: int) -> bytes:
 
 
 def _turned_by_xmp(jpeg: bytes) -> bytes:
-    packet = XMP_IN_JPEG + (
-        b'<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">'
-        b'<rdf:Description xmlns:tiff="http://ns.adobe.com/tiff/1.0/" tiff:Orientation="6"/></rdf:RDF></x:xmpmeta>'
-    )
+    packet = XMP_IN_JPEG + xmp_with(6)
     after_jfif = 4 + int.from_bytes(jpeg[4:6], "big")
     return jpeg[:after_jfif] + b"\xff\xe1" + struct.pack(">H", 2 + len(packet)) + packet + jpeg[after_jfif:]
 

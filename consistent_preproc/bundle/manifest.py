@@ -17,7 +17,7 @@ from ..models.tasks.heads import Head, TaskName
 from ..spec.base import Length, Model, Real, Size
 from ..spec.warps import Rows
 
-FORMAT = 2
+FORMAT = 3
 SEED = "frames"
 MANIFEST, SEAL, SPEC, TABLE, ATTRIBUTES = "manifest.json", "manifest.sha256", "spec.json", "table.npy", ".gitattributes"
 _TEXT_FILES = (MANIFEST, SEAL, SPEC, ATTRIBUTES)
@@ -152,12 +152,13 @@ class ModelRecord(Model):
 
 
 class Manifest(Model):
-    format: Literal[1, 2]
+    format: Literal[1, 2, 3]
     fingerprint: Digest
     environment: Dict[str, str]
     model: Optional[ModelRecord] = None
     crops: Optional[CropsRecord] = None
-    file_kinds: Tuple[Kind, ...] = ()  # those that count
+    file_kinds: Tuple[Kind, ...] = ()  # those that code must read
+    file_kinds_left_out: Optional[Tuple[Kind, ...]] = None  # from format 3 on
     file_kinds_seen: Tuple[Kind, ...] = ()  # among the user's images
     coverage: Optional[Coverage] = None
     warp_coverage: Optional[Dict[RegionKind, Coverage]] = None

@@ -15,7 +15,7 @@ from .._support.tensorfiles import read_npy
 from ..backends.reference import run_stages
 from ..errors import UPGRADE, BundleError, InputError, UnavailableError, UnknownNameError, first_line, without_caveats
 from ..inputs import Frame, to_frame
-from ..inputs.kinds import kinds_of
+from ..inputs.kinds import KindRules, kinds_of, usual_kinds
 from ..models.onnxfile import read_model_info
 from ..pipeline import Pipeline
 from ..plan import Size, make_plan
@@ -89,6 +89,14 @@ class Bundle:
             if self.spec.fingerprint != self.manifest.fingerprint or not same_form:
                 raise self._damage(SPEC, "is not the spec that the cases were recorded with")
             self._check_models()
+
+    @property
+    def kind_rules(self) -> KindRules:
+        manifest = self.manifest
+        rules = KindRules(manifest.file_kinds, manifest.file_kinds_left_out or ())
+        if manifest.format == 2 and set(manifest.file_kinds) != set(usual_kinds(self.spec)):  # so the user chose them
+            rules = KindRules.only(manifest.file_kinds)
+        return rules.requiring(manifest.file_kinds_seen)
 
     def path(self, case: Case) -> Path:
         assert case.input is not None, "a generated frame has no file"

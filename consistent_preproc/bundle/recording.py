@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 import hashlib
 import itertools
 import re
 import unicodedata
 import warnings
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, Callable, Iterable, Mapping, Sequence
 
 import numpy as np
@@ -21,7 +22,7 @@ from ..errors import Caveat, InputError, LimitError, without_caveats
 from ..inputs import FORMATS, Frame
 from ..inputs.decoding import decode_frame
 from ..inputs.encoding import png_of
-from ..inputs.kinds import USUAL_KINDS, Kind, Kinds, in_order, kinds_of
+from ..inputs.kinds import Kind, KindRules, in_order, kinds_of, usual_kinds
 from ..inputs.probes import (
     FLAT_SEED,
     Probe,
@@ -37,6 +38,7 @@ from ..inputs.probes import (
 )
 from ..inputs.readers import SIGNATURE_BYTES, reader_for
 from ..inputs.samples import Sample
+from ..inputs.stripping import without_metadata
 from ..plan import Size, make_plan
 from ..plan.matrices import Matrix
 from ..plan.ops.normalize import lookup_table
@@ -169,10 +171,12 @@ class Recorder:
                 raise type(error)(f"{sample.where}: {error}") from error
 
     def _add_image(self, sample: Sample) -> None:
-        name, origin = self._unused_name("image", sample.stem), sample.name.encode("utf-8", "replace").decode()
+        bare = dataclasses.replace(sample, source=PurePosixPath(sample.source).name)  # a folder's name may be private
+        name, origin = self._unused_name("image", bare.stem), bare.name.encode("utf-8", "replace").decode()
         if sample.path and sample.is_image_file:
             content = read_bytes(sample.path)
             frame = decode_frame(content, self._spec.decode, str(sample.path))
+            content = without_metadata(content, frame, self._spec.decode, str(sample.path))
             self._add_decoded(name, content, frame, origin=origin, in_full=True)
             self._kinds_seen.update(kinds_of(content))
             return
@@ -207,20 +211,22 @@ class Recorder:
         self._add_stored_frame(name, self._frame_files[digest], layout, box, **fields)
 
     def finish(
-        self, model: ModelRecord | None = None, file_kinds: Kinds = USUAL_KINDS, crops: CropsRecord | None = None
+        self, model: ModelRecord | None = None, kinds: KindRules | None = None, crops: CropsRecord | None = None
     ) -> None:
         """Checksums everything in the folder. Until its last write, the folder does not verify."""
         self._write(SPEC, spec_text(self._spec).encode())
         self._write(TABLE, npy_bytes(lookup_table(self._spec.normalize, self._spec.output)))
         self._write(ATTRIBUTES, b"* -text\n")
         names = sorted(path.relative_to(self._folder).as_posix() for path in self._folder.rglob("*") if path.is_file())
+        kinds = kinds or KindRules(usual_kinds(self._spec))
         manifest = Manifest(
-            format=FORMAT,
+            format=FORMAT if kinds.left_out else 2,  # the oldest that holds it, which older devices read too
             fingerprint=self._spec.fingerprint,
             environment=describe_environment(),
             model=model,
             crops=crops,
-            file_kinds=file_kinds,
+            file_kinds=kinds.required,
+            file_kinds_left_out=kinds.left_out or None,
             file_kinds_seen=in_order(self._kinds_seen),
             coverage=self._coverage,
             warp_coverage=self._warp_coverage or None,

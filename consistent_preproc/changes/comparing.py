@@ -46,8 +46,11 @@ def compare_bundles(first: PathLike, second: PathLike) -> BundleComparison:
 
 
 def _compare_predictions(old: Bundle, new: Bundle, result: BundleComparison) -> None:
-    earlier = {_input_of(old, case): case for case in old.model_cases}
-    shared = [(earlier[key], case) for case in new.model_cases if (key := _input_of(new, case)) in earlier]
+    earlier = {key: case for case in old.model_cases for key in _identities(old, case)}
+    shared = []
+    for case in new.model_cases:
+        if key := next((key for key in _identities(new, case) if key in earlier), None):
+            shared.append((earlier[key], case))
     images = [(was, now) for was, now in shared if not now.is_probe]
     unshared = sum(not case.is_probe for case in new.model_cases) - len(images)
     if not images:
@@ -69,6 +72,7 @@ def _compare_predictions(old: Bundle, new: Bundle, result: BundleComparison) -> 
     result.notes += [f"{count} shared cases could not be compared: {why}." for why, count in obstacles.items()]
 
 
-def _input_of(bundle: Bundle, case: Case) -> Hashable:
-    """Its content and not its name, since a file may have been renamed or replaced."""
-    return bundle.manifest.files[case.input] if case.input else case.seed, case.raw, case.box, case.warp
+def _identities(bundle: Bundle, case: Case) -> list[Hashable]:
+    """By its file, and by its pixels, since older bundles kept a file's metadata. A name may have changed."""
+    contents = [bundle.manifest.files[case.input], case.decoded_sha256] if case.input else [case.seed]
+    return [(content, case.raw, case.box, case.warp) for content in contents]

@@ -2,7 +2,7 @@
 
 import importlib.util
 from pathlib import Path
-from typing import Any, List, Optional
+from typing import Any, Dict, List, Optional
 
 import typer
 
@@ -13,7 +13,6 @@ from ..errors import InputError
 from ..models.runtimes import RUNTIMES
 from ..parity import engines
 from ..results.report import Report, worst_exit_status
-from ..verification.scope import FIXED_CASES
 from ..views.terminal import say, show_many, show_report
 from .common import (
     ALL_FILE_KINDS_OPTION,
@@ -36,6 +35,10 @@ _PRECISION_OPTION = typer.Option(
     None, metavar="fp32|tf32|fp16|int8", help="In place of the bundle's recorded precision."
 )
 
+_RUNTIME_OPTION = typer.Option(
+    None, metavar="KEY=VALUE", help="A setting that your own program gives the runtime. May be repeated."
+)
+
 
 def verify_golden(
     bundle: Optional[Path] = typer.Argument(None, metavar="[BUNDLE]", help="The default is the shipped bundles."),
@@ -55,6 +58,7 @@ def verify_golden(
     model: Optional[Path] = typer.Option(None, metavar="M.onnx", help="Check this model in place of the bundle's."),
     no_model: bool = typer.Option(False, "--no-model", help="Leave the model out."),
     provider: Optional[str] = PROVIDER_OPTION,
+    runtime_option: Optional[List[str]] = _RUNTIME_OPTION,
     device: Optional[str] = typer.Option(None, metavar="NAME", help="For --backend torch or cuda, such as cuda:1."),
     isa: Optional[str] = typer.Option(None, metavar="scalar|avx2|neon", help="For --backend native."),
     precision: Optional[str] = _PRECISION_OPTION,
@@ -71,6 +75,7 @@ def verify_golden(
     """
     options: Any = {"backend": backend, "provider": provider, "device": device, "isa": isa, "precision": precision}
     options.update(file_kinds=file_kinds, all_file_kinds=all_file_kinds, task=task, score_threshold=score_threshold)
+    options.update(runtime_options=_settings(runtime_option))
     route: Any = {"matrix": matrix, "range": yuv_range, "crops": crops, "warps": warps, "perspective": perspective}
     if write_inputs is not None:
         if bundle is None:
@@ -85,7 +90,7 @@ def verify_golden(
             "Write each one's tensor as NAME.npy or NAME.raw, and run this again with --tensors DIR for --write-inputs."
         )
         return
-    with ResultFiles(json_file, html_file, bundle, model, tensors) as files:
+    with ResultFiles(json_file, html_file, bundle, model, tensors, overwrite=overwrite) as files:
         if model and no_model:
             raise InputError("--model and --no-model contradict each other")
         if bundle is None:
@@ -105,6 +110,16 @@ def verify_golden(
     finish(status)
 
 
+def _settings(pairs: Optional[List[str]]) -> Dict[str, str]:
+    settings = {}
+    for pair in pairs or ():
+        key, equals, value = pair.partition("=")
+        if not (key and equals):
+            raise InputError(f"--runtime-option takes KEY=VALUE, not {pair!r}")
+        settings[key] = value
+    return settings
+
+
 def _verify_shipped(no_model: bool, options: Any) -> List[Report]:
     # Nobody asked for a model here, so a missing runtime is said and is no failure.
     try:
@@ -118,7 +133,6 @@ def _verify_shipped(no_model: bool, options: Any) -> List[Report]:
         own_options = options if has_use_for_provider else {**options, "provider": None}
         report = verification.verify(folder, model=not (no_model or lacks_runtime), **own_options)
         report.bundle = folder.name
-        report.notes = [note for note in report.notes if not note.startswith(FIXED_CASES)]  # ours to record, not theirs
         if lacks_runtime and not no_model and (folder / "model.onnx").is_file():
             report.check("model").summary = "not checked, because onnxruntime is not installed"
         reports.append(report)
@@ -130,6 +144,7 @@ def check_parity(
     model: Optional[Path] = typer.Option(None, metavar="M.onnx", help="In place of the bundle's own model."),
     runtime: str = typer.Option("onnxruntime", metavar="|".join(RUNTIMES), help="What runs the model."),
     provider: Optional[str] = PROVIDER_OPTION,
+    runtime_option: Optional[List[str]] = _RUNTIME_OPTION,
     precision: Optional[str] = _PRECISION_OPTION,
     max_changed: Optional[float] = MAX_CHANGED_OPTION,
     task: Optional[str] = TASK_OPTION,
@@ -137,6 +152,7 @@ def check_parity(
     top_k: int = typer.Option(1, metavar="K", help="A classifier's best K classes must stay the same."),
     write_inputs: Optional[Path] = typer.Option(None, metavar="DIR", help="Only write raw inputs for another engine."),
     outputs: Optional[Path] = typer.Option(None, metavar="DIR", help="Check the outputs that another engine wrote."),
+    overwrite: bool = OVERWRITE_OPTION,
     json_file: Optional[Path] = JSON_OPTION,
     html_file: Optional[Path] = HTML_OPTION,
 ) -> None:
@@ -153,12 +169,13 @@ def check_parity(
             say(f"{write_inputs / case}.input.raw: {form}")
         say("Nothing was checked yet. Run your engine on each file, then give its results to --outputs.")
         return
-    with ResultFiles(json_file, html_file, bundle, model, outputs) as files:
+    with ResultFiles(json_file, html_file, bundle, model, outputs, overwrite=overwrite) as files:
         report = parity.check_parity(
             bundle,
             model=model,
             runtime=runtime,
             provider=provider,
+            runtime_options=_settings(runtime_option),
             precision=precision,
             max_changed=max_changed,
             task=task,
@@ -183,6 +200,7 @@ def verify_stages(
     detector_precision: Optional[str] = _PRECISION_OPTION,
     classifier_model: Optional[Path] = typer.Option(None, metavar="M.onnx", help="In place of the bundle's."),
     classifier_precision: Optional[str] = _PRECISION_OPTION,
+    overwrite: bool = OVERWRITE_OPTION,
     json_file: Optional[Path] = JSON_OPTION,
     html_file: Optional[Path] = HTML_OPTION,
 ) -> None:
@@ -192,7 +210,8 @@ def verify_stages(
     Example:
       consistent-preproc verify-stages detector classifier
     """
-    with ResultFiles(json_file, html_file, detector, classifier, results, detector_model, classifier_model) as files:
+    inputs = detector, classifier, results, detector_model, classifier_model
+    with ResultFiles(json_file, html_file, *inputs, overwrite=overwrite) as files:
         report = twostage.verify_stages(
             detector,
             classifier,

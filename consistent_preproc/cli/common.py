@@ -12,7 +12,7 @@ from typing import Any, List, NoReturn, Optional, Tuple, Union
 import typer
 
 from .._support import jsontext
-from .._support.files import write_bytes
+from .._support.files import check_new_file, write_bytes
 from ..errors import Caveat, Error, InputError, UnavailableError
 from ..inputs.kinds import KINDS
 from ..models.tasks import TASKS
@@ -28,8 +28,8 @@ PROVIDER_OPTION = typer.Option(None, metavar="NAME", help="Such as cuda or tenso
 TASK_OPTION = typer.Option(None, metavar="NAME", help=f"How predictions are compared: {', '.join(TASKS)}.")
 THRESHOLD_OPTION = typer.Option(None, metavar="SCORE", help="The score over which your application keeps a box.")
 MAX_CHANGED_OPTION = typer.Option(None, metavar="SHARE", help="Predictions that may change, 0 to 1.")
-FILE_KINDS_OPTION = typer.Option(None, metavar="KIND,...", help=f"Those that count, of {', '.join(KINDS)}; or jpeg.")
-ALL_FILE_KINDS_OPTION = typer.Option(False, "--all-file-kinds", help="16-bit, CMYK, ICC and XMP files count too.")
+FILE_KINDS_OPTION = typer.Option(None, metavar="KIND,...", help=f"Check only these, of {', '.join(KINDS)}; or jpeg.")
+ALL_FILE_KINDS_OPTION = typer.Option(False, "--all-file-kinds", help="Your code must read every kind of file.")
 OVERWRITE_OPTION = typer.Option(False, "--overwrite", "--force", help="Replace what is there already.")
 MATRIX_OPTION = typer.Option(None, metavar="bt601|bt709", help="Of YUV frames, unless a video or bundle names it.")
 RANGE_OPTION = typer.Option(None, "--range", metavar="limited|full", help="Of YUV frames, likewise.")
@@ -89,7 +89,7 @@ def _withdraw_earlier_results(arguments: List[str]) -> None:
     unfinished = UnavailableError("the last run did not finish")
     for option, path in zip(words, map(Path, words[1:])):
         if option in ("--json", "--html") and _is_a_result(path):
-            ResultFiles(*((path, None) if option == "--json" else (None, path))).write(unfinished)
+            ResultFiles(*((path, None) if option == "--json" else (None, path)), overwrite=False).write(unfinished)
 
 
 def _is_a_result(path: Path) -> bool:
@@ -100,7 +100,8 @@ def _is_a_result(path: Path) -> bool:
             start = stream.read(400)
     except OSError:
         return False
-    return start.startswith(b'{\n  "ok":') or (start.startswith(b"<!doctype html") and POLICY.encode() in start)
+    is_our_json = re.match(rb'{\n  "ok": \w+,\n  "exit_status":', start)
+    return bool(is_our_json) or (start.startswith(b"<!doctype html") and POLICY.encode() in start)
 
 
 def show_error(error: Error) -> None:
@@ -110,13 +111,16 @@ def show_error(error: Error) -> None:
 class ResultFiles:
     """If the check in its block raises, the files say so, rather than go on showing an earlier pass."""
 
-    def __init__(self, json_file: Optional[Path], html_file: Optional[Path], *inputs: Union[str, Path, None]) -> None:
+    def __init__(
+        self, json_file: Optional[Path], html_file: Optional[Path], *inputs: Union[str, Path, None], overwrite: bool
+    ) -> None:
         self._json_file, self._html_file = json_file, html_file
         for result in filter(None, (json_file, html_file)):
             if os.path.isdir(result):
                 raise InputError(f"{result}: is a folder; --json and --html take the name of a file to write")
             if any(_would_destroy(result, Path(source)) for source in filter(None, inputs)):
                 raise InputError(f"{result} is an input of this command; choose another name for the result")
+            check_new_file(result, overwrite or _is_a_result(result))
 
     def __enter__(self) -> "ResultFiles":
         return self

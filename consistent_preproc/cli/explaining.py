@@ -65,7 +65,7 @@ def diagnose(
     Example:
       consistent-preproc diagnose deploy:preprocess --expected bundle --html report.html
     """
-    with ResultFiles(json_file, html_file, expected, probes, tensors) as files:
+    with ResultFiles(json_file, html_file, expected, probes, tensors, overwrite=overwrite) as files:
         if sum(option is not None for option in (function, candidate, write_probes, probes or tensors)) != 1:
             raise InputError("give one of MODULE:FUNCTION, --write-probes, and --probes with --tensors")
         pipeline, candidate = None if expected is None else load(expected), function or candidate
@@ -117,6 +117,7 @@ def audit(
     task: Optional[str] = TASK_OPTION,
     score_threshold: Optional[float] = THRESHOLD_OPTION,
     provider: Optional[str] = PROVIDER_OPTION,
+    overwrite: bool = OVERWRITE_OPTION,
     json_file: Optional[Path] = JSON_OPTION,
     html_file: Optional[Path] = HTML_OPTION,
 ) -> None:
@@ -131,7 +132,7 @@ def audit(
     is_shared = ranks.is_launched_by_torchrun()
     speaks = not is_shared or os.environ["RANK"] == "0"
     inputs = spec, model, against, labels, classes, crops_of, *images
-    files = ResultFiles(json_file if speaks else None, html_file if speaks else None, *inputs)
+    files = ResultFiles(json_file if speaks else None, html_file if speaks else None, *inputs, overwrite=overwrite)
     try:
         with files, progress_bar("audit", speaks) as progress:
             pipeline = load(spec)
@@ -180,6 +181,7 @@ def audit(
 def compare_runs(
     first: Path = typer.Argument(..., metavar="A", help="The folder that a RunTrace wrote, or one rank's file."),
     second: Path = typer.Argument(..., metavar="B", help="The same of another run."),
+    overwrite: bool = OVERWRITE_OPTION,
     json_file: Optional[Path] = JSON_OPTION,
 ) -> None:
     """Find the first step where two training runs diverge, and whether data, weights or arithmetic did first.
@@ -188,7 +190,7 @@ def compare_runs(
     Example:
       consistent-preproc compare-runs run-a/trace run-b/trace
     """
-    with ResultFiles(json_file, None, first, second) as files:
+    with ResultFiles(json_file, None, first, second, overwrite=overwrite) as files:
         result = comparing.compare_runs(first, second)
     show_runs(result)
     files.write(result)
@@ -198,6 +200,7 @@ def compare_runs(
 def compare_bundles(
     first: Path = typer.Argument(..., metavar="A", help="The earlier bundle."),
     second: Path = typer.Argument(..., metavar="B", help="The later one."),
+    overwrite: bool = OVERWRITE_OPTION,
     json_file: Optional[Path] = JSON_OPTION,
 ) -> None:
     """Say what changed in the spec, the model and the recorded predictions. Exits 1 if anything did.
@@ -206,7 +209,7 @@ def compare_bundles(
     Example:
       consistent-preproc compare-bundles bundle retrained
     """
-    with ResultFiles(json_file, None, first, second) as files:
+    with ResultFiles(json_file, None, first, second, overwrite=overwrite) as files:
         result = changes.compare_bundles(first, second)
     show_changes(result)
     files.write(result)

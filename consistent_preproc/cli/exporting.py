@@ -5,14 +5,14 @@ from typing import List, Optional
 
 import typer
 
-from .._support.files import write_bytes
+from .._support.files import check_new_file, check_spares_inputs, write_bytes
 from ..bundle.loading import load
 from ..errors import InputError
-from ..inputs.kinds import KINDS, in_words
+from ..inputs.kinds import left_out_note
 from ..inputs.samples import FRAMES_FOR_A_BUNDLE
-from ..models.onnxfile import read_model_info
+from ..models.onnxfile import PIXELS_KEY, read_model_info
 from ..models.tensorrt import jetpack_5_notes
-from ..verification.scope import rivals_told
+from ..verification.scope import own_images_note, rivals_told
 from ..views.terminal import say
 from ..views.words import scope_line
 from .common import (
@@ -66,6 +66,7 @@ def make_golden(
     from ..exporting.golden import make_golden as record
 
     pipeline = load(spec)
+    check_spares_inputs(bundle, [spec])
     record(
         pipeline,
         bundle,
@@ -92,12 +93,12 @@ def make_golden(
         (str(bundle), "bold"),
         f": spec {pipeline.fingerprint[:12]}, {probes} probes and {len(cases) - probes} of your images",
     )
+    if note := own_images_note(opened):
+        say(f"  {note}")
     if rivals := rivals_told(opened):
         say(f"  {scope_line(rivals)}")
-    counted = {*opened.manifest.file_kinds, *opened.manifest.file_kinds_seen}
-    for kinds, fate in ((counted, "count"), (set(KINDS) - counted, "don't count, and the verdict says so")):
-        if kinds:
-            say(f"  Differences on {in_words(kinds)} {fate}.")
+    if left_out := opened.kind_rules.left_out:
+        say(f"  {left_out_note(left_out)}")
 
 
 def export_c(
@@ -133,6 +134,7 @@ def export_onnx(
     matrix: Optional[str] = MATRIX_OPTION,
     yuv_range: Optional[str] = RANGE_OPTION,
     input_dtype: str = typer.Option("uint8", metavar="uint8|float32", help="TensorRT 8.2 needs float32."),
+    overwrite: bool = OVERWRITE_OPTION,
 ) -> None:
     """Write the preprocessing as an ONNX graph, alone or in front of a model. It is run on probes first.
 
@@ -140,9 +142,8 @@ def export_onnx(
     Example:
       consistent-preproc export-onnx bundle -o camera.onnx --input-size 480x640 --model bundle/model.onnx
     """
-    for source in filter(None, (spec, model)):
-        if output.exists() and source.exists() and output.samefile(source):
-            raise InputError(f"{output} is an input of this command; choose another name for the output")
+    check_spares_inputs(output, [spec, model])
+    check_new_file(output, overwrite or _is_our_graph(output))
     size = None if input_size is None else parse_size(input_size, "--input-size")
     graph = load(spec).to_onnx(
         size, format=format, matrix=matrix, range=yuv_range, input_dtype=input_dtype, model=model
@@ -154,3 +155,10 @@ def export_onnx(
     say((str(output), "bold"), f": takes {format} as {info.input}, opset {info.opset}; {info.metadata[CHECKED_KEY]}")
     for note in jetpack_5_notes(info) if size else ["For any size it needs float64, so onnxruntime and not TensorRT."]:
         say(f"  {note}")
+
+
+def _is_our_graph(path: Path) -> bool:
+    try:
+        return path.is_file() and PIXELS_KEY in read_model_info(path).metadata
+    except InputError:
+        return False

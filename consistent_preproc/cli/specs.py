@@ -17,7 +17,7 @@ from ..pipeline import Pipeline
 from ..plan.wording import describe
 from ..presets import PRESETS, preset
 from ..views.terminal import say
-from ..views.words import recovery, reservations
+from ..views.words import recovery
 from .common import OVERWRITE_OPTION, parse_size
 
 
@@ -114,9 +114,6 @@ def _from_function(
         if not approximate:
             raise UnsupportedError(f"{problem} Pass --approximate to take the closest spec")
         warnings.warn(problem, Caveat, stacklevel=1)
-    if limits := reservations(found.file_kinds):
-        verdict += limits
-        warnings.warn(f"{function}: {verdict}", Caveat, stacklevel=1)
     spec = found.pipeline.spec.for_pillow(pillow)
     note = f"from {function}; {heading}: {verdict}" + (f"; then set to Pillow {pillow}" if pillow else "")
     return Pipeline(spec.replace(decode=spec.decode.replace(exif=exif or spec.decode.exif, note=note)))

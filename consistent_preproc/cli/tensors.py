@@ -6,7 +6,7 @@ from typing import Dict, List, Optional
 
 import typer
 
-from .._support.files import write_bytes
+from .._support.files import check_new_file, write_bytes
 from .._support.tensorfiles import npy_bytes
 from ..bundle.loading import load
 from ..errors import Error, InputError, LimitError
@@ -17,6 +17,7 @@ from ..views.terminal import say
 from .common import (
     ARRAY_FORMAT_OPTION,
     MATRIX_OPTION,
+    OVERWRITE_OPTION,
     RANGE_OPTION,
     ROTATION_OPTION,
     SPEC_ARGUMENT,
@@ -37,6 +38,7 @@ def apply(
     matrix: Optional[str] = MATRIX_OPTION,
     yuv_range: Optional[str] = RANGE_OPTION,
     rotation: Optional[str] = ROTATION_OPTION,
+    overwrite: bool = OVERWRITE_OPTION,
 ) -> None:
     """Write each image's tensor, under the image's own name, and each frame's with its number.
 
@@ -50,8 +52,11 @@ def apply(
     files = Sampler(FRAMES_FOR_A_DATA_SET, frames, format, matrix, yuv_range, rotation).samples(images)
     stems = _tensor_names(files)
     suffix = ".raw" if raw else ".npy"
-    if {(output / f"{stem}{suffix}").resolve() for stem in stems} & {_path_of(file).resolve() for file in files}:
+    targets = [output / f"{stem}{suffix}" for stem in stems]
+    if {target.resolve() for target in targets} & {_path_of(file).resolve() for file in files}:
         raise InputError(f"{output}: the tensors would replace the arrays that they are made of; choose another folder")
+    for target in targets:
+        check_new_file(target, overwrite)
     shapes: List[str] = []
     for file, stem in zip(files, stems):
         try:

@@ -9,7 +9,7 @@ from ..bundle import Bundle
 from ..bundle.routes import Given, input_of
 from ..errors import Error
 from ..inputs import to_frame
-from ..inputs.kinds import KINDS, kinds_of
+from ..inputs.kinds import KINDS, KindRules, kinds_of
 from ..results.report import Difference, Report
 from ..spec import Decode
 from .account import account_of
@@ -39,7 +39,7 @@ class Explainer:
         try:
             seen = self._observations()
             account = account_of(self._bundle.spec, seen, needs_spec=False)
-            report.differences += conclude("", account, self._bundle.spec, seen, [], KINDS).differences
+            report.differences += conclude("", account, self._bundle.spec, seen, [], KindRules(KINDS)).differences
             why = "the cases that could be studied show none"
         except Error as error:
             why = str(error)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import dataclasses
-from typing import Iterable, Sequence
+from typing import Collection, Sequence
 
-from ..inputs.kinds import Kind, Kinds, in_order
+from ..inputs.kinds import Kind, KindRules, in_order
 from ..pipeline import Pipeline
 from ..results import FileKinds
 from ..results.distance import distance
@@ -27,10 +26,10 @@ def conclude(
     expected: Spec | None,
     seen: Sequence[Observation],
     missed: list[Finding],
-    counted: Kinds,
-    refused: Iterable[Kind] = (),
+    kinds: KindRules,
+    refused: Collection[Kind] = (),
 ) -> Diagnosis:
-    """`account` is of the plain images. Kinds of file that are not `counted` are only named, like `refused` ones."""
+    """`account` is of the plain images. `refused` has the rare kinds of file for which there is no tensor."""
     plain = [each for each in seen if each.kind is None]
     is_exact = not (account.residual or account.is_beyond_a_spec)
     spec = account.spec.replace(decode=infer_decoding(account.spec, seen, is_exact))
@@ -46,22 +45,20 @@ def conclude(
         # Another policy is the cause only where it gives all files of its kind.
         explained = {"exif", "alpha"} - set(unexplained)
         differences += (found for kind, found in decode_differences(spec.decode, expected.decode) if kind in explained)
-        for kind in in_order(differing.intersection(counted) - explained):
+        for kind in in_order(differing - explained):
             differences.append(kind_difference(kind, against_expected[kind]))
+    else:
+        differences += (kind_difference(kind, unexplained[kind]) for kind in in_order(unexplained))
 
     held_out = sum(each.role is Role.CHECK for each in plain)
     result = Diagnosis(name, pipeline, bool(held_out) and is_exact and not missed, held_out, account.residual)
     result.expected, result.missed = Pipeline(expected) if expected else None, missed
     result.differences = most_damaging_first(_one_for_each_stage(differences), spec, expected, plain, account.residual)
     if is_exact and any(each.kind for each in seen):
-        differing.update(refused)
-        tried = {each.kind for each in seen if each.kind} | differing
-        result.file_kinds = FileKinds.of(counted, tried, differing)
-        if expected is None:  # there is nothing to fail against, so every kind is only named
-            result.file_kinds = dataclasses.replace(result.file_kinds, differing=in_order(differing))
-        result.notes += result.file_kinds.notes
+        result.file_kinds = FileKinds.of(kinds, differing, refused)
+        result.notes += result.file_kinds.notes()
     if result.differences or account.residual:
-        counting = [each for each in seen if each.kind is None or (expected and each.kind in counted)]
+        counting = [each for each in seen if is_exact or each.kind is None or expected]
         result.findings = _findings(result.expected or pipeline, counting)
     return result
 

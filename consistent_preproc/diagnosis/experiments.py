@@ -19,12 +19,11 @@ from ..errors import InputError, without_caveats
 from ..inputs import Frame
 from ..inputs.arrays import BAYER_FORMATS, YUV_FORMATS
 from ..inputs.candidates import Candidate, CandidateError, call_candidate, load_candidate, name_of
-from ..inputs.kinds import Kind, Kinds, chosen_kinds, usual_kinds
+from ..inputs.kinds import Kind, KindRules, kind_rules
 from ..inputs.probes import Probe, plan_if_possible
 from ..pipeline import Pipeline, as_pipeline
 from ..plan import Size
 from ..results.report import Finding
-from ..results.scope import is_tried
 from ..spec import Decode, Spec
 from ..spec.wording import by
 from . import design
@@ -50,12 +49,12 @@ def diagnose(
     """Works out what a function does to an image, and how that differs from `expected`.
 
     `candidate` takes a file's path, or an array in `format`, and returns an array or tensor.
-    `file_kinds` or `all_file_kinds` says which kinds of file count against `expected`.
+    `file_kinds` and `all_file_kinds` are as in `verify`.
     """
     spec = None if expected is None else as_pipeline(expected, "expected").spec
-    route, counted = (
+    route, kinds = (
         Route.of(format or None, matrix, range),
-        chosen_kinds(file_kinds, all_file_kinds, usual_kinds(spec)),
+        kind_rules(spec, file_kinds, all_file_kinds),
     )
     if route.deep:
         raise InputError("diagnose takes frames of 8 bits; verify-golden checks a 16-bit window")
@@ -69,12 +68,12 @@ def diagnose(
             subject.observe(design.against_rivals(spec.geometry_only().steps))
         if route.format is None:
             subject.observe(design.jpeg_probes(side))
-            subject.observe_kinds(design.size_of_kinds(spec, side), counted, spec.decode.window if spec else None)
+            subject.observe_kinds(design.size_of_kinds(spec, side), kinds, spec.decode.window if spec else None)
         if spec and all_given_by(Pipeline(spec), [seen for seen in subject.seen if seen.kind is None]):
             subject.observe(design.to_check_on(side))
         questions = Questions(functools.partial(_settle, subject, side), functools.partial(_challenge, subject, side))
         account = account_of(spec, subject.seen, questions)
-    result = conclude(name_of(candidate), account, spec, subject.seen, subject.missed, counted, subject.refused)
+    result = conclude(name_of(candidate), account, spec, subject.seen, subject.missed, kinds, subject.refused)
     result.notes += subject.notes
     return result
 
@@ -115,7 +114,7 @@ class _Function:
         self._shown: set[str] = set()
         self.seen: list[Observation] = []
         self.missed: list[Finding] = []
-        self.refused: set[Kind] = set()  # kinds that don't count, and on which it raised
+        self.refused: set[Kind] = set()  # rare kinds on which it raised
         self.notes: list[str] = []
 
     def tensor_side(self) -> int:
@@ -151,15 +150,15 @@ class _Function:
                 self.seen.append(Observation(probe.name, role, source, tensor))
         return self.seen[count:]
 
-    def observe_kinds(self, size: Size | None, counted: Kinds, window: tuple[int, int] | None) -> None:
+    def observe_kinds(self, size: Size | None, kinds: KindRules, window: tuple[int, int] | None) -> None:
         for probe in kind_probes(size, window) if size else ():
-            if not is_tried(probe.kind, counted):
+            if probe.kind in kinds.left_out:
                 continue
             try:
                 with without_caveats():
                     tensor = self._on_file(probe.file_name, probe.content)
             except CandidateError as error:
-                if self._expected and probe.kind in counted:
+                if self._expected and probe.kind in kinds.required:
                     self.missed.append(Finding(probe.name, None, str(error)))
                 else:
                     self.refused.add(probe.kind)

@@ -12,11 +12,10 @@ from ..errors import InputError, choice, without_caveats
 from ..inputs import to_frame
 from ..inputs.candidates import CandidateError, without_batch_axis
 from ..inputs.folders import find_images
-from ..inputs.kinds import KINDS, Kind, chosen_kinds, usual_kinds
+from ..inputs.kinds import KINDS, Kind, kind_rules
 from ..inputs.probes import plan_if_possible
 from ..pipeline import Pipeline, as_pipeline
 from ..results.report import Finding
-from ..results.scope import is_tried
 from ..spec import Decode, Spec
 from ..spec.wording import by
 from . import design
@@ -74,7 +73,7 @@ def diagnose_recorded(
     A raw file has the expected shape and dtype, unless `shape` and `dtype` say otherwise.
     """
     spec = _spec_of(expected)
-    counted = chosen_kinds(file_kinds, all_file_kinds, usual_kinds(spec))
+    kinds = kind_rules(spec, file_kinds, all_file_kinds)
     if not (as_path(probes) / _FIRST_PROBE).is_file():
         raise InputError(f"{probes}: has no {_FIRST_PROBE}; write the probes with diagnose --write-probes")
     dtype = choice(
@@ -85,16 +84,18 @@ def diagnose_recorded(
     seen, missed, refused = [], [], set()
     for image in find_images(probes):
         role, kind = _role_and_kind(image.path.stem) or (None, None)
-        if role is None or not is_tried(kind, counted):
+        if role is None or kind in kinds.left_out:
             continue
         with without_caveats():
             frame = to_frame(image.path, spec.decode if spec else Decode())
         plan = plan_if_possible(spec, frame.size) if spec else None
-        is_required = kind is None or (spec is not None and kind in counted)
+        is_required = kind is None or (spec is not None and kind in kinds.required)
         path = find_tensor(as_path(tensors), [image.path.stem, image.name])
         if path is None:
             if is_required and (plan or not spec):
                 missed.append(Finding(image.name, None, f"there is no {image.path.stem}.npy, .raw or .bin"))
+            elif kind:
+                refused.add(kind)
             continue
         wanted = tuple(shape or (plan.shape if plan else ()))
         tensor = read_tensor(path, dtype, wanted)
@@ -103,16 +104,13 @@ def diagnose_recorded(
             problem = f"{path}: its {tensor.nbytes} bytes are not {fitting}; give --shape and --dtype, or write .npy"
             if role is Role.MARKERS:
                 raise InputError(problem)
-            if is_required:
-                missed.append(Finding(image.name, None, problem))
-            elif kind:
-                refused.add(kind)
+            missed.append(Finding(image.name, None, problem))
             continue
         source = read_bytes(image.path) if role in (Role.JPEG, Role.KIND) else frame
         seen.append(Observation(image.path.stem, role, source, without_batch_axis(tensor), kind))
     if not seen:
         raise CandidateError(f"{tensors}: has no tensor of any probe, such as markers-0.npy, .raw or .bin")
-    return conclude(f"the tensors in {tensors}", account_of(spec, seen), spec, seen, missed, counted, refused)
+    return conclude(f"the tensors in {tensors}", account_of(spec, seen), spec, seen, missed, kinds, refused)
 
 
 def _spec_of(expected: Pipeline | None) -> Spec | None:

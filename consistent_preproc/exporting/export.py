@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any, Iterable, Sequence
 import numpy as np
 
 from .._support.extras import require
-from .._support.files import PathLike, as_path
+from .._support.files import PathLike, as_path, check_spares_inputs
 from ..bundle import Bundle
 from ..bundle.recording import Recorder
 from ..errors import Caveat, InputError, MismatchError, UnavailableError
 from ..inputs.arrays import as_size
-from ..inputs.kinds import chosen_kinds, usual_kinds
+from ..inputs.kinds import kind_rules
 from ..inputs.probes import lossless_probes
 from ..inputs.samples import FRAMES_FOR_A_BUNDLE, Images, Sampler
 from ..models.onnxfile import SPEC_KEY, read_model_info
@@ -24,7 +24,6 @@ from ..models.precisions import precision_named
 from ..models.runtimes import open_session
 from ..parity import check_parity
 from ..parity.layers import Run, against_modules
-from ..parity.tally import MORE_IMAGES
 from ..pipeline import Pipeline, as_pipeline
 from ..plan import Size
 from ..plan.color import settled_conversion
@@ -32,7 +31,7 @@ from ..results import Result, Rivals
 from ..results.report import Report
 from ..spec.storage import spec_text
 from ..twostage.crops import Crops
-from ..verification.scope import rivals_told
+from ..verification.scope import own_images_note, rivals_told
 from .golden import OwnImages, as_frame_sizes, new_bundle
 from .model_recording import MODEL, ModelRecording, copy_model
 
@@ -92,7 +91,8 @@ def export(
 ) -> Export:
     """Writes a bundle with model.onnx and torch's outputs on the probes and `images`. `model` is left as it was.
 
-    If ONNX and torch disagree, nothing is written. `onnx` is another exporter's file, to check in place of writing one.
+    If ONNX and torch disagree, or the cases could not have shown it, nothing is written.
+    `onnx` is another exporter's file, to check in place of writing one.
     `outputs` chooses among nested outputs by path, such as "logits" or "aux.0". `task`, `precision` and
     `score_threshold` are as in `check_parity`, and become the bundle's defaults.
     Without `dynamic_batch` the file takes one image, and its outputs need no batch axis, as a list of boxes has none.
@@ -115,7 +115,7 @@ def export(
         raise InputError("input_size and input_format describe the joined model; pass join=True as well")
     if onnx is not None and opset is not None:
         raise InputError("opset is for a file that export writes, and onnx= gives one; leave one of them out")
-    sizes, kinds = as_frame_sizes(frame_sizes), chosen_kinds(file_kinds, all_file_kinds, usual_kinds(spec))
+    sizes, kinds = as_frame_sizes(frame_sizes), kind_rules(spec, file_kinds, all_file_kinds)
 
     def announce(step: str) -> None:
         if progress:
@@ -123,6 +123,7 @@ def export(
 
     with new_bundle(folder, overwrite) as scratch, torch.random.fork_rng(devices=[]):
         own = OwnImages(images, Sampler(FRAMES_FOR_A_BUNDLE, frames, format, matrix, range, rotation), crops)
+        check_spares_inputs(folder, [onnx, *own.paths])
         if pixels.format == "nv12":
             pixels = PixelInput(pixels.size, pixels.format, *settled_conversion(matrix, range, own.conversions))
         pixels = pixels.checked()
@@ -148,6 +149,7 @@ def export(
             declared=frameworks.declared_layout(network, {**their_metadata, **metadata}, first_outputs),
             precision=precision,
             score_threshold=score_threshold,
+            image_count=own.count,
         )
         recorder = Recorder(scratch, spec, recording, image_count=own.count)
         recorder.add_all_probes(sizes)
@@ -155,10 +157,11 @@ def export(
             recorder.add_probes_of_size(pixels.size, pixels.matrix, pixels.range)
         own.add_to(recorder)
 
-        exporter = f"given as {onnx}"
         if onnx is None:
             announce(f"writing {MODEL}")
             exporter = _write_model(flat, pipeline, sample, scratch / MODEL, opset, metadata)
+        else:
+            exporter = f"given as {as_path(onnx).name}"
         if join:
             announce(f"writing {JOINED}")
             (scratch / JOINED).write_bytes(serialized(checked_graph(spec, pixels, scratch / MODEL)))
@@ -168,10 +171,11 @@ def export(
         parity = _checked_parity(scratch, precision, is_ours=onnx is None)
         parity.bundle = str(folder)
         _require_parity(parity, scratch, flat, precision, is_ours=onnx is None)
-        info, rivals = read_model_info(scratch / MODEL), rivals_told(Bundle(scratch))
-    notes = list(parity.notes)
-    if precision != "fp32" and own.count < 2:
-        notes.append(f"No model can pass at {precision} with {own.count} images. {MORE_IMAGES}")
+        info, written = read_model_info(scratch / MODEL), Bundle(scratch)
+        rivals = rivals_told(written)
+    if held := own_images_note(written):
+        announce(held)
+    notes = parity.notes
     for note in notes:
         warnings.warn(note, Caveat, stacklevel=2)
     return Export(as_path(folder), info.opset, info.ir_version, exporter, parity, tuple(notes), rivals)
@@ -206,7 +210,7 @@ def _require_parity(parity: Report, scratch: Path, model: FlatModel, precision: 
     from .torch_model import module_samples
 
     for check in sorted(parity.checks, key=lambda check: check.status != "failed"):
-        if check.status not in ("failed", "unavailable") or (check.is_unsure and is_ours):
+        if check.status not in ("failed", "unavailable"):
             continue
         clues = [f"on {finding.case}, {finding.message}" for finding in check.findings[:1]]
         if (check.name, check.status) == ("model", "failed") and check.findings and precision == "fp32":
@@ -215,7 +219,7 @@ def _require_parity(parity: Report, scratch: Path, model: FlatModel, precision: 
             found = against_modules(module_samples(model, tensor), Run(scratch / MODEL, tensor))
             clues.append(found.message if found else "no single module diverges")
         message = "; ".join([f"{parity.bundle} was not written: {check.name} check: {check.summary}", *clues])
-        advice = [cause.mend for cause in parity.differences] + ([] if is_ours else parity.notes)
+        advice = [cause.mend for cause in parity.differences] + (parity.notes if check.is_unsure or not is_ours else [])
         if advice:
             message += f". {' '.join(advice)}"
         error = MismatchError if check.status == "failed" else UnavailableError

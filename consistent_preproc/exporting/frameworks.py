@@ -99,7 +99,11 @@ def metadata_of(model: Any, outputs: Mapping[str, Any]) -> dict[str, str]:
             entries["kpt_shape"] = list(head.kpt_shape)
         return {key: str(value) for key, value in entries.items()}
     is_detr = _is_from("transformers", model) and {"logits", "pred_boxes"} <= outputs.keys()
-    return {SCORES_KEY: "sigmoid"} if is_detr and outputs["logits"].shape[-1] == model.config.num_labels else {}
+    if not is_detr:
+        return {}
+    # A softmax has one class more than there are labels: "no object".
+    scores = {0: "sigmoid", 1: "softmax"}.get(outputs["logits"].shape[-1] - model.config.num_labels)
+    return {SCORES_KEY: scores} if scores else {}
 
 
 def declared_layout(model: Any, metadata: Mapping[str, str], outputs: Mapping[str, Any]) -> Layout | None:

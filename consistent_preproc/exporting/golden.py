@@ -5,18 +5,17 @@ from __future__ import annotations
 import contextlib
 import functools
 import json
-import warnings
 from pathlib import Path
 from typing import Iterable, Iterator
 
 import numpy as np
 
-from .._support.files import PathLike, as_path, check_replaceable, new_folder, read_bytes
+from .._support.files import PathLike, as_path, check_replaceable, check_spares_inputs, new_folder, read_bytes
 from ..bundle.manifest import MANIFEST, SEAL
 from ..bundle.recording import Recorder
-from ..errors import Caveat, InputError
+from ..errors import InputError
 from ..inputs.arrays import as_size
-from ..inputs.kinds import chosen_kinds, usual_kinds
+from ..inputs.kinds import kind_rules
 from ..inputs.samples import FRAMES_FOR_A_BUNDLE, Images, Sampler
 from ..inputs.video import VideoFrame
 from ..models.runtimes import open_session
@@ -41,6 +40,7 @@ class OwnImages:
         self._finder = None if crops is None else BoxFinder(crops)
         self.count = len(self._samples) + (self._finder.recorded_count() if self._finder else 0)
         self.crops = self._finder.record if self._finder else None
+        self.paths = {crops.detector if isinstance(crops, Crops) else crops, *(each.path for each in self._samples)}
 
     def add_to(self, recorder: Recorder) -> None:
         recorder.add_images(self._samples)
@@ -76,18 +76,20 @@ def make_golden(
 
     `model` is an ONNX file to take along, with its outputs on onnxruntime's CPU provider. `task`, `precision` and
     `score_threshold` become the defaults of its parity check.
-    `frame_sizes` are your cameras', as (height, width). `file_kinds` or `all_file_kinds` says which kinds count.
+    `frame_sizes` are your cameras', as (height, width). `file_kinds` and `all_file_kinds` are as in `verify`, and
+    become the bundle's defaults. A photo's metadata and folder are left out of the bundle.
     """
     spec = as_pipeline(pipeline, "pipeline").spec
-    sizes, kinds = as_frame_sizes(frame_sizes), chosen_kinds(file_kinds, all_file_kinds, usual_kinds(spec))
+    sizes, kinds = as_frame_sizes(frame_sizes), kind_rules(spec, file_kinds, all_file_kinds)
     with new_bundle(folder, overwrite) as scratch:
         own = OwnImages(images, Sampler(FRAMES_FOR_A_BUNDLE, frames, format, matrix, range, rotation), crops)
+        check_spares_inputs(folder, [model, *own.paths])
         recording = None
         if model is not None:
             copy_model(as_path(model), scratch, spec)
             session = open_session(model)
             if cause := training_mode(session.info):
-                warnings.warn(f"{model}: {cause.message}, so it will not verify. {cause.mend}", Caveat, stacklevel=2)
+                raise InputError(f"{model}: {cause.message}. {cause.mend}")
             recording = ModelRecording(
                 session.run_one,
                 session.description,
@@ -95,6 +97,7 @@ def make_golden(
                 declared=layout_in(session.info.metadata),
                 precision=precision,
                 score_threshold=score_threshold,
+                image_count=own.count,
             )
         recorder = Recorder(scratch, spec, recording, image_count=own.count)
         recorder.add_all_probes(sizes)

@@ -13,9 +13,11 @@ from ..bundle.manifest import ATTRIBUTES, MANIFEST, SEAL, SPEC, TABLE, ModelReco
 from ..bundle.recording import RunModel
 from ..errors import Caveat, InputError
 from ..models.detections import check_share
+from ..models.onnx_stripping import without_paths
 from ..models.onnxfile import PIXELS_KEY, read_model_info
 from ..models.precisions import precision_named
-from ..models.tasks import Layout, Outputs, chosen_layout, task_of
+from ..models.tasks import Layout, Outputs, check_class_scores, chosen_layout, task_of
+from ..parity.tally import FEWEST_IMAGES, MORE_IMAGES
 from ..spec import Spec
 
 MODEL = "model.onnx"
@@ -35,18 +37,27 @@ class ModelRecording:
         declared: Layout | None,
         precision: str,
         score_threshold: float | None,
+        image_count: int,
     ) -> None:
         check_share("score_threshold", score_threshold)
         self._run, self._recorded_by, self._task, self._declared = run, recorded_by, task, declared
         self._precision, self._score_threshold = precision_named(precision), score_threshold
+        if self._precision.is_reduced and image_count < FEWEST_IMAGES:
+            raise InputError(f"no model can pass at {self._precision.name} on {image_count} images. {MORE_IMAGES}")
+        self._first_outputs: Outputs | None = None
+        self._outputs_vary = False
         self._layout: Layout | None = None
         self._names: list[str] = []
 
     def __call__(self, tensor: np.ndarray) -> Outputs:
         outputs = {name: np.atleast_1d(values) for name, values in self._run(tensor).items()}
+        first = self._first_outputs = self._first_outputs or outputs
+        self._outputs_vary = self._outputs_vary or not all(np.array_equal(first[name], outputs[name]) for name in first)
         if self._layout is None and all(np.isfinite(values).all() for values in outputs.values()):
             self._names, self._layout = list(outputs), chosen_layout(self._task, self._declared, outputs)
-            first_part = task_of(self._layout, [outputs]).parts[0]  # raises if the outputs don't suit the task
+            task = task_of(self._layout, [outputs])  # raises if the outputs don't suit the task
+            check_class_scores(self._layout, task)
+            first_part = task.parts[0]
             others = [name for name, values in outputs.items() if values.ndim == 4 and name != first_part.output]
             size = sum(outputs[name].nbytes for name in others)
             if size > _LARGE_OUTPUT_BYTES and self._layout.task != "ultralytics-segment":
@@ -56,6 +67,11 @@ class ModelRecording:
 
     def record(self, joined: str | None = None) -> ModelRecord:
         assert self._layout is not None, "the model has not run"
+        if not self._outputs_vary:
+            raise InputError(
+                "the model gives the same outputs for every input, so no check of it could fail. Check that its "
+                "weights were loaded, and for a detector add images in which it finds something (images=, or --images)"
+            )
         return ModelRecord(
             file=MODEL,
             outputs=self._names,
@@ -77,7 +93,7 @@ def copy_model(model: Path, folder: Path, spec: Spec) -> None:
         )
     if info.has_other_spec_than(spec):
         raise InputError(f"{model}: was exported for another spec; pass the model itself as the spec to use that one")
-    shutil.copyfile(model, folder / MODEL)
+    (folder / MODEL).write_bytes(without_paths(model))
     for name in info.side_files:
         try:
             inside_path(name)

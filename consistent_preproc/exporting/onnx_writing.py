@@ -14,6 +14,7 @@ import torch
 
 from .._support.extras import require
 from ..errors import InputError, UnsupportedError, first_line
+from ..models.onnx_stripping import without_paths
 from ..models.onnxfile import read_model_info
 from .torch_model import FlatModel
 
@@ -90,6 +91,7 @@ def finish_onnx(path: Path, metadata: Mapping[str, str]) -> None:
     for key, value in metadata.items():
         model.metadata_props.add(key=key, value=value)
     path.write_bytes(model.SerializeToString())
+    path.write_bytes(without_paths(path))
 
 
 def _has_cubic_resize(model: onnx.ModelProto) -> bool:

@@ -35,7 +35,7 @@ def _possible_tails(content: bytes) -> Iterator[bytes]:
 def _has_every_scan(content: bytes) -> bool:
     """A progressive file that was cut between two scans decodes without complaint, only coarser."""
     missing: set[tuple[int, int]] = set()
-    for marker, body in _segments(content):
+    for marker, body, _ in segments(content):
         if marker in _FRAME_HEADERS:
             missing = {(component, index) for component in body[6::3] for index in range(_COEFFICIENTS)}
         elif marker == _SCAN_HEADER and len(body) >= 6:
@@ -46,9 +46,15 @@ def _has_every_scan(content: bytes) -> bool:
     return not missing
 
 
-def _segments(content: bytes) -> Iterator[tuple[int, bytes]]:
-    position = 2
-    while found := _MARKER.search(content, position):
-        start = found.end()
-        position = start + int.from_bytes(content[start : start + 2], "big")
-        yield found[1][0], content[start + 2 : position]
+def segments(content: bytes) -> Iterator[tuple[int, bytes, bytes]]:
+    """Each marker up to the image's end, with its body, and after a scan's header the coded pixels."""
+    found = _MARKER.search(content, 2)
+    while found:
+        marker, start = found[1][0], found.end()
+        if marker == END_MARKER[1]:
+            yield marker, b"", b""
+            return
+        end = start + int.from_bytes(content[start : start + 2], "big")
+        found = _MARKER.search(content, end)
+        scan = content[end : found.start() if found else None] if marker == _SCAN_HEADER else b""
+        yield marker, content[start + 2 : end], scan

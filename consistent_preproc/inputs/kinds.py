@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import re
-from typing import Iterable, Literal, Tuple, get_args
+from typing import Collection, Iterable, Literal, NamedTuple, Tuple, get_args
 
 from ..errors import InputError, choice
 from ..spec import Spec
@@ -41,23 +41,47 @@ def in_words(kinds: Iterable[Kind]) -> str:
     return f"{', '.join(others)} and {last} files" if others else f"{last} files"
 
 
+def left_out_note(kinds: Kinds) -> str:
+    return f"Left out on request: {in_words(kinds)}."
+
+
 def usual_kinds(spec: Spec | None) -> Kinds:
     """A spec with a window is there for 16-bit images."""
     return (*USUAL_KINDS, "16-bit") if spec and spec.decode.window else USUAL_KINDS
 
 
-def chosen_kinds(file_kinds: str | Iterable[str] | None, every: bool = False, default: Kinds = USUAL_KINDS) -> Kinds:
-    """From the options `file_kinds` and `all_file_kinds`. A text may list several, with commas between."""
-    if file_kinds is None:
-        return KINDS if every else default
-    if every:
-        raise InputError("give either file kinds or all file kinds, not both")
-    names = file_kinds if isinstance(file_kinds, Iterable) and not isinstance(file_kinds, str) else [file_kinds]
-    chosen: list[Kind] = []
-    for word in (word.strip() for name in names for word in str(name).split(",")):
-        name = choice("kind of file", word, [*KINDS, *_GROUPS])
-        chosen += _GROUPS[name] if name in _GROUPS else [choice("kind of file", name, KINDS)]
-    return in_order(chosen)
+class KindRules(NamedTuple):
+    """Code must read the `required` kinds. It may refuse any other, and is never shown those `left_out`.
+
+    Whatever it does read, it must read as the spec does.
+    """
+
+    required: Kinds
+    left_out: Kinds = ()
+
+    def with_options(self, file_kinds: str | Iterable[str] | None, all_file_kinds: bool) -> KindRules:
+        """The user's options take the place of these rules. A text may list several kinds, with commas between."""
+        if file_kinds is None:
+            return KindRules(KINDS) if all_file_kinds else self
+        if all_file_kinds:
+            raise InputError("give either file kinds or all file kinds, not both")
+        names = file_kinds if isinstance(file_kinds, Iterable) and not isinstance(file_kinds, str) else [file_kinds]
+        chosen: list[Kind] = []
+        for word in (word.strip() for name in names for word in str(name).split(",")):
+            name = choice("kind of file", word, [*KINDS, *_GROUPS])
+            chosen += _GROUPS[name] if name in _GROUPS else [choice("kind of file", name, KINDS)]
+        return KindRules.only(chosen)
+
+    @classmethod
+    def only(cls, kinds: Collection[Kind]) -> KindRules:
+        return cls(in_order(kinds), in_order(set(KINDS) - set(kinds)))
+
+    def requiring(self, kinds: Collection[Kind]) -> KindRules:
+        return KindRules(in_order([*self.required, *kinds]), in_order(set(self.left_out) - set(kinds)))
+
+
+def kind_rules(spec: Spec | None, file_kinds: str | Iterable[str] | None, all_file_kinds: bool) -> KindRules:
+    return KindRules(usual_kinds(spec)).with_options(file_kinds, all_file_kinds)
 
 
 def kinds_of(content: bytes) -> Kinds:

@@ -37,6 +37,14 @@ def xmp_orientation(image: Any) -> int | None:
     return _in_exif(image.info.get("Raw profile type exif", b"")) or (int(found[1]) if found else None)
 
 
+def xmp_with(orientation: int) -> bytes:
+    """An XMP packet that says nothing else."""
+    return (
+        b'<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">'
+        b'<rdf:Description xmlns:tiff="http://ns.adobe.com/tiff/1.0/" tiff:Orientation="%d"/></rdf:RDF></x:xmpmeta>'
+    ) % orientation
+
+
 def display_orientation(a: int, b: int, c: int, d: int) -> int | None:
     """The EXIF orientation of a video's display matrix, which takes (x, y) to (ax + cy, bx + dy). None if it slants."""
     swap = a == d == 0

@@ -17,7 +17,7 @@ _TINY = 1e-12
 class Detections:
     """One row for each object. It unpacks as boxes, scores and classes.
 
-    Boxes are in pixels of the model's input, or for the DETRs in shares of it.
+    Those that `detections` returns have their boxes in pixels of the model's input.
     """
 
     boxes: np.ndarray  # xyxy. An oriented box is this one, turned about its centre

@@ -10,9 +10,10 @@ import numpy as np
 
 from .._support.files import PathLike
 from ..errors import InputError
+from ..inputs.arrays import as_size
 from .boxes import Detections
 from .onnxfile import read_model_info
-from .tasks import Outputs, chosen_layout, exactly, layout_in, task_of
+from .tasks import Outputs, check_class_scores, chosen_layout, exactly, layout_in, task_of
 from .tasks.detecting import Detector
 
 
@@ -21,6 +22,7 @@ def detections(
     *,
     task: str | None = None,
     model: PathLike | None = None,
+    input_size: tuple[int, int] | None = None,
     score_threshold: float | None = None,
     iou_threshold: float | None = None,
     max_detections: int | None = None,
@@ -29,6 +31,8 @@ def detections(
 
     `outputs` is an array, a list of them as onnxruntime returns it, or a dict by name, with a batch axis of one.
     `model` is the ONNX file, whose metadata and output names can stand in for `task`. The defaults are the task's.
+    Boxes are in pixels of the model's input. A DETR gives shares of it, so it needs that `input_size`, which is the
+    `model_size` of the image's geometry.
     """
     check_share("score_threshold", score_threshold)
     check_share("iou_threshold", iou_threshold)
@@ -42,6 +46,12 @@ def detections(
         raise InputError(
             f"no boxes can be read as the task {layout.task!r}; name a detector's, such as task='ultralytics'"
         )
+    check_class_scores(layout, detector)
+    if detector.has_relative_boxes and input_size is None:
+        raise InputError(
+            "this detector gives its boxes as shares of its input. Add input_size=geometry.model_size to get them in "
+            "pixels, as boxes_to_source takes them, and don't scale them yourself"
+        )
     batch = arrays[detector.parts[0].output]
     if batch.ndim == 3 and len(batch) != 1:
         raise InputError(f"the outputs are of {len(batch)} images; give those of one, as outputs[index : index + 1]")
@@ -49,6 +59,8 @@ def detections(
     found = detector.candidates(arrays).found
     threshold = detector.usual_threshold if score_threshold is None else score_threshold
     kept = found.rows(detector.kept_rows(found, threshold, iou_threshold, max_detections))
+    if input_size is not None:
+        kept = detector.in_pixels(kept, as_size(input_size, "input_size"))
     return dataclasses.replace(kept, classes=kept.classes.astype(np.int64))
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import mmap
 import posixpath
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from .._support.files import PathLike, as_path
 from ..errors import InputError, first_line
 from ..spec import Spec
 from ..spec.storage import parse_spec
+from .protobuf import Message
 
 SPEC_KEY = "consistent_preproc.spec"
 PIXELS_KEY = "consistent_preproc.input_format"  # present when the file does the preprocessing itself
@@ -104,7 +104,7 @@ def read_model_info(model: PathLike | bytes) -> ModelInfo:
 def graph_digest(model: PathLike) -> str:
     """Of the graph, its functions and the weights in the file, which `read_model_info` has read. Not of metadata."""
     with as_path(model).open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return _Message(content, 0, len(content)).digest(7, 8, 25)
+        return Message(content, 0, len(content)).digest(7, 8, 25)
 
 
 def _parse(content: Any, name: str) -> ModelInfo:
@@ -113,7 +113,7 @@ def _parse(content: Any, name: str) -> ModelInfo:
         if content[start : start + len(signature)] == signature:
             raise InputError(f"{name}: is {what}, not an ONNX model; {_OTHER_ENGINES}")
     try:
-        model = _Message(content, 0, len(content))
+        model = Message(content, 0, len(content))
         (graph,) = model.messages(7)
         info.ir_version = model.number(1) or 0
         info.opset = max(entry.number(2) or 0 for entry in model.messages(8) if entry.text(1) in ("", "ai.onnx"))
@@ -127,14 +127,14 @@ def _parse(content: Any, name: str) -> ModelInfo:
     return info
 
 
-def _walk(message: _Message, kind: str) -> Iterator[tuple[str, _Message]]:
+def _walk(message: Message, kind: str) -> Iterator[tuple[str, Message]]:
     yield kind, message
     for number, child_kind in _CHILDREN[kind].items():
         for child in message.messages(number):
             yield from _walk(child, child_kind)
 
 
-def _collect(messages: list[tuple[str, _Message]], info: ModelInfo) -> None:
+def _collect(messages: list[tuple[str, Message]], info: ModelInfo) -> None:
     nodes, tensors = ([message for kind, message in messages if kind == wanted] for wanted in ("node", "tensor"))
     for tensor in tensors:
         locations = [entry.text(2) for entry in tensor.messages(13) if entry.text(1) == "location"]
@@ -155,12 +155,12 @@ def _collect(messages: list[tuple[str, _Message]], info: ModelInfo) -> None:
             info.training_nodes.append(node.text(3) or operator)
 
 
-def _is_true(tensor: _Message) -> bool:
+def _is_true(tensor: Message) -> bool:
     """As raw data, or as a packed integer."""
     return _DTYPES.get(tensor.number(2) or 0) == "bool" and (tensor.holds(9, b"\1") or tensor.holds(5, b"\1"))
 
 
-def _port(value: _Message) -> Port:
+def _port(value: Message) -> Port:
     tensors = [tensor for kind in value.messages(2) for tensor in kind.messages(1)]
     if not tensors:
         return Port(value.text(1), "not a tensor", None)
@@ -168,61 +168,3 @@ def _port(value: _Message) -> Port:
     # Some exporters write -1 for a dimension that may vary.
     shape = tuple(side if side and side < 2**63 else None for side in shapes[0]) if shapes else None
     return Port(value.text(1), _DTYPES.get(tensors[0].number(1) or 0, "another type"), shape)
-
-
-class _Message:
-    """One protobuf message. Large fields are only located, never copied."""
-
-    def __init__(self, content: Any, start: int, end: int) -> None:
-        self._content = content
-        self._numbers: dict[int, int] = {}
-        self._spans: dict[int, list[tuple[int, int]]] = {}
-        position = start
-        while position < end:
-            key, position = self._varint(position)
-            number, wire_type = divmod(key, 8)
-            if wire_type == 0:
-                self._numbers[number], position = self._varint(position)
-            elif wire_type == 2:
-                length, position = self._varint(position)
-                self._spans.setdefault(number, []).append((position, position + length))
-                position += length
-            elif wire_type in (1, 5):
-                position += 8 if wire_type == 1 else 4
-            else:
-                raise ValueError("unknown wire type")
-        if position != end:
-            raise ValueError("a field runs past its message")
-
-    def number(self, number: int) -> int | None:
-        return self._numbers.get(number)
-
-    def text(self, number: int) -> str:
-        return ["", *self.texts(number)][-1]
-
-    def texts(self, number: int) -> list[str]:
-        spans = self._spans.get(number, [])
-        return [bytes(self._content[start:end]).decode("utf-8", "replace") for start, end in spans]
-
-    def holds(self, number: int, content: bytes) -> bool:
-        spans = self._spans.get(number, [])
-        return any(end - start == len(content) and self._content[start:end] == content for start, end in spans)
-
-    def digest(self, *numbers: int) -> str:
-        digest = hashlib.sha256()
-        with memoryview(self._content) as content:
-            for start, end in (span for number in numbers for span in self._spans.get(number, [])):
-                digest.update(content[start:end])
-        return digest.hexdigest()
-
-    def messages(self, number: int) -> Iterator[_Message]:
-        return (_Message(self._content, *span) for span in self._spans.get(number, []))
-
-    def _varint(self, position: int) -> tuple[int, int]:
-        value = 0
-        for index in range(10):
-            byte = self._content[position + index]
-            value |= (byte & 0x7F) << 7 * index
-            if byte < 0x80:
-                return value, position + index + 1
-        raise ValueError("a number without an end")

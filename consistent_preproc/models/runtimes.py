@@ -9,7 +9,7 @@ import os
 import platform
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, Mapping, NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,18 @@ from .onnxfile import PIXELS_KEY, Port, read_model_info
 from .tasks import Outputs
 
 _CPU = "CPUExecutionProvider"
-_EXACT_INT8 = "session.x64quantprecision"
+
+
+class ExactOption(NamedTuple):
+    """A setting that turns off a shortcut which the runtime takes by default."""
+
+    key: str
+    value: str
+    without_it: str
+
+
+_EXACT_INT8 = ExactOption("session.x64quantprecision", "1", "onnxruntime's INT8 sums saturate on a CPU without VNNI")
+_EXACT_FLOATS = ExactOption("INFERENCE_PRECISION_HINT", "f32", "OpenVINO computes in 16 bits on this device")
 
 
 class Session(abc.ABC):
@@ -28,12 +39,13 @@ class Session(abc.ABC):
 
     description: str
 
-    def __init__(self, model: PathLike | bytes, provider: str | None) -> None:
+    def __init__(self, model: PathLike | bytes, provider: str | None, options: dict[str, str]) -> None:
         self.info = read_model_info(model)
         self.input = self.info.input
         self.output_names = [port.name for port in self.info.outputs]
         self.batch_size = (self.input.shape or (None,))[0]  # None if it takes any
-        self.notes: list[str] = []
+        self.exact_option: ExactOption | None = None
+        self._options = options
         try:
             # The runtimes take paths as UTF-8 whatever the locale is.
             self._load(model if isinstance(model, bytes) else os.fsencode(model).decode(), provider)
@@ -44,6 +56,8 @@ class Session(abc.ABC):
                 f"{self.info.name} (opset {self.info.opset}, IR {self.info.ir_version}) does not load on "
                 f"{self.description}: {first_line(error)}"
             ) from error
+        if options:
+            self.description += f", with {', '.join(f'{key}={value}' for key, value in options.items())}"
 
     def run_one(self, image: np.ndarray) -> Outputs:
         """The outputs for a batch of one. A graph with a larger constant batch gets the image that many times."""
@@ -94,12 +108,11 @@ class _OnnxRuntime(Session):
         # onnxruntime ignores this variable, by which torchrun keeps its ranks from taking every core each.
         if os.environ.get("OMP_NUM_THREADS", "").isdecimal():
             options.intra_op_num_threads = int(os.environ["OMP_NUM_THREADS"])
-        if self.info.is_quantized and self._provider == _CPU and platform.machine().lower() in ("x86_64", "amd64"):
-            options.add_session_config_entry(_EXACT_INT8, "1")
-            self.notes.append(
-                f"It ran with {_EXACT_INT8}=1. If you deploy on x86, set that too: without VNNI instructions, "
-                "onnxruntime's INT8 sums otherwise saturate."
-            )
+        for key, value in self._options.items():
+            options.add_session_config_entry(key, value)
+        is_x86 = self._provider == _CPU and platform.machine().lower() in ("x86_64", "amd64")
+        if self.info.is_quantized and is_x86 and _EXACT_INT8.key not in self._options:
+            self.exact_option = _EXACT_INT8
         self._profile_folder = None
         if self._provider != _CPU:
             # Only a profile shows where nodes really ran.
@@ -159,9 +172,11 @@ class _OpenVino(Session):
         if device not in core.available_devices:
             raise UnavailableError(f"OpenVINO has no device {device}; it has {', '.join(core.available_devices)}")
         self.description = f"OpenVINO {openvino.__version__.partition('-')[0]}, {device}"
-        # Its default on recent CPUs is bfloat16.
-        self._compiled = core.compile_model(core.read_model(model), device, {"INFERENCE_PRECISION_HINT": "f32"})
-        self.description += f" ({self._compiled.get_property('INFERENCE_PRECISION_HINT').get_type_name()})"
+        self._compiled = core.compile_model(core.read_model(model), device, self._options)
+        precision = self._compiled.get_property(_EXACT_FLOATS.key).get_type_name()
+        self.description += f" ({precision})"
+        if precision != _EXACT_FLOATS.value:
+            self.exact_option = _EXACT_FLOATS
 
     def _run(self, batch: np.ndarray) -> list[Any]:
         return list(self._compiled.create_infer_request().infer([batch]).to_tuple())
@@ -171,6 +186,8 @@ class _OpenCvDnn(Session):
     def _load(self, model: str | bytes, provider: str | None) -> None:
         self.description = "OpenCV dnn"
         cv2 = require("cv2", "--runtime opencv")
+        if self._options:
+            raise InputError("OpenCV's dnn takes no runtime options")
         if (provider or "cpu").lower() != "cpu":
             raise UnavailableError(f"OpenCV's dnn is run on the CPU only, not on {provider!r}")
         self.description = f"OpenCV {cv2.__version__} dnn, CPU (FP16 off)"
@@ -185,5 +202,23 @@ _SESSIONS: dict[str, type[Session]] = {"onnxruntime": _OnnxRuntime, "openvino": 
 RUNTIMES = tuple(_SESSIONS)
 
 
+class Runtime(NamedTuple):
+    """What runs a model. It has its own defaults, as in a plain program, but for the `options` that the user names."""
+
+    name: str = "onnxruntime"
+    provider: str | None = None
+    options: Mapping[str, str] | None = None
+
+    @property
+    def is_default(self) -> bool:
+        return self.name == Runtime().name and not (self.provider or self.options)
+
+    def open(self, model: PathLike | bytes) -> Session:
+        if not isinstance(self.options or {}, Mapping):
+            raise InputError(f"runtime_options must be a dict, not {type(self.options).__name__}")
+        options = {str(key): str(value) for key, value in (self.options or {}).items()}
+        return _SESSIONS[choice("runtime", self.name, RUNTIMES)](model, self.provider, options)
+
+
 def open_session(model: PathLike | bytes, runtime: str = "onnxruntime", provider: str | None = None) -> Session:
-    return _SESSIONS[choice("runtime", runtime, RUNTIMES)](model, provider)
+    return Runtime(runtime, provider).open(model)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import filecmp
 import functools
 from pathlib import Path
-from typing import Iterator
+from typing import Iterator, Mapping
 
 from .._support.environment import changes, describe_environment
 from .._support.files import PathLike, as_path
@@ -13,7 +12,7 @@ from ..bundle import Bundle, Case, ModelRecord
 from ..errors import BundleError, Error, InputError, UnavailableError
 from ..models.onnxfile import PIXELS_KEY, ModelInfo, read_model_info
 from ..models.precisions import precision_named
-from ..models.runtimes import Session, open_session
+from ..models.runtimes import Runtime, Session, open_session
 from ..models.tasks import Layout, Outputs, chosen_layout, layout_in
 from ..models.tensorrt import jetpack_5_notes
 from ..results.report import Check, Difference, Report
@@ -22,7 +21,7 @@ from .engines import read_outputs
 from .judge import Judge
 from .layers import Run, between_runs
 from .recorded import Recorded
-from .remarks import OWN_OUTPUTS, notes_on_layout, notes_on_precision, training_mode
+from .remarks import ONNX_OUTPUTS, notes_on_layout, notes_on_precision, training_mode
 from .spoiling import self_test
 from .tally import OutputTally
 from .totals import Totals
@@ -35,6 +34,7 @@ def check_parity(
     model: PathLike | None = None,
     runtime: str = "onnxruntime",
     provider: str | None = None,
+    runtime_options: Mapping[str, str] | None = None,
     precision: str | None = None,
     max_changed: float | None = None,
     task: str | None = None,
@@ -45,6 +45,8 @@ def check_parity(
 ) -> Report:
     """Runs the bundle's model, or `model`, on the recorded tensors and compares every output.
 
+    The runtime has its own defaults. `runtime_options` are the settings that your program gives it: onnxruntime's
+    session config entries, or OpenVINO's properties.
     `precision` (fp32, tf32, fp16 or int8) takes the place of the recorded one, and `max_changed` of its share of
     predictions that may change. `score_threshold` is the one that your application applies to a detector's boxes.
     `outputs_from` is a folder that another engine wrote its outputs to.
@@ -59,18 +61,18 @@ def check_parity(
     if outputs_from is not None:
         checks, engine = parity.of_written_outputs(outputs_from), f"outputs in {outputs_from}"
     else:
-        checks, engine = parity.of_models(model, runtime, provider)
+        checks, engine = parity.of_models(model, Runtime(runtime, provider, runtime_options))
     environment = changes(opened.manifest.environment, describe_environment())
     report = Report(str(bundle), opened.manifest.fingerprint, engine, [files_check(opened), *checks], environment)
     report.notes = list(dict.fromkeys([*parity.notes, *parity.portability_notes]))
-    report.differences = parity.causes
+    report.differences, report.against_onnx_outputs = parity.causes, parity.is_against_onnx_outputs
     if trace and parity.failed_run and not parity.causes:
         _trace(report, parity.judge, *parity.failed_run)
     return report
 
 
 def _trace(report: Report, judge: Judge, recorded: Run, failed: Run) -> None:
-    if Path(recorded.model).samefile(failed.model) and failed.runtime == recorded.runtime and not failed.provider:
+    if Path(recorded.model).samefile(failed.model) and failed.runtime.is_default:
         report.notes.append("No layer is named: the bundle's own model on the CPU has nothing to be traced against.")
         return
     try:
@@ -124,6 +126,9 @@ class Parity:
         )
         self.session: Session | None = None
         self.notes = list(notes_on_layout(self.judge))
+        self.is_against_onnx_outputs = self._record.is_own_recording
+        if self.is_against_onnx_outputs:
+            self.notes.append(ONNX_OUTPUTS)
         self.portability_notes: list[str] = []
         self.causes: list[Difference] = []
         self.failed_run: tuple[Run, Run] | None = None  # the worst case, as it was recorded and as it failed
@@ -144,12 +149,12 @@ class Parity:
         picture = functools.partial(self._bundle.pixels, case)
         tally.add(case.name, self._bundle.outputs(case), actual, is_probe=case.is_probe, picture=picture)
 
-    def of_models(self, model: PathLike | None, runtime: str, provider: str | None) -> tuple[list[Check], str]:
+    def of_models(self, model: PathLike | None, runtime: Runtime) -> tuple[list[Check], str]:
         """The checks of `model`, or else of the bundle's own files, and what ran them."""
         own = [self._bundle.folder / name for name in (self._record.file, self._record.joined) if name]
         checks: list[Check] = []
         seen: list[Totals] = []
-        engine = runtime
+        engine = runtime.name
         for path in own if model is None else [as_path(model)]:
             info = self._inspected(path)
             name = "joined" if PIXELS_KEY in info.metadata else "model"
@@ -158,7 +163,7 @@ class Parity:
                 checks.append(Check(name, "failed", cause.message))
                 continue
             try:
-                session, tally = open_session(path, runtime, provider), self.tally(name)
+                session, tally = runtime.open(path), self.tally(name)
                 self._run(session, tally)
                 result = tally.result()
                 batch = [check_batch(session, self._bundle, self.judge)] if name == "model" else []
@@ -168,11 +173,11 @@ class Parity:
             if result.status == "failed" and result.findings and not self.failed_run:
                 worst = self._worst_trial(session, result)
                 assert worst.given is not None, "a trial that was missed is not chosen"
-                self.failed_run = Run(self._own_file, worst.tensor), Run(path, worst.given, runtime, provider)
+                self.failed_run = Run(self._own_file, worst.tensor), Run(path, worst.given, runtime)
                 self.notes += notes_on_precision(info, self.judge)
+                self._try_exact_options(path, runtime, session)
             if name == "model":
                 self.session = session
-            self.notes += session.notes
             checks, engine, seen = [*checks, result, *batch], session.description, [*seen, tally.judged]
         return self._with_self_test(checks, seen), engine
 
@@ -200,8 +205,6 @@ class Parity:
                 f"{path}: was exported for another spec than {self._bundle.folder} holds; check both paths"
             )
         self.portability_notes += jetpack_5_notes(info)
-        if self._record.is_own_recording and filecmp.cmp(path, self._own_file, shallow=False):
-            self.notes.append(OWN_OUTPUTS)
         return info
 
     def _run(self, session: Session, tally: OutputTally) -> None:
@@ -218,6 +221,17 @@ class Parity:
         if plain:
             made = "probes and images" if self.judge.precision.is_reduced else "probes"
             self.notes.append(f"It was compared with the bundle's model on {made} of its own size and format.")
+
+    def _try_exact_options(self, path: Path, runtime: Runtime, failed: Session) -> None:
+        """Some runtimes cut their arithmetic short by default. If the model passes without that, it is the cause."""
+        if failed.exact_option is None:
+            return
+        key, value, without_it = failed.exact_option
+        tally = self.tally("model")
+        self._run(runtime._replace(options={**(runtime.options or {}), key: value}).open(path), tally)
+        if tally.result().status == "passed":
+            fix = f"Set {key} to {value} in your program, and check with --runtime-option {key}={value}."
+            self.causes.append(Difference("model", f"{without_it}; with {key}={value} the model passes", fix))
 
     def _worst_trial(self, session: Session, check: Check) -> Trial:
         """An image if any failed. A probe lies outside a quantised model's ranges, so it diverges early anyway."""

@@ -9,7 +9,7 @@ import numpy as np
 from .._support.extras import require
 from .._support.files import PathLike
 from ..models.precisions import Precision
-from ..models.runtimes import open_session
+from ..models.runtimes import Runtime
 from .exposing import Exposed, exposable_tensors
 
 _KEPT_VALUES = 20_000
@@ -63,8 +63,7 @@ class Divergence(NamedTuple):
 class Run(NamedTuple):
     model: PathLike
     image: np.ndarray  # with no batch axis
-    runtime: str = "onnxruntime"
-    provider: str | None = None
+    runtime: Runtime = Runtime()
 
 
 def node_samples(run: Run) -> Iterator[tuple[Exposed, LayerSample]]:
@@ -79,7 +78,7 @@ def node_samples(run: Run) -> Iterator[tuple[Exposed, LayerSample]]:
         del model.graph.output[:]
         for source, element_type in {tensor.source: tensor.element_type for tensor in chosen}.items():
             model.graph.output.append(onnx.helper.make_tensor_value_info(source, element_type, None))
-        outputs = open_session(model.SerializeToString(), run.runtime, run.provider).run_one(run.image)
+        outputs = run.runtime.open(model.SerializeToString()).run_one(run.image)
         yield from [(tensor, LayerSample.of(tensor.name, tensor.layer, outputs[tensor.source])) for tensor in chosen]
 
 

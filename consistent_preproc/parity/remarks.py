@@ -10,10 +10,7 @@ from ..models.tasks.parts import UNKNOWN
 from ..results.report import Difference
 from .judge import Judge
 
-OWN_OUTPUTS = (
-    "The model is compared with its own outputs, which make-golden recorded. That shows that it runs here as it did "
-    "there, and not that it equals its checkpoint: cp.export(model, ..., onnx=FILE) checks that."
-)
+ONNX_OUTPUTS = "To check the ONNX file against its checkpoint, record the bundle with cp.export(model, ..., onnx=FILE)."
 
 
 def training_mode(info: ModelInfo) -> Difference | None:

@@ -11,7 +11,7 @@ from ..models.tasks.detecting import Detector
 from ..models.tasks.parts import UNKNOWN
 from ..results.report import Check
 from .judge import Judge
-from .tally import MORE_IMAGES
+from .tally import FEWEST_IMAGES, MORE_IMAGES
 from .totals import Totals
 
 NAME = "spoiled"
@@ -46,20 +46,18 @@ _SPOILERS = (
 
 
 def self_test(judge: Judge, seen: Totals) -> tuple[list[Check], list[str]]:
-    """For a model that has passed, and showed `seen`. A check at a reduced precision, and else only warnings."""
+    """For a model that has passed, and showed `seen`: whether that means anything, and what to add if not."""
     doubts = list(_doubts(judge, seen))
-    remedies = list(dict.fromkeys(doubt.remedy for doubt in doubts))
+    if not doubts:
+        return [Check(NAME, "passed", "zeros, a constant or another case's values in any part would have failed")], []
     reasons = "; ".join(doubt.reason for doubt in doubts)
-    if not judge.precision.is_reduced:
-        return [], [f"Warning: {reasons}. {' '.join(remedies)}"] if doubts else []
-    if doubts:
-        return [Check(NAME, "unavailable", reasons, is_unsure=True)], remedies
-    return [Check(NAME, "passed", "zeros, a constant or another case's values in any part would have failed")], []
+    return [Check(NAME, "unavailable", reasons, is_unsure=True)], list(dict.fromkeys(doubt.remedy for doubt in doubts))
 
 
 def _doubts(judge: Judge, seen: Totals) -> Iterator[Doubt]:
-    if not judge.judged:
-        yield Doubt(f"at {judge.precision.name} only your own images are judged, and there are none", MORE_IMAGES)
+    if judge.precision.is_reduced and seen.counts["cases"] < FEWEST_IMAGES:
+        count = f"there are {seen.counts['cases'] or 'none'} of the {FEWEST_IMAGES} that it takes"
+        yield Doubt(f"at {judge.precision.name} only your own images are judged, and {count}", MORE_IMAGES)
         return
     yield from _on_predictions(judge, seen)
     if not any(scale.reach.any() for scale in judge.overall_scales.values()):

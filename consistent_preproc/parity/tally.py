@@ -12,6 +12,7 @@ from .judge import Judge
 from .totals import Comparison, Totals
 
 _CHANGE_FIRST = 1e9  # added to a severity, so that a changed prediction is shown before any mere error
+FEWEST_IMAGES = 10  # at a reduced precision. Two images passed a model that changed a third of its predictions
 MORE_IMAGES = "Record the bundle with ten or more of your images, as varied as those in use (images=, or --images)."
 
 

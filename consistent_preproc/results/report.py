@@ -84,6 +84,7 @@ class Report(Result):
     first_layer: str | None = None  # of a model that diverges
     rivals: Rivals | None = None
     file_kinds: FileKinds | None = None
+    against_onnx_outputs: bool = False  # make-golden recorded them from an ONNX file, and not from its checkpoint
 
     @property
     def exit_status(self) -> int:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Iterable
+from typing import Collection, Iterator
 
-from ..inputs.kinds import KINDS, USUAL_KINDS, Kind, Kinds, in_order, in_words
+from ..inputs.kinds import KINDS, Kind, KindRules, Kinds, in_order, in_words, left_out_note
 
 
 @dataclass(frozen=True)
@@ -22,27 +22,27 @@ class Rivals:
 
 @dataclass(frozen=True)
 class FileKinds:
-    """Only `counted` kinds decide a verdict. Any other is in one of the other fields, unless it was equal."""
+    """What became of each kind of file. Those that were `counted` were compared, and the `differing` ones failed."""
 
     counted: Kinds
     differing: Kinds = ()
     left_out: Kinds = ()  # on request
-    not_tried: Kinds = ()
-
-    @property
-    def notes(self) -> list[str]:
-        if not self.differing:
-            return []
-        advice = " --all-file-kinds makes them count." if set(self.differing).isdisjoint(self.counted) else ""
-        return [f"It reads {in_words(self.differing)} differently.{advice}"]
+    refused: Kinds = ()  # rare kinds for which the code gave no tensor, so that no wrong one can reach the model
 
     @classmethod
-    def of(cls, counted: Kinds, tried: Iterable[Kind], differing: Iterable[Kind]) -> FileKinds:
-        left_out = set(USUAL_KINDS) - set(counted)
-        not_tried = set(KINDS) - set(tried) - left_out - set(counted)
-        return cls(counted, in_order(set(differing) - set(counted)), in_order(left_out), in_order(not_tried))
+    def of(cls, rules: KindRules, differing: Collection[Kind], refused: Collection[Kind]) -> FileKinds:
+        counted = set(KINDS) - set(rules.left_out) - set(refused)
+        return cls(in_order([*counted, *differing]), in_order(differing), rules.left_out, in_order(refused))
 
-
-def is_tried(kind: Kind | None, counted: Kinds) -> bool:
-    """A usual kind that was left out is never shown to code that may not survive it."""
-    return kind in counted or kind not in USUAL_KINDS
+    def notes(self, unavoidable: Collection[Kind] = ()) -> Iterator[str]:
+        """`unavoidable` kinds are among the user's own images, so they can't be left out."""
+        if self.left_out:
+            yield left_out_note(self.left_out)
+        if self.refused:
+            yield f"It gave no tensor for {in_words(self.refused)}, which is safe: they can't reach the model."
+        if self.differing and set(self.differing).isdisjoint(unavoidable):
+            others = [kind for kind in self.counted if kind not in (*self.differing, *self.refused)]
+            yield (
+                f"It reads {in_words(self.differing)} differently. If it will never get those, "
+                f"leave them out with --file-kinds {','.join(others) or 'none'}"
+            )

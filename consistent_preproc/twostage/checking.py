@@ -14,6 +14,7 @@ from ..errors import InputError, UnavailableError
 from ..inputs import Frame
 from ..inputs.arrays import known_format
 from ..inputs.candidates import Candidate, CandidateError, load_candidate, name_of
+from ..models.runtimes import Runtime
 from ..parity import Parity
 from ..parity.totals import Totals
 from ..results.report import ApplicationStage, Check, Difference, Report
@@ -127,7 +128,7 @@ def _check_model(
     """The worst of its parity checks."""
     if is_theirs and model is None:
         return Check(stage, "skipped", f"your application runs its own; --{stage}-model checks a file")
-    checks, _ = parity.of_models(model, "onnxruntime", provider)
+    checks, _ = parity.of_models(model, Runtime(provider=provider))
     worst = min(checks, key=lambda check: (check.status != "failed", check.status != "unavailable"))
     return dataclasses.replace(worst, name=stage)
 

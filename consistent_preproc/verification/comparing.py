@@ -10,6 +10,7 @@ from ..errors import UnavailableError
 from ..parity import Parity
 from ..results.distance import distance
 from ..results.report import Check, Finding, Stage, Tally, tensor_finding
+from .kinds import KindsTally
 
 
 def compare(bundle: Bundle, given: Given, tensor: np.ndarray) -> Finding | None:
@@ -35,8 +36,8 @@ def compare(bundle: Bundle, given: Given, tensor: np.ndarray) -> Finding | None:
 class WholePipeline:
     """From each input to its tensor, and on through the model if that runs here."""
 
-    def __init__(self, bundle: Bundle, parity: Parity | None) -> None:
-        self._bundle = bundle
+    def __init__(self, bundle: Bundle, parity: Parity | None, kinds: KindsTally) -> None:
+        self._bundle, self._kinds = bundle, kinds
         self._tensors = Tally("pipeline", "end-to-end tensors")
         self._parity = parity
         self._outputs = parity.tally("pipeline") if parity and parity.session else None
@@ -44,6 +45,7 @@ class WholePipeline:
     def add(self, given: Given, tensor: np.ndarray) -> Finding | None:
         finding = compare(self._bundle, given, tensor)
         if finding:
+            self._kinds.differs(given)
             self._tensors.differs(Finding(given.name, None, finding.message, finding.distance, finding.severity))
         else:
             self._tensors.same()

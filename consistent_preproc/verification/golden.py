@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from typing import Any, Callable, Iterable, Sequence
+from typing import Any, Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -14,13 +14,14 @@ from ..bundle.routes import Given, Route, all_as_recorded, cases_on
 from ..diagnosis.cases import Explainer
 from ..errors import InputError, MismatchError, UnavailableError
 from ..inputs.candidates import Candidate, CandidateError, load_candidate, name_of
+from ..models.runtimes import Runtime
 from ..parity import Parity, files_check
 from ..pipeline import Pipeline
 from ..results.report import Check, Report, Tally
 from .comparing import WholePipeline
 from .kinds import KindsTally
 from .ours import check_ours
-from .scope import notes_on_age, notes_on_frames, notes_on_route, rivals_told
+from .scope import notes_on_frames, notes_on_xmp, rivals_told, scope_checks
 from .sources import from_folder, from_function, tensor_file
 
 
@@ -40,6 +41,7 @@ def verify(
     all_file_kinds: bool = False,
     model: PathLike | bool = True,
     provider: str | None = None,
+    runtime_options: Mapping[str, str] | None = None,
     device: str | None = None,
     isa: str | None = None,
     precision: str | None = None,
@@ -51,9 +53,10 @@ def verify(
     `candidate` is your function from a file's path, or from an array in `candidate_format`, to a tensor. With `crops`
     it takes an array and an xyxy box, and with `warps` an array and a 2 x 3 matrix, and with `perspective` a 3 x 3 one.
     `tensors` is a folder of CASE.npy or CASE.raw files that your code wrote.
-    Without either, `backend` is checked. `file_kinds` or `all_file_kinds` says which kinds of file count.
+    Without either, `backend` is checked. `file_kinds` leaves out the kinds of file that it does not name.
+    With `all_file_kinds` your code must read every kind, and may not refuse a rare one.
     `model` is False to leave the bundle's model out, or the path of another ONNX file to check in its place.
-    `precision`, `task` and `score_threshold` are as in `check_parity`.
+    `runtime_options`, `precision`, `task` and `score_threshold` are as in `check_parity`.
     """
     is_theirs = candidate is not None or tensors is not None
     if sum(option is not None for option in (candidate, tensors, backend)) > 1:
@@ -62,11 +65,11 @@ def verify(
         raise InputError(
             "a candidate format, matrix, range, crops and warps go with a candidate or a folder of tensors"
         )
-    route = Route.of(candidate_format, matrix, range, crops, warps, perspective)
+    opened = Bundle(bundle)
+    route = Route.of(candidate_format, matrix, range, crops, warps, perspective, opened)
     if route.format and (file_kinds is not None or all_file_kinds):
         raise InputError(f"kinds of file would have no effect on {route}")
     function = None if candidate is None else load_candidate(candidate)
-    opened = Bundle(bundle)
     kinds = KindsTally(opened, file_kinds, all_file_kinds)
     runs_model = model is not False and opened.manifest.model is not None
     options = {name: value for name, value in (("device", device), ("isa", isa)) if value}
@@ -76,8 +79,8 @@ def verify(
         raise InputError(f"{' and '.join(options)} would have no effect on a candidate or a folder of tensors")
 
     rules = {"precision": precision, "task": task, "score_threshold": score_threshold}
-    model_checks, parity, notes = _check_model(opened, model, provider, rules)
-    whole, explainer = WholePipeline(opened, parity), Explainer(opened)
+    model_checks, parity, notes = _check_model(opened, model, Runtime("onnxruntime", provider, runtime_options), rules)
+    whole, explainer = WholePipeline(opened, parity, kinds), Explainer(opened)
     if candidate is not None and function is not None:
         subject, inputs = f"the candidate {name_of(candidate)}, given {route}", cases_on(opened, route)
         checks = _check_theirs(inputs, functools.partial(from_function, opened, function), kinds, whole, explainer)
@@ -98,24 +101,26 @@ def verify(
             files_check(opened),
             *checks,
             *([] if route.format else kinds.lacking()),
+            *(scope_checks(opened, route, inputs) if is_theirs else []),
             *model_checks,
             whole.result(),
         ],
         environment_changes=changes(opened.manifest.environment, describe_environment()),
-        notes=[*notes, *notes_on_age(opened), *(notes_on_route(opened, route) if is_theirs else ())],
+        notes=[*notes, *notes_on_xmp(opened)],
         rivals=rivals_told(opened, inputs),
         file_kinds=None if route.format else kinds.result(),
     )
-    report.notes += report.file_kinds.notes if report.file_kinds and report.ok else []
-    report.notes += notes_on_frames(opened, inputs)
+    report.notes += [*kinds.notes(), *notes_on_frames(opened, inputs)]
     if is_theirs and report.check("tensor").status == "failed":
         explainer.explain(report)
-    report.differences += parity.causes if parity else []
+    if parity:
+        report.differences += parity.causes
+        report.against_onnx_outputs = parity.is_against_onnx_outputs
     return report
 
 
 def _check_model(
-    bundle: Bundle, model: PathLike | bool, provider: str | None, rules: dict[str, Any]
+    bundle: Bundle, model: PathLike | bool, runtime: Runtime, rules: dict[str, Any]
 ) -> tuple[list[Check], Parity | None, list[str]]:
     if model is False or (model is True and bundle.manifest.model is None):
         return (
@@ -127,7 +132,7 @@ def _check_model(
         parity = Parity(bundle, **rules)
     except UnavailableError as error:
         return [Check("model", "unavailable", str(error))], None, []
-    checks, engine = parity.of_models(None if isinstance(model, bool) else model, "onnxruntime", provider)
+    checks, engine = parity.of_models(None if isinstance(model, bool) else model, runtime)
     where = [f"The model ran on {engine}."] if any(check.compared for check in checks) else []
     return checks, parity, list(dict.fromkeys([*where, *parity.notes]))
 
@@ -142,8 +147,7 @@ def _check_backend(
 ) -> tuple[str, list[Check]]:
     try:
         pipeline = Pipeline(bundle.spec, backend=backend, **options)
-        counting = kinds.counting(inputs, lambda given: pipeline.run_frame(bundle.frame(given.case)))
-        return pipeline.backend_description, check_ours(bundle, pipeline, counting, whole)
+        return pipeline.backend_description, check_ours(bundle, pipeline, kinds.chosen(inputs), whole)
     except UnavailableError as error:
         return str(backend), [Check("tensor", "unavailable", str(error))]
     except MismatchError as error:  # the backend's check of itself
@@ -158,13 +162,14 @@ def _check_theirs(
     explainer: Explainer,
 ) -> list[Check]:
     tally = Tally("tensor", "tensors")
-    for given in kinds.counting(inputs, tensor_of):
+    for given in kinds.chosen(inputs):
         try:
             tensor = tensor_of(given)
             finding = whole.add(given, tensor)
         except (CandidateError, UnavailableError) as error:
-            tally.missed(given.name, str(error))
-            whole.missed(given.name, str(error))
+            if not (isinstance(error, CandidateError) and kinds.excuses(given)):
+                tally.missed(given.name, str(error))
+                whole.missed(given.name, str(error))
             continue
         explainer.add(given, tensor, differs=finding is not None)
         if finding:

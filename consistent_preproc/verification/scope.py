@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from typing import Iterator, Sequence
 
-from ..bundle import Bundle
+from ..bundle import Bundle, Case
 from ..bundle.manifest import RegionKind
-from ..bundle.routes import DEEP_GRAY, Given, Route, all_as_recorded, as_recorded
+from ..bundle.routes import DEEP_GRAY, Given, Route, all_as_recorded, as_recorded, own_conversions
 from ..results import Rivals
+from ..results.report import Check
 
 FIXED_CASES = "This bundle has a fixed list of cases, which wrong rounding, shortcuts and decoding can pass."
 
@@ -28,11 +29,52 @@ def rivals_told(bundle: Bundle, inputs: Sequence[Given] | None = None) -> Rivals
     return Rivals(told, coverage.untold, need_odd_sizes, coverage.sizes_searched, largest, of_warps=bool(kind))
 
 
-def notes_on_age(bundle: Bundle) -> Iterator[str]:
+def own_images_note(bundle: Bundle) -> str | None:
+    count = len({case.input for case in bundle.cases if not case.is_probe})
+    if not count:
+        return None
+    return f"It holds {count} of your images, without their metadata. Whoever gets the bundle can see them."
+
+
+def scope_checks(bundle: Bundle, route: Route, inputs: Sequence[Given]) -> list[Check]:
+    """A check that could not run, if the user's code was never asked for what the bundle is about."""
+    gaps = [*_gaps_in_cases(bundle), *_gaps_in_route(bundle, route), *_gaps_in_frames(bundle, route, inputs)]
+    return [Check("scope", "unavailable", " ".join(gaps))] if gaps else []
+
+
+def _gaps_in_cases(bundle: Bundle) -> Iterator[str]:
     if bundle.manifest.coverage is None:
         model = " --model BUNDLE/model.onnx" if bundle.manifest.model else ""
-        command = f"consistent-preproc make-golden BUNDLE NEW --images DIR{model}"
-        yield f"{FIXED_CASES} For a stronger one, export again, or run: {command}"
+        yield f"{FIXED_CASES} Export it again, or run: consistent-preproc make-golden BUNDLE NEW --images DIR{model}"
+
+
+def _gaps_in_route(bundle: Bundle, route: Route) -> Iterator[str]:
+    rule = bundle.spec.warp.by.rule if bundle.spec.warp else None
+    frames = "" if route.format else "--candidate-format bgr "
+    if rule == "given" and not route.warps:
+        yield f"None of these cases is warped. Check the code that warps, with {frames}--warps."
+    if rule == "box" and not (route.crops or route.warps):
+        yield f"In each of these cases the box is the whole image. Check other boxes, with {frames}--crops."
+    if bundle.spec.decode.window and route.format and not route.deep:
+        yield f"These frames have 8 bits. Check the 16-bit window, with --candidate-format {DEEP_GRAY}."
+
+
+def _gaps_in_frames(bundle: Bundle, route: Route, inputs: Sequence[Given]) -> Iterator[str]:
+    own = [case for case in bundle.cases if not case.is_probe]
+    frames = [case for case in own if case.raw]
+    if not frames or any(given.case in own for given in inputs):
+        return
+    if route.warps or route.deep or (route.crops and not any(case.box for case in frames)):
+        # Only generated frames can be given so, but they must at least be converted as the user's own are.
+        conversions = own_conversions(bundle)
+        if route.matrix and conversions and (route.matrix, route.range) not in conversions:
+            matrix, yuv_range = min(conversions)
+            yield f"Your own frames are converted otherwise. Check those, with --matrix {matrix} --range {yuv_range}."
+    else:
+        yield f"None of your own frames was compared. Check those, with {_options_for(frames[0])}."
+
+
+def notes_on_xmp(bundle: Bundle) -> Iterator[str]:
     for case in bundle.cases:
         if bundle.was_turned_by_xmp(case):
             yield (
@@ -41,26 +83,24 @@ def notes_on_age(bundle: Bundle) -> Iterator[str]:
             )
 
 
-def notes_on_route(bundle: Bundle, route: Route) -> Iterator[str]:
-    """The parts of the spec that a candidate on this route was never asked for."""
-    rule = bundle.spec.warp.by.rule if bundle.spec.warp else None
-    if rule == "given" and not route.warps:
-        yield "None of these cases is warped. To check the code that warps, add --warps."
-    if rule == "box" and not (route.crops or route.warps):
-        yield "In each of these cases the box is the whole image. To check other boxes, add --crops."
-    if bundle.spec.decode.window and route.format and not route.deep:
-        yield f"These frames have 8 bits. To check the 16-bit window, use --candidate-format {DEEP_GRAY}."
-
-
 def notes_on_frames(bundle: Bundle, inputs: Sequence[Given]) -> Iterator[str]:
-    """The user's own frames that a candidate was not given."""
+    """The user's own frames that were left out, where others of the user's images were compared."""
     given = {each.case.name for each in inputs}
-    left_out = [case for case in bundle.cases if case.raw and not case.is_probe and case.name not in given]
-    if left_out:
-        route = as_recorded(left_out[0]).route
-        options = f"--candidate-format {route.format}" + " --crops" * route.crops
-        options += f" --matrix {route.matrix} --range {route.range}" * bool(route.matrix)
+    own = [case for case in bundle.cases if not case.is_probe]
+    left_out = [case for case in own if case.raw and case.name not in given]
+    if left_out and any(case.name in given for case in own):
+        options = _options_for(left_out[0])
         yield f"{len(left_out)} of your frames and crops can't be given in this way. To check those, use {options}."
+
+
+def _options_for(case: Case) -> str:
+    route = as_recorded(case).route
+    options = [f"--candidate-format {route.format}"]
+    if route.crops:
+        options.append("--crops")
+    if route.matrix:
+        options.append(f"--matrix {route.matrix} --range {route.range}")
+    return " ".join(options)
 
 
 def _region_kind(bundle: Bundle, route: Route) -> RegionKind | None:

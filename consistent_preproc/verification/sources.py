@@ -15,10 +15,6 @@ from ..errors import without_caveats
 from ..inputs.candidates import CandidateError, call_candidate, without_batch_axis
 
 
-class NoTensorError(CandidateError):
-    """The folder has no file for a case."""
-
-
 def from_function(bundle: Bundle, function: Callable[..., Any], given: Given) -> np.ndarray:
     with without_caveats() if given.case.kind else contextlib.nullcontext():
         return call_candidate(function, input_of(bundle, given), *given.region)
@@ -33,5 +29,5 @@ def from_folder(bundle: Bundle, folder: Path, given: Given) -> np.ndarray:
     path = tensor_file(folder, given)
     if path is None:
         source = f"for {given.case.input}" if given.route.format is None else "(--write-inputs writes its input)"
-        raise NoTensorError(f"there is no {given.name}.npy, .raw or .bin {source}")
+        raise CandidateError(f"there is no {given.name}.npy, .raw or .bin {source}")
     return without_batch_axis(read_tensor(path, bundle.spec.output.dtype, given.case.tensor_shape))

@@ -6,14 +6,14 @@ from typing import Sequence
 
 from ..auditing.result import Audit, Share
 from ..diagnosis import Diagnosis
-from ..inputs.kinds import in_words
 from ..plan.wording import describe
-from ..results import FileKinds, Rivals
+from ..results import Rivals
 from ..results.distance import Distance
 from ..results.report import Check, Finding, Report
 from ..spec.wording import by
 
 _STATUS_WORDS = {"passed": "pass", "failed": "FAIL", "unavailable": "NOT RUN", "skipped": "skipped"}
+_AGAINST_ONNX_OUTPUTS = "PASSED against the outputs of the bundle's own ONNX file, and not those of its checkpoint"
 
 
 def status_word(check: Check) -> str:
@@ -30,22 +30,13 @@ def verdict(report: Report) -> str:
     if report.exit_status == 4:
         return _without_a_verdict(report.checks)
     if report.ok:
-        return "PASSED" + reservations(report.file_kinds)
+        return _AGAINST_ONNX_OUTPUTS if report.against_onnx_outputs else "PASSED"
     worst, count = next(iter(report.differences), None), len(report.differences)
     if worst and count > 1:
         return f"MISMATCH: of {count} causes, the most damaging is in {worst.stage}: {worst.hedge}{worst.message}"
     if worst and not worst.certain:
         return "MISMATCH: the cause is " + ("unknown" if worst.stage == "unknown" else f"probably in {worst.stage}")
     return "MISMATCH" + (f": the first stage that differs is {report.stage}" if report.stage else "")
-
-
-def reservations(kinds: FileKinds | None) -> str:
-    """What a good verdict does not cover, for its own line."""
-    if kinds is None:
-        return ""
-    fates = (kinds.differing, "differ"), (kinds.left_out, "were left out"), (kinds.not_tried, "were not tried")
-    said = "; ".join(f"{in_words(these)} {fate}" for these, fate in fates if these)
-    return f", but {said}" if said else ""
 
 
 def scope_line(rivals: Rivals) -> str:
@@ -78,8 +69,7 @@ def diagnosis_verdict(diagnosis: Diagnosis) -> str:
     if diagnosis.exit_status == 4:
         return "INCOMPLETE: the candidate gave no tensor for some images"
     if diagnosis.ok:
-        good = "IDENTICAL to the expected pipeline" if diagnosis.expected else "RECOVERED exactly"
-        return good + reservations(diagnosis.file_kinds)
+        return "IDENTICAL to the expected pipeline" if diagnosis.expected else "RECOVERED exactly"
     stages = ", ".join(
         "an unknown stage" if found.stage == "unknown" else found.stage + ("" if found.certain else " (probably)")
         for found in diagnosis.differences

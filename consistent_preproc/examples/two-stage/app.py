@@ -20,12 +20,9 @@ classifier = onnxruntime.InferenceSession("classifier/model.onnx", providers=["C
 def process(frame: cp.VideoFrame) -> cp.FrameResult:
     tensor = for_frames(frame)
     logits, shares = detector.run(["logits", "pred_boxes"], {"input": tensor[None]})
-    found = cp.detections({"logits": logits, "pred_boxes": shares}, score_threshold=THRESHOLD)
-
-    # DETR gives its boxes as shares of the input.
-    geometry = for_frames.geometry(frame.size)
-    height, width = geometry.model_size
-    boxes = geometry.boxes_to_source(found.boxes * [width, height, width, height])
+    outputs, geometry = {"logits": logits, "pred_boxes": shares}, for_frames.geometry(frame.size)
+    found = cp.detections(outputs, task="detr-softmax", input_size=geometry.model_size, score_threshold=THRESHOLD)
+    boxes = geometry.boxes_to_source(found.boxes)
     has_pixels = (boxes[:, 2:].round() > boxes[:, :2].round()).all(axis=1)
     boxes = boxes[np.isin(found.classes, VEHICLES) & has_pixels]
 

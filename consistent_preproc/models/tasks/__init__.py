@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Sequence
+from typing import Sequence, get_args
 
 import numpy as np
 from typing_extensions import assert_never
@@ -13,7 +13,7 @@ from .base import Agreement, Incomparable, NoScores, Rules, Task, main_output, n
 from .box_list import BoxList
 from .classifier import Classifier
 from .detr import Detr
-from .heads import TASKS, Head, Layout, TaskName, layout_in
+from .heads import DETR_TASKS, TASKS, Head, Layout, TaskName, layout_in
 from .parts import UNKNOWN, Outputs, Part, channel_peaks
 from .segmenter import Segmenter
 from .ultralytics import is_plain_list, ultralytics_task
@@ -31,6 +31,7 @@ __all__ = [
     "Rules",
     "Task",
     "TaskName",
+    "check_class_scores",
     "chosen_layout",
     "exactly",
     "layout_in",
@@ -45,13 +46,25 @@ def chosen_layout(name: str | None, declared: Layout | None, sample: Outputs) ->
     """The task that the user named, or else the one that the model declares, or else a guess."""
     if name is None:
         return declared or Layout(_guess(sample), is_guess=True)
-    task = choice("task", name, TASKS)
+    if choice("task", name, TASKS) in DETR_TASKS:
+        return Layout.of_detr(sigmoid=name.lower() == "detr-sigmoid")
+    task: TaskName = choice("task", name, get_args(TaskName))
     if task == "ultralytics":  # which stands for any of its heads
         if declared and declared.task.startswith("ultralytics"):
             return declared._replace(is_guess=False)
         if sorted(values.ndim for values in sample.values()) == [3, 4]:
             task = "ultralytics-segment"
-    return Layout(task, declared.head if declared else Head())
+    return declared._replace(task=task, is_guess=False) if declared else Layout(task)
+
+
+def check_class_scores(layout: Layout, task: Task) -> None:
+    """Read the wrong way, a DETR's logits give hundreds of boxes, or lose a class. Their shape does not say which."""
+    if isinstance(task, Detr) and task.class_count > 1 and not layout.names_class_scores:
+        raise InputError(
+            "these are a DETR's logits, and nothing says how they become scores. Add task='detr-softmax' (--task) for "
+            "DETR, YOLOS and Table Transformer, whose last class is 'no object', or task='detr-sigmoid' for RT-DETR, "
+            "D-FINE, and Deformable and Conditional DETR"
+        )
 
 
 def task_of(layout: Layout, recorded: Sequence[Outputs]) -> Task:

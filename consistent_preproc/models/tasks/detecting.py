@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...plan import Size
 from ...plan.geometry import Geometry
 from ..boxes import Detections, areas, is_same_box, pair_up, survivors
 from .base import CONFIDENT, Agreement, Rules, Task
@@ -49,10 +50,15 @@ class Detector(Task):
         """From 0 to 1 across the model's input, and not in its pixels."""
         return self.head.rt_detr
 
+    def in_pixels(self, found: Detections, input_size: Size) -> Detections:
+        """With its boxes in pixels of the model's input."""
+        unit = np.tile(input_size[::-1], 2) if self.has_relative_boxes else 1
+        return dataclasses.replace(found, boxes=found.boxes * unit)
+
     def in_source(self, found: Detections, geometry: Geometry, clip: bool) -> Detections:
         """With its boxes in the image's own pixels."""
-        unit = np.tile(geometry.model_size[::-1], 2) if self.has_relative_boxes else 1
-        return dataclasses.replace(found, boxes=geometry.boxes_to_source(found.boxes * unit, clip=clip))
+        boxes = self.in_pixels(found, geometry.model_size).boxes
+        return dataclasses.replace(found, boxes=geometry.boxes_to_source(boxes, clip=clip))
 
     def unit(self, rules: Rules) -> str:
         return "boxes"

@@ -29,12 +29,12 @@ class Detr(Detector):
         boxes, logits = named(sample, "boxes"), named(sample, "logits")
         if not boxes or not logits or sample[boxes].shape != (*sample[logits].shape[:2], 4):
             raise InputError("the task 'detector' needs logits and boxes with a row for each query; choose another")
-        self._boxes, self._logits = boxes, logits
+        self._boxes, self._logits, self.class_count = boxes, logits, sample[logits].shape[2]
         return [Part(boxes, boxes, _QUERY_BOXES, axis=2), Part(logits, logits, FEATURES, axis=2)]
 
     def candidates(self, outputs: Outputs) -> Candidates:
         logits = outputs[self._logits][0].astype(np.float64)
-        if self.head.sigmoid or logits.shape[1] == 1:
+        if self.head.sigmoid or self.class_count == 1:
             scores = (1 + np.tanh(logits / 2)) / 2
         else:
             scores = softmax(logits, axis=1)[:, :-1]  # the last class is "no object"

@@ -17,7 +17,8 @@ TaskName = Literal[
     "ultralytics-obb",
     "values",
 ]
-TASKS: Tuple[TaskName, ...] = get_args(TaskName)
+DETR_TASKS = ("detr-softmax", "detr-sigmoid")  # "detector", with the way from its logits to scores
+TASKS: Tuple[str, ...] = (*get_args(TaskName), *DETR_TASKS)
 SCORES_KEY = "consistent_preproc.class_scores"
 
 _ULTRALYTICS_TASKS: Mapping[str, TaskName] = {
@@ -40,12 +41,17 @@ class Layout(NamedTuple):
     task: TaskName
     head: Head = Head()
     is_guess: bool = False  # from the outputs' names and shapes alone
+    names_class_scores: bool = False  # whether `head.sigmoid` was said, and is not just its default
+
+    @classmethod
+    def of_detr(cls, sigmoid: bool) -> "Layout":
+        return cls("detector", Head(sigmoid=sigmoid), names_class_scores=True)
 
 
 def layout_in(metadata: Mapping[str, str]) -> Optional[Layout]:
     """From the keys that Ultralytics writes into an ONNX file, or those that `export` does."""
-    if metadata.get(SCORES_KEY) == "sigmoid":
-        return Layout("detector", Head(sigmoid=True))
+    if metadata.get(SCORES_KEY) in ("softmax", "sigmoid"):
+        return Layout.of_detr(sigmoid=metadata[SCORES_KEY] == "sigmoid")
     task = _ULTRALYTICS_TASKS.get(metadata.get("task", ""))
     if task is None or "names" not in metadata:
         return None

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from typing import Iterator
 
 import onnx
 
 from ...._support.files import PathLike
 from ....errors import InputError, UnsupportedError, first_line
+from ....models.onnx_stripping import without_paths
 from ....models.onnxfile import PIXELS_KEY, read_model_info
 from ....spec import Spec
 from .model import INPUT, OUTPUT, PixelInput, build_model
@@ -16,9 +18,11 @@ _OLDEST_OPSET, _OLDEST_IR_VERSION = 11, 4
 
 
 def load_model(path: PathLike) -> onnx.ModelProto:
-    """With the weights from its side files."""
+    """With the weights from its side files, and without its exporter's notes."""
     try:
-        return onnx.load(str(path), format="protobuf")
+        model = onnx.load_model_from_string(without_paths(path))
+        onnx.load_external_data_for_model(model, os.path.dirname(os.path.abspath(path)))
+        return model
     except Exception as error:  # protobuf's and onnx's own types
         raise InputError(f"{path}: can't be loaded ({first_line(error)})") from error
 
@@ -71,7 +75,9 @@ def join(spec: Spec, pixels: PixelInput, path: PathLike) -> tuple[onnx.ModelProt
     model.graph.node.extend(front.node)
     model.graph.initializer.extend(front.initializer)
     model.ir_version = max(model.ir_version, _OLDEST_IR_VERSION)
-    onnx.helper.set_model_props(model, {**info.metadata, **{entry.key: entry.value for entry in alone.metadata_props}})
+    onnx.helper.set_model_props(
+        model, {entry.key: entry.value for entry in [*model.metadata_props, *alone.metadata_props]}
+    )
     return alone, model
 
 
