@@ -7,7 +7,7 @@ import math
 import os
 import random
 import threading
-from typing import Any, Callable, Iterator, NamedTuple
+from typing import Any, Callable, Iterable, Iterator, NamedTuple
 
 import numpy as np
 import torch
@@ -19,9 +19,9 @@ from ..inputs.arrays import as_size
 from ..pipeline import Pipeline, as_pipeline
 from ..plan import Size
 from ..plan.extent import fixed_size
-from ..plan.geometry import as_coordinates
 from ..spec import Exact, Grayscale, Resize
 from .hashing import plain_id, random_words, whole_number
+from .moving import Move
 
 _TRIES = 10
 _LOCKS: dict[int, threading.RLock] = {}
@@ -40,13 +40,18 @@ class Augment:
 
     `extra` is any further augmentation of the flipped crop. It takes and gives a uint8 3 x H x W RGB tensor, or with
     `extra_takes="pil"` a PIL image, as timm's RandAugment does. `after` takes and gives the normalised tensor, as
-    RandomErasing does. Both run with the global generators seeded for this sample, and don't move boxes or masks.
+    RandomErasing does. Both run with the global generators seeded for this sample. Boxes, masks and keypoints can't
+    follow them, so those need `extra_moves_pixels=False` and `after_moves_pixels=False`, as is true of ColorJitter.
+    `flip_pairs` are the keypoints that a flip swaps, such as the left and the right eye.
     `size` and `kernel` default to the pipeline's.
     """
 
     # For pickles that were made without these.
     extra_takes: str = "tensor"
     after: Callable[[torch.Tensor], Any] | None = None
+    extra_moves_pixels: bool = True
+    after_moves_pixels: bool = True
+    flip_pairs: list[tuple[int, int]] | None = None
 
     def __init__(
         self,
@@ -56,9 +61,12 @@ class Augment:
         scale: tuple[float, float] = (0.08, 1.0),
         ratio: tuple[float, float] = (3 / 4, 4 / 3),
         flip: float = 0.5,
+        flip_pairs: Iterable[tuple[int, int]] | None = None,
         extra: Callable[[Any], Any] | None = None,
         extra_takes: str = "tensor",
+        extra_moves_pixels: bool = True,
         after: Callable[[torch.Tensor], Any] | None = None,
+        after_moves_pixels: bool = True,
         size: Size | None = None,
         kernel: str | None = None,
     ) -> None:
@@ -66,6 +74,8 @@ class Augment:
         self.seed, self.extra = whole_number(seed, "seed"), extra
         self.scale, self.ratio, self.flip = _bounds(scale, "scale"), _bounds(ratio, "ratio"), flip
         self.extra_takes, self.after = choice("extra_takes", extra_takes, ("tensor", "pil")), after
+        self.extra_moves_pixels, self.after_moves_pixels = extra_moves_pixels, after_moves_pixels
+        self.flip_pairs = None if flip_pairs is None else _pairs(flip_pairs)
         for name, function in (("extra", extra), ("after", after)):
             if function is not None and not callable(function):
                 raise InputError(
@@ -114,14 +124,20 @@ class Augment:
         epoch: int,
         boxes: Any = None,
         mask: Any = None,
+        keypoints: Any = None,
         format: str | None = None,
         matrix: str | None = None,
         range: str | None = None,
     ) -> Any:
-        """The image's tensor. Given `boxes` (xyxy) or a `mask` (... x H x W), a dict of "image" and those, moved along.
+        """The image's tensor. Given `boxes`, a `mask` or `keypoints`, a dict of "image" and those, moved along.
 
-        No box is dropped: one that the crop leaves out has no area.
+        Boxes are xyxy in pixels, unless they are tv_tensors that name another format. A mask is ... x H x W, and
+        keypoints are ... x K x 2, or ... x K x 3 with a visibility. Nothing is dropped: a box that the crop leaves
+        out has no area, and such a keypoint lies outside the tensor and has the visibility 0.
         """
+        has_labels = any(labels is not None for labels in (boxes, mask, keypoints))
+        if has_labels:
+            self._check_that_labels_can_follow(has_keypoints=keypoints is not None)
         frame = to_frame(image, self._whole.spec.decode, format, matrix, range)
         draw = self.draw(frame.size, key=key, epoch=epoch)
         tensor = self._tensor(frame.crop(draw.box), draw)
@@ -130,25 +146,46 @@ class Augment:
                 tensor = self.after(tensor)
             if not isinstance(tensor, torch.Tensor):
                 raise InputError(f"after must return a tensor, not {type(tensor).__name__}")
-        if boxes is None and mask is None:
+        if not has_labels:
             return tensor
 
         left, top, right, bottom = draw.box
-        geometry, result = self._whole.geometry((bottom - top, right - left)), {"image": tensor}
+        move = Move(frame.size, draw.box, self._whole.geometry((bottom - top, right - left)), draw.flipped)
+        if self.extra is not None or self.after is not None:
+            self._check_size(tensor, move.geometry.model_size)
+        result = {"image": tensor}
         if boxes is not None:
-            moved = geometry.boxes_to_model(as_coordinates(boxes, 4, "boxes") - (left, top, left, top))
-            if draw.flipped:
-                moved[..., [0, 2]] = geometry.model_size[1] - moved[..., [2, 0]]
-            result["boxes"] = torch.from_numpy(moved).float()
+            result["boxes"] = move.boxes(boxes)
         if mask is not None:
-            labels = np.asarray(mask)
-            if labels.shape[-2:] != frame.size:
-                raise InputError(
-                    f"the mask must have shape (..., {frame.size[0]}, {frame.size[1]}), not {labels.shape}"
-                )
-            labels = geometry.mask_to_model(labels[..., top:bottom, left:right])
-            result["mask"] = torch.from_numpy(labels[..., ::-1].copy() if draw.flipped else labels)
+            result["mask"] = move.mask(mask)
+        if keypoints is not None:
+            result["keypoints"] = move.keypoints(keypoints, self.flip_pairs or ())
         return result
+
+    def _check_that_labels_can_follow(self, *, has_keypoints: bool) -> None:
+        for name, function, moves_pixels in (
+            ("extra", self.extra, self.extra_moves_pixels),
+            ("after", self.after, self.after_moves_pixels),
+        ):
+            if function is not None and moves_pixels:
+                raise InputError(
+                    f"boxes, masks and keypoints can't follow what {name} does to the image. If it moves no pixel, "
+                    f"as ColorJitter and RandomErasing don't, pass {name}_moves_pixels=False to Augment. Otherwise "
+                    "leave it out: RandAugment, for one, turns, shears and shifts"
+                )
+        if has_keypoints and self.flip and self.flip_pairs is None:
+            raise InputError(
+                "a flip turns a left eye into a right one, so name the keypoints that swap: pass flip_pairs=[(1, 2), "
+                "...] to Augment, or flip_pairs=[] if none has a side, or flip=0"
+            )
+
+    def _check_size(self, tensor: torch.Tensor, size: Size) -> None:
+        shape = tuple(tensor.shape)
+        if size not in (shape[:2], shape[-2:]):
+            raise InputError(
+                f"extra or after made a tensor of shape {shape} from a crop of {size}, so it moves pixels, "
+                "which boxes, masks and keypoints can't follow; set the size with size="
+            )
 
     def _tensor(self, crop: Frame, draw: Draw) -> torch.Tensor:
         output = self._whole.spec.output
@@ -192,6 +229,14 @@ def _bounds(pair: Any, what: str) -> tuple[float, float]:
         if 0 < low <= high < math.inf:
             return low, high
     raise InputError(f"{what} must be (low, high), both above 0, not {pair!r:.60}")
+
+
+def _pairs(given: Any) -> list[tuple[int, int]]:
+    with contextlib.suppress(TypeError, ValueError):
+        pairs = [(whole_number(one, "an index"), whole_number(other, "an index")) for one, other in given]
+        if len({index for pair in pairs for index in pair}) == 2 * len(pairs):
+            return pairs
+    raise InputError(f"flip_pairs must be pairs of keypoints' indices, with no index twice, not {given!r:.60}")
 
 
 def _lock_of(process: int) -> threading.RLock:

@@ -5,22 +5,28 @@ from __future__ import annotations
 from typing import Any, Iterable, Mapping
 
 import torch
-from PIL import Image
 
 from ..errors import InputError
 from .augment import Augment
 from .hashing import plain_ids, whole_number
+from .targets import parts_to_move, replaced
 
 
 class AugmentedDataset(torch.utils.data.Dataset[Any]):
     """`dataset[i]` is an image, a tuple that starts with one, or a dict with an "image".
 
-    "boxes", and "mask" or "masks", are moved along: those of that dict, or of a dict that comes second in the tuple.
+    Its tv_tensors move along, and so do a dict's "boxes", "mask" or "masks", and "keypoints". Classes, ids and text
+    stay as they are. Anything else is refused, unless its key, or its index in the tuple, is in `unmoved`.
     `ids[i]` is that sample's id. `options` go to `augment`, as format="bgr" would.
     """
 
-    def __init__(self, dataset: Any, augment: Augment, ids: Iterable[Any], **options: str) -> None:
+    unmoved: tuple[int | str, ...] = ()  # for pickles that were made without it
+
+    def __init__(
+        self, dataset: Any, augment: Augment, ids: Iterable[Any], *, unmoved: Iterable[int | str] = (), **options: str
+    ) -> None:
         self.dataset, self.augment, self.ids, self._options = dataset, augment, plain_ids(ids), options
+        self.unmoved = (unmoved,) if isinstance(unmoved, (int, str)) else tuple(unmoved)
         if len(self.ids) != len(dataset):
             raise InputError(f"there are {len(self.ids)} ids for {len(dataset)} samples; give one for each, in order")
         # In shared memory, since a persistent worker holds a copy of this object from before set_epoch.
@@ -38,24 +44,12 @@ class AugmentedDataset(torch.utils.data.Dataset[Any]):
 
     def __getitem__(self, index: int) -> Any:
         sample = self.dataset[index]
-        if isinstance(sample, Mapping):
-            image, target = self._augmented(index, sample["image"], sample)
-            return {**target, "image": image}
-        if not isinstance(sample, (tuple, list)):
-            return self._augmented(index, sample, {})[0]
-        image, *rest = sample
-        if any(isinstance(item, Image.Image) or getattr(item, "ndim", 0) > 1 for item in rest):
-            raise InputError('a mask or boxes beside the image would not be moved; give {"mask": ..., "boxes": ...}')
-        if rest and isinstance(rest[0], Mapping):
-            return (*self._augmented(index, image, rest[0]), *rest[1:])
-        return (self._augmented(index, image, {})[0], *rest)
-
-    def _augmented(self, index: int, image: Any, target: Mapping[str, Any]) -> tuple[torch.Tensor, dict[str, Any]]:
-        if "mask" in target and "masks" in target:
-            raise InputError('a sample has both "mask" and "masks"; stack them under one name')
-        mask = "masks" if "masks" in target else "mask"
         options: Any = {"key": self.ids[index], "epoch": int(self._epoch), **self._options}
-        moved = self.augment(image, boxes=target.get("boxes"), mask=target.get(mask), **options)
-        if not isinstance(moved, dict):
-            return moved, dict(target)
-        return moved.pop("image"), {**target, **{mask if key == "mask" else key: item for key, item in moved.items()}}
+        if not isinstance(sample, (Mapping, tuple, list)):
+            return self.augment(sample, **options)
+        at: Any = "image" if isinstance(sample, Mapping) else 0
+        parts = parts_to_move(sample, self.unmoved)
+        moved = self.augment(sample[at], **{kind: value for kind, (_, value) in parts.items()}, **options)
+        for kind, (place, _) in parts.items():
+            sample = replaced(sample, place, moved[kind])
+        return replaced(sample, (at,), moved["image"] if parts else moved)
