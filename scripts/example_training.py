@@ -89,7 +89,9 @@ def accuracy(model: nn.Module) -> float:
     for index in training.ShardSampler(ids, shuffle=False):
         image, label = samples[index]
         is_right[ids[index]] = model(transform(image, format="rgb")[None]).argmax().item() == label
-    return np.mean(list(training.gather_results(is_right, ids).results.values()))
+    gathered = training.gather_results(is_right, ids)
+    assert gathered.ok
+    return np.mean(list(gathered.results.values()))
 
 
 def main(folder: Path) -> None:

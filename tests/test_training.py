@@ -34,9 +34,6 @@ torch.backends.cudnn.benchmark, torch.backends.cuda.matmul.fp32_precision = True
 loose = seed_everything(1, deterministic=False)
 with warnings.catch_warnings(record=True) as caught:
     record = seed_everything(7)
-    torch.cuda.is_initialized, torch.cuda.get_device_name = lambda: True, str
-    del __import__("os").environ["CUBLAS_WORKSPACE_CONFIG"]
-    seed_everything(7)
 numbers = random.random(), numpy.random.rand(), torch.rand(1).item()
 print(json.dumps([loose, record, [str(w.message) for w in caught], *numbers]))
 """
@@ -53,7 +50,30 @@ print(json.dumps([loose, record, [str(w.message) for w in caught], *numbers]))
     assert [record["settings"][flag] for flag in flags] == [True, True, False, False, False]
     assert [loose["settings"][flag] for flag in flags] == [False, False, True, True, True]
     assert (record["settings"]["cublas_workspace"], record["environment"]["pillow"]) == (":4096:8", PIL.__version__)
-    assert "PYTHONHASHSEED" in record["too_late"][0] and any("CUDA has started" in text for text in warned)
+    assert "PYTHONHASHSEED" in record["too_late"][0] and record["too_late"][0] in warned
+
+
+def test_seeding_after_cuda_has_started_is_refused(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    monkeypatch.delenv("CUBLAS_WORKSPACE_CONFIG", raising=False)
+    with pytest.raises(cp.InputError, match="CUBLAS_WORKSPACE_CONFIG=:4096:8"):
+        training.seed_everything(0)
+    assert "CUBLAS_WORKSPACE_CONFIG" not in os.environ
+
+
+def test_ranks_without_a_process_group_do_not_agree_with_themselves(monkeypatch, tmp_path):
+    monkeypatch.setenv("RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    model = nn.BatchNorm1d(1)
+    for call in (
+        lambda: training.check_ranks(model=model),
+        lambda: training.sync_buffers(model),
+        lambda: training.gather_results({0: 0}, [0]),
+        lambda: training.RunTrace(tmp_path, model),
+        lambda: ShardSampler([0]),
+    ):
+        with pytest.raises(cp.InputError, match="call init_process_group"):
+            call()
 
 
 def draws():
@@ -73,7 +93,7 @@ def test_generator_states_go_through_a_checkpoint(tmp_path):
 @pytest.mark.parametrize("extra", [None, lambda pixels: pixels])
 def test_augment_equals_torchvision_on_the_same_crop(extra):
     pre = cp.preset("torchvision-imagenet", size=(24, 32), interpolation="bicubic", pillow=PIL.__version__)
-    augment = Augment(pre, seed=3, extra=extra)
+    augment = Augment(pre, seed=3, extra=extra, extra_moves_pixels=False)
     for key, size in enumerate(source_sizes(200)):
         picture, mask = Image.fromarray(image(*size)), image(*size, 1)[..., 0]
         (left, top, right, bottom), flipped, _ = augment.draw(size, key=key, epoch=1)
@@ -311,6 +331,7 @@ def test_traces_that_are_cut_short_damaged_or_in_the_way(cli, tmp_path):
     traced("a")
     with pytest.raises(cp.InputError, match="another run's trace"):
         traced("a")
+    assert "the same trace" in cli("compare-runs", "a", "./a", status=4)
     text = (tmp_path / "a/rank-0.jsonl").read_text()
     for content, status, words in [
         (text[:-20], 4, "agree over 5 steps"),
@@ -373,6 +394,9 @@ def test_a_model_or_loss_that_cannot_be_repeated():
     ]:
         with pytest.raises(cp.InputError, match=message):
             find_nondeterminism(model, torch.ones(1, 2), loss=loss)
+    unseen = type("Unseen", (nn.Module,), {"forward": lambda self, batch: jitter(batch).tolist()})
+    with pytest.raises(cp.InputError, match="no tensor to compare"):
+        find_nondeterminism(unseen(), torch.ones(1, 2))
 
 
 def test_extra_is_seeded_per_sample_on_threads_too(pre):

@@ -46,6 +46,8 @@ def compare_runs(first: PathLike, second: PathLike) -> RunComparison:
         result = RunComparison(cause, None if step < 0 else step, message + where)
     else:
         lack = next(_lacks(*runs), "")
+        if not lack and as_path(first).samefile(second):
+            lack = "A and B are the same trace, which can't differ from itself; give two runs"
         agreed = (
             f"they agree over {shared} steps, but {lack}"
             if lack

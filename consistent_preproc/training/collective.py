@@ -18,6 +18,7 @@ from ..pipeline import Pipeline, as_pipeline
 from ..plan.wording import describe
 from ..results import Result
 from .hashing import digest, plain_id, plain_ids, sort_key
+from .world import own_rank_and_world_size
 
 Item = TypeVar("Item")
 _NAMES_SHOWN = 8
@@ -153,6 +154,7 @@ def gather_results(
 
 def _from_every_rank(compute: Callable[[], Item], group: Any) -> list[Item]:
     """If one rank's part fails, or can't be pickled for sending, all raise."""
+    own_rank_and_world_size()  # refuses a job whose ranks can't reach each other
     try:
         own: tuple[Any, str] = _pickled(compute()), ""
     except Exception as error:

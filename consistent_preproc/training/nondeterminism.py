@@ -102,6 +102,8 @@ def _first_change(first: list[_Event], again: list[_Event]) -> tuple[int, _Event
 
 def _uneven_sum(output: Any) -> torch.Tensor:
     """A plain sum would have no gradient through a softmax or a normalisation."""
+    if not any(named_tensors(output)):
+        raise ValueError(f"there is no tensor to compare in a {type(output).__name__}")
     tensors = [tensor.flatten().float() for _, tensor in named_tensors(output) if tensor.requires_grad]
     terms = [(flat * torch.arange(len(flat), device=flat.device).cos()).sum() for flat in tensors]
     return sum(terms, torch.zeros(()))

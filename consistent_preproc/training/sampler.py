@@ -9,9 +9,9 @@ from typing import Any, Iterable, Iterator, Mapping
 import numpy as np
 import torch
 
-from .._support import ranks
 from ..errors import InputError
 from .hashing import plain_ids, random_words, sort_key, whole_number
+from .world import own_rank_and_world_size
 
 
 class ShardSampler(torch.utils.data.Sampler[int]):
@@ -32,9 +32,7 @@ class ShardSampler(torch.utils.data.Sampler[int]):
         world_size: int | None = None,
         drop_last: bool = False,
     ) -> None:
-        own_rank, own_size = ranks.rank_and_world_size()
-        if own_size == 1 and None in (rank, world_size) and ranks.is_launched_by_torchrun():
-            raise InputError("torchrun started this, but no process group is up; call init_process_group first")
+        own_rank, own_size = own_rank_and_world_size() if None in (rank, world_size) else (0, 1)
         self.world_size = whole_number(own_size if world_size is None else world_size, "world_size", least=1)
         self.rank = whole_number(own_rank if rank is None else rank, "rank")
         if self.rank >= self.world_size:

@@ -21,9 +21,16 @@ def seed_everything(seed: int, deterministic: bool = True) -> dict[str, Any]:
     """Seeds Python, NumPy and torch, and returns a plain record of the settings and the environment.
 
     `deterministic` also turns off cuDNN's autotuner and TF32, fixes cuBLAS's workspace, and makes torch raise
-    at an operation that it can't repeat. Call it first: it warns of what it is too late to set.
+    at an operation that it can't repeat. Call it before anything uses CUDA.
     """
     seed = whole_number(seed, "seed")
+    if deterministic and os.environ.get(_CUBLAS) not in _CUBLAS_VALUES:
+        if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+            raise InputError(
+                "CUDA has started, so it is too late to make cuBLAS repeatable; call seed_everything before anything "
+                f"uses the GPU, or start the program with {_CUBLAS}={_CUBLAS_VALUES[0]}"
+            )
+        os.environ[_CUBLAS] = _CUBLAS_VALUES[0]
     random.seed(seed)
     np.random.seed(seed % 2**32)
     torch.manual_seed(seed)
@@ -33,10 +40,6 @@ def seed_everything(seed: int, deterministic: bool = True) -> dict[str, Any]:
     if deterministic:
         torch.backends.cudnn.benchmark = False
         _turn_tf32_off()
-        if os.environ.get(_CUBLAS) not in _CUBLAS_VALUES:
-            os.environ[_CUBLAS] = _CUBLAS_VALUES[0]
-            if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
-                too_late.append(f"CUDA has started, so {_CUBLAS} may have no effect; call seed_everything earlier")
         if not os.environ.get("PYTHONHASHSEED", "").isdigit():
             too_late.append("a set of strings has another order in every run; sort it, or start with PYTHONHASHSEED=0")
     for problem in too_late:

@@ -6,12 +6,12 @@ from typing import Any
 
 import torch
 
-from .._support import ranks
 from .._support.files import PathLike, as_path, write_bytes
 from ..errors import InputError, WriteError, first_line
 from ..runs.traces import FORMAT, Header, StepRecord, read_trace
 from .hashing import digest, weights_digest, whole_number
 from .seeding import current_settings, torch_rng_state, training_environment
+from .world import own_rank_and_world_size
 
 
 class RunTrace:
@@ -25,7 +25,8 @@ class RunTrace:
         self, folder: PathLike, model: Any, *, resume_at: int = 0, weights_every: int = 1, overwrite: bool = False
     ) -> None:
         self._model, self._weights_every = model, whole_number(weights_every, "weights_every", least=1)
-        self._path = as_path(folder) / f"rank-{ranks.rank_and_world_size()[0]}.jsonl"
+        rank, world_size = own_rank_and_world_size()
+        self._path = as_path(folder) / f"rank-{rank}.jsonl"
         self.steps = whole_number(resume_at, "resume_at")
         self._last: StepRecord | None = None
         if self.steps:
@@ -36,7 +37,7 @@ class RunTrace:
         elif self._path.exists() and not overwrite:
             raise InputError(f"{self._path} holds another run's trace; pass resume_at=, or overwrite=True")
         else:
-            facts = {**training_environment(), **current_settings(), "ranks": ranks.rank_and_world_size()[1]}
+            facts = {**training_environment(), **current_settings(), "ranks": world_size}
             environment = {key: str(value) for key, value in facts.items()}
             records = [Header(format=FORMAT, environment=environment, weights=weights_digest(model))]
         write_bytes(self._path, "".join(record.model_dump_json() + "\n" for record in records).encode())
