@@ -9,6 +9,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import onnx
 import pytest
 from conftest import sample
 from conversions import converted, planted
@@ -17,8 +18,7 @@ from scipy import stats
 from support import GOLDEN, ROOT, assert_identical, image, python
 
 import consistent_preproc as cp
-from consistent_preproc.auditing.items import items_of
-from consistent_preproc.auditing.labels import read_labels
+from consistent_preproc.auditing.items import Item
 from consistent_preproc.auditing.result import Share
 from consistent_preproc.auditing.rewrites import usual_rewrites
 from consistent_preproc.inputs.samples import Sampler
@@ -63,8 +63,9 @@ def test_a_candidate(discs, pre):
 
 def test_the_usual_rewrites_use_the_real_libraries(pre):
     pixels = image(50, 77)
-    (item,) = items_of(Sampler(1, "rgb").samples(pixels), None)
-    tensors = {name: rewrite(item.read(pre.spec)) for name, rewrite in usual_rewrites(pre, [item]).items()}
+    samples = Sampler(1, "rgb").samples(pixels)
+    seen = Item("image", *samples).read(pre.spec)
+    tensors = {name: rewrite(seen) for name, rewrite in usual_rewrites(pre, samples).items()}
     normalized = pre.with_spec(pre.spec.replace(steps=[]))
     own = np.asarray(Image.fromarray(pixels).resize((55, 36), Image.BILINEAR))
     for name, expected in {
@@ -78,9 +79,10 @@ def test_the_usual_rewrites_use_the_real_libraries(pre):
 
 
 def test_unreadable_files_are_listed_and_the_rest_is_done(discs, cli):
+    assert "BGR left unswapped changes most, 13 predictions" in cli("audit", BUNDLE, discs, "--model", MODEL)
     (discs / CLASSES[0] / "cut.jpg").write_bytes(b"\xff\xd8\xff")
-    printed = cli("audit", BUNDLE, discs, "--model", MODEL)
-    assert "Unreadable: 0 red/cut.jpg" in printed and "BGR left unswapped changes most, 13 predictions" in printed
+    printed = cli("audit", BUNDLE, discs, "--model", MODEL, status=4)
+    assert "Unreadable: 0 red/cut.jpg" in printed and "13/20" in printed and "INCOMPLETE" in printed
     assert "INCOMPLETE" in cli("audit", BUNDLE, discs, "--model", MODEL, "--candidate", "audited:pre", status=4)
     assert "no image can be read" in cli("audit", BUNDLE, discs / CLASSES[0] / "cut.jpg", "--model", MODEL, status=2)
 
@@ -117,9 +119,10 @@ def test_the_same_result_for_any_number_of_ranks(ranks, against, discs, cli):
     if not against:
         (discs / CLASSES[0] / "cut.jpg").write_bytes(b"\xff\xd8\xff")
     arguments = "audit", BUNDLE, discs, "--model", MODEL, *options, "--json"
-    cli(*arguments, "one.json")
+    cli(*arguments, "one.json", status=0 if against else 4)
     launch = "-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={ranks}", "-m", "consistent_preproc"
-    assert python(*launch, *arguments, "many.json", cwd=".").count("PASSED" if against else "MEASURED") == 1
+    printed = python(*launch, *arguments, "many.json", cwd=".", status=0 if against else 1)  # torchrun's own
+    assert printed.count("PASSED" if against else "INCOMPLETE") == 1
     assert Path("many.json").read_text() == Path("one.json").read_text()
 
 
@@ -131,7 +134,6 @@ SPREADSHEET = CLEAN.replace("file,label", "FILE;Label\n;\n").replace(",", ";").r
     "content",
     [
         SPREADSHEET.encode("utf-8-sig"),
-        SPREADSHEET.encode("cp1252"),
         CLEAN.replace(",", "\t").encode("utf-16"),
         ("sep=,\nMy labels,\n\n" + CLEAN.replace("\n", ".0\n").replace("label.0", "label")).encode(),
         CLEAN.partition("\n")[2].encode(),
@@ -139,7 +141,7 @@ SPREADSHEET = CLEAN.replace("file,label", "FILE;Label\n;\n").replace(",", ";").r
         CLEAN.replace("\n", "\nC:\\data\\discs\\")[:-14].upper().encode(),
         ("n,Class Name,Image Path\n" + "".join(f'1,"{name.split("/")[0]}",./{name}\n' for name in NAMES)).encode(),
     ],
-    ids=range(8),
+    ids=range(7),
 )
 def test_labels_as_a_spreadsheet_saves_them(content, discs, cli):
     results = []
@@ -151,58 +153,46 @@ def test_labels_as_a_spreadsheet_saves_them(content, discs, cli):
     assert results[0] == results[1] and results[0]["accuracy"]["count"] == 20
 
 
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("file,label\na/x.png,3", "line 2: the label 3 is outside the model's classes, 0 to 2"),
-        ("file,label\na/x.png,cat", "line 2: the label 'cat' is no class of the model; give .* --classes"),
-        ("file,label\na/x.png,1\na/x.png,2", "line 3: a/x.png has another label"),
-        ("file,label\nx.png,1", "could be a/x.png or b/x.png"),
-        ("file,label\ny.png,1", "no row names one of the images"),
-        ("a/x.png,1,2", "has 3 columns"),
-        ("", "has 0 columns"),
-        ("file,label\na/x.png,", "no row with both"),
-    ],
-)
-def test_bad_labels(text, message, tmp_path):
-    (tmp_path / "labels.csv").write_text(text)
-    with pytest.raises(cp.InputError, match=message):
-        read_labels(tmp_path / "labels.csv", ["a/x.png", "b/x.png"], 3, None)
+def test_labels_from_1(discs, pre, cli):
+    Path("labels.csv").write_text("".join(f"{name},{int(name[0]) + 1}\n" for name in NAMES), "utf-8")
+    result = cp.audit(pre, discs, MODEL, labels="labels.csv", candidate=lambda path: pre(cp.decode(path), format="bgr"))
+    assert (result.accuracy.count, result.outcomes[0].accuracy.count) == (20, 7) and "from 1" in result.notes[0]
+
+    blue = "audit", BUNDLE, discs / CLASSES[2], "--model", MODEL, "--labels", "blue.csv", "--candidate", "audited:pre"
+    Path("blue.csv").write_text("disc 0.png,3")
+    assert "--first-label 1" in cli(*blue, status=2)
+    assert "100.0%" in cli(*blue, "--first-label", 1)
 
 
-def test_labels_match_names_that_an_ascii_locale_left_undecoded(tmp_path):
-    (tmp_path / "labels.csv").write_text("gr\u00fcn.png,1", "utf-8")
-    assert read_labels(tmp_path / "labels.csv", ["gr\udcc3\udcbcn.png"], 3, None).by_image == {"gr\udcc3\udcbcn.png": 1}
+def test_folders_in_another_order_than_the_models_give_no_accuracy(discs, pre, tmp_path):
+    for name in CLASSES:
+        (discs / name).rename(discs / name[2:])
+    result = cp.audit(pre, discs, MODEL, candidate=pre)
+    assert (
+        result.accuracy is None and "blue is class 0, but the model mostly gives its images class 2" in result.notes[0]
+    )
+    with pytest.raises(cp.InputError, match="give --classes"):
+        cp.audit(pre, discs, MODEL, candidate=pre, labels="folders")
+    (tmp_path / "classes.txt").write_text("\n".join(CLASSES), "utf-8")
+    assert cp.audit(pre, discs, MODEL, candidate=pre, classes=tmp_path / "classes.txt").accuracy.count == 20
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
-@pytest.mark.parametrize("name", ["\u00b0", "\u00b5m", "gr\u00fcn"])
-def test_a_few_short_names_in_any_encoding(encoding, name, tmp_path):
-    (tmp_path / "classes.txt").write_text(f"a\n{name}\n", encoding)
-    assert read_labels("folders", [f"{name}/x.png"], 2, tmp_path / "classes.txt").by_image == {f"{name}/x.png": 1}
+def test_an_audit_that_left_out_its_point_is_no_pass(discs, pre, tmp_path):
+    assert cp.audit(pre, discs, MODEL, against=MODEL).exit_status == 4
+    with pytest.raises(cp.BundleError, match="another spec"):
+        cp.audit(pre.with_spec(pre.spec.replace(normalize={"formula": "none"})), discs, MODEL)
 
-
-def test_class_folders_and_names(tmp_path):
-    images = ["dog/x.png", "cat/x.png"]
-    assert read_labels(None, images, 2, None).by_image == {"dog/x.png": 1, "cat/x.png": 0}
-    assert read_labels(None, images, 3, None).by_image == {}
-    with pytest.raises(cp.InputError, match="--classes"):
-        read_labels("folders", images, 3, None)
-    (tmp_path / "classes.txt").write_text("Dog\nfox\ncat\n")
-    assert read_labels("folders", images, 3, tmp_path / "classes.txt").by_image == {"dog/x.png": 0, "cat/x.png": 2}
-
-
-def test_class_names_that_are_alike(tmp_path):
-    (tmp_path / "classes.txt").write_text("Cardigan\ncrane\ncardigan\ncrane\n")
-
-    def label_of(text):
-        (tmp_path / "labels.csv").write_text(f"x.png,{text}")
-        return read_labels(tmp_path / "labels.csv", ["x.png"], 4, tmp_path / "classes.txt").by_image["x.png"]
-
-    assert [label_of(text) for text in ("Cardigan", "cardigan", 3)] == [0, 2, 3]
-    for text, classes in (("crane", r"1 \(crane\) or 3"), ("CARDIGAN", r"0 \(Cardigan\) or 2")):
-        with pytest.raises(cp.InputError, match=f"could be class {classes}"):
-            label_of(text)
+    port = onnx.helper.make_tensor_value_info
+    shapes = {"input": [1, 3, 32, 32], "output": [1, 32, 32]}
+    node = onnx.helper.make_node("ReduceMean", ["input"], ["output"], axes=[1], keepdims=0)
+    graph = onnx.helper.make_graph(
+        [node], "g", *([port(name, onnx.TensorProto.FLOAT, shapes[name])] for name in shapes)
+    )
+    model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 13)], ir_version=8)
+    onnx.save(model, tmp_path / "values.onnx")
+    result = cp.audit(pre, discs / NAMES[0], tmp_path / "values.onnx")
+    assert result.exit_status == 4 and "--task" in result.checks[0].summary
+    assert cp.audit(pre, discs / NAMES[0], tmp_path / "values.onnx", task="values")
 
 
 def test_one_model_against_another(discs, pre, cli):

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Iterator, NamedTuple, Sequence
+from typing import NamedTuple, Sequence
 
-from .._support.files import PathLike
 from ..errors import InputError, LimitError
 from ..inputs import Frame
 from ..inputs.samples import Sample
 from ..spec import Decode, Spec
-from ..twostage.crops import BoxFinder, Crops
+from ..twostage.crops import BoxFinder
 
 
 class Item(NamedTuple):
@@ -34,21 +33,12 @@ class Seen(NamedTuple):
     frame: Frame
 
 
-def items_of(samples: list[Sample], crops: Crops | PathLike | None) -> list[Item]:
-    if crops is None:
-        return [Item(sample.name, sample) for sample in samples]
-    finder = BoxFinder(crops)
-    items = [item for sample in samples for item in _boxes_in(sample, finder)]
-    if not items:
-        raise InputError(f"{finder.bundle.folder}: finds no box to crop in these {len(samples)} images")
-    return items
-
-
-def _boxes_in(sample: Sample, finder: BoxFinder) -> Iterator[Item]:
+def items_in(sample: Sample, finder: BoxFinder | None) -> list[Item]:
+    if finder is None:
+        return [Item(sample.name, sample)]
     try:
         frame = sample.frame(finder.bundle.spec.decode)
     except (InputError, LimitError):
-        yield Item(sample.name, sample)  # so that the run lists it as unreadable
-        return
-    for number, box in enumerate(finder.detect(frame).boxes.tolist()):
-        yield Item(f"{sample.name} box {number}", sample, box, finder.bundle.spec.decode)
+        return [Item(sample.name, sample)]  # so that the run lists it as unreadable
+    boxes, decode = finder.detect(frame).boxes.tolist(), finder.bundle.spec.decode
+    return [Item(f"{sample.name} box {number}", sample, box, decode) for number, box in enumerate(boxes)]

@@ -1,197 +1,130 @@
-"""Each image's class, from a table as a spreadsheet saves it or from class folders."""
+"""Each image's label, from a table or from class folders, and the classes that the labels may stand for."""
 
 from __future__ import annotations
 
 import collections
-import csv
-import io
-import json
 import re
-import unicodedata
-from typing import Iterator, NamedTuple, Sequence
+from typing import NamedTuple, Sequence
 
-from .._support.files import PathLike, read_bytes
+from .._support.files import PathLike
 from ..errors import InputError, suggest
+from .class_names import read_class_names
+from .label_files import LabelRow, caseless, normalized, read_label_file
+from .numbering import Numbering, sorted_numberings
 
 FOLDERS = "folders"
-_FILE_HEADS = (
-    "filepath",
-    "imagepath",
-    "path",
-    "filename",
-    "file",
-    "imagename",
-    "image",
-    "img",
-    "imageid",
-    "name",
-    "id",
-)
-_LABEL_HEADS = ("label", "labels", "labelid", "classid", "classindex", "class", "classname", "target", "category", "y")
+_FIRST_LABELS = 0, 1, -1  # the last is for a model with a background class before the data set's own
 
 
 class Labels(NamedTuple):
-    by_image: dict[str, int]
+    by_image: dict[str, str]
+    numberings: list[Numbering]
     notes: list[str]
 
 
-class _Row(NamedTuple):
-    where: str
-    image: str
-    label: str
-
-
-def read_labels(source: PathLike | None, images: Sequence[str], count: int, classes: PathLike | None) -> Labels:
-    """`count` is the model's number of classes, and `classes` a file with their names, one to a line.
+def read_labels(
+    source: PathLike | None, images: Sequence[str], count: int, classes: PathLike | None, first_label: int | None = None
+) -> Labels:
+    """`count` is the model's number of classes, `classes` a file of their names, and `first_label` that of class 0.
 
     Without a `source`, class folders are used if they fit the model.
     """
-    names = None if classes is None else _class_names(classes, count)
-    if source is not None and source != FOLDERS:
-        rows, notes = _matched(list(_read_table(source)), images, source)
+    names = None if classes is None else read_class_names(classes, count)
+    is_folders = source is None or source == FOLDERS
+    if source is not None and not is_folders:
+        rows, notes = read_label_file(source, images)
     else:
-        rows, notes = [_Row(image, image, image.partition("/")[0]) for image in images if "/" in image], []
+        rows, notes = [LabelRow(image, image, image.partition("/")[0]) for image in images if "/" in image], []
         folders = {row.label for row in rows}
-        if source is None and names is None and (len(rows) < len(images) or len(folders) != count):
+        is_asked_for = source is not None or names is not None or first_label is not None
+        if not is_asked_for and (len(rows) < len(images) or len(folders) != count):
             reason = f"there are {len(folders)} folders for {count} classes"
-            return Labels({}, [f"No accuracy is given: {reason}. See --labels and --classes."] if folders else [])
+            if len(folders) == count:
+                reason = f"{len(images) - len(rows)} images are in no class folder"
+            return Labels({}, [], [f"No accuracy is given: {reason}. See --labels and --classes."] if folders else [])
         if not rows:
             raise InputError("no image is in a class folder; give a CSV file of labels instead")
-    by_image = _numbered(rows, count, names, notes)
+
+    numberings = _numberings(rows, count, names, first_label, is_folders=is_folders)
+    by_image: dict[str, str] = {}
+    for row in rows:
+        earlier = by_image.setdefault(row.image, row.label)
+        if numberings[0].classes[earlier] != numberings[0].classes[row.label]:
+            raise InputError(f"{row.where}: {row.image} has another label on an earlier line; keep one")
     if unlabelled := [image for image in images if image not in by_image]:
         notes.append(f"Accuracy leaves out {len(unlabelled)} images without a label, such as {unlabelled[0]}.")
-    return Labels(by_image, notes)
+    return Labels(by_image, numberings, notes)
 
 
-def _text_of(path: PathLike) -> str:
-    from bs4 import UnicodeDammit
+def _numberings(
+    rows: list[LabelRow], count: int, names: list[set[str]] | None, first_label: int | None, *, is_folders: bool
+) -> list[Numbering]:
+    """The usual ways to read these labels."""
+    first_rows: dict[str, LabelRow] = {}
+    for row in rows:
+        first_rows.setdefault(row.label, row)
+    numbers = {label: number for label in first_rows if (number := _whole_number(label)) is not None}
+    may_be_sorted = names is None and first_label is None and len(first_rows) == count
+    if may_be_sorted and (is_folders or not numbers):
+        if len(numbers) < count or sorted(numbers.values()) != list(range(count)):
+            return sorted_numberings(set(first_rows))
+        # Folders that are class numbers, unless ImageFolder has put 10 before 2.
+        as_text, _ = sorted_numberings(set(first_rows))
+        by_number = _counted_from(0, {}, numbers, first_rows, count)
+        return [by_number._replace(is_default=as_text.classes == numbers), as_text]
 
-    # In a fixed order, since a guess from a few short names goes wrong. Excel's plain CSV is Windows-1252.
-    content = read_bytes(path)
-    return UnicodeDammit(content, user_encodings=[json.detect_encoding(content), "cp1252"]).unicode_markup or ""
-
-
-def _class_names(path: PathLike, count: int) -> list[str]:
-    names = [line.strip() for line in _text_of(path).splitlines() if line.strip()]
-    if len(names) != count:
-        raise InputError(f"{path}: has {len(names)} names for the model's {count} classes; give one to a line")
-    return names
-
-
-def _read_table(path: PathLike) -> Iterator[_Row]:
-    text = _text_of(path)
-    tables = []
-    for delimiter in ";\t,| ":
-        reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-        try:
-            tables.append([(reader.line_num, [cell.strip() for cell in row]) for row in reader])
-        except csv.Error as error:
-            raise InputError(f"{path}: line {reader.line_num}: is not CSV ({error}); save it as CSV") from None
-    lines = [(number, cells) for number, cells in max(tables, key=_fitness) if any(cells)]
-    start, image, label = _find_columns([cells for _, cells in lines], path)
-    header = lines[start - 1][1] if start else None  # which may come again, where two files were joined
-    for number, cells in lines[start:]:
-        cells = cells + [""] * (max(image, label) + 1 - len(cells))
-        if cells[image] and cells[label] and cells != header:
-            yield _Row(f"{path}: line {number}", cells[image], cells[label])
-
-
-def _fitness(table: list[tuple[int, list[str]]]) -> int:
-    """The rows that have the most usual number of cells, if that is more than one."""
-    widths = collections.Counter(len(cells) for _, cells in table if sum(map(bool, cells)) > 1)
-    return max(widths.values(), default=0)
+    named = _named_classes(first_rows, names or [])
+    for label, row in first_rows.items():
+        if label not in named and label not in numbers:
+            known = [name for own in (names or ())[:1000] for name in sorted(own)]
+            fix = suggest(label, known) if known else "give the model's class names with --classes"
+            raise InputError(f"{row.where}: the label {label!r} is no class of the model; {fix[:200]}")
+    numbers = {label: number for label, number in numbers.items() if label not in named}
+    firsts = _FIRST_LABELS if first_label is None else (first_label,)
+    stated, *others = (_counted_from(first, named, numbers, first_rows, count) for first in firsts)
+    others = [numbering for numbering in others if not numbering.fault]
+    if stated.fault and not others:
+        raise InputError(stated.fault)
+    if may_be_sorted and all(label.isdecimal() for label in first_rows):  # a table that was made from class folders
+        others.append(sorted_numberings(set(first_rows))[0]._replace(is_default=False))
+    return [stated._replace(is_default=not stated.fault), *others]
 
 
-def _find_columns(rows: list[list[str]], path: PathLike) -> tuple[int, int, int]:
-    """The first row of data, and the columns of the image and of its label."""
-    for index, cells in enumerate(rows[:20]):
-        heads = [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
-        found = [next((heads.index(w) for w in words if w in heads), None) for words in (_FILE_HEADS, _LABEL_HEADS)]
-        if found[0] is not None and found[1] is not None:
-            return index + 1, found[0], found[1]
-    used = sorted({column for cells in rows for column, cell in enumerate(cells) if cell})
-    if len(used) != 2:
-        raise InputError(
-            f"{path}: has {len(used)} columns, and no header that names two of them file and label; add one"
+def _whole_number(label: str) -> int | None:
+    """Also as 3.0, or as np.savetxt writes it. 1,000 is none, since it could be either."""
+    if not re.fullmatch(r"[-+]?\d{1,9}(?:[.,]0{1,2})?|\d(?:\.\d+)?[eE]\+0?\d", label):
+        return None
+    number = float(label.replace(",", "."))
+    return int(number) if number.is_integer() else None
+
+
+def _counted_from(
+    first: int, named: dict[str, int], numbers: dict[str, int], rows: dict[str, LabelRow], count: int
+) -> Numbering:
+    classes = {label: number - first for label, number in numbers.items()}
+    fault = ""
+    if outside := [label for label, index in classes.items() if not 0 <= index < count]:
+        fault = (
+            f"{rows[outside[0]].where}: the label {numbers[outside[0]]} is outside the model's classes, {first} to "
+            f"{first + count - 1}; if class 0 has another number, such as 1, give it with --first-label (first_label=)"
         )
-    dotted = [sum(bool(re.search(r"\.[a-zA-Z]", "".join(cells[at : at + 1]))) for cells in rows) for at in used]
-    return (0, used[1], used[0]) if dotted[1] > dotted[0] else (0, used[0], used[1])
+    option = f"--first-label {first} (first_label={first})"
+    return Numbering({**named, **classes}, f"class numbers from {first}", option, fault=fault)
 
 
-def _spelling(name: str) -> str:
-    # In an ASCII locale, Python hands over a file's UTF-8 name undecoded.
-    return unicodedata.normalize("NFC", name.encode("utf-8", "surrogateescape").decode("utf-8", "replace"))
-
-
-def _key(name: str) -> str:
-    return _spelling(name).casefold()
-
-
-def _matched(rows: list[_Row], images: Sequence[str], path: PathLike) -> tuple[list[_Row], list[str]]:
-    """A row may give more of an image's path than the folder does, or less, and may leave out the extension."""
-    whole: dict[str, list[str]] = collections.defaultdict(list)
-    endings: dict[str, list[str]] = collections.defaultdict(list)
-    for image in images:
-        for name in {_key(image), re.sub(r"\.[^./]*$", "", _key(image))}:
-            whole[name].append(image)
-            for ending in _endings(name)[1:]:
-                endings[ending].append(image)
-
-    if not rows:
-        raise InputError(f"{path}: has no row with both a file and a label; check the columns")
-    matched, unknown = [], []
-    for row in rows:
-        name = re.sub(r"^(\./)+", "", re.sub(r"[\\/]+", "/", row.image))
-        key = _key(name)
-        fitting = whole.get(key) or endings.get(key) or next(filter(None, map(whole.get, _endings(key))), [])
-        fitting = [image for image in fitting if f"/{name}".endswith(f"/{image}")] or fitting
-        if len(fitting) > 1:
-            raise InputError(f"{row.where}: {row.image} could be {fitting[0]} or {fitting[1]}; give its whole path")
-        if fitting:
-            matched.append(row._replace(image=fitting[0]))
-        else:
-            unknown.append(row)
-    if not matched:
-        raise InputError(f"{path}: no row names one of the images, such as {images[0]}; check the paths")
-    return matched, [f"{len(unknown)} rows name no image, such as {unknown[0].image}."] if unknown else []
-
-
-def _endings(name: str) -> list[str]:
-    parts = name.split("/")
-    return ["/".join(parts[start:]) for start in range(len(parts))]
-
-
-def _numbered(rows: list[_Row], count: int, names: list[str] | None, notes: list[str]) -> dict[str, int]:
-    numbers = {row.label: re.fullmatch(r"([-+]?\d{1,9})(?:[.,]0{1,2})?", row.label) for row in rows}
-    is_folders = rows[0].where == rows[0].image
-    # ImageFolder sorts even numbers as text, so that "10" comes before "2".
-    if names is None and len(numbers) == count and (is_folders or not any(numbers.values())):
-        names = sorted(numbers)
-        notes.append(f"Classes are numbered in sorted order, as ImageFolder does: {names[0]} is 0. See --classes.")
+def _named_classes(rows: dict[str, LabelRow], names: list[set[str]]) -> dict[str, int]:
     spellings = collections.defaultdict(list)
-    for index, name in enumerate(names or ()):
-        spellings[_key(name)].append((index, name))
-
-    by_image: dict[str, int] = {}
-    for row in rows:
-        number = numbers[row.label]
-        if alike := spellings.get(_key(row.label)):
-            index = _one_class(row, alike)
-        elif number:
-            index = int(number[1])
-        else:
-            fix = suggest(row.label, names[:1000]) if names else "give the model's class names with --classes"
-            raise InputError(f"{row.where}: the label {row.label!r} is no class of the model; {fix[:200]}")
-        if not 0 <= index < count:
-            raise InputError(f"{row.where}: the label {index} is outside the model's classes, 0 to {count - 1}")
-        if by_image.setdefault(row.image, index) != index:
-            raise InputError(f"{row.where}: {row.image} has another label on an earlier line; keep one")
-    return by_image
+    for index, own in enumerate(names):
+        for name in own:
+            spellings[caseless(name)].append((index, name))
+    return {
+        label: _one_class(row, spellings[caseless(label)]) for label, row in rows.items() if spellings[caseless(label)]
+    }
 
 
-def _one_class(row: _Row, alike: list[tuple[int, str]]) -> int:
+def _one_class(row: LabelRow, alike: list[tuple[int, str]]) -> int:
     """ImageNet has the dog Cardigan and the garment cardigan, and two classes called crane."""
-    fitting = [(index, name) for index, name in alike if _spelling(name) == _spelling(row.label)] or alike
+    fitting = [(index, name) for index, name in alike if normalized(name) == normalized(row.label)] or alike
     if len(fitting) > 1:
         classes = " or ".join(f"{index} ({name})" for index, name in fitting[:3])
         raise InputError(f"{row.where}: the label {row.label!r} could be class {classes}; use numbers, or unique names")

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import collections
 from dataclasses import dataclass, field
-from typing import Iterable
+from typing import Callable, Iterable, Mapping
 
 from ..models.tasks import Agreement
 from ..parity.tally import finding_of
 from ..parity.totals import Comparison, Totals
 from ..results.distance import Distance
-from ..results.report import Finding
+from ..results.report import Finding, Pictures
 from .result import Outcome, Share
 
 _LISTED_CHANGES, _LISTED_WORST = 48, 3
+_PICTURED = 12
 _UNIT = 2**40  # the mean is summed in whole numbers, since float sums depend on their order
 
 
@@ -25,14 +26,19 @@ class Ledger:
     worst: list[Finding] = field(default_factory=list)
     missed: list[Finding] = field(default_factory=list)
     totals: Totals = field(default_factory=Totals)  # of a second model
+    # Each label with the original's class and this one's. Which class a label is may be known only at the end.
+    answers: collections.Counter[tuple[str, int | None, int | None]] = field(default_factory=collections.Counter)
 
-    def add_tensor(self, image: str, gap: Distance) -> None:
+    def add_tensor(self, image: str, gap: Distance) -> Finding | None:
+        """Returns the finding, if this tensor is now among the worst."""
         total_error = round(min(gap.mean, 1e9) * _UNIT) * gap.total
         self.counts.update(values=gap.total, differing=gap.differing, error=total_error)
         self.largest = max(self.largest, gap.largest)
-        if gap:
-            finding = Finding(image, None, str(gap), gap, float("inf") if gap.form else gap.mean)
-            self.worst = _first([*self.worst, finding], _LISTED_WORST)
+        if not gap:
+            return None
+        finding = Finding(image, None, str(gap), gap, float("inf") if gap.form else gap.mean)
+        self.worst = _first([*self.worst, finding], _LISTED_WORST)
+        return finding if finding in self.worst else None
 
     def add_prediction(self, image: str, agreement: Agreement) -> None:
         """An image counts as changed if any of its predictions does."""
@@ -54,8 +60,12 @@ class Ledger:
             finding = Finding(image, None, f"no prediction changed; largest error {error:.3g}", severity=error)
             self.worst = _first([*self.worst, finding], _LISTED_WORST)
 
-    def add_answer(self, was_right: bool, is_right: bool) -> None:
-        self.counts.update(labelled=1, right=is_right, gained=is_right > was_right, lost=is_right < was_right)
+    def add_pictures(self, image: str, draw: Callable[[], Pictures]) -> None:
+        """While the image is at hand, since a frame could only be read again by decoding its video again."""
+        for findings in (self.changes, self.worst):
+            for finding in findings[:_PICTURED]:
+                if finding.case == image and not finding.distance:
+                    finding.pictures = draw()
 
     def add_missed(self, image: str, why: str) -> None:
         self.counts.update(missed=1)
@@ -69,10 +79,19 @@ class Ledger:
             _first([*self.worst, *other.worst], _LISTED_WORST),
             _first([*self.missed, *other.missed], 1),
             self.totals + other.totals,
+            self.answers + other.answers,
         )
 
-    def outcome(self, name: str) -> Outcome:
+    def outcome(self, name: str, classes: Mapping[str, int] | None) -> Outcome:
+        """`classes` has the class of each label. Without it there is no accuracy."""
         counts = collections.Counter({key: int(count) for key, count in self.counts.items()})
+        if classes is not None:
+            for (label, was, now), count in self.answers.items():
+                was_right, is_right = was == classes[label], now == classes[label]
+                counts["labelled"] += count
+                counts["right"] += count if is_right else 0
+                if is_right != was_right:
+                    counts["gained" if is_right else "lost"] += count
         mean = counts["error"] / _UNIT / max(counts["values"], 1)
         form = next((finding.distance.form for finding in self.worst[:1] if finding.distance), "")
         return Outcome(
@@ -90,4 +109,7 @@ class Ledger:
 
 
 def _first(findings: Iterable[Finding], count: int) -> list[Finding]:
-    return sorted(findings, key=lambda finding: (-finding.severity, finding.case))[:count]
+    first = sorted(findings, key=lambda finding: (-finding.severity, finding.case))[:count]
+    for finding in first[_PICTURED:]:
+        finding.pictures = None
+    return first

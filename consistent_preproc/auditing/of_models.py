@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-from typing import Iterator
+from typing import Iterable, Iterator, Mapping, TypeVar
 
 import numpy as np
 
-from .._support.files import PathLike
+from .._support.files import PathLike, as_path
 from ..errors import InputError, LimitError, without_caveats
 from ..models.precisions import precision_named
 from ..models.tasks import Outputs
@@ -19,10 +18,12 @@ from ..parity.spoiling import self_test
 from ..parity.tally import verdict
 from ..parity.totals import Totals
 from ..results.report import Check
-from .items import Seen
+from .items import Item, Seen
 from .ledger import Ledger
 from .result import Audit, Outcome, Share
 from .survey import Subject, Survey, is_finite
+
+Value = TypeVar("Value")
 
 # The scale comes from images spread over the data set: the same ones on every rank, and no more than fit in memory.
 _IMAGES_FOR_SCALE, _FEWEST_IMAGES_FOR_SCALE, _BYTES_FOR_SCALE = 32, 4, 200_000_000
@@ -55,16 +56,15 @@ class ModelSurvey(Survey):
         # Outputs that can't be read are a wrong answer.
         return actual if comparison.agreement else {name: np.array([np.nan]) for name in expected}
 
-    def _conclude(self, audit: Audit, ledgers: dict[str, Ledger]) -> None:
+    def _conclude(self, audit: Audit, ledgers: dict[str, Ledger], classes: Mapping[str, int] | None) -> None:
         ((name, ledger),) = ledgers.items()
         judge, counts = self._judge, ledger.totals.counts
         outcome = dataclasses.replace(
-            ledger.outcome(name),
+            ledger.outcome(name, classes),
             changed=Share.of(counts["changed"], counts["total"], audit.images),
             confident_changed=Share.of(counts["confident_changed"], counts["confident"], audit.images),
             near_ties=counts["near_ties"],
         )
-        self._subject.add_pictures([outcome.changes, outcome.worst])
 
         causes = [training_mode(session.info) for session in (self._subject.session, self._other)]
         checks = [
@@ -72,6 +72,9 @@ class ModelSurvey(Survey):
             *self._accuracy_check(outcome),
             *(Check("graph", "failed", f"{cause.message}. {cause.mend}") for cause in causes if cause),
         ]
+        if as_path(name).samefile(self._subject.model):
+            why = "the model was compared with itself; give the converted file with --against (against=)"
+            checks.append(Check("files", "unavailable", why, is_unsure=True))
         notes = [*notes_on_layout(judge)]
         if all(check.status == "passed" for check in checks):
             more_checks, more_notes = self_test(judge, ledger.totals)
@@ -94,11 +97,38 @@ class ModelSurvey(Survey):
 
 def _outputs_for_scale(subject: Subject) -> Iterator[Outputs]:
     size = sum(values.nbytes for values in subject.probes[0].values())
-    count = min(max(_BYTES_FOR_SCALE // max(size, 1), _FEWEST_IMAGES_FOR_SCALE), _IMAGES_FOR_SCALE, len(subject.items))
-    names = list(subject.items)
-    for index in range(count):
-        # An unreadable file is reported in the run itself.
-        with contextlib.suppress(InputError, LimitError), without_caveats():
-            outputs = subject.session.run_one(subject.read(names[index * len(names) // count])[1])
-            if is_finite(outputs):
-                yield outputs
+    count = min(max(_BYTES_FOR_SCALE // max(size, 1), _FEWEST_IMAGES_FOR_SCALE), _IMAGES_FOR_SCALE)
+    if subject.finder:
+        tensors = _tensors_of_boxes(subject, count)
+    else:
+        samples = _evenly_spaced(subject.samples, count)
+        tensors = _tensors(subject, (item for sample in samples for item in subject.items_in(sample)))
+    return filter(is_finite, map(subject.session.run_one, tensors))
+
+
+def _tensors_of_boxes(subject: Subject, count: int) -> Iterator[np.ndarray]:
+    """How many boxes there are is known only at the end, so those that are kept get ever further apart."""
+    kept: list[tuple[int, np.ndarray]] = []
+    step = 1
+    for place, item in enumerate(item for sample in subject.samples for item in subject.items_in(sample)):
+        if place % step == 0:
+            kept += [(place, tensor) for tensor in _tensors(subject, [item])]
+        if len(kept) > 2 * count:
+            step *= 2
+            kept = [pair for pair in kept if pair[0] % step == 0]
+    return (tensor for _, tensor in _evenly_spaced(kept, count))
+
+
+def _tensors(subject: Subject, items: Iterable[Item]) -> Iterator[np.ndarray]:
+    for item in items:
+        try:
+            with without_caveats():
+                _, tensor = subject.read(item)
+        except (InputError, LimitError):  # which the run itself reports
+            continue
+        yield tensor
+
+
+def _evenly_spaced(values: list[Value], count: int) -> list[Value]:
+    count = min(count, len(values))
+    return [values[index * len(values) // count] for index in range(count)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
+from typing import Mapping
 
 import numpy as np
 
@@ -13,11 +13,11 @@ from ..models.tasks import Agreement, Outputs
 from ..parity.judge import Judge
 from ..parity.recorded import Recorded
 from ..results.distance import distance
-from ..results.report import tensor_finding
+from ..results.report import Check, tensor_finding
 from .handing import rewrite_by
 from .items import Seen
 from .ledger import Ledger
-from .result import Audit, Outcome
+from .result import Audit
 from .rewrites import Rewrite, usual_rewrites
 from .survey import Subject, Survey, is_finite
 
@@ -32,7 +32,7 @@ class PipelineSurvey(Survey):
         self._candidate = None if candidate is None else name_of(candidate)
         self._rewrites: dict[str, Rewrite]
         if candidate is None:
-            self._rewrites = usual_rewrites(subject.pipeline, list(subject.items.values()))
+            self._rewrites = usual_rewrites(subject.pipeline, subject.samples)
         else:
             self._rewrites = {name_of(candidate): rewrite_by(candidate, format)}
         judge = Judge(subject.layout, Recorded([]), subject.probes, _PREDICTIONS_ONLY, score_threshold=score_threshold)
@@ -43,7 +43,8 @@ class PipelineSurvey(Survey):
         try:
             theirs = self._rewrites[other](seen)
             gap = distance(tensor, theirs, subject.pipeline.spec)
-            ledger.add_tensor(image, gap)
+            if finding := ledger.add_tensor(image, gap):
+                finding.pictures = tensor_finding(image, None, gap, tensor, theirs, subject.pipeline.spec).pictures
             actual = subject.session.run_one(theirs) if gap else expected
             agreement = self._judge.compare(image, expected, actual).agreement
             if agreement is None and is_finite(actual):
@@ -58,21 +59,17 @@ class PipelineSurvey(Survey):
             ledger.add_prediction(image, agreement)
         return actual
 
-    def _conclude(self, audit: Audit, ledgers: dict[str, Ledger]) -> None:
+    def _conclude(self, audit: Audit, ledgers: dict[str, Ledger], classes: Mapping[str, int] | None) -> None:
         audit.candidate = self._candidate
-        audit.outcomes = [ledger.outcome(name) for name, ledger in ledgers.items()]
-        self._subject.add_pictures(outcome.changes for outcome in audit.outcomes)
-        self._add_both_tensors(audit.outcomes)
-        if not self._judge.unit:
-            audit.notes.append("No predictions are compared, since the outputs don't say what they are. See --task.")
-
-    def _add_both_tensors(self, outcomes: list[Outcome]) -> None:
-        subject, spec = self._subject, self._subject.pipeline.spec
-        count = None if self._candidate else 1
-        shown = [(finding, self._rewrites[outcome.name]) for outcome in outcomes for finding in outcome.worst[:count]]
-        with contextlib.suppress(Error):  # a file that has changed since
-            for finding, rewrite in sorted(shown, key=lambda pair: subject.place_of(pair[0])):
-                seen, tensor = subject.read(finding.case)
-                theirs = rewrite(seen)
-                gap = distance(tensor, theirs, spec)
-                finding.pictures = tensor_finding("", None, gap, tensor, theirs, spec).pictures
+        audit.outcomes = [ledger.outcome(name, classes) for name, ledger in ledgers.items()]
+        if not self._candidate:  # of each of the many rewrites, only the worst tensor is shown
+            for outcome in audit.outcomes:
+                for finding in outcome.worst[1:]:
+                    finding.pictures = None
+        if self._judge.unit:
+            return
+        if self._candidate or not self._subject.layout.is_guess:
+            audit.notes.append("Only tensors are compared, since the outputs are plain values. See --task.")
+        else:
+            why = "the outputs don't say what they are; give --task (task=), or --task values to measure only tensors"
+            audit.checks = [Check("predictions", "unavailable", why)]

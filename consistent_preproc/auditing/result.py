@@ -64,7 +64,10 @@ class Outcome:
 
 @dataclass
 class Audit(Result):
-    """A `candidate` must give the spec's tensors, and `against` must pass the `checks`. Else it only measures."""
+    """A `candidate` must give the spec's tensors, and `against` must pass the `checks`. Else it only measures.
+
+    It is never `ok` if an image could not be read.
+    """
 
     fingerprint: str
     engine: str
@@ -81,9 +84,7 @@ class Audit(Result):
 
     @property
     def exit_status(self) -> int:
-        if self.against is not None:
-            return exit_status_of(self.checks) or (4 if self.unreadable else 0)
         if self.candidate is None:
-            return 0
+            return exit_status_of(self.checks) or (4 if self.unreadable else 0)
         (outcome,) = self.outcomes
         return 1 if outcome.tensors else 4 if outcome.missed or self.unreadable else 0

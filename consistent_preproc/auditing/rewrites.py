@@ -17,13 +17,14 @@ from ..backends.reference import run_stage
 from ..errors import InputError, LimitError
 from ..inputs import Frame, to_frame
 from ..inputs.encoding import jpeg_of
+from ..inputs.samples import Sample
 from ..pipeline import Pipeline
 from ..plan import Cut, Resample, Size, make_plan
 from ..plan.color import YUV_NAMES, yuv_rule
 from ..plan.extent import fixed_size
 from ..spec import CenterCrop, Exact, Grayscale, Resize, ShortSide, Spec, Step
 from ..spec.model import on_floats
-from .items import Item, Seen
+from .items import Seen
 
 Rewrite = Callable[[Seen], np.ndarray]
 Resizer = Callable[[np.ndarray, Size], np.ndarray]
@@ -33,7 +34,7 @@ _JPEG_QUALITIES = 95, 75  # the defaults of OpenCV and of Pillow
 _SWAPS = {"matrix": {"bt601": "bt709", "bt709": "bt601"}, "range": {"limited": "full", "full": "limited"}}
 
 
-def usual_rewrites(pipeline: Pipeline, items: list[Item]) -> dict[str, Rewrite]:
+def usual_rewrites(pipeline: Pipeline, samples: list[Sample]) -> dict[str, Rewrite]:
     cv2, spec = require("cv2", "an audit without a candidate"), pipeline.spec
     resizers: dict[str, Resizer] = {}
     if any(isinstance(step, Resize) for step in spec.steps):
@@ -43,9 +44,9 @@ def usual_rewrites(pipeline: Pipeline, items: list[Item]) -> dict[str, Rewrite]:
             resizers[f"Pillow {flag}"] = functools.partial(_with_pillow, flag)
 
     rewrites: dict[str, Rewrite] = {name: functools.partial(_run, spec, how, (0, 0)) for name, how in resizers.items()}
-    if any(item.sample.is_image_file for item in items):
+    if any(sample.is_image_file for sample in samples):
         rewrites["cv2.imread"] = functools.partial(_with_imread, cv2, pipeline)
-    if _has_yuv(spec, items):
+    if _has_yuv(spec, samples):
         for what, swaps in _SWAPS.items():
             rewrites[f"the other YUV {what}"] = functools.partial(_converted_otherwise, pipeline, swaps)
     rewrites["BGR left unswapped"] = functools.partial(_unswapped, pipeline)
@@ -61,12 +62,12 @@ def usual_rewrites(pipeline: Pipeline, items: list[Item]) -> dict[str, Rewrite]:
     return rewrites
 
 
-def _has_yuv(spec: Spec, items: list[Item]) -> bool:
+def _has_yuv(spec: Spec, samples: list[Sample]) -> bool:
     """Judged by one frame of each video or stack."""
-    firsts = {item.sample.source: item for item in reversed(items) if not item.sample.is_image_file}
-    for item in firsts.values():
+    firsts = {sample.source: sample for sample in reversed(samples) if not sample.is_image_file}
+    for sample in firsts.values():
         with contextlib.suppress(InputError, LimitError):  # which the run itself reports
-            if item.sample.frame(spec.decode).yuv:
+            if sample.frame(spec.decode).yuv:
                 return True
     return False
 

@@ -11,8 +11,7 @@ from ..errors import Error, InputError
 from ..inputs.candidates import Candidate
 from ..inputs.samples import FRAMES_FOR_A_DATA_SET, Images, Sampler
 from ..pipeline import Pipeline, as_pipeline
-from ..twostage.crops import Crops
-from .items import items_of
+from ..twostage.crops import BoxFinder, Crops
 from .of_models import ModelSurvey
 from .of_pipelines import PipelineSurvey
 from .result import Audit
@@ -36,6 +35,7 @@ def audit(
     max_changed: float | None = None,
     labels: PathLike | None = None,
     classes: PathLike | None = None,
+    first_label: int | None = None,
     task: str | None = None,
     score_threshold: float | None = None,
     provider: str | None = None,
@@ -48,8 +48,9 @@ def audit(
     image first, and the model gets its boxes. A candidate takes a file's path, or an array in `candidate_format`, and
     with `crops` an xyxy box too.
     With `against`, it compares that model with `model` instead, by the rules of `check_parity` at `precision`.
-    `labels` is a CSV file or "folders", and `classes` a file of class names. With `distributed` it is a collective
-    call, which shares the images among the ranks. `progress` gets the images done and to do.
+    `labels` is a CSV file or "folders", and `classes` a file of class names. `first_label` is the number that the
+    labels give to class 0, which is needed only where the model's predictions don't show it. With `distributed` it is
+    a collective call, which shares the images among the ranks. `progress` gets the images done and to do.
     """
     if against is not None and candidate is not None:
         raise InputError("give a candidate or a model to compare against, not both, so that a change has one cause")
@@ -57,18 +58,21 @@ def audit(
         raise InputError("precision and max_changed are for a second model; name it with --against (against=)")
     if candidate_format is not None and candidate is None:
         raise InputError("a candidate format goes with a candidate; the format of arrays is --format (format=)")
+    if first_label is not None and not isinstance(first_label, int):
+        raise InputError(f"first_label is the whole number that the labels give to class 0, not {first_label!r:.60}")
     with ranks.joined() if distributed else contextlib.nullcontext():
         rank, world_size = ranks.rank_and_world_size() if distributed else (0, 1)
         own: Error | RankShare
         survey: Survey
         try:
-            items = items_of(Sampler(frames, format, matrix, range).samples(images), crops)
-            subject = Subject(as_pipeline(pipeline, "pipeline"), items, model, provider, task)
+            samples = Sampler(frames, format, matrix, range).samples(images)
+            finder = None if crops is None else BoxFinder(crops)
+            subject = Subject(as_pipeline(pipeline, "pipeline"), samples, finder, model, provider, task)
             if against is None:
                 survey = PipelineSurvey(subject, candidate, candidate_format, score_threshold)
             else:
                 survey = ModelSurvey(subject, against, precision, max_changed, score_threshold)
-            survey.read_labels(labels, classes)
+            survey.read_labels(labels, classes, first_label)
             own = survey.run(rank, world_size, progress)
         except Error as error:
             if not distributed:

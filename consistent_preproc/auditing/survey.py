@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import abc
-import contextlib
+import functools
 import hashlib
-from typing import Callable, Iterable, Sequence
+from typing import Callable, Iterable, Mapping
 
 import numpy as np
 
 from .._support.files import PathLike, as_path
-from ..errors import Error, InputError, LimitError
+from ..errors import BundleError, InputError, LimitError
 from ..inputs.probes import lossless_probes
+from ..inputs.samples import Sample
 from ..models.onnxfile import PIXELS_KEY
 from ..models.runtimes import Session, open_session
 from ..models.tasks import Outputs, chosen_layout, layout_in
@@ -20,27 +21,34 @@ from ..parity.judge import Judge
 from ..parity.recorded import Recorded
 from ..pipeline import Pipeline
 from ..results.report import Finding, Pictures, as_picture
-from .items import Item, Seen
+from ..twostage.crops import BoxFinder
+from .items import Item, Seen, items_in
 from .labels import FOLDERS, Labels, read_labels
 from .ledger import Ledger
+from .numbering import chosen_numbering
 from .result import Audit
 
 _ORIGINAL = ""  # the key of the ledger of the spec with the model
-_PICTURED = 12
 
 
 class Subject:
     """The spec, the images and the model that everything else is compared with."""
 
     def __init__(
-        self, pipeline: Pipeline, items: list[Item], model: PathLike, provider: str | None, task: str | None
+        self,
+        pipeline: Pipeline,
+        samples: list[Sample],
+        finder: BoxFinder | None,
+        model: PathLike,
+        provider: str | None,
+        task: str | None,
     ) -> None:
-        self.pipeline, self.items = pipeline, {item.name: item for item in items}
-        if not items:
+        self.pipeline, self.samples, self.finder, self.model = pipeline, samples, finder, model
+        if not samples:
             raise InputError("there are no images to audit")
-        if len(self.items) < len(items):
+        if len({sample.name for sample in samples}) < len(samples):
             raise InputError("two of the images have the same name; give the folder that holds both")
-        self._places = {name: place for place, name in enumerate(self.items)}
+        self._items: dict[str, list[Item]] = {}
         self.notes: list[str] = []
         self._provider = provider
         self.session = self.open(model)
@@ -55,24 +63,22 @@ class Subject:
         if PIXELS_KEY in session.info.metadata:
             raise InputError(f"{model}: does its own preprocessing; give the plain model")
         if session.info.has_other_spec_than(self.pipeline.spec):
-            self.notes.append("The model was exported for another spec than the one that is audited.")
+            raise BundleError(
+                f"{model}: was exported for another spec than the one that is audited; give the bundle that it came "
+                "from, and try other preprocessing as a --candidate (candidate=)"
+            )
         self.notes += session.notes
         return session
 
-    def read(self, name: str) -> tuple[Seen, np.ndarray]:
-        seen = self.items[name].read(self.pipeline.spec)
+    def items_in(self, sample: Sample) -> list[Item]:
+        """The detector runs once on an image, and not until the image is needed anyway."""
+        if sample.name not in self._items:
+            self._items[sample.name] = items_in(sample, self.finder)
+        return self._items[sample.name]
+
+    def read(self, item: Item) -> tuple[Seen, np.ndarray]:
+        seen = item.read(self.pipeline.spec)
         return seen, self.pipeline.run_frame(seen.frame)
-
-    def place_of(self, finding: Finding) -> int:
-        """A key to sort findings as their images come, so that a video is decoded once for all of them."""
-        return self._places[finding.case]
-
-    def add_pictures(self, lists: Iterable[Sequence[Finding]]) -> None:
-        """Made again at the end for the few that are shown, so that none is kept or sent between ranks."""
-        shown = [finding for findings in lists for finding in findings[:_PICTURED]]
-        with contextlib.suppress(Error):  # a file that has changed since
-            for finding in sorted(shown, key=self.place_of):
-                finding.pictures = Pictures(as_picture(self.read(finding.case)[1], self.pipeline.spec))
 
 
 def is_finite(outputs: Outputs) -> bool:
@@ -85,6 +91,7 @@ class RankShare:
     def __init__(self, listing: str, names: Iterable[str]) -> None:
         self.listing = listing
         self.ledgers = {name: Ledger() for name in (_ORIGINAL, *names)}
+        self.images = 0
         self.unreadable: list[Finding] = []
 
 
@@ -93,55 +100,61 @@ class Survey(abc.ABC):
 
     def __init__(self, subject: Subject, judge: Judge, others: Iterable[str]) -> None:
         self._subject, self._judge, self._others = subject, judge, list(others)
-        self._labels = Labels({}, [])
+        self._labels = Labels({}, [], [])
+        self._wants_accuracy = False
 
     @abc.abstractmethod
     def _compare(self, other: str, seen: Seen, tensor: np.ndarray, expected: Outputs, ledger: Ledger) -> Outputs | None:
         """Adds one image to the ledger. Returns the other's outputs, or None if it has none that can be read."""
 
     @abc.abstractmethod
-    def _conclude(self, audit: Audit, ledgers: dict[str, Ledger]) -> None:
-        """Adds the outcomes."""
+    def _conclude(self, audit: Audit, ledgers: dict[str, Ledger], classes: Mapping[str, int] | None) -> None:
+        """Adds the outcomes. `classes` has the class of each label."""
 
-    def read_labels(self, labels: PathLike | None, classes: PathLike | None) -> None:
+    def read_labels(self, labels: PathLike | None, classes: PathLike | None, first_label: int | None) -> None:
         """A frame or a crop has the label of its file."""
-        files = dict.fromkeys(item.sample.source for item in self._subject.items.values())
+        files = dict.fromkeys(sample.source for sample in self._subject.samples)
+        self._wants_accuracy = any(option is not None for option in (labels, classes, first_label))
         task = self._judge.task
         if labels is not None and labels != FOLDERS and as_path(labels).is_dir():
             if not all((as_path(labels) / name).exists() for name in files):
                 raise InputError(f"{labels}: is a folder, and not that of the images; give a CSV file")
             labels = FOLDERS
         if isinstance(task, Classifier) and (count := task.class_count(self._subject.probes[0])):
-            self._labels = read_labels(labels, list(files), count, classes)
-        elif labels is not None or classes is not None:
+            self._labels = read_labels(labels, list(files), count, classes, first_label)
+        elif self._wants_accuracy:
             found = f"this model's task is {self._subject.layout.task}"
             raise InputError(f"labels are for classifiers that give scores, and {found}; leave them out")
 
     def run(self, rank: int, world_size: int, progress: Callable[[int, int], None] | None) -> RankShare:
         subject = self._subject
-        listing = ascii([subject.pipeline.fingerprint, list(subject.items), sorted(self._labels.by_image.items())])
+        listing = ascii([subject.pipeline.fingerprint, [sample.name for sample in subject.samples], self._labels[:2]])
         share = RankShare(hashlib.sha256(listing.encode()).hexdigest(), self._others)
-        names = list(subject.items)[rank::world_size]
-        for done, name in enumerate(names, 1):
-            try:
-                seen, tensor = subject.read(name)
-            except (InputError, LimitError) as error:
-                why = str(error).replace(f"{subject.items[name].sample.path}: ", "")
-                share.unreadable.append(Finding(name, "decode", why))
-            else:
-                self._add_image(seen, tensor, share.ledgers)
+        samples = subject.samples[rank::world_size]
+        for done, sample in enumerate(samples, 1):
+            for item in subject.items_in(sample):
+                try:
+                    seen, tensor = subject.read(item)
+                except (InputError, LimitError) as error:
+                    share.unreadable.append(Finding(item.name, "decode", str(error).replace(f"{sample.path}: ", "")))
+                else:
+                    self._add_image(seen, tensor, share.ledgers)
+                    share.images += 1
             if progress:
-                progress(done, len(names))
+                progress(done, len(samples))
         return share
 
     def _add_image(self, seen: Seen, tensor: np.ndarray, ledgers: dict[str, Ledger]) -> None:
         expected, label = self._subject.session.run_one(tensor), self._labels.by_image.get(seen.item.sample.source)
         answers: dict[str, Outputs] = {_ORIGINAL: expected}
+        draw = functools.lru_cache(None)(lambda: Pictures(as_picture(tensor, self._subject.pipeline.spec)))
         for other in self._others:
             if (actual := self._compare(other, seen, tensor, expected, ledgers[other])) is not None:
                 answers[other] = actual
-        for key, outputs in answers.items() if label is not None else ():
-            ledgers[key].add_answer(self._best_class(expected) == label, self._best_class(outputs) == label)
+            ledgers[other].add_pictures(seen.item.name, draw)
+        if label is not None:
+            for key, outputs in answers.items():
+                ledgers[key].answers[label, self._best_class(expected), self._best_class(outputs)] += 1
 
     def _best_class(self, outputs: Outputs) -> int | None:
         assert isinstance(self._judge.task, Classifier), "only a classifier has labels"
@@ -152,18 +165,39 @@ class Survey(abc.ABC):
             raise InputError("the ranks see different images, labels or specs; give each the same files")
         subject = self._subject
         unreadable = sorted((file for share in shares for file in share.unreadable), key=lambda file: file.case)
-        if len(unreadable) == len(subject.items):
+        images = sum(share.images for share in shares)
+        if unreadable and not images:
             raise InputError(f"no image can be read; {unreadable[0].case}: {unreadable[0].message}")
+        if subject.finder and not images:
+            folder, count = subject.finder.bundle.folder, len(subject.samples)
+            raise InputError(f"{folder}: finds no box to crop in these {count} images")
         ledgers = {name: sum((share.ledgers[name] for share in shares), Ledger()) for name in shares[0].ledgers}
+        original = ledgers.pop(_ORIGINAL)
+        classes, notes = self._classes_of_labels(original)
         audit = Audit(
             fingerprint=subject.pipeline.fingerprint,
             engine=subject.session.description,
             candidate=None,
-            images=len(subject.items) - len(unreadable),
-            accuracy=ledgers.pop(_ORIGINAL).outcome(_ORIGINAL).accuracy,
+            images=images,
+            accuracy=original.outcome(_ORIGINAL, classes).accuracy,
             outcomes=[],
             unreadable=unreadable,
-            notes=[*dict.fromkeys(subject.notes), *self._labels.notes],
+            notes=[*dict.fromkeys(subject.notes), *self._labels.notes, *notes],
         )
-        self._conclude(audit, ledgers)
+        self._conclude(audit, ledgers, classes)
         return audit
+
+    def _classes_of_labels(self, original: Ledger) -> tuple[dict[str, int] | None, list[str]]:
+        """With a note on how they were read, unless that is plain."""
+        if not original.answers:
+            return None, []
+        votes = {(label, was): count for (label, was, _), count in original.answers.items()}
+        try:
+            numbering = chosen_numbering(self._labels.numberings, votes)
+        except InputError as error:
+            if self._wants_accuracy:
+                raise
+            return None, [f"No accuracy is given: {error}."]
+        if numbering.is_default and not numbering.is_sorted:
+            return numbering.classes, []
+        return numbering.classes, [f"The labels are {numbering.meaning}, which fits the model's predictions."]
