@@ -1,5 +1,6 @@
 """verify-stages, and audit on a detector's crops."""
 
+import itertools
 import json
 import shutil
 from pathlib import Path
@@ -16,6 +17,7 @@ from two_stages import CLASSES, CLASSIFIER, MARGIN, THRESHOLD, Application, frag
 
 import consistent_preproc as cp
 from consistent_preproc.bundle import Bundle
+from consistent_preproc.inputs.video import Video
 
 
 @pytest.fixture
@@ -105,6 +107,58 @@ def test_at_a_reduced_precision_boxes_may_move_but_labels_must_hold(here):
     assert all("turns its label" in finding.message for finding in report.check("boxes").findings)
 
 
+@pytest.mark.parametrize(
+    ("move", "words"),
+    [
+        (
+            lambda boxes, sides: boxes + np.array([0, 1.5, 0, 1.5]),
+            "top edge of nearly every box moved down, by about 1.5",
+        ),
+        (lambda boxes, sides: boxes + 0.05 * sides * [-1, 0, 1, 0], "left edge of nearly every box moved left"),
+        (lambda boxes, sides: boxes + np.random.default_rng(0).normal(0.005, 0.02, boxes.shape) * sides, ""),
+    ],
+    ids=["shifted", "widened", "noisy"],
+)
+def test_boxes_that_all_move_one_way_are_no_noise(move, words, here):
+    def boxes(self, tensor):
+        own = Application.boxes(self, tensor)
+        return move(own, (own[:, 2:] - own[:, :2]).max(axis=1, keepdims=True)).clip(0, [190, 144] * 2)
+
+    report = checked(with_steps(boxes=boxes), detector_precision="int8")
+    assert report.exit_status == bool(words) and words in report.check("boxes").summary
+    assert failed(report) == (["boxes"] if words else [])
+
+
+def test_a_box_that_is_not_finite_is_a_mismatch_at_any_precision(here):
+    application, calls = Application("detector.onnx"), itertools.count()
+
+    def with_one_nan(bgr):
+        result = application(bgr)
+        if next(calls) == 1:
+            result["boxes"][0, 2] = np.nan
+        return result
+
+    report = checked(with_one_nan, detector_precision="int8")
+    assert (report.stage, report.check("input").status) == ("boxes", "passed")
+    assert "1 are NaN or infinite" in report.check("boxes").summary
+
+
+def test_no_stage_passes_without_one_of_the_frames(here):
+    application, calls = Application("detector.onnx"), itertools.count()
+    report = checked(lambda bgr: application(bgr) if next(calls) else None)
+    assert {check.status for check in report.checks} == {"unavailable", "skipped"}
+
+
+def test_frames_that_could_not_show_a_fault_give_no_pass(here):
+    options = {"model": "detector.onnx", "task": "ultralytics", "score_threshold": THRESHOLD, "overwrite": True}
+    cp.make_golden(cp.load("detector"), "detector", images=scenes(1), format="rgb", **options)
+    crops = cp.Crops("detector", CLASSES, MARGIN)
+    cp.make_golden(cp.load("classifier"), "classifier", crops=crops, model=CLASSIFIER, overwrite=True)
+    for precision, words in (("fp32", "would pass on every frame"), ("int8", "int8 needs 10 frames")):
+        report = checked(Application("detector.onnx"), detector_precision=precision)
+        assert report.exit_status == 4 and words in report.check("boxes").summary
+
+
 def test_near_ties_that_all_go_one_way_are_changes(here):
     planted("detector.onnx", "faint.onnx", "output0", offset=at(7, range(4, 7), -0.1, 0))
     for application in (with_steps(threshold=0.54), with_steps(threshold=0.26), Application("faint.onnx")):
@@ -151,7 +205,7 @@ def test_what_gives_no_verdict(here):
     cp.make_golden(cp.load("classifier"), "red", crops=cp.Crops("detector", CLASSES, MARGIN), model="red.onnx")
     options = {"candidate": Application("detector.onnx", "red.onnx"), "candidate_format": "bgr"}
     report = cp.verify_stages("detector", "red", **options)
-    assert report and "always gave the label 0" in report.notes[0]
+    assert report.exit_status == 4 and "always gave the label 0" in report.check("labels").summary
     assert cp.verify_stages("detector", "red", classifier_precision="int8", **options).exit_status == 4
 
 
@@ -169,9 +223,8 @@ def test_results_from_files(here, cli):
     cli(*command)
     table.write_text(rows.partition("\n")[2])
     assert "not one for each" in cli(*command, status=4)
-    table.write_text(rows.replace(",", ";"))
-    printed = cli(*command, status=2)
-    assert "2.boxes.csv: line 1 is not the five numbers" in printed and table.read_text()[:40] in printed
+    table.write_text("x,y,w,h,label\n" + rows)
+    assert "2.boxes.csv: line 1 is not the five numbers" in cli(*command, status=2)
     table.unlink()
     assert "there is no 2.boxes.csv" in cli(*command, status=4)
 
@@ -205,6 +258,18 @@ def test_a_recorded_crop_is_that_of_the_whole_frame(format, here, pre):
     expected = pre.crops(pixels, [case.found.box for case in cases], format=format)
     assert len(cases) > 3
     assert_identical([bundle.tensor(case) for case in cases], expected)
+
+
+@pytest.mark.parametrize("crops", [None, "detector"])
+@pytest.mark.parametrize("against", [None, "f.onnx"])
+def test_how_often_an_audit_decodes_a_video(crops, against, here, monkeypatch):
+    decoded, frames = Video._decoded, []
+    monkeypatch.setattr(Video, "_decoded", lambda video: (frames.append(0) or frame for frame in decoded(video)))
+    other = {"against": fragile_classifier(against)} if against else {}
+    result = cp.audit(cp.load("classifier"), "discs#1.mkv", CLASSIFIER, frames=2, crops=crops, **other)
+    assert len(frames) == 12 + 7 * (2 if against else 1)  # all to count them, and then as far as frame 6
+    shown = [change for outcome in result.outcomes for change in outcome.changes[:12]]
+    assert all(change.pictures for change in shown) and (shown or not crops)
 
 
 def test_an_audit_counts_the_labels_that_flip(here, cli):

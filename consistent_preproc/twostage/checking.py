@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import collections
 import dataclasses
 import functools
-from typing import Callable, Iterator
+from typing import Callable
 
 from .._support.environment import changes, describe_environment
 from .._support.files import PathLike, as_path
@@ -15,9 +14,9 @@ from ..inputs import Frame
 from ..inputs.arrays import known_format
 from ..inputs.candidates import Candidate, CandidateError, load_candidate, name_of
 from ..parity import Parity
-from ..parity.totals import Totals
 from ..results.report import ApplicationStage, Check, Difference, Report
 from .comparing import StageComparison
+from .controls import doubt_about_boxes, doubt_about_labels
 from .recorded import RecordedRun
 from .runs import FrameResult, by_ourselves, from_folder, from_function
 
@@ -103,8 +102,9 @@ def verify_stages(
         message, fix = _CAUSES[stage]
         fix = fix.format(detector=detector, classifier=classifier, threshold=run.finder.threshold)
         report.differences.append(Difference(stage, message, fix))
-    elif report.ok:
-        report.notes += _on_sameness(run, labels)
+    for check, parity in ((first, run.finder.parity), (second, run.parity)):
+        if check.status == "unavailable":  # the notes say what to add
+            report.notes += [note for note in parity.notes if note not in report.notes]
     return report
 
 
@@ -118,7 +118,17 @@ def _compared(run: RecordedRun, result_of: Callable[[Case, Frame], FrameResult])
             comparison.missed(case, str(error))
         else:
             comparison.add(case, frame, result)
-    return comparison.checks()
+    inputs, boxes, crops, labels = comparison.checks()
+    if boxes.status == "passed":
+        boxes = _unless(doubt_about_boxes(run, comparison.boxes), boxes)
+    if labels.status == "passed":
+        labels = _unless(doubt_about_labels(run), labels)
+    return inputs, boxes, crops, labels
+
+
+def _unless(doubt: str, check: Check) -> Check:
+    """A check that could not have failed is no pass."""
+    return dataclasses.replace(check, status="unavailable", summary=doubt, is_unsure=True) if doubt else check
 
 
 def _check_model(
@@ -130,20 +140,3 @@ def _check_model(
     checks, _ = parity.of_models(model, "onnxruntime", provider)
     worst = min(checks, key=lambda check: (check.status != "failed", check.status != "unavailable"))
     return dataclasses.replace(worst, name=stage)
-
-
-def _on_sameness(run: RecordedRun, labels: Check) -> Iterator[str]:
-    """A check that could not have failed is a warning at fp32, and no pass at a reduced precision."""
-    judge = run.parity.judge
-    recorded = [run.classifier.outputs(case) for case in run.classifier.model_cases if case.found]
-    recorded_labels = [run.task.best_class(outputs) for outputs in recorded]
-    ((usual, _),) = collections.Counter(recorded_labels).most_common(1)
-    others = collections.Counter(
-        label
-        for label, outputs in zip(recorded_labels, recorded)
-        if label != usual and not run.task.is_near_tie(outputs, usual, judge.rules)
-    )
-    if sum(others.values()) <= judge.budget(len(recorded)) and not judge.lost_classes(Totals(classes_lost=others)):
-        yield f"A classifier that always gave the label {usual} would pass too. Record more crops with other labels."
-        if judge.precision.is_reduced:
-            labels.status, labels.is_unsure = "unavailable", True

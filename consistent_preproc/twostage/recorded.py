@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from .._support.files import PathLike
 from ..bundle import Bundle, Case
 from ..errors import BundleError, InputError
@@ -42,6 +44,9 @@ class RecordedRun:
 
     def crops_in(self, frame: Case) -> list[Case]:
         return [case for case in self.classifier.model_cases if case.found and case.found.case == frame.name]
+
+    def boxes_in(self, frame: Case) -> np.ndarray:
+        return np.reshape([crop.found.box for crop in self.crops_in(frame) if crop.found], (-1, 4))
 
     def label_of(self, crop: Case) -> int:
         return self.task.best_class(self.classifier.outputs(crop))

@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-import csv
 from pathlib import Path
 from typing import Any, Callable, Mapping, NamedTuple
 
 import numpy as np
 
-from .._support.files import decode_text, read_bytes
 from .._support.host import as_host_array
 from .._support.tensorfiles import find_tensor, read_tensor
 from ..bundle import Case
 from ..bundle.rawframes import in_format
-from ..errors import InputError, UnavailableError, first_line
+from ..errors import UnavailableError, first_line
 from ..inputs import Frame
 from ..inputs.candidates import CandidateError, result_of, without_batch_axis
 from ..inputs.video import VideoFrame
 from ..models.tasks import Outputs
 from ..parity.judge import with_names_of
 from ..pipeline import Pipeline
+from .boxes_file import read_boxes
 from .recorded import RecordedRun
 
 
@@ -67,7 +66,7 @@ def from_folder(folder: Path, run: RecordedRun, case: Case, frame: Frame) -> Fra
             raise CandidateError(f"there is no {stems[0]}.{kind}{' or '.join(suffixes)} in {folder}")
         return path
 
-    table = _read_boxes(file("boxes", ".csv"))
+    table = read_boxes(file("boxes", ".csv"))
     tensor = read_tensor(file("tensor", ".raw", ".npy"), run.detector.spec.output.dtype, case.tensor_shape)
     crops = np.empty(0)
     if len(table):
@@ -76,29 +75,11 @@ def from_folder(folder: Path, run: RecordedRun, case: Case, frame: Frame) -> Fra
     return _checked(without_batch_axis(tensor), table[:, :4], crops, table[:, 4])
 
 
-def _read_boxes(path: Path) -> np.ndarray:
-    columns, rows = ["x1", "y1", "x2", "y2", "label"], []
-    lines = decode_text(read_bytes(path), path).splitlines()
-    reader = csv.reader(line.rstrip(", ") for line in lines)
-    try:
-        for row in reader:
-            cells = [cell.strip().lower() for cell in row]
-            if any(cells) and cells != columns:
-                x1, y1, x2, y2, label = map(float, cells)
-                rows.append([x1, y1, x2, y2, label])
-    except (ValueError, csv.Error):
-        raise InputError(
-            f"{path}: line {reader.line_num} is not the five numbers {','.join(columns)}, in that order and with "
-            f"commas between them, but {lines[reader.line_num - 1][:80]!r}"
-        ) from None
-    return np.reshape(rows, (-1, 5))
-
-
 def _checked(tensor: np.ndarray, boxes: np.ndarray, crops: np.ndarray, labels: np.ndarray) -> FrameResult:
     if any(values.dtype.kind not in "iuf" for values in (tensor, boxes, crops, labels)):
         raise CandidateError("tensor, boxes, crops and labels must be arrays of numbers; a label is a class number")
-    if boxes.size and (boxes.shape[1:] != (4,) or not np.isfinite(boxes).all()):
-        raise CandidateError(f"the boxes, of shape {boxes.shape}, are not rows of four finite numbers")
+    if boxes.size and boxes.shape[1:] != (4,):
+        raise CandidateError(f"the boxes, of shape {boxes.shape}, are not rows of four numbers")
     count = boxes.size // 4
     if labels.size != count or not np.isfinite(labels).all() or (labels != np.round(labels)).any():
         raise CandidateError(f"the labels, of shape {labels.shape}, are not a class number for each of {count} boxes")
