@@ -81,7 +81,8 @@ def test_runs_agree_only_if_every_ranks_file_is_there(cli):
     Path("run").mkdir()
     for rank in range(4):
         Path(f"run/rank-{rank}.jsonl").write_text("".join([json.dumps(fields) + "\n", *steps]))
-        printed = cli("compare-runs", "run", "run", status=0 if rank == 3 else 4)
+        shutil.copytree("run", "copy", dirs_exist_ok=True)
+        printed = cli("compare-runs", "run", "copy", status=0 if rank == 3 else 4)
         assert (f"ran on 4 ranks, and the files of {rank + 1} are here" in printed) == (rank < 3)
 
 

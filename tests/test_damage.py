@@ -143,7 +143,7 @@ def test_format_1_as_it_was_first_written(cli):
     assert {cp.load(FROZEN / name).fingerprint for name in stored} == {FROZEN_FINGERPRINT}
     for backend in ("reference", "native"):
         assert "joined   pass" in cli("verify-golden", FROZEN / "bundle", "--backend", backend)
-    assert "agree over 2 steps" in cli("compare-runs", FROZEN / "trace", FROZEN / "trace")
+    assert "agree over 2 steps" in cli("compare-runs", FROZEN / "trace", shutil.copytree(FROZEN / "trace", "copy"))
 
 
 def test_format_2_as_it_was_first_written(cli):

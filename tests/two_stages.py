@@ -40,7 +40,7 @@ def record(folder):
     yolo = yolo._replace(head=lambda maps, head=yolo.head: head(maps) * to_pixels[:, None])
     model = zoo.written(yolo, folder / "detector.onnx", list(map(pre, cp.video_frames(video))))
     options = {"task": "ultralytics", "score_threshold": THRESHOLD}
-    detector = cp.make_golden(pre, folder / "detector", images=video, frames=6, model=model, **options)
+    detector = cp.make_golden(pre, folder / "detector", images=video, frames=10, model=model, **options)
     crops = cp.Crops(detector, CLASSES, MARGIN)
     cp.make_golden(cp.preset("torchvision-imagenet", size=32), folder / "classifier", crops=crops, model=CLASSIFIER)
 

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import tempfile
-from pathlib import Path
-
 import numpy as np
 
+from .._support.files import scratch_folder
 from ..bundle.rawframes import in_format
 from ..inputs.arrays import known_format
 from ..inputs.candidates import Candidate, call_candidate, load_candidate
@@ -26,8 +24,8 @@ def rewrite_by(candidate: Candidate, format: str | None) -> Rewrite:
         """What is no file becomes a PNG, which keeps its pixels."""
         if seen.item.sample.is_image_file and not seen.item.box:
             return call_candidate(function, str(seen.item.sample.path))
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "image.png")
+        with scratch_folder() as folder:
+            path = folder / "image.png"
             path.write_bytes(png_of(seen.frame.rgb()))
             return call_candidate(function, str(path))
 

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Callable
+from typing import Callable, Mapping
 
 from .._support import ranks
 from .._support.files import PathLike
 from ..errors import Error, InputError
 from ..inputs.candidates import Candidate
 from ..inputs.samples import FRAMES_FOR_A_DATA_SET, Images, Sampler
+from ..models.runtimes import Runtime
 from ..pipeline import Pipeline, as_pipeline
-from ..twostage.crops import Crops
-from .items import items_of
+from ..twostage.crops import BoxFinder, Crops
 from .of_models import ModelSurvey
 from .of_pipelines import PipelineSurvey
 from .result import Audit
@@ -37,20 +37,23 @@ def audit(
     max_changed: float | None = None,
     labels: PathLike | None = None,
     classes: PathLike | None = None,
+    first_label: int | None = None,
     task: str | None = None,
     score_threshold: float | None = None,
     provider: str | None = None,
+    runtime_options: Mapping[str, str] | None = None,
     distributed: bool = False,
     progress: Callable[[int, int], None] | None = None,
 ) -> Audit:
     """Measures what `candidate`, or else each of the usual rewrites, does to an ONNX model's predictions.
 
-    `images`, `frames`, `format`, `matrix` and `range` are as in `make_golden`. With `crops`, a detector runs on each
-    image first, and the model gets its boxes. A candidate takes a file's path, or an array in `candidate_format`, and
-    with `crops` an xyxy box too.
+    `images`, `frames`, `format`, `matrix`, `range` and `rotation` are as in `make_golden`, with 100 frames by default.
+    With `crops`, a detector runs on each image first, and the model gets its boxes. A candidate takes a file's path, or
+    an array in `candidate_format`, and with `crops` an xyxy box too. `runtime_options` are as in `check_parity`.
     With `against`, it compares that model with `model` instead, by the rules of `check_parity` at `precision`.
-    `labels` is a CSV file or "folders", and `classes` a file of class names. With `distributed` it is a collective
-    call, which shares the images among the ranks. `progress` gets the images done and to do.
+    `labels` is a CSV file or "folders", and `classes` a file of class names. `first_label` is the number that the
+    labels give to class 0, which is needed only where the model's predictions don't show it. With `distributed` it is
+    a collective call, which shares the images among the ranks. `progress` gets the images done and to do.
     """
     if against is not None and candidate is not None:
         raise InputError("give a candidate or a model to compare against, not both, so that a change has one cause")
@@ -58,19 +61,22 @@ def audit(
         raise InputError("precision and max_changed are for a second model; name it with --against (against=)")
     if candidate_format is not None and candidate is None:
         raise InputError("a candidate format goes with a candidate; the format of arrays is --format (format=)")
+    if first_label is not None and not isinstance(first_label, int):
+        raise InputError(f"first_label is the whole number that the labels give to class 0, not {first_label!r:.60}")
     with ranks.joined() if distributed else contextlib.nullcontext():
         rank, world_size = ranks.rank_and_world_size() if distributed else (0, 1)
         own: Error | RankShare
         survey: Survey
         try:
-            sampler = Sampler(FRAMES_FOR_A_DATA_SET, frames, format, matrix, range, rotation)
-            items = items_of(sampler.samples(images), crops)
-            subject = Subject(as_pipeline(pipeline, "pipeline"), items, model, provider, task)
+            samples = Sampler(FRAMES_FOR_A_DATA_SET, frames, format, matrix, range, rotation).samples(images)
+            finder = None if crops is None else BoxFinder(crops)
+            runtime = Runtime(provider=provider, options=runtime_options)
+            subject = Subject(as_pipeline(pipeline, "pipeline"), samples, finder, model, runtime, task)
             if against is None:
                 survey = PipelineSurvey(subject, candidate, candidate_format, score_threshold)
             else:
                 survey = ModelSurvey(subject, against, precision, max_changed, score_threshold)
-            survey.read_labels(labels, classes)
+            survey.read_labels(labels, classes, first_label)
             own = survey.run(rank, world_size, progress)
         except Error as error:
             if not distributed:

@@ -146,6 +146,14 @@ class ModelRecord(Model):
         return self.tolerance.precision if self.tolerance else PRECISIONS[self.precision]
 
     @property
+    def named_task(self) -> Optional[str]:
+        """As the option `task` would name it. None if it was only a guess."""
+        if self.task == "detector" and self.head:
+            return "detr-sigmoid" if self.head.sigmoid else "detr-softmax"  # a list of boxes takes either name
+        is_vague = self.task_is_guess or (self.task == "values" and self.head is None)
+        return None if is_vague else self.task
+
+    @property
     def is_own_recording(self) -> bool:
         """Whether the outputs came from the ONNX file itself, and not from its checkpoint."""
         return self.recorded_by.startswith("onnxruntime")

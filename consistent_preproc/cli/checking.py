@@ -2,7 +2,7 @@
 
 import importlib.util
 from pathlib import Path
-from typing import Any, Dict, List, Optional
+from typing import Any, List, Optional
 
 import typer
 
@@ -25,18 +25,16 @@ from .common import (
     OVERWRITE_OPTION,
     PROVIDER_OPTION,
     RANGE_OPTION,
+    RUNTIME_OPTION,
     TASK_OPTION,
     THRESHOLD_OPTION,
     ResultFiles,
     finish,
+    runtime_options_from,
 )
 
 _PRECISION_OPTION = typer.Option(
     None, metavar="fp32|tf32|fp16|int8", help="In place of the bundle's recorded precision."
-)
-
-_RUNTIME_OPTION = typer.Option(
-    None, metavar="KEY=VALUE", help="A setting that your own program gives the runtime. May be repeated."
 )
 
 
@@ -58,7 +56,7 @@ def verify_golden(
     model: Optional[Path] = typer.Option(None, metavar="M.onnx", help="Check this model in place of the bundle's."),
     no_model: bool = typer.Option(False, "--no-model", help="Leave the model out."),
     provider: Optional[str] = PROVIDER_OPTION,
-    runtime_option: Optional[List[str]] = _RUNTIME_OPTION,
+    runtime_option: Optional[List[str]] = RUNTIME_OPTION,
     device: Optional[str] = typer.Option(None, metavar="NAME", help="For --backend torch or cuda, such as cuda:1."),
     isa: Optional[str] = typer.Option(None, metavar="scalar|avx2|neon", help="For --backend native."),
     precision: Optional[str] = _PRECISION_OPTION,
@@ -75,7 +73,7 @@ def verify_golden(
     """
     options: Any = {"backend": backend, "provider": provider, "device": device, "isa": isa, "precision": precision}
     options.update(file_kinds=file_kinds, all_file_kinds=all_file_kinds, task=task, score_threshold=score_threshold)
-    options.update(runtime_options=_settings(runtime_option))
+    options.update(runtime_options=runtime_options_from(runtime_option))
     route: Any = {"matrix": matrix, "range": yuv_range, "crops": crops, "warps": warps, "perspective": perspective}
     if write_inputs is not None:
         if bundle is None:
@@ -110,16 +108,6 @@ def verify_golden(
     finish(status)
 
 
-def _settings(pairs: Optional[List[str]]) -> Dict[str, str]:
-    settings = {}
-    for pair in pairs or ():
-        key, equals, value = pair.partition("=")
-        if not (key and equals):
-            raise InputError(f"--runtime-option takes KEY=VALUE, not {pair!r}")
-        settings[key] = value
-    return settings
-
-
 def _verify_shipped(no_model: bool, options: Any) -> List[Report]:
     # Nobody asked for a model here, so a missing runtime is said and is no failure.
     try:
@@ -144,7 +132,7 @@ def check_parity(
     model: Optional[Path] = typer.Option(None, metavar="M.onnx", help="In place of the bundle's own model."),
     runtime: str = typer.Option("onnxruntime", metavar="|".join(RUNTIMES), help="What runs the model."),
     provider: Optional[str] = PROVIDER_OPTION,
-    runtime_option: Optional[List[str]] = _RUNTIME_OPTION,
+    runtime_option: Optional[List[str]] = RUNTIME_OPTION,
     precision: Optional[str] = _PRECISION_OPTION,
     max_changed: Optional[float] = MAX_CHANGED_OPTION,
     task: Optional[str] = TASK_OPTION,
@@ -175,7 +163,7 @@ def check_parity(
             model=model,
             runtime=runtime,
             provider=provider,
-            runtime_options=_settings(runtime_option),
+            runtime_options=runtime_options_from(runtime_option),
             precision=precision,
             max_changed=max_changed,
             task=task,
@@ -196,6 +184,7 @@ def verify_stages(
     results: Optional[Path] = typer.Option(None, metavar="DIR", help="What your program wrote for each frame."),
     backend: Optional[str] = typer.Option(None, metavar="|".join(BACKENDS), help="Which of ours to check."),
     provider: Optional[str] = PROVIDER_OPTION,
+    runtime_option: Optional[List[str]] = RUNTIME_OPTION,
     detector_model: Optional[Path] = typer.Option(None, metavar="M.onnx", help="In place of the bundle's."),
     detector_precision: Optional[str] = _PRECISION_OPTION,
     classifier_model: Optional[Path] = typer.Option(None, metavar="M.onnx", help="In place of the bundle's."),
@@ -220,6 +209,7 @@ def verify_stages(
             results=results,
             backend=backend,
             provider=provider,
+            runtime_options=runtime_options_from(runtime_option),
             detector_model=detector_model,
             detector_precision=detector_precision,
             classifier_model=classifier_model,

@@ -7,7 +7,7 @@ import sys
 import traceback
 import warnings
 from pathlib import Path
-from typing import Any, List, NoReturn, Optional, Tuple, Union
+from typing import Any, Dict, List, NoReturn, Optional, Tuple, Union
 
 import typer
 
@@ -25,6 +25,9 @@ JSON_OPTION = typer.Option(None, "--json", metavar="FILE", help="Also write the 
 HTML_OPTION = typer.Option(None, "--html", metavar="FILE", help="Also write the result as a page with pictures.")
 FORMAT_OPTION = typer.Option(None, metavar="FORMAT", help="Hand the candidate arrays, not files: bgr, nv12, ...")
 PROVIDER_OPTION = typer.Option(None, metavar="NAME", help="Such as cuda or tensorrt. The default is cpu.")
+RUNTIME_OPTION = typer.Option(
+    None, metavar="KEY=VALUE", help="A setting that your own program gives the runtime. May be repeated."
+)
 TASK_OPTION = typer.Option(None, metavar="NAME", help=f"How predictions are compared: {', '.join(TASKS)}.")
 THRESHOLD_OPTION = typer.Option(None, metavar="SCORE", help="The score over which your application keeps a box.")
 MAX_CHANGED_OPTION = typer.Option(None, metavar="SHARE", help="Predictions that may change, 0 to 1.")
@@ -49,6 +52,16 @@ def crops_from(detector: Optional[Path], classes: Optional[List[int]], margin: O
     if detector is None and (classes or margin is not None):
         raise InputError("--crop-class and --crop-margin go with --crops-of")
     return None if detector is None else Crops(detector, classes or None, margin or 0)
+
+
+def runtime_options_from(pairs: Optional[List[str]]) -> Dict[str, str]:
+    settings = {}
+    for pair in pairs or ():
+        key, equals, value = pair.partition("=")
+        if not (key and equals):
+            raise InputError(f"--runtime-option takes KEY=VALUE, not {pair!r}")
+        settings[key] = value
+    return settings
 
 
 def run(app: typer.Typer, name: str) -> None:

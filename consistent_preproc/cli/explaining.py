@@ -30,6 +30,7 @@ from .common import (
     PROVIDER_OPTION,
     RANGE_OPTION,
     ROTATION_OPTION,
+    RUNTIME_OPTION,
     SPEC_ARGUMENT,
     TASK_OPTION,
     THRESHOLD_OPTION,
@@ -38,6 +39,7 @@ from .common import (
     finish,
     frames_option,
     parse_shape,
+    runtime_options_from,
 )
 
 
@@ -113,10 +115,12 @@ def audit(
     precision: Optional[str] = typer.Option(None, metavar="fp32|tf32|fp16|int8", help="That of --against."),
     max_changed: Optional[float] = MAX_CHANGED_OPTION,
     labels: Optional[str] = typer.Option(None, metavar="CSV|folders", help="Columns file and label, or class folders."),
-    classes: Optional[Path] = typer.Option(None, metavar="FILE", help="The model's class names, one to a line."),
+    classes: Optional[Path] = typer.Option(None, metavar="FILE", help="The model's class names, in lines or JSON."),
+    first_label: Optional[int] = typer.Option(None, metavar="N", help="The number that the labels give to class 0."),
     task: Optional[str] = TASK_OPTION,
     score_threshold: Optional[float] = THRESHOLD_OPTION,
     provider: Optional[str] = PROVIDER_OPTION,
+    runtime_option: Optional[List[str]] = RUNTIME_OPTION,
     overwrite: bool = OVERWRITE_OPTION,
     json_file: Optional[Path] = JSON_OPTION,
     html_file: Optional[Path] = HTML_OPTION,
@@ -141,8 +145,7 @@ def audit(
                 crop_class = crop_class or list(manifest.crops.classes or ())
                 crop_margin = manifest.crops.margin if crop_margin is None else crop_margin
             if recorded := manifest and manifest.model:
-                is_vague = recorded.task_is_guess or (recorded.task == "values" and recorded.head is None)
-                task = task or (None if is_vague else recorded.task)
+                task = task or recorded.named_task
                 score_threshold = recorded.score_threshold if score_threshold is None else score_threshold
                 precision = precision or (recorded.recorded_precision.name if against else None)
             result = auditing.audit(
@@ -159,12 +162,14 @@ def audit(
                 candidate_format=candidate_format,
                 labels=labels,
                 classes=classes,
+                first_label=first_label,
                 against=against,
                 precision=precision,
                 max_changed=max_changed,
                 task=task,
                 score_threshold=score_threshold,
                 provider=provider,
+                runtime_options=runtime_options_from(runtime_option),
                 distributed=is_shared,
                 progress=progress,
             )

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import collections
 import dataclasses
 import functools
-from typing import Callable, Iterator
+from typing import Callable, Mapping
 
 from .._support.environment import changes, describe_environment
 from .._support.files import PathLike, as_path
@@ -16,9 +15,9 @@ from ..inputs.arrays import known_format
 from ..inputs.candidates import Candidate, CandidateError, load_candidate, name_of
 from ..models.runtimes import Runtime
 from ..parity import Parity
-from ..parity.totals import Totals
 from ..results.report import ApplicationStage, Check, Difference, Report
 from .comparing import StageComparison
+from .controls import doubt_about_boxes, doubt_about_labels
 from .recorded import RecordedRun
 from .runs import FrameResult, by_ourselves, from_folder, from_function
 
@@ -59,6 +58,7 @@ def verify_stages(
     results: PathLike | None = None,
     backend: str | None = None,
     provider: str | None = None,
+    runtime_options: Mapping[str, str] | None = None,
     detector_model: PathLike | None = None,
     detector_precision: str | None = None,
     classifier_model: PathLike | None = None,
@@ -68,7 +68,7 @@ def verify_stages(
 
     `classifier` is a bundle that was recorded with `crops=detector`. `candidate` is your function from a `VideoFrame`,
     or from an array in `candidate_format`, to a `FrameResult`. `results` is a folder that your program wrote.
-    Without either, `backend` and onnxruntime's `provider` run both stages here.
+    Without either, `backend` and onnxruntime, with its `provider` and `runtime_options`, run both stages here.
     A model that is named is checked in place of its bundle's. A precision takes the place of the recorded one.
     """
     if sum(option is not None for option in (candidate, results, backend)) > 1:
@@ -79,8 +79,9 @@ def verify_stages(
     if is_theirs and provider and not (detector_model or classifier_model):
         raise InputError("a provider would have no effect, since your application runs the models")
     run = RecordedRun(detector, classifier, detector_precision, classifier_precision)
-    first = _check_model("detector", run.finder.parity, detector_model, provider, is_theirs)
-    second = _check_model("classifier", run.parity, classifier_model, provider, is_theirs)
+    runtime = Runtime(provider=provider, options=runtime_options)
+    first = _check_model("detector", run.finder.parity, detector_model, runtime, is_theirs)
+    second = _check_model("classifier", run.parity, classifier_model, runtime, is_theirs)
 
     result_of: Callable[[Case, Frame], FrameResult]
     if candidate is not None:
@@ -104,8 +105,9 @@ def verify_stages(
         message, fix = _CAUSES[stage]
         fix = fix.format(detector=detector, classifier=classifier, threshold=run.finder.threshold)
         report.differences.append(Difference(stage, message, fix))
-    elif report.ok:
-        report.notes += _on_sameness(run, labels)
+    for check, parity in ((first, run.finder.parity), (second, run.parity)):
+        if check.status == "unavailable":  # the notes say what to add
+            report.notes += [note for note in parity.notes if note not in report.notes]
     return report
 
 
@@ -119,32 +121,25 @@ def _compared(run: RecordedRun, result_of: Callable[[Case, Frame], FrameResult])
             comparison.missed(case, str(error))
         else:
             comparison.add(case, frame, result)
-    return comparison.checks()
+    inputs, boxes, crops, labels = comparison.checks()
+    if boxes.status == "passed":
+        boxes = _unless(doubt_about_boxes(run, comparison.boxes), boxes)
+    if labels.status == "passed":
+        labels = _unless(doubt_about_labels(run), labels)
+    return inputs, boxes, crops, labels
+
+
+def _unless(doubt: str, check: Check) -> Check:
+    """A check that could not have failed is no pass."""
+    return dataclasses.replace(check, status="unavailable", summary=doubt, is_unsure=True) if doubt else check
 
 
 def _check_model(
-    stage: ApplicationStage, parity: Parity, model: PathLike | None, provider: str | None, is_theirs: bool
+    stage: ApplicationStage, parity: Parity, model: PathLike | None, runtime: Runtime, is_theirs: bool
 ) -> Check:
     """The worst of its parity checks."""
     if is_theirs and model is None:
         return Check(stage, "skipped", f"your application runs its own; --{stage}-model checks a file")
-    checks, _ = parity.of_models(model, Runtime(provider=provider))
+    checks, _ = parity.of_models(model, runtime)
     worst = min(checks, key=lambda check: (check.status != "failed", check.status != "unavailable"))
     return dataclasses.replace(worst, name=stage)
-
-
-def _on_sameness(run: RecordedRun, labels: Check) -> Iterator[str]:
-    """A check that could not have failed is a warning at fp32, and no pass at a reduced precision."""
-    judge = run.parity.judge
-    recorded = [run.classifier.outputs(case) for case in run.classifier.model_cases if case.found]
-    recorded_labels = [run.task.best_class(outputs) for outputs in recorded]
-    ((usual, _),) = collections.Counter(recorded_labels).most_common(1)
-    others = collections.Counter(
-        label
-        for label, outputs in zip(recorded_labels, recorded)
-        if label != usual and not run.task.is_near_tie(outputs, usual, judge.rules)
-    )
-    if sum(others.values()) <= judge.budget(len(recorded)) and not judge.lost_classes(Totals(classes_lost=others)):
-        yield f"A classifier that always gave the label {usual} would pass too. Record more crops with other labels."
-        if judge.precision.is_reduced:
-            labels.status, labels.is_unsure = "unavailable", True

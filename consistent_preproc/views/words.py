@@ -106,6 +106,10 @@ def audit_verdict(audit: Audit) -> str:
     if audit.against is not None:
         return _verdict_on_model(audit)
     counted = [outcome for outcome in audit.outcomes if outcome.changed]
+    if audit.candidate is None and audit.unreadable:
+        return f"INCOMPLETE: {len(audit.unreadable)} images could not be read"
+    if audit.candidate is None and not audit.ok:
+        return "INCOMPLETE: no predictions could be compared"
     if audit.candidate is None:
         worst = max(counted, key=lambda outcome: outcome.changed.count if outcome.changed else 0, default=None)
         most = f": {worst.name} changes most, {worst.changed.count} predictions" if worst and worst.changed else ""
