@@ -3,12 +3,13 @@
 import copy
 import hashlib
 import json
+import pickle
 import random
 
 import jsonschema
 import numpy as np
 import pytest
-from support import MEAN, STD, assert_identical, random_spec
+from support import GOLDEN, MEAN, ROOT, STD, assert_identical, random_spec
 
 import consistent_preproc as cp
 from consistent_preproc.presets import PRESETS
@@ -40,7 +41,15 @@ def load(tmp_path, content):
 
 def test_fingerprints_never_change():
     assert cp.Spec(**EXAMPLE).fingerprint == FINGERPRINT
-    assert {name: cp.preset(name).fingerprint[:16] for name in PRESETS} == {
+    answers = {
+        "ultralytics": {"auto": False},
+        "yolov5-val": {"rounding": "ceil", "batch_shape": None},
+        "detectron2": {"size_divisibility": 0},
+        "keras": {"mode": "tf", "loader": "load_img"},
+        "paddleocr-det": {"limit_type": "max", "size": 960, "normalize": "paddlex"},
+        "insightface": {"opencv": 4, "mean": 127.5, "std": 127.5},
+    }
+    assert {name: cp.preset(name, **answers.get(name, {})).fingerprint[:16] for name in PRESETS} == {
         "torchvision-imagenet": "7ed64222f8a16e87",
         "yolov5": "9b5f4e3df50fbfec",
         "ultralytics": "9b5f4e3df50fbfec",
@@ -73,6 +82,21 @@ def test_fingerprints_never_change():
 )
 def test_a_spec_as_people_save_it(content, tmp_path):
     assert load(tmp_path, content).fingerprint == FINGERPRINT
+
+
+@pytest.mark.parametrize("key", ["guessed", "unmatched"])
+def test_what_is_known_of_the_loader_is_stored_outside_the_fingerprint(key, tmp_path):
+    listed, empty = (cp.Spec(**changed(f"decode.{key}", kinds)) for kinds in (["exif", "16-bit"], []))
+    assert (listed.format, listed.fingerprint) == (3, FINGERPRINT)
+    assert load(tmp_path, storage.spec_text(listed)).spec == listed
+    assert pickle.loads(pickle.dumps(cp.Pipeline(listed))).spec == listed
+    assert storage.spec_text(empty) == storage.spec_text(cp.Spec(**EXAMPLE))
+
+
+def test_every_shipped_spec_is_written_as_it_was_stored():
+    paths = [*GOLDEN.glob("*/spec.json"), ROOT / "tests/frozen/bundle/spec.json"]
+    assert len(paths) > 50
+    assert [path for path in paths if storage.spec_text(storage.read_spec(path)) != path.read_text()] == []
 
 
 def test_equal_meanings_have_equal_fingerprints():
@@ -133,8 +157,8 @@ def changed(path, value):
 @pytest.mark.parametrize(
     ("path", "value", "message"),
     [
-        ("format", 3, "format: this release reads formats up to 2, not 3; upgrade"),
-        ("format", True, "format: this release reads formats up to 2"),
+        ("format", 4, "format: this release reads formats up to 3, not 4; upgrade"),
+        ("format", True, "format: this release reads formats up to 3"),
         ("normalise", {}, "normalise: unknown key; did you mean 'normalize'"),
         ("normalize", None, "normalize: this key is required"),
         ("steps", "resize", "steps: should be a list"),

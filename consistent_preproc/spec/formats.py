@@ -1,12 +1,13 @@
-"""What the spec's first format could say. Anything else makes a spec format 2."""
+"""The oldest format that can hold a spec."""
 
 from typing import Sequence
 
 from .kernels import FORMAT_1_KERNELS
 from .sections import Decode, Normalize, Output
+from .sizes import LimitSides, Snap
 from .steps import Resize, Step
 
-NEWEST_FORMAT = 2
+NEWEST_FORMAT = 3
 
 _FIRST_OPS = ("resize", "center_crop", "crop", "pad", "pad_to_size", "pad_to_multiple", "grayscale")
 _FIRST_RULES = ("exact", "short_side", "detr_short_side", "detectron2_short_side", "fit", "cover")
@@ -15,6 +16,8 @@ _LATER_FIELDS = ("floats", "border", "at_least")
 
 
 def oldest_format(decode: Decode, steps: Sequence[Step], normalize: Normalize, output: Output) -> int:
+    if decode.guessed or decode.unmatched or any(map(_limits_sides, steps)):
+        return 3
     is_later = (
         decode.exif == "apply_with_xmp"
         or decode.window
@@ -23,6 +26,12 @@ def oldest_format(decode: Decode, steps: Sequence[Step], normalize: Normalize, o
         or output.quantization
     )
     return 2 if is_later else 1
+
+
+def _limits_sides(step: Step) -> bool:
+    if not isinstance(step, Resize):
+        return False
+    return isinstance(step.to.first if isinstance(step.to, Snap) else step.to, LimitSides)
 
 
 def _is_later(step: Step) -> bool:

@@ -14,7 +14,7 @@ from .kernels import FLOAT_KERNELS, for_pillow_version
 from .sections import Decode, Normalize, Output
 from .steps import Floats, Grayscale, Padding, Resize, Step, Warp
 
-_CHANGE_NO_BYTE = ("format", "note", "allow_unusual_scale")
+_CHANGE_NO_BYTE = ("format", "note", "allow_unusual_scale", "guessed", "unmatched")
 _PER_CHANNEL = ("mean", "std", "scale", "offset", "table")
 _FLOAT_MAX = {"float16": 65504.0, "float32": 3.4e38}
 _SCALING_FORMULAS = ("divide_then_standardize", "multiply_then_standardize", "scale_and_offset")
@@ -23,7 +23,7 @@ _SCALING_FORMULAS = ("divide_then_standardize", "multiply_then_standardize", "sc
 class Spec(Model):
     """Every choice and rounding rule of one model's preprocessing."""
 
-    format: Literal[1, 2] = 1
+    format: Literal[1, 2, 3] = 1
     decode: Decode = Decode()
     steps: Tuple[Step, ...] = ()
     normalize: Normalize = Normalize(formula="none")

@@ -3,13 +3,14 @@
 from typing import Optional, Tuple
 
 import numpy as np
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from typing_extensions import Annotated, Literal, assert_never, get_args  # Python 3.8's own Literal does not nest
 
 from ..errors import SpecError
 from .base import Color, Model, Noted, Offset, Positive, Real, one_or_many
 
 Exif = Literal["ignore", "apply", "apply_with_xmp"]
+FileKind = Literal["exif", "gray", "palette", "alpha", "16-bit", "cmyk", "icc", "xmp"]
 StatisticsFormula = Literal[
     "divide_then_standardize",
     "multiply_then_standardize",
@@ -26,19 +27,26 @@ Order = Literal["chw", "hwc", "hwc_as_chw"]
 PerChannel = Annotated[Tuple[Real, ...], Field(min_length=1, max_length=3), BeforeValidator(one_or_many)]
 _TableRow = Annotated[Tuple[Real, ...], Field(min_length=256, max_length=256)]
 _Sample = Annotated[Offset, Field(ge=0, le=65535)]
+_FileKinds = Annotated[Optional[Tuple[FileKind, ...]], AfterValidator(lambda kinds: kinds or None)]
 
 # Keeps every entry of every formula's table a finite float32.
 _SMALLEST_STD, _LARGEST_STATISTIC = 1e-12, 1e12
 
 
 class Decode(Noted):
-    """`background` shows through when `alpha` is "composite". `window` has the 16-bit samples for 0 and 255."""
+    """`background` shows through when `alpha` is "composite". `window` has the 16-bit samples for 0 and 255.
+
+    An importer lists the kinds of file for which it `guessed` the loader, and those on which the loader is
+    `unmatched` by this spec. Neither list changes a byte, and a bundle takes none of the user's images of those kinds.
+    """
 
     exif: Exif = "ignore"
     alpha: Literal["drop", "composite"] = "drop"
     background: Color = (255, 255, 255)
     sixteen_bit: Literal["high_byte", "clip_gray"] = "high_byte"
     window: Optional[Tuple[_Sample, _Sample]] = None
+    guessed: _FileKinds = None
+    unmatched: _FileKinds = None
 
     @model_validator(mode="after")
     def _window_is_open(self) -> "Decode":

@@ -18,6 +18,7 @@ __all__ = [
     "Fit",
     "FixedHeight",
     "LeastChange",
+    "LimitSides",
     "MmsegShortSide",
     "ShortSide",
     "SizeRule",
@@ -173,8 +174,32 @@ class LeastChange(_Rule):
         return self.size
 
 
+class LimitSides(_Rule):
+    """As PaddleOCR does it: the size stays, unless the short side is too short or the long side then too long."""
+
+    rule: Literal["limit_sides"] = "limit_sides"
+    min_short_side: Length
+    max_long_side: Optional[Length] = None
+
+    def describe(self) -> str:
+        cap = f" (long side up to {self.max_long_side})" if self.max_long_side else ""
+        return f"short side at least {self.min_short_side}{cap}"
+
+    def natural_size(self) -> Tuple[int, int]:
+        return self.min_short_side, self.min_short_side
+
+
 _PlainRule = Union[
-    Exact, ShortSide, DetrShortSide, Detectron2ShortSide, MmsegShortSide, Fit, Cover, FixedHeight, LeastChange
+    Exact,
+    ShortSide,
+    DetrShortSide,
+    Detectron2ShortSide,
+    MmsegShortSide,
+    Fit,
+    Cover,
+    FixedHeight,
+    LeastChange,
+    LimitSides,
 ]
 
 
