@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import inspect
-import warnings
-from typing import Any, Callable, Sequence, Union
+from typing import Any, Callable, NamedTuple, Sequence, Union
 
-from .errors import Caveat, InputError, choice, suggest
+from .errors import InputError, choice, suggest
 from .pipeline import Pipeline
 from .spec import (
     CenterCrop,
@@ -16,6 +15,7 @@ from .spec import (
     Fit,
     FixedHeight,
     GivenMatrix,
+    LimitSides,
     Normalize,
     Output,
     PadToMultiple,
@@ -33,41 +33,74 @@ Values = Sequence[float]
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _BYTE_MEAN, _BYTE_STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 _YOLO_GRAY = 114
+WITH_INIT = "The init command takes each as --set KEY=VALUE"
 
 ARCFACE_TEMPLATE = ((38.2946, 51.6963), (73.5318, 51.5014), (56.0252, 71.7366), (41.5493, 92.3655), (70.7299, 92.2041))
 """Where insightface puts the eyes, the nose and the corners of the mouth in 112 x 112 pixels, as (x, y)."""
 
-# Where a framework has two usual answers: the options that settle it, and what to say if none is given.
-_DOUBTS: dict[str, dict[tuple[str, ...], str]] = {
-    "ultralytics": {
-        ("auto", "stretch"): "this letterboxes to the full size, as exported models do. YOLO.predict on a .pt model "
-        "pads only to the stride (auto=True), and RT-DETR stretches (stretch=True). auto=False ends this note",
-    },
-    "yolov5-val": {
-        (
-            "rounding",
-        ): 'this rounds sizes up, as YOLOv5\'s main branch does (rounding="ceil"). Every release up to v7.0 '
-        'truncates them (rounding="floor")',
-        (
-            "batch_shape",
-        ): "this pads to a square, as val.py does for exported models. For a .pt model it pads each batch "
-        "to a rectangle, such as batch_shape=(512, 672) for 480x640 images. batch_shape=None ends this note",
-    },
-    "keras": {
-        (
-            "mode",
-        ): 'this scales to -1 to 1, as MobileNet and Inception do (mode="tf"). ResNet50 and VGG have mode="caffe", '
-        'DenseNet mode="torch", and EfficientNet and ConvNeXt mode="none"',
-        ("loader",): 'this resizes as keras.utils.load_img does (loader="load_img"). image_dataset_from_directory and '
-        'tf.image.resize resize floats (loader="tensorflow")',
-    },
-    "insightface": {
-        ("opencv",): "this aligns faces as OpenCV 4 does (opencv=4). OpenCV 5 warps differently (opencv=5)",
-    },
-    "detectron2": {
-        ("size_divisibility",): "this pads to no multiple, as C4 and DC5 models do (size_divisibility=0). Every FPN "
-        "model pads to 32 (size_divisibility=32)",
-    },
+
+class _Question(NamedTuple):
+    """A choice to which a framework's users give more than one answer."""
+
+    options: tuple[str, ...]  # all of them are required
+    answers: str  # who uses which
+    unless: str = ""  # a flag that settles it too
+
+
+_QUESTIONS: dict[str, list[_Question]] = {
+    "ultralytics": [
+        _Question(
+            ("auto",),
+            "auto=False pads to the full size, as training and exported models do; auto=True pads only to the "
+            "stride, as YOLO.predict does for a .pt model; RT-DETR takes stretch=True instead",
+            unless="stretch",
+        ),
+    ],
+    "yolov5-val": [
+        _Question(("rounding",), 'rounding="floor" is every release up to v7.0; rounding="ceil" is the main branch'),
+        _Question(
+            ("batch_shape",),
+            "batch_shape=None pads to a square, as val.py does for exported models; for a .pt model it pads each "
+            "batch to a rectangle, such as batch_shape=(512,672) for 480x640 images",
+        ),
+    ],
+    "keras": [
+        _Question(
+            ("mode",),
+            'mode="tf" is for MobileNet and Inception, mode="caffe" for ResNet50 and VGG, mode="torch" for '
+            'DenseNet, and mode="none" for EfficientNet and ConvNeXt',
+        ),
+        _Question(
+            ("loader",),
+            'loader="load_img" resizes as keras.utils.load_img does; loader="tensorflow" resizes as '
+            "image_dataset_from_directory and tf.image.resize do",
+        ),
+    ],
+    "insightface": [
+        _Question(("opencv",), "opencv=4 aligns faces as published models were trained; opencv=5 is OpenCV 5's warp"),
+        _Question(
+            ("mean", "std"),
+            "mean=127.5, std=127.5 is for models trained with torch; mean=0, std=1 is for models converted from "
+            "MXNet, whose graph begins with a Sub and a Mul",
+        ),
+    ],
+    "detectron2": [
+        _Question(
+            ("size_divisibility",), "size_divisibility=32 is for FPN models; size_divisibility=0 is for C4 and DC5"
+        ),
+    ],
+    "paddleocr-det": [
+        _Question(
+            ("limit_type", "size"),
+            'limit_type="min", size=64 is PaddleOCR() from version 3; limit_type="max", size=960 is PaddleOCR() '
+            'before that, and the TextDetection module; limit_type="min", size=736 is the evaluation in training',
+        ),
+        _Question(
+            ("normalize",),
+            'normalize="paddlex" rounds as inference does from version 3; normalize="ppocr" rounds as training '
+            "does, and inference before version 3",
+        ),
+    ],
 }
 
 
@@ -76,6 +109,7 @@ def preset(
 ) -> Pipeline:
     """The pipeline of a named recipe; docs/frameworks.md lists each with its options.
 
+    An option with more than one usual answer is required, and the error says who uses which.
     `pillow` is the version that the model was trained with, if that was 12.2 or later.
     `exif` overrides the policy of the framework's own loader. `sixteen_bit="clip_gray"` is what Pillow-based
     loaders do to 16-bit gray.
@@ -86,12 +120,20 @@ def preset(
     for option in options:
         if option not in known:
             raise InputError(f"preset {name!r} has no option {option!r}; {suggest(option, known)}")
+    _require_answers(name, options)
     spec = build(**options).for_pillow(pillow)
-    for deciding, doubt in _DOUBTS.get(name, {}).items():
-        if options.keys().isdisjoint(deciding):
-            warnings.warn(f"preset {name}: {doubt}", Caveat, stacklevel=2)
     decode = Decode(exif=exif or spec.decode.exif, sixteen_bit=sixteen_bit, note=f"preset {name}")
     return Pipeline(spec.replace(decode=decode))
+
+
+def _require_answers(name: str, options: dict[str, Any]) -> None:
+    needs = [
+        f"{' and '.join(question.options)}: {question.answers}"
+        for question in _QUESTIONS.get(name, ())
+        if not (options.keys() >= set(question.options) or options.get(question.unless))
+    ]
+    if needs:
+        raise InputError(f"preset {name!r} needs {'. It also needs '.join(needs)}. {WITH_INIT}")
 
 
 def _pair(size: Side) -> Any:
@@ -146,7 +188,7 @@ def ultralytics_spec(
     )
 
 
-def _yolov5_val(size: Side = 640, batch_shape: Side | None = None, rounding: str = "ceil") -> Spec:
+def _yolov5_val(batch_shape: Side | None, rounding: str, size: Side = 640) -> Spec:
     box = _pair(max(Exact(size=_pair(size)).size))  # the loader knows only a long side
     load = Resize(
         kernel="opencv.area",
@@ -188,9 +230,9 @@ def _mmpretrain(
 
 
 def _detectron2(
+    size_divisibility: int,
     size: int = 800,
     max_size: int = 1333,
-    size_divisibility: int = 0,
     channels: str = "bgr",
     mean: Values = _BYTE_MEAN[::-1],
     std: Values = (1.0,),
@@ -205,7 +247,7 @@ def _detectron2(
     )
 
 
-def _keras(size: Side = 224, mode: str = "tf", loader: str = "load_img") -> Spec:
+def _keras(mode: str, loader: str, size: Side = 224) -> Spec:
     normalizes = {
         "tf": Normalize(formula="divide_then_standardize", mean=0.5, std=0.5),  # the same bits as x / 127.5 - 1
         "caffe": Normalize(formula="standardize_bytes", mean=(103.939, 116.779, 123.68)),
@@ -225,19 +267,33 @@ def _keras(size: Side = 224, mode: str = "tf", loader: str = "load_img") -> Spec
 
 
 def _paddleocr_det(
-    size: int = 960, enlarge: bool = False, mean: Values = IMAGENET_MEAN, std: Values = IMAGENET_STD
+    limit_type: str,
+    size: int,
+    normalize: str,
+    max_size: int | None = 4000,
+    enlarge: bool = False,
+    mean: Values = IMAGENET_MEAN,
+    std: Values = IMAGENET_STD,
 ) -> Spec:
-    rule = Snap(first=Fit(size=(size, size), rounding="floor", enlarge=enlarge), multiple=32)
-    given = Normalize(formula="divide_then_standardize", mean=mean, std=std)
-    means, stds = (values * (3 // len(values)) for values in (given.mean, given.std))
-    return Spec(
-        decode=Decode(exif="apply"),
-        steps=[Resize(kernel="opencv.linear", to=rule)],
-        normalize=Normalize(
+    limit: Fit | LimitSides
+    if choice("limit_type", limit_type, ("max", "min")) == "max":
+        limit = Fit(size=(size, size), rounding="floor", enlarge=enlarge)
+    elif enlarge:
+        raise InputError('enlarge goes with limit_type="max"; "min" enlarges small images already')
+    else:
+        limit = LimitSides(min_short_side=size, max_long_side=max_size)
+    values = Normalize(formula="multiply_then_standardize", mean=mean, std=std)
+    if choice("normalize", normalize, ("paddlex", "ppocr")) == "paddlex":
+        means, stds = (given * (3 // len(given)) for given in (values.mean, values.std))
+        values = Normalize(
             formula="scale_and_offset",
             scale=[1 / 255 / each for each in stds],
             offset=[-center / each for center, each in zip(means, stds)],
-        ),
+        )
+    return Spec(
+        decode=Decode(exif="apply"),
+        steps=[Resize(kernel="opencv.linear", to=Snap(first=limit, multiple=32))],
+        normalize=values,
         output=Output(channels="bgr"),
     )
 
@@ -256,7 +312,7 @@ def _paddleocr_rec(size: Side = (48, 320), max_width: int = 3200) -> Spec:
     )
 
 
-def _insightface(size: Side = 112, opencv: int = 4) -> Spec:
+def _insightface(opencv: int, mean: float | Values, std: float | Values, size: Side = 112) -> Spec:
     kernel = f"opencv.linear@{choice('OpenCV version', str(opencv), ('4', '5'))}"
     return Spec(
         decode=Decode(exif="apply"),
@@ -264,7 +320,7 @@ def _insightface(size: Side = 112, opencv: int = 4) -> Spec:
             Warp(kernel=kernel, size=_pair(size), by=GivenMatrix()),
             Resize(kernel="opencv.linear", to=Exact(size=_pair(size))),  # for a face that is aligned already
         ],
-        normalize=Normalize(formula="standardize_bytes_by_reciprocal", mean=127.5, std=127.5),
+        normalize=Normalize(formula="standardize_bytes_by_reciprocal", mean=mean, std=std),
     )
 
 
