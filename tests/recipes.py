@@ -1,5 +1,6 @@
 """The recipes that five libraries ship, each with the library's own code for it, written apart from the importers."""
 
+import contextlib
 import functools
 import importlib
 import importlib.util
@@ -151,7 +152,24 @@ def openmmlab_recipe(library, name):
     )
     real = functools.lru_cache(maxsize=None)(lambda: real_openmmlab(library, steps, preprocessor))
     has_boxes = any(step["type"] == "TopdownAffine" for step in steps)
-    return Recipe(key, lambda: cp.from_mmengine(pipeline, preprocessor), lambda *given: real()(*given), has_boxes)
+    has_loader = any("LoadImage" in step["type"] for step in steps)
+
+    def imported():
+        with ipp_for(library):
+            return cp.from_mmengine(pipeline, preprocessor, channels=None if has_loader else "rgb", opencv=5)
+
+    return Recipe(key, imported, lambda *given: real()(*given), has_boxes)
+
+
+@contextlib.contextmanager
+def ipp_for(library):
+    import cv2
+
+    cv2.ipp.setUseIPP(library != "mmpose")
+    try:
+        yield
+    finally:
+        cv2.ipp.setUseIPP(True)
 
 
 def pixel_steps(pipeline):
@@ -164,7 +182,6 @@ def pixel_steps(pipeline):
 
 def real_openmmlab(library, steps, preprocessor):
     """Each class comes from the library's own registry, as it does in a test run."""
-    import cv2
     import torch
     from mmengine import DefaultScope
     from mmengine.registry import MODELS, TRANSFORMS
@@ -190,12 +207,9 @@ def real_openmmlab(library, steps, preprocessor):
         results = {"img_path": str(path), "seg_fields": [], "bbox": np.float32([box or (0, 0, *pixels.shape[1::-1])])}
         if not any("LoadImage" in step["type"] for step in steps):
             results["img"] = pixels  # as CIFAR's data set gives it
-        cv2.ipp.setUseIPP(library != "mmpose")
-        try:
+        with ipp_for(library):
             for transform in transforms:
                 results = transform(results)
-        finally:
-            cv2.ipp.setUseIPP(True)
         tensor = torch.from_numpy(results["img"].transpose(2, 0, 1).copy())
         samples = [BaseDataElement()] if library in ("mmseg", "mmpose") else None
         inputs = tensor[None] if library == "mmpretrain" else [tensor[None] if is_video else tensor]  # as each collates

@@ -94,6 +94,18 @@ def test_a_kernel_that_changes_where_one_side_shrinks_and_the_other_grows():
         cp.from_albumentations(compose, approximate=True)
 
 
+def test_approximate_keeps_floats_where_opencv_resizes_them():
+    compose, pixels = A.Compose([A.ToFloat(), A.Resize(24, 30)]), image(50, 70)
+    with pytest.raises(cp.UnsupportedError, match="resize floats"):
+        cp.from_albumentations(compose)
+    with pytest.warns(cp.Caveat, match="approximate"):
+        closest = cp.from_albumentations(compose, approximate=True)
+    on_bytes = closest.with_spec(closest.spec.replace(steps=[closest.spec.steps[0].replace(floats=None)]))
+    theirs = compose(image=pixels)["image"]
+    ours, rounded = (np.abs(each(pixels, format="rgb") - theirs).max() for each in (closest, on_bytes))
+    assert ours < rounded / 100
+
+
 @pytest.mark.filterwarnings("ignore::consistent_preproc.Caveat")
 def test_a_compose_for_boxes():
     steps, boxes = [A.Resize(30, 30), A.Normalize()], A.BboxParams("pascal_voc", label_fields=["labels"])

@@ -89,7 +89,7 @@ def test_from_mmengine(name):
 
 
 def test_openmmlab_presets():
-    assert cp.preset("mmdet", scale=(133, 80)) == cp.from_mmengine(*CONFIGS["detection"])
+    assert cp.preset("mmdet", scale=(133, 80)) == cp.from_mmengine(*CONFIGS["detection"], channels="bgr")
     detection = run_openmmlab([{"type": "Resize", "scale": (1333, 800), "keep_ratio": True}], DETECTION)
     assert_equals_on_bgr_frames(cp.preset("mmdet"), detection, [(480, 640), (1080, 1920), *source_sizes(8)])
     steps = [{"type": "ResizeEdge", "scale": 256}, {"type": "CenterCrop", "crop_size": 224}]
@@ -99,14 +99,15 @@ def test_openmmlab_presets():
 def test_mmengine_refusals_and_caveats(monkeypatch):
     with pytest.raises(cp.UnsupportedError, match="RandomFlip"):
         cp.from_mmengine([LOAD, {"type": "RandomFlip"}])
-    cubic = [{"type": "Resize", "scale": (32, 32), "interpolation": "bicubic"}]
+    cubic = [LOAD, {"type": "Resize", "scale": (32, 32), "interpolation": "bicubic"}]
     with pytest.raises(cp.UnsupportedError, match="approximate=True"):
         cp.from_mmengine(cubic)
     with pytest.warns(cp.Caveat, match="by up to 1 level"):
-        assert cp.from_mmengine(cubic, approximate=True).spec.steps[0].kernel == "opencv.cubic"
+        closest = cp.from_mmengine(cubic, approximate=True).spec.steps[0].kernel
+    assert closest == ("torch.float_bicubic" if cv2.ipp.useIPP() else "opencv.cubic")  # IPP resizes in floats
     monkeypatch.setitem(sys.modules, "mmcv.transforms", None)
     with pytest.warns(cp.Caveat, match="not compared with the source"):
-        cp.from_mmengine(*CONFIGS["detection"])
+        assert cp.from_mmengine([LOAD, *CONFIGS["detection"][0]]).spec.decode.unmatched == ("cmyk",)
 
 
 def test_init_reads_mmengine_configs(cli, tmp_path):
@@ -135,7 +136,7 @@ def letterbox(size, **options):
         ("yolov5", 640, {}),
         ("yolov5", 96, {"auto": True}),
         ("ultralytics", (64, 128), {"auto": True, "stride": 16}),
-        ("ultralytics", 96, {"center": False, "scaleup": False}),
+        ("ultralytics", 96, {"auto": False, "center": False, "scaleup": False}),
     ],
 )
 def test_letterbox_presets(name, size, options):
@@ -151,7 +152,8 @@ def test_the_stretch_of_rt_detr():
 
 def test_a_presets_size_is_one_number_or_a_pair():
     assert cp.preset("mmdet", scale=640) == cp.preset("mmdet", scale=(640, 640))
-    assert cp.preset("yolov5-val", size=(384, 640)) == cp.preset("yolov5-val", size=640, batch_shape=(384, 640))
+    by_size = cp.preset("yolov5-val", size=(384, 640), batch_shape=None, rounding="ceil")
+    assert by_size == cp.preset("yolov5-val", size=640, batch_shape=(384, 640), rounding="ceil")
 
 
 @pytest.mark.parametrize(
@@ -183,10 +185,10 @@ def test_detectron2():
         mean = torch.tensor([103.53, 116.28, 123.675]).view(3, 1, 1)
         return (torch.tensor(np.array(resized)).permute(2, 0, 1).float() - mean) / torch.ones(3, 1, 1)
 
-    pipeline = cp.preset("detectron2", size=80, max_size=133, pillow=PIL.__version__)
+    pipeline = cp.preset("detectron2", size=80, max_size=133, size_divisibility=0, pillow=PIL.__version__)
     assert_equals_on_bgr_frames(pipeline, transform, source_sizes(300))
-    assert cp.preset("detectron2").geometry((480, 640)).model_size == (800, 1067)
-    assert cp.preset("detectron2").geometry((1080, 1920)).model_size == (750, 1333)
+    assert cp.preset("detectron2", size_divisibility=0).geometry((480, 640)).model_size == (800, 1067)
+    assert cp.preset("detectron2", size_divisibility=32).geometry((1080, 1920)).model_size == (768, 1344)
 
 
 @pytest.mark.skipif(IS_ARM, reason="it resizes as OpenCV's ARM build does, and our kernels equal its x86-64 build")
@@ -249,6 +251,39 @@ def test_insightfaces_detector():
     assert_equals_on_bgr_frames(cp.preset("insightface-det", size=(64, 96)), theirs, source_sizes(300))
 
 
+@pytest.mark.parametrize(("mean", "std"), [(127.5, 127.5), (0, 1)])
+def test_insightfaces_aligned_faces(mean, std):
+    def theirs(face):
+        return cv2.dnn.blobFromImages([face], 1 / std, (112, 112), (mean,) * 3, swapRB=True)[0]
+
+    assert_equals_on_bgr_frames(cp.preset("insightface", opencv=4, mean=mean, std=std), theirs, [(112, 112)])
+
+
+@pytest.mark.parametrize(("size", "max_size"), [(64, 150), (90, None)])
+def test_paddleocr_with_a_least_side(size, max_size):
+    """Its steps, written with OpenCV, and normalised as in training."""
+
+    def detection(frame):
+        ratio = max(size / min(frame.shape[:2]), 1)
+        sides = [int(side * ratio) for side in frame.shape[:2]]
+        if max_size and max(sides) > max_size:
+            sides = [int(side * (max_size / max(sides))) for side in sides]
+        height, width = (max(round(side / 32) * 32, 32) for side in sides)
+        scaled = cv2.resize(frame, (width, height)).astype(np.float32) * np.float32(1 / 255)
+        return ((scaled - np.float32(MEAN)) / np.float32(STD)).transpose(2, 0, 1)
+
+    pipeline = cp.preset("paddleocr-det", limit_type="min", size=size, max_size=max_size, normalize="ppocr")
+    assert pipeline.spec.format == 3
+    assert_equals_on_bgr_frames(pipeline, detection, [size for size in source_sizes(300) if sum(size) >= 64])
+    assert_equals_on_bgr_frames(pipeline.with_backend("onnx"), detection, [(40, 171)])
+
+
+def test_paddleocr_3_keeps_the_size_of_a_video_frame():
+    pipeline = cp.preset("paddleocr-det", limit_type="min", size=64, normalize="paddlex")
+    sizes = [pipeline.geometry(size).model_size for size in ((1080, 1920), (4000, 6000))]
+    assert sizes == [(1088, 1920), (2656, 4000)]
+
+
 def test_paddleocr():
     """Its steps, written with OpenCV."""
 
@@ -265,5 +300,6 @@ def test_paddleocr():
         planes = (cv2.resize(frame, (width, 48)).astype(np.float32).transpose(2, 0, 1) / 255 - 0.5) / 0.5
         return np.pad(planes, ((0, 0), (0, 0), (0, room - width)))
 
-    assert_equals_on_bgr_frames(cp.preset("paddleocr-det", size=200), detection, source_sizes(300))
+    pipeline = cp.preset("paddleocr-det", limit_type="max", size=200, normalize="paddlex")
+    assert_equals_on_bgr_frames(pipeline, detection, source_sizes(300))
     assert_equals_on_bgr_frames(cp.preset("paddleocr-rec", max_width=900), recognition, source_sizes(300))

@@ -13,11 +13,13 @@ from ..bundle.loading import load
 from ..diagnosis import diagnose
 from ..errors import Caveat, Error, InputError, UnsupportedError
 from ..importers import IMPORTERS, Importer
+from ..inputs.kinds import in_order, in_words
+from ..inputs.loaders import DISPUTED_KINDS, TURNED_KINDS
 from ..pipeline import Pipeline
 from ..plan.wording import describe
 from ..presets import PRESETS, preset
 from ..views.terminal import say
-from ..views.words import recovery, reservations
+from ..views.words import recovery
 from .common import OVERWRITE_OPTION, parse_size
 
 
@@ -33,7 +35,7 @@ def init(
     size: Optional[str] = typer.Option(None, metavar="N|HxW", help="Short for --set size=..."),
     pillow: Optional[str] = typer.Option(None, metavar="VERSION", help="The Pillow that the model was trained with."),
     exif: Optional[str] = typer.Option(None, metavar="ignore|apply", help="In place of the loader's own policy."),
-    approximate: bool = typer.Option(False, "--approximate", help="Take the closest kernel if none is exact."),
+    approximate: bool = typer.Option(False, "--approximate", help="Take the closest spec if none is exact."),
     overwrite: bool = OVERWRITE_OPTION,
     **importers: Optional[str],
 ) -> None:
@@ -83,12 +85,18 @@ def _parse_settings(settings: List[str]) -> Dict[str, Any]:
         key, equals, text = setting.partition("=")
         if not equals:
             raise InputError(f"--set takes KEY=VALUE, not {setting!r}")
-        try:
-            value = json.loads(f"[{text}]" if "," in text and "[" not in text else text.lower())
-        except ValueError:
-            value = parse_size(text, key) if re.fullmatch(r"\d+[xX]\d+", text) else text
-        options[key.replace("-", "_")] = text if key == "pillow" else value
+        options[key.replace("-", "_")] = text if key == "pillow" else _parse_value(key, text)
     return options
+
+
+def _parse_value(key: str, text: str) -> Any:
+    """It also takes Python's words, since those are what an error suggests."""
+    if text == "None":
+        return None
+    try:
+        return json.loads(f"[{text.strip('()')}]" if "," in text and "[" not in text else text.lower())
+    except ValueError:
+        return parse_size(text, key) if re.fullmatch(r"\d+[xX]\d+", text) else text
 
 
 def _build(kind: str, source: Any, options: Dict[str, Any]) -> Pipeline:
@@ -114,9 +122,17 @@ def _from_function(
         if not approximate:
             raise UnsupportedError(f"{problem} Pass --approximate to take the closest spec")
         warnings.warn(problem, Caveat, stacklevel=1)
-    if limits := reservations(found.file_kinds):
-        verdict += limits
+    differing = found.file_kinds.differing if found.file_kinds else ()
+    if differing:
+        verdict += f"; it reads {in_words(differing)} as no spec does"
         warnings.warn(f"{function}: {verdict}", Caveat, stacklevel=1)
+    # A function that takes arrays shows nothing of how files were read.
+    guessed = set(DISPUTED_KINDS if format else ()).difference(TURNED_KINDS if exif else ())
     spec = found.pipeline.spec.for_pillow(pillow)
-    note = f"from {function}; {heading}: {verdict}" + (f"; then set to Pillow {pillow}" if pillow else "")
-    return Pipeline(spec.replace(decode=spec.decode.replace(exif=exif or spec.decode.exif, note=note)))
+    decode = spec.decode.replace(
+        exif=exif or spec.decode.exif,
+        guessed=in_order(guessed),
+        unmatched=None if approximate else differing,
+        note=f"from {function}; {heading}: {verdict}" + (f"; then set to Pillow {pillow}" if pillow else ""),
+    )
+    return Pipeline(spec.replace(decode=decode))

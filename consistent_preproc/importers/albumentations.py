@@ -7,6 +7,7 @@ from typing import Any, Callable, Iterator
 import numpy as np
 
 from .._support.extras import require
+from ..inputs.loaders import DISPUTED_KINDS
 from ..pipeline import Pipeline
 from ..plan.ops.normalize import lookup_table
 from ..spec import (
@@ -41,7 +42,7 @@ def from_albumentations(
 ) -> Pipeline:
     """The pipeline equal to `compose(image=rgb)["image"]`.
 
-    `loader` is what made the RGB arrays from a path, if not cv2.imread and a change of channel order.
+    `loader` is what made the RGB arrays from a path, as in `from_torchvision`. Without it, cv2.imread is assumed.
     """
     library, cv2 = require("albumentations", "from_albumentations"), require("cv2", "from_albumentations")
     draft = Draft(f"albumentations {library.__version__}", decode=Decode(exif="apply"))
@@ -54,7 +55,8 @@ def from_albumentations(
         return compose(image=pixels, **_no_annotations(compose))["image"]
 
     load = checked_loader(loader) or (lambda path: cv2.cvtColor(cv2.imread(path), cv2.COLOR_BGR2RGB))
-    source = Source(run, lambda path: run(load(path)), USERS_LOADER if loader else "cv2.imread")
+    name, disputed = (USERS_LOADER, ()) if loader else ("cv2.imread", DISPUTED_KINDS)
+    source = Source(run, lambda path: run(load(path)), name, disputed=disputed)
     return draft.finish(source, exif=exif, pillow=None, approximate=approximate)
 
 

@@ -8,8 +8,9 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
+from .._support.bounds import limits
 from .._support.extras import require
-from ..errors import InputError, first_line
+from ..errors import InputError, LimitError, first_line
 
 # These only hold data.
 _REAL = {
@@ -21,9 +22,18 @@ _REAL = {
 
 
 class _StandIn:
-    """Takes the place of any other class or function, and keeps an object's attributes."""
+    """Takes the place of any other class or function. It keeps an object's attributes, and drops its items."""
 
-    def __init__(self, *arguments: Any) -> None:
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        pass
+
+    def __call__(self, *arguments: Any, **options: Any) -> _StandIn:
+        return _StandIn()
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        pass
+
+    def extend(self, items: Any) -> None:
         pass
 
     def __setstate__(self, state: Any) -> None:
@@ -38,14 +48,19 @@ class _Unpickler(pickle.Unpickler):
 
 
 def read_inert(path: Path) -> Any:
-    torch = require("torch", "reading a .pt file")
     if not path.is_file():
         raise InputError(f"{path}: no such file; check the path")
+    limits.check("checkpoint_bytes", path.stat().st_size, f"{path}: size in bytes")
+    torch = require("torch", "reading a .pt file")
     inert = types.SimpleNamespace(__name__="pickle", Unpickler=_Unpickler)
     try:
         with zipfile.ZipFile(path) as archive:
+            unpacked = sum(member.file_size for member in archive.infolist())
+            limits.check("checkpoint_bytes", unpacked, f"{path}: size in bytes when unpacked")
             if any(name.endswith("constants.pkl") for name in archive.namelist()):
                 raise ValueError("it is TorchScript")
         return torch.load(path, map_location="cpu", pickle_module=inert, weights_only=False)
+    except LimitError:
+        raise
     except Exception as error:  # a damaged pickle can raise anything
         raise InputError(f"{path}: can't be read as a checkpoint ({first_line(error)}); check the file") from error

@@ -11,11 +11,17 @@ import PIL
 
 from .._support.host import as_host_array
 from ..errors import Caveat, InputError, SpecError, UnsupportedError, choice
-from ..inputs.kinds import in_words
+from ..inputs.kinds import Kind, in_order, in_words
+from ..inputs.loaders import DISPUTED_KINDS, TURNED_KINDS
 from ..pipeline import Pipeline
+from ..presets import WITH_INIT
 from ..spec import Decode, Normalize, Output, Resize, Spec, Step
 from ..spec.sections import Exif
-from .proof import USERS_LOADER, OnPixels, Source, prove_on_files, prove_on_pixels, prove_on_plain_files
+from .closest import closest_spec
+from .opencv_builds import OTHER_BUILD, has_other_opencv_build
+from .proof import OnPixels, Source, prove_on_files, prove_on_pixels, prove_on_plain_files
+
+_ACCEPT = "pass approximate=True (--approximate)"
 
 
 @dataclass
@@ -28,6 +34,9 @@ class Draft:
     normalize: Normalize = field(default_factory=lambda: Normalize(formula="none"))
     output: Output = field(default_factory=Output)
     inexact: list[str] = field(default_factory=list)  # why no spec can equal the source
+    questions: list[str] = field(default_factory=list)  # what only the user knows, with the options that say it
+    guessed: set[Kind] = field(default_factory=set)  # the kinds of file that another usual loader reads differently
+    unmatched: set[Kind] = field(default_factory=set)  # those on which the spec was not found equal to the loader
     caveats: list[str] = field(default_factory=list)  # for a warning and the spec's note
 
     def refuse(self, what: str, why: str) -> UnsupportedError:
@@ -48,31 +57,54 @@ class Draft:
         if self.inexact and not approximate:
             raise UnsupportedError(
                 f"{self.origin}: {'; '.join(self.inexact)}, which no spec can equal; "
-                "pass approximate=True to take the closest kernel and see the measured difference"
+                f"{_ACCEPT} to take the closest spec and see the measured difference"
             )
+        if self.questions:
+            raise InputError(f"{self.origin}: {'. Also, '.join(self.questions)}. {WITH_INIT}")
         # The source runs on the installed Pillow, so that is the revision to prove.
         spec = Spec(decode=self.decode, steps=self.steps, normalize=self.normalize, output=self.output)
         spec = spec.for_pillow(PIL.__version__)
+        self.caveats += (f"approximate: {why}" for why in self.inexact)
         proven: list[str] = []
         if isinstance(source, str):
             self.caveats.append(f"not compared with the source, because {source}")
         else:
-            proof = prove_on_pixels(spec, source)
-            proven += self._judge_pixels(proof, approximate)
+            spec, proof = self._compare(spec, source, approximate)
+            proven += self._judge_pixels(proof)
             proven += self._judge_files(spec, source, not proof.gap, approximate)
+            self.guessed.update(source.disputed)
         changes = list(self._apply_exif(exif))
         if pillow is not None and spec.for_pillow(pillow) != spec:
             changes.append(f"compared with Pillow {PIL.__version__}, then set to Pillow {pillow}")
         if self.caveats:
             warnings.warn(f"{self.origin}: {'; '.join(self.caveats)}", Caveat, stacklevel=3)
-        note = "; ".join([f"from {self.origin}", *proven, *self.caveats, *changes])
-        return Pipeline(spec.for_pillow(pillow).replace(decode=self.decode.replace(note=note)))
+        decode = self.decode.replace(
+            guessed=in_order(self.guessed),
+            unmatched=None if approximate else in_order(self.unmatched),
+            note="; ".join([f"from {self.origin}", *proven, *self.caveats, *changes]),
+        )
+        return Pipeline(spec.for_pillow(pillow).replace(decode=decode))
 
-    def _judge_pixels(self, proof: OnPixels, approximate: bool) -> Iterator[str]:
+    def _compare(self, spec: Spec, source: Source, approximate: bool) -> tuple[Spec, OnPixels]:
+        """The spec to take, and how it compares with the source."""
+        proof = prove_on_pixels(spec, source)
+        if not proof.gap:
+            return spec, proof
+        if proof.gap.form:
+            raise self.refuse("its bytes", proof.first_mismatch)
+        if not self.inexact and has_other_opencv_build(spec):
+            if not approximate:
+                advice = f"import it on x86-64 if the model was trained there, or {_ACCEPT} to take that build's bytes"
+                raise self.refuse("its bytes", f"{proof.first_mismatch}, because {OTHER_BUILD}; {advice}")
+            self.caveats.append(OTHER_BUILD)
+            return spec, proof
+        if not approximate:
+            raise self.refuse("its bytes", f"{proof.first_mismatch}; {_ACCEPT} to take the closest spec")
+        closest = closest_spec(spec, source)
+        return closest, proof if closest == spec else prove_on_pixels(closest, source)
+
+    def _judge_pixels(self, proof: OnPixels) -> Iterator[str]:
         """Yields what was proven."""
-        if proof.gap.form or (proof.gap and not approximate):
-            advice = "" if proof.gap.form else "; pass approximate=True to accept that"
-            raise self.refuse("its bytes", proof.first_mismatch + advice)
         if not (proof.compared or proof.failures):
             raise self.refuse("the source", "there are no probe images for these steps")
         if proof.failures:
@@ -92,15 +124,16 @@ class Draft:
             yield "it takes arrays, so no file was compared"
             return
         if is_exact:
-            plain = prove_on_plain_files(spec, source.on_file, source.is_gray)
+            plain = prove_on_plain_files(spec, source.on_file, source)
             problems = [*plain.differing, *plain.failures]
-            is_wholly_other = not plain.equal and (plain.differing or (problems and source.loader == USERS_LOADER))
-            if is_wholly_other and not approximate:
-                raise self.refuse(source.loader, f"{problems[0]}; put all that changes pixels into the transform")
+            if (plain.differing or (plain.failures and not plain.equal)) and not approximate:
+                advice = f"put all that changes pixels into the transform, or {_ACCEPT}"
+                raise self.refuse(source.loader, f"{problems[0]}; {advice}")
             self.caveats += (f"through {source.loader}, {problem}" for problem in problems)
-            is_exact = not problems
+            is_exact = not plain.differing and bool(plain.equal)
         proof = prove_on_files(spec, source.on_file, is_exact)
         self.decode = proof.decode
+        self.unmatched.update(proof.differing, set(proof.unanswered).intersection(DISPUTED_KINDS))
         if proof.differing:
             self.caveats.append(f"through {source.loader} it reads {in_words(proof.differing)} as no spec does")
         if proof.unanswered:
@@ -111,10 +144,15 @@ class Draft:
 
     def _apply_exif(self, exif: str | None) -> Iterator[str]:
         """Yields what that changes."""
-        wanted = self.decode.exif if exif is None else choice("exif policy", exif, get_args(Exif))
+        if exif is None:
+            return
+        wanted = choice("exif policy", exif, get_args(Exif))
+        self.guessed.difference_update(TURNED_KINDS)
         if wanted == self.decode.exif:
             return
-        if "ignore" not in (wanted, self.decode.exif):
+        self.unmatched.difference_update(TURNED_KINDS)
+        if "ignore" not in (wanted, self.decode.exif):  # the user meant the loader's way, and it has a second one
+            self.unmatched.add("xmp")
             self.caveats.append(f'it reads XMP-turned files as exif="{self.decode.exif}" does, and not as "{wanted}"')
         yield f'compared with exif="{self.decode.exif}", then set to "{wanted}"'
         self.decode = self.decode.replace(exif=wanted)

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import functools
 import os
-from typing import Any
+from typing import Any, Callable
 
 import numpy as np
 from PIL import Image
 
 from .._support.extras import require
 from ..errors import InputError, choice, first_line
+from ..inputs.kinds import Kinds
+from ..inputs.loaders import DISPUTED_KINDS
 from ..pipeline import Pipeline
+from ..presets import WITH_INIT
 from .draft import Draft
 from .huggingface_fitting import fill_by_trial
+from .huggingface_inputs import refuse_other_inputs
 from .proof import USERS_LOADER, Source
-from .torch_builds import note_threads, on_threads
+from .torch_builds import ask_for_threads, on_threads
 from .torchvision import Loader, checked_loader
 
 _IMAGE_KEYS = ("pixel_values", "pixel_values_images", "images")
@@ -25,6 +29,7 @@ def from_huggingface(
     processor: Any,
     *,
     backend: str | None = None,
+    model: Any = None,
     loader: Loader | None = None,
     exif: str | None = None,
     pillow: str | None = None,
@@ -33,9 +38,11 @@ def from_huggingface(
 ) -> Pipeline:
     """The pipeline equal to an image processor's `pixel_values`, given the processor, its folder or its hub name.
 
-    For a folder or name, `backend` is transformers' own choice of "torchvision" (its default) or "pil".
-    The two give different bytes. `loader` is what made the processor's images from a path, if not Image.open.
-    `exif="apply"` stands for transformers' own `load_image`. `threads` is as in `from_torchvision`.
+    For a folder or name, `backend` is "torchvision" or "pil", whose bytes differ. The default is the checkpoint's own.
+    `loader` is what made the processor's images from a path, as in `from_torchvision`. Without it, files are read as
+    `processor(path)` reads them; `exif="ignore"` stands for Image.open, and `exif="apply"` for `load_image`.
+    A processor that gives the model more than the image, such as a mask of its padding, is refused unless `model`
+    shows that this changes nothing. `threads` is as in `from_torchvision`.
     """
     transformers = require("transformers", "from_huggingface")
     if isinstance(processor, (str, os.PathLike)):
@@ -48,11 +55,12 @@ def from_huggingface(
 
     draft = Draft(f"{type(processor).__name__} of transformers {transformers.__version__}")
     run = functools.partial(_tensor_of, processor)
-    load, name = _loader_for(processor, checked_loader(loader), exif)
-    source = Source(lambda pixels: run(Image.fromarray(pixels)), lambda path: run(load(path)), name)
+    load, name, disputed = _loader_for(processor, checked_loader(loader), exif)
+    source = Source(lambda pixels: run(Image.fromarray(pixels)), lambda path: run(load(path)), name, disputed=disputed)
     with on_threads(threads):
-        fill_by_trial(draft, processor, source.on_pixels)
-        note_threads(draft, threads)
+        fill_by_trial(draft, processor, source.on_pixels, approximate)
+        refuse_other_inputs(draft, processor, model, approximate)
+        ask_for_threads(draft, threads)
         return draft.finish(source, exif=exif, pillow=pillow, approximate=approximate)
 
 
@@ -71,19 +79,45 @@ def _tensor_of(processor: Any, picture: Any) -> np.ndarray:
     return tensor
 
 
-def _loader_for(processor: Any, loader: Loader | None, exif: str | None) -> tuple[Loader, str]:
+def _loader_for(
+    processor: Any, loader: Callable[[str], Any] | None, exif: str | None
+) -> tuple[Callable[[str], Any], str, Kinds]:
+    """The loader, its name, and the kinds of file that another usual one reads differently."""
     if loader:
-        return loader, USERS_LOADER
+        return loader, USERS_LOADER, ()
+    # Such a processor may lay a transparent image on white, if its loader has not dropped the alpha already.
+    converts = getattr(processor, "do_convert_rgb", False)
+    disputed: Kinds = (*DISPUTED_KINDS, "alpha") if converts else DISPUTED_KINDS
+    if exif is None:
+        return processor.fetch_images, "processor(path)", disputed
     if str(exif).lower().startswith("apply"):
-        return require("transformers.image_utils", "from_huggingface").load_image, "load_image"
-    if getattr(processor, "do_convert_rgb", False):
-        return Image.open, "Image.open"
-    return lambda path: Image.open(path).convert("RGB"), 'Image.open and convert("RGB")'
+        return require("transformers.image_utils", "from_huggingface").load_image, "load_image", disputed
+    if converts:
+        return Image.open, "Image.open", disputed
+    return lambda path: Image.open(path).convert("RGB"), 'Image.open and convert("RGB")', disputed
 
 
 def _load(transformers: Any, name: str, backend: str | None) -> Any:
-    options = {} if backend is None else {"backend": choice("backend", backend, ("torchvision", "pil"))}
+    if backend is not None:
+        backend = choice("backend", backend, ("torchvision", "pil"))
     try:
-        return transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False, **options)
+        backend = backend or _own_backend(transformers, name)
+        processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False, backend=backend)
     except (OSError, ValueError) as error:
         raise InputError(f"{name}: no image processor could be loaded ({first_line(error)})") from error
+    if backend is None:
+        raise InputError(
+            f'{name}: does not say which backend it ran on; pass backend="pil", the default of transformers 4, '
+            f'or backend="torchvision", the default of transformers 5. {WITH_INIT}'
+        )
+    return processor
+
+
+def _own_backend(transformers: Any, name: str) -> str | None:
+    """The backend that a checkpoint names, or else the default of the transformers that saved it."""
+    settings = transformers.ImageProcessingMixin.get_image_processor_dict(name)[0]
+    if str(settings.get("image_processor_type")).endswith("Fast"):
+        return "torchvision"
+    if version := transformers.PreTrainedConfig.get_config_dict(name)[0].get("transformers_version"):
+        return "pil" if int(str(version).partition(".")[0]) < 5 else "torchvision"
+    return "pil" if "feature_extractor_type" in settings else None

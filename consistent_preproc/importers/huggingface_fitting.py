@@ -15,6 +15,7 @@ from ..pipeline import Pipeline
 from ..plan.rivals import Steps
 from ..spec import Output, Resize, Spec
 from . import huggingface_readings as readings
+from .closest import mean_error
 from .draft import Draft, statistics, table_of
 
 _LARGE = 1390, 2110  # at which a processor that tiles does so
@@ -29,8 +30,8 @@ def _trial_images() -> list[np.ndarray]:
     return [np.clip(waves, 0, 255).astype(np.uint8), *sized, page]
 
 
-def fill_by_trial(draft: Draft, processor: Any, run: Callable[[np.ndarray], np.ndarray]) -> None:
-    """Fills the draft with the first reading that gives every byte, or else with the first that gives the sizes."""
+def fill_by_trial(draft: Draft, processor: Any, run: Callable[[np.ndarray], np.ndarray], approximate: bool) -> None:
+    """Fills the draft with the first reading that gives every byte, or else with the closest one."""
     images, settings = _trial_images(), readings.Settings(processor)
     try:
         tensors = [run(image) for image in images]
@@ -49,7 +50,10 @@ def fill_by_trial(draft: Draft, processor: Any, run: Callable[[np.ndarray], np.n
     spec = next(exact, None)
     if spec is None:
         draft.inexact.append("no reading of its settings gives its bytes")
-        spec = next(_specs(settings, sized, images[0], tensors[0]))
+        if not approximate:  # it will be refused, and the search is long
+            return
+        candidates = _specs(settings, sized, images[0], tensors[0])
+        spec = min(candidates, key=lambda each: mean_error(each, images[:3], tensors[:3]))
     draft.steps, draft.normalize, draft.output = list(spec.steps), spec.normalize, spec.output
     if spec.normalize.allow_unusual_scale:
         statistics(spec.normalize.formula, spec.normalize.mean, spec.normalize.std)  # which warns of it

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import importlib.util
-from typing import Any, Iterator, Mapping, Sequence
+from typing import Any, Callable, Iterator, Mapping, Sequence
 
-from ..errors import Error, InputError, choice, first_line
+from ..errors import Error, InputError, UnavailableError, choice, first_line
+from ..inputs.loaders import DISPUTED_KINDS
 from ..inputs.probes import noise, scaled_size
 from ..pipeline import Pipeline
 from ..results.distance import distance
@@ -15,6 +16,7 @@ from .draft import Draft, statistics
 from .mmengine_source import real_pipeline, without_ipp
 from .mmengine_steps import Config, read_transform, swapped
 from .proof import Source
+from .torchvision import Loader, checked_loader
 
 _LOADERS = ("LoadImageFromFile", "LoadImageFromNDArray", "LoadImage")
 _LOADER_OPTIONS = ("color_type", "to_float32", "imdecode_backend")
@@ -43,6 +45,7 @@ def from_mmengine(
     data_preprocessor: Config | None = None,
     *,
     channels: str | None = None,
+    loader: Loader | None = None,
     exif: str | None = None,
     pillow: str | None = None,
     approximate: bool = False,
@@ -51,16 +54,17 @@ def from_mmengine(
     """The pipeline equal to a config's `test_pipeline` followed by its `data_preprocessor`.
 
     It is compared with mmcv and mmengine if they are installed, and warns that it was not if they aren't.
-    A pipeline with no loader gets arrays from its data set, whose `channels` are "rgb" (as CIFAR's) or "bgr".
-    A pose model's warp is that of the installed OpenCV, unless `opencv` says that 4 or 5 trained the model.
+    A pipeline with no loader gets arrays from its data set, and needs their `channels`: "rgb" (as CIFAR's) or "bgr".
+    `loader` is what made such arrays from a path, as in `from_torchvision`.
+    `opencv` says whether 4 or 5 trained a pose model. It is required where OpenCV 4 is not the one installed.
     """
     if not isinstance(pipeline, (list, tuple)) or not all(isinstance(step, Mapping) for step in pipeline):
         raise InputError("from_mmengine takes a list of dicts, such as a config's test_pipeline")
     draft = Draft("an MMEngine config")
     try:
         pipeline = list(_unwrapped(pipeline))
-        draft.output = Output(channels=_first_channels(draft, pipeline, data_preprocessor or {}, channels))
-        source = _read_config(draft, pipeline, data_preprocessor or {})
+        draft.output = Output(channels=_first_channels(draft, pipeline, channels))
+        source = _read_config(draft, pipeline, data_preprocessor or {}, checked_loader(loader))
     except Error:
         raise
     except Exception as error:  # a config may hold any type anywhere, and mmcv asserts on some
@@ -71,8 +75,12 @@ def from_mmengine(
     installed = "4" if cv2 is None or cv2.__version__.startswith("4.") else "5"
     wanted = installed if opencv is None else choice("OpenCV version", str(opencv), ("4", "5"))
     draft.steps[0] = draft.steps[0].replace(kernel=f"opencv.linear@{installed}")
-    if opencv is None and installed == "5":
-        draft.caveats += _on_opencv_5(draft, source, cv2)
+    if opencv is None and (cv2 is None or installed == "5"):
+        draft.questions.append(
+            "OpenCV 4 and 5 warp differently; pass opencv=4, which trained the published pose models, or opencv=5"
+        )
+    elif wanted == installed == "5" and not isinstance(source, str):
+        draft.inexact += _difference_with_ipp(draft, source, cv2)
     with without_ipp(cv2) if cv2 else contextlib.nullcontext():
         proven = draft.finish(source, exif=exif, pillow=pillow, approximate=approximate).spec
     if wanted != installed:
@@ -82,20 +90,16 @@ def from_mmengine(
     return Pipeline(proven)
 
 
-def _on_opencv_5(draft: Draft, source: Source | str, cv2: Any) -> Iterator[str]:
-    yield "this warps as OpenCV 5 does, and published pose models were trained with 4; say which with opencv="
-    if isinstance(source, str) or not cv2.ipp.useIPP():
+def _difference_with_ipp(draft: Draft, source: Source, cv2: Any) -> Iterator[str]:
+    if not cv2.ipp.useIPP():
         return
     spec = Spec(steps=draft.steps, normalize=draft.normalize, output=draft.output)
     probes = [noise((*scaled_size(spec, 1.5 + step / 7, 2.5 - step / 9), 3), "ipp") for step in range(_IPP_PROBES)]
     as_it_is = [source.on_pixels(pixels).numpy() for pixels in probes]
     with without_ipp(cv2):
         gaps = [distance(source.on_pixels(pixels).numpy(), theirs, spec) for pixels, theirs in zip(probes, as_it_is)]
-    worst = max(gaps, key=lambda gap: gap.differing)
-    measured = (
-        f"on the worst of {_IPP_PROBES} probes, {worst}" if worst else f"{_IPP_PROBES} probes showed no difference"
-    )
-    yield f"it was compared with IPP off, since IPP's warp follows no rule that can be reproduced: {measured}"
+    if worst := max(gaps, key=lambda gap: gap.differing):
+        yield f"OpenCV 5 hands the warp to IPP unless training calls cv2.ipp.setUseIPP(False), and on a probe {worst}"
 
 
 def _unwrapped(pipeline: Sequence[Config]) -> Iterator[Config]:
@@ -106,7 +110,9 @@ def _unwrapped(pipeline: Sequence[Config]) -> Iterator[Config]:
             yield step
 
 
-def _read_config(draft: Draft, pipeline: Sequence[Config], data_preprocessor: Config) -> Source | str:
+def _read_config(
+    draft: Draft, pipeline: Sequence[Config], data_preprocessor: Config, own_loader: Callable[[str], Any] | None
+) -> Source | str:
     """Fills the draft, and returns the real pipeline."""
     is_bgr = draft.output.channels == "bgr"
     loader: Config = next((step for step in pipeline if _type_name(step) in _LOADERS), {})
@@ -116,7 +122,17 @@ def _read_config(draft: Draft, pipeline: Sequence[Config], data_preprocessor: Co
     _read_box_padding(draft, transforms)
     loader_options = _read_loader(draft, loader)
     preprocessor = _read_preprocessor(draft, data_preprocessor)
-    return real_pipeline(loader_options, transforms, preprocessor, is_bgr, loader.get("to_float32", False))
+    if loader_options is not None and own_loader:
+        raise InputError("loader= is for a pipeline that gets arrays, and this one reads its files itself")
+    if loader_options is None and not own_loader:
+        draft.guessed.update(DISPUTED_KINDS)
+    as_float = loader.get("to_float32", False)
+    source = real_pipeline(own_loader or loader_options, transforms, preprocessor, is_bgr, as_float)
+    if isinstance(source, str) and loader_options is not None:  # as a comparison with mmcv's loader would find
+        draft.unmatched.add("alpha" if loader.get("imdecode_backend") == "pillow" else "cmyk")
+    elif isinstance(source, str) and own_loader:
+        raise UnavailableError(f"{draft.origin}: loader= can't be compared, because {source}")
+    return source
 
 
 def _read_box_padding(draft: Draft, transforms: list[dict[str, Any]]) -> None:
@@ -125,25 +141,26 @@ def _read_box_padding(draft: Draft, transforms: list[dict[str, Any]]) -> None:
     if not (isinstance(first, Warp) and isinstance(first.by, AroundBox)):
         return
     if transforms[0]["type"] != "GetBBoxCenterScale":
-        draft.caveats.append("it has no GetBBoxCenterScale, so boxes get that step's usual padding of 1.25")
-        transforms.insert(0, {"type": "GetBBoxCenterScale"})
+        raise InputError(
+            f"{draft.origin}: nothing says how far boxes are padded; before TopdownAffine, add "
+            '{"type": "GetBBoxCenterScale", "padding": 1.25}, or the padding that your data set applies'
+        )
     draft.steps[0] = first.replace(by=first.by.replace(padding=transforms[0].get("padding", 1.25)))
 
 
-def _first_channels(draft: Draft, pipeline: Sequence[Config], preprocessor: Config, channels: str | None) -> str:
+def _first_channels(draft: Draft, pipeline: Sequence[Config], channels: str | None) -> str:
     if any(_type_name(step) in _LOADERS for step in pipeline):
         if channels is not None:
             raise InputError("channels= is for a pipeline with no loader; OpenMMLab's loaders give BGR")
         return "bgr"
     if channels is not None:
         return choice("channel order", channels, ("rgb", "bgr"))
-    # CIFAR's arrays are RGB, and its configs convert nothing. One that converts to RGB expects BGR.
-    converts = any(step.get("to_rgb", _type_name(step) == "Normalize") for step in pipeline)
-    channels = "bgr" if converts or preprocessor.get("to_rgb") or preprocessor.get("bgr_to_rgb") else "rgb"
-    draft.caveats.append(
-        f"it has no loader, so its data set was taken to give {channels.upper()}; say so with channels="
+    # The config's to_rgb is no evidence: it is often left in from another data set's.
+    draft.questions.append(
+        'it has no loader, so its data set gives arrays; pass channels="rgb" if they are RGB, as CIFAR\'s, '
+        'or channels="bgr" if OpenCV read them'
     )
-    return channels
+    return "bgr"
 
 
 def _type_name(step: Config) -> str:

@@ -5,19 +5,26 @@ from __future__ import annotations
 import contextlib
 import importlib
 import warnings
-from typing import Any, Iterator, Sequence
+from typing import Any, Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from ..errors import first_line
 from .mmengine_steps import TRANSFORMS, Config
-from .proof import Source
+from .proof import USERS_LOADER, Source
 
 
 def real_pipeline(
-    loader: Config | None, transforms: list[dict[str, Any]], preprocessor: Config | None, is_bgr: bool, as_float: bool
+    loader: Config | Callable[[str], Any] | None,
+    transforms: list[dict[str, Any]],
+    preprocessor: Config | None,
+    is_bgr: bool,
+    as_float: bool,
 ) -> Source | str:
-    """Or why it can't be run. Without a preprocessor, the model gets the pixels as they are."""
+    """Or why it can't be run. Without a preprocessor, the model gets the pixels as they are.
+
+    `loader` is the options of LoadImageFromFile, or the user's own function.
+    """
 
     def build(type: str, **options: Any) -> Any:
         library = TRANSFORMS[type].library if type in TRANSFORMS else "mmcv"
@@ -27,7 +34,7 @@ def real_pipeline(
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about compiled operators that preprocessing never uses
             built = [build(**transform) for transform in transforms]
-            load = None if loader is None else build("LoadImageFromFile", **loader)
+            load = build("LoadImageFromFile", **loader) if isinstance(loader, Mapping) else None
             models = importlib.import_module("mmengine.model")
             finish = (
                 models.BaseDataPreprocessor() if preprocessor is None else models.ImgDataPreprocessor(**preprocessor)
@@ -49,6 +56,9 @@ def real_pipeline(
         return run({"img": ordered.astype(np.float32 if as_float else np.uint8, order="C")}, box)
 
     on_box = on_pixels if any(transform["type"] == "TopdownAffine" for transform in transforms) else None
+    if callable(loader):
+        dtype = np.float32 if as_float else None
+        return Source(on_pixels, lambda path: run({"img": np.array(loader(path), dtype)}), USERS_LOADER, on_box=on_box)
     if load is None:
         return Source(on_pixels, on_box=on_box)
     return Source(on_pixels, lambda path: run(load({"img_path": path})), "LoadImageFromFile", on_box=on_box)

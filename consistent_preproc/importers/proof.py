@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import io
 import tempfile
 import warnings
 from pathlib import Path
 from typing import Any, Callable, Iterator, NamedTuple
 
 import numpy as np
+from PIL import Image
 
-from ..bundle.choosing import Box, telling_boxes
+from ..bundle.choosing import PHOTO, Box, telling_boxes
 from ..bundle.kind_probes import kind_probes, size_for_kinds
 from ..diagnosis.decoding import differing_kinds, infer_decoding
 from ..diagnosis.evidence import Observation, Role
 from ..errors import first_line
 from ..inputs.kinds import KINDS, Kinds, in_order
-from ..inputs.probes import Probe, camera_probe, pattern, proof_probes, scaled_size
+from ..inputs.loaders import kind_for_loaders
+from ..inputs.probes import Probe, camera_probe, pattern, photo_probe, plan_if_possible, proof_probes, scaled_size
 from ..pipeline import Pipeline
 from ..results.distance import Distance, distance
 from ..spec import Decode, Spec
@@ -32,6 +35,7 @@ class Source(NamedTuple):
     loader: str = ""  # what reads the file, in words
     is_gray: bool = False  # whether its ordinary files have one channel
     on_box: Callable[[np.ndarray, Box], Any] | None = None  # for a spec with a rule for boxes
+    disputed: Kinds = ()  # if the loader is a guess, the kinds of file that other usual loaders read differently
 
 
 class OnPixels(NamedTuple):
@@ -42,7 +46,7 @@ class OnPixels(NamedTuple):
 
 
 class OnPlainFiles(NamedTuple):
-    """Each in words, for a PNG, a JPEG, and a JPEG large enough for a shortcut."""
+    """Each in words, for a PNG, a JPEG, and JPEGs large enough for a shortcut."""
 
     equal: list[str]
     differing: list[str]
@@ -61,7 +65,7 @@ def prove_on_pixels(spec: Spec, source: Source) -> OnPixels:
     for pixels, box in _trials(spec, has_boxes=source.on_box is not None):
         size = by(pixels.shape[:2])
         try:
-            theirs = _as_array(
+            theirs = as_tensor(
                 source.on_box(pixels.copy(), box) if box and source.on_box else source.on_pixels(pixels.copy())
             )
         except Exception as error:  # some sources reject extreme shapes, and then have no answer to equal
@@ -82,15 +86,18 @@ def _trials(spec: Spec, has_boxes: bool) -> Iterator[tuple[np.ndarray, Box | Non
         yield from ((pattern(size, 3, "boxes"), box) for _, box in telling_boxes(size))
 
 
-def prove_on_plain_files(spec: Spec, on_file: Callable[[str], Any], is_gray: bool) -> OnPlainFiles:
+def prove_on_plain_files(spec: Spec, on_file: Callable[[str], Any], source: Source) -> OnPlainFiles:
     size, pipeline, result = size_for_kinds(spec), Pipeline(spec), OnPlainFiles([], [], [])
     small = [Probe("PNG", pattern(size, 3, "plain")), Probe("JPEG", pattern(size, 3, "plain"), "4:2:0")] if size else []
+    large = list(camera_probe(spec))
+    if large and source.loader == USERS_LOADER and plan_if_possible(spec, PHOTO):
+        large.append(photo_probe(PHOTO))  # for a loader that shrinks only what is larger than a video frame
     with tempfile.TemporaryDirectory() as folder:
-        for probe in [*small, *(large._replace(name="JPEG") for large in camera_probe(spec))]:
+        for probe in [*small, *(each._replace(name="JPEG") for each in large)]:
             path, what = Path(folder, probe.file_name), f"a {by(probe.pixels.shape[:2])} {probe.name}"
-            path.write_bytes((probe._replace(pixels=probe.pixels[..., 0]) if is_gray else probe).encoded())
+            path.write_bytes((probe._replace(pixels=probe.pixels[..., 0]) if source.is_gray else probe).encoded())
             try:
-                theirs = _as_array(on_file(str(path)))
+                theirs = as_tensor(on_file(str(path)))
             except Exception as error:  # a framework may raise anything
                 result.failures.append(f"on {what} it fails ({first_line(error)})")
                 continue
@@ -107,17 +114,16 @@ def prove_on_files(spec: Spec, on_file: Callable[[str], Any], is_exact: bool) ->
         for probe in kind_probes(size) if size else ():
             path = Path(folder, probe.file_name)
             path.write_bytes(probe.content)
+            kind = kind_for_loaders(probe.kind, Image.open(io.BytesIO(probe.content)))
             try:
-                seen.append(
-                    Observation(probe.name, Role.KIND, probe.content, _as_array(on_file(str(path))), probe.kind)
-                )
+                seen.append(Observation(probe.name, Role.KIND, probe.content, as_tensor(on_file(str(path))), kind))
             except Exception:  # a framework may raise anything
-                refused.add(probe.kind)
+                refused.add(kind)
     decode = infer_decoding(spec, seen, is_exact)
     differing = differing_kinds(Pipeline(spec.replace(decode=decode)), seen) if is_exact else {}
     unanswered = refused if size else set(KINDS)
     return OnFiles(decode, in_order(differing), in_order(unanswered - set(differing)))
 
 
-def _as_array(tensor: Any) -> np.ndarray:
+def as_tensor(tensor: Any) -> np.ndarray:
     return np.ascontiguousarray(np.atleast_3d(np.asarray(tensor)))

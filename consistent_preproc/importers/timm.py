@@ -50,7 +50,10 @@ def from_timm(
     transform = transforms.Compose(steps)
     draft = read_transform(transform, source, f"timm {timm.__version__}")
     if config.get("use_prefetcher") and not prefetcher:
-        draft.caveats.append("use_prefetcher leaves normalising to timm's loader; pass prefetcher=True to include it")
+        draft.questions.append(
+            "use_prefetcher leaves normalising to timm's loader; pass prefetcher=True to include it, or for a "
+            "model that takes bytes, give the config normalize=False in place of use_prefetcher"
+        )
     if prefetcher:
         mean, std = (torch.tensor([255 * value for value in config[key]]).view(-1, 1, 1) for key in ("mean", "std"))
         draft.normalize = statistics("standardize_bytes", mean, std)

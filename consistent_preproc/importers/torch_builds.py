@@ -56,8 +56,8 @@ def _measured(name: str, antialias: bool, channels: int, has_one_thread: bool) -
     return None
 
 
-def note_threads(draft: Draft, threads: int | None) -> None:
-    """Warns if a DataLoader's worker, which has one thread, would give other bytes than this process."""
+def ask_for_threads(draft: Draft, threads: int | None) -> None:
+    """Only if a DataLoader's worker, which has one thread, would give other bytes than this process."""
     for step in draft.steps if threads is None and draft.output.channels != "gray" else ():
         if (
             isinstance(step, Resize)
@@ -66,7 +66,8 @@ def note_threads(draft: Draft, threads: int | None) -> None:
         ):
             is_always_small = step.to.most_size() and sum(natural_size([step])) <= _SMALL_RESULT
             if not is_always_small:
-                draft.caveats.append(
-                    "torch's bilinear resize of floats gives other last bits on one thread, as in a DataLoader's "
-                    "worker. This is for several; if training resized in workers, pass threads=1, and else threads=2"
+                draft.questions.append(
+                    "torch's bilinear resize of floats gives other last bits on one thread; pass threads=1 if "
+                    "training resized in a DataLoader's worker, or threads=2 if it did so in the main process"
                 )
+                return

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import copy
 import functools
-from typing import Any, Callable
+from typing import Any, Callable, Union
 
 import numpy as np
 from PIL import Image
 
 from .._support.extras import require
 from ..errors import InputError, choice
+from ..inputs.candidates import load_candidate
+from ..inputs.loaders import DISPUTED_KINDS
 from ..pipeline import Pipeline
 from .proof import USERS_LOADER, Source
-from .torch_builds import note_threads, on_threads
+from .torch_builds import ask_for_threads, on_threads
 from .torchvision_steps import flatten, read_transform
 
-Loader = Callable[[str], Any]
+Loader = Union[Callable[[str], Any], str]  # from a path to an image; as text, "module:function"
 
 
 def from_torchvision(
@@ -35,9 +37,10 @@ def from_torchvision(
     A detection model stands for its inner transform, which may also end a Compose.
 
     `source` is what the transform was fed: "pil" images, or "tensor" for uint8 tensors. `loader` is what made those
-    from a path, if not ImageFolder's loader or `decode_image`. `gray=True` says that they had one channel, as MNIST's.
+    from a path. Without it, ImageFolder's loader or `decode_image` is assumed, and a bundle refuses your images of the
+    kinds on which loaders disagree. `gray` says whether they had one channel. It is required if Normalize has one mean.
     The Pillow kernels are those of the installed Pillow, unless `pillow` names the version that trained the model.
-    `threads` is how many torch had where it resized floats, if not as many as here: 1 in a DataLoader's worker.
+    `threads` is how many torch had where it resized floats, and is required where that changes the bytes.
     """
     torchvision = require("torchvision", "from_torchvision")
     source = choice("source", source, ("pil", "tensor"))
@@ -46,12 +49,23 @@ def from_torchvision(
     transform = _inner_transform(transform, source)
     with on_threads(threads):
         draft = read_transform(transform, source, f"torchvision {torchvision.__version__}", gray=bool(gray))
-        note_threads(draft, threads)
-        has_one_mean = any(np.size(getattr(step, "mean", ())) == 1 for step in flatten(transform))
-        if gray is None and has_one_mean and draft.output.channels != "gray":
-            draft.caveats.append("Normalize has one mean, and images were taken to be RGB; say gray=True or gray=False")
+        ask_for_threads(draft, threads)
+        if gray is None and _may_be_for_gray(transform):
+            draft.questions.append(
+                "Normalize has one mean; pass gray=True for images of one channel, as MNIST's, or gray=False for RGB"
+            )
         real = source_of(transform, source, loader, gray=bool(gray))
         return draft.finish(real, exif=exif, pillow=pillow, approximate=approximate)
+
+
+def _may_be_for_gray(transform: Any) -> bool:
+    steps = list(flatten(transform))
+    sets_channels = any(type(step).__name__ in ("Grayscale", "RGB") or _is_open_clips(step) for step in steps)
+    return not sets_channels and any(np.size(getattr(step, "mean", ())) == 1 for step in steps)
+
+
+def _is_open_clips(step: Any) -> bool:
+    return str(getattr(step, "__module__", "")).startswith("open_clip")
 
 
 def _inner_transform(given: Any, source: str) -> Any:
@@ -130,18 +144,17 @@ def source_of(transform: Any, source: str, loader: Loader | None, gray: bool = F
         picture = datasets.folder.pil_loader(path)
         return picture.convert("L") if gray else picture
 
-    load = checked_loader(loader) or usual_loader
-    if (
-        not loader
-        and source == "pil"
-        and any(type(step).__module__.startswith("open_clip") for step in flatten(transform))
-    ):
-        return Source(on_pixels, lambda path: run(Image.open(path)), "Image.open")  # its transform converts to RGB
-    name = USERS_LOADER if loader else "decode_image" if source == "tensor" else "ImageFolder's loader"
-    return Source(on_pixels, lambda path: run(load(path)), name, is_gray=gray)
+    if load := checked_loader(loader):
+        return Source(on_pixels, lambda path: run(load(path)), USERS_LOADER, is_gray=gray)
+    if source == "pil" and any(map(_is_open_clips, flatten(transform))):  # whose transform converts to RGB
+        return Source(on_pixels, lambda path: run(Image.open(path)), "Image.open", disputed=DISPUTED_KINDS)
+    name = "decode_image" if source == "tensor" else "ImageFolder's loader"
+    return Source(on_pixels, lambda path: run(usual_loader(path)), name, is_gray=gray, disputed=DISPUTED_KINDS)
 
 
-def checked_loader(loader: Loader | None) -> Loader | None:
-    if loader is not None and not callable(loader):
-        raise InputError(f"loader must be a function from a path to an image, not {loader!r:.60}")
-    return loader
+def checked_loader(loader: Loader | None) -> Callable[[str], Any] | None:
+    if loader is None:
+        return None
+    if not (callable(loader) or (isinstance(loader, str) and ":" in loader)):
+        raise InputError(f'loader must be a function from a path to an image, or "module:function", not {loader!r:.60}')
+    return load_candidate(loader)

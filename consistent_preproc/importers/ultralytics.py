@@ -12,14 +12,15 @@ import numpy as np
 
 from .._support.extras import require
 from ..errors import InputError, first_line
-from ..models.onnxfile import read_model_info
+from ..models.onnxfile import SPEC_KEY, ModelInfo, read_model_info
 from ..pipeline import Pipeline
 from ..presets import Side, ultralytics_spec
-from ..spec import CenterCrop, Decode, Exact, Output, Resize, ShortSide
+from ..spec import Decode, Exact, Output
+from ..spec.storage import parse_spec
 from .checkpoints import read_inert
-from .draft import Draft, statistics
+from .draft import Draft
 from .proof import Source
-from .torchvision_steps import read_transform
+from .ultralytics_classifiers import classifier_draft
 
 _USUAL_SIZE, _USUAL_STRIDE = 640, 32
 
@@ -37,46 +38,51 @@ class _Yolo(NamedTuple):
     has_one_size: bool = False
 
 
-def from_ultralytics(model: Any, *, size: Side | None = None, rect: bool = False, exif: str | None = None) -> Pipeline:
+def from_ultralytics(
+    model: Any, *, size: Side | None = None, rect: bool = False, exif: str | None = None, approximate: bool = False
+) -> Pipeline:
     """The pipeline of a YOLO object, a .pt file or an exported .onnx file, for its task.
 
     `size` defaults to the model's own. Images are padded to the whole of it, as an exported model takes them.
     With `rect` they are padded only to the stride, as `predict` does for a .pt model.
-    Only a YOLO object's code can be run and compared.
+    Only a YOLO object's code can be run and compared. A file that `export` wrote gives the spec that it holds.
     """
     if not isinstance(rect, bool):
         raise InputError(f"rect must be true or false, not {rect!r}")
-    wanted = None if size is None else Exact(size=size if np.ndim(size) else (size, size)).size
+    wanted = None if size is None else _as_size(size)
     source: Source | str = "a file holds none of its code; pass YOLO(path) to have that compared"
     if not isinstance(model, (str, os.PathLike)):
         yolo, source = _of_object(model, wanted, rect)
     elif Path(model).suffix.lower() == ".onnx":
-        yolo = _of_onnx(Path(model))
+        info = read_model_info(Path(model))
+        if SPEC_KEY in info.metadata:
+            if wanted or rect or exif:
+                raise InputError(f"{model}: holds the spec that it was exported with; leave out size, rect and exif")
+            return Pipeline(parse_spec(info.metadata[SPEC_KEY], model))
+        yolo = _of_onnx(Path(model), info)
     elif Path(model).suffix.lower() == ".pt":
-        yolo = _of_checkpoint(Path(model))
+        yolo = _of_checkpoint(Path(model), wanted)
     else:
         raise InputError(f"{model}: is neither a .pt nor an .onnx file; for other formats, pass YOLO(path)")
     sides = tuple(side + -side % yolo.stride for side in wanted or yolo.size)  # Ultralytics rounds up too
     if yolo.has_one_size and (rect or sides != tuple(yolo.size)):
         raise InputError(f"this model was exported for {list(yolo.size)} alone; leave out size and rect")
-    draft = _classifier(yolo, sides) if yolo.classifies else _letterbox(yolo, sides, rect)
+    draft = classifier_draft(yolo.transforms, sides, wanted) if yolo.classifies else _letterbox(yolo, sides, rect)
     if yolo.channels != 3:
         raise draft.refuse(f"a model of {yolo.channels} channels", "only colour models are imported")
     draft.decode, draft.output = Decode(exif="apply"), Output(dtype=yolo.dtype)
-    return draft.finish(source, exif=exif, pillow=None, approximate=False)
+    if isinstance(source, str):
+        draft.unmatched.add("cmyk")  # as a comparison with cv2.imread would find
+    return draft.finish(source, exif=exif, pillow=None, approximate=approximate)
+
+
+def _as_size(size: Any) -> tuple[int, int]:
+    return Exact(size=size if np.ndim(size) else (size, size)).size
 
 
 def _letterbox(yolo: _Yolo, size: Sequence[int], rect: bool) -> Draft:
     spec = ultralytics_spec(tuple(size), yolo.stride, auto=rect and not yolo.stretches, stretch=yolo.stretches)
     return Draft("Ultralytics", steps=list(spec.steps), normalize=spec.normalize)
-
-
-def _classifier(yolo: _Yolo, size: Sequence[int]) -> Draft:
-    if yolo.transforms and set(np.ravel(yolo.transforms.transforms[0].size)) == set(size):
-        return read_transform(yolo.transforms, "pil", "Ultralytics")
-    rule = ShortSide(length=size[0]) if size[0] == size[1] else Exact(size=size)
-    steps: Any = [Resize(kernel="pillow.bilinear", to=rule), CenterCrop(size=size)]
-    return Draft("Ultralytics", steps=steps, normalize=statistics("divide_then_standardize", 0.0, 1.0))
 
 
 def _of_object(model: Any, size: Sequence[int] | None, rect: bool) -> tuple[_Yolo, Source]:
@@ -107,31 +113,39 @@ def _of_object(model: Any, size: Sequence[int] | None, rect: bool) -> tuple[_Yol
     return yolo, Source(lambda rgb: run(rgb[..., ::-1].copy()), lambda path: run(cv2.imread(path)), "cv2.imread")
 
 
-def _of_onnx(path: Path) -> _Yolo:
-    info = read_model_info(path)
+def _of_onnx(path: Path, info: ModelInfo) -> _Yolo:
     try:
-        task, size = info.metadata["task"], json.loads(info.metadata["imgsz"])
+        task, size = info.metadata["task"], _as_size(json.loads(info.metadata["imgsz"]))
         names = f"{info.metadata.get('head')} {info.metadata.get('description')}"  # older files have no head
         stretches = task == "depth" or "rtdetr" in names.lower().replace("-", "")
         stride, channels = int(info.metadata["stride"]), int(info.metadata.get("channels", 3))
     except (KeyError, ValueError) as error:
         problem = f"lacks the metadata that Ultralytics' exporter writes ({first_line(error)})"
-        raise InputError(f'{path}: {problem}; use preset("ultralytics")') from error
+        raise InputError(f'{path}: {problem}; use preset("ultralytics", auto=False)') from error
     has_one_size = None not in (info.input.shape or [None])[-2:]
     return _Yolo(size, stride, task == "classify", stretches, channels, info.input.dtype, has_one_size=has_one_size)
 
 
-def _of_checkpoint(path: Path) -> _Yolo:
+def _of_checkpoint(path: Path, size: Sequence[int] | None) -> _Yolo:
     checkpoint = read_inert(path)
     model = checkpoint.get("ema") or checkpoint.get("model") if isinstance(checkpoint, dict) else None
     if not type(model).__module__.startswith("ultralytics"):
         raise InputError(f'{path}: holds no model of Ultralytics; for YOLOv5\'s own repository, use preset("yolov5")')
     name, fields = type(model).__name__, vars(model)
-    classifies = name == "ClassificationModel"
-    size = (checkpoint.get("train_args") or {}).get("imgsz", _USUAL_SIZE)
-    stride = max(int(fields["stride"].max()), _USUAL_STRIDE)
-    stretches = name in ("RTDETRDetectionModel", "DepthModel")
-    channels = fields.get("yaml", {}).get("channels", 3)
-    return _Yolo(
-        np.resize(size, 2).tolist(), stride, classifies, stretches, channels, transforms=fields.get("transforms")
-    )
+    try:
+        stride = max(int(fields["stride"].max()), _USUAL_STRIDE)
+        channels = int(fields.get("yaml", {}).get("channels", 3))
+    except (LookupError, AttributeError, TypeError, ValueError, OverflowError, RuntimeError) as error:
+        raise InputError(f"{path}: its model has no usable stride or channels ({first_line(error)})") from error
+    classifies, stretches = name == "ClassificationModel", name in ("RTDETRDetectionModel", "DepthModel")
+    size = size or _trained_size(path, checkpoint.get("train_args") or {})
+    return _Yolo(size, stride, classifies, stretches, channels, transforms=fields.get("transforms"))
+
+
+def _trained_size(path: Path, arguments: Any) -> tuple[int, int]:
+    settings = arguments if isinstance(arguments, dict) else getattr(arguments, "__dict__", {"imgsz": None})
+    size = settings.get("imgsz", _USUAL_SIZE)
+    try:
+        return _as_size(size[0] if isinstance(size, (list, tuple)) and len(size) == 1 else size)
+    except ValueError:
+        raise InputError(f"{path}: its imgsz, {size!r:.40}, is no size; pass the model's as size=") from None
