@@ -1,14 +1,20 @@
 """Ultralytics' own networks and exporter. Their weights are seeded, not trained."""
 
+import collections
 import os
+import zipfile
 
+import cv2
 import numpy as np
 import pytest
 import torch
 from conftest import quick
 from conversions import at, planted
 from support import assert_identical, image
+from torchvision import transforms
 from ultralytics import RTDETR, YOLO
+from ultralytics.data import augment
+from ultralytics.nn.tasks import DetectionModel
 from ultralytics.utils.nms import non_max_suppression
 
 import consistent_preproc as cp
@@ -50,13 +56,16 @@ def test_a_yolo_is_exported_as_it_is(config, ten_photos, cli, monkeypatch):
     pre = cp.preset("ultralytics", size=96, auto=False)
     yolo = lively(config, pre, ten_photos)
     monkeypatch.setattr(YOLO, "train", lambda *arguments, **options: pytest.fail("the trainer was started"))
-    result = cp.export(yolo, pre, "out", images=ten_photos)
+    result = cp.export(yolo, pre, "out", images=ten_photos, join="cls" in config)
     record = Bundle("out").manifest.model
     assert (record.task, len(record.outputs)) == HEADS[config] and yolo.model.training
     assert result.parity.check("model").figures["predictions"] and result.parity.check("batch").status == "passed"
-    assert YOLO("out/model.onnx", task=yolo.task).names == yolo.names
+    loaded, frame = YOLO("out/model.onnx", task=yolo.task), image(70, 150)
+    assert loaded.names == yolo.names and cp.from_ultralytics("out/model.onnx") == pre
+    assert predicted_from(loaded, frame).shape == pre.output_shape
     if record.task == "classifier":
         return
+    assert_identical(pre(frame, format="bgr"), predicted_from(loaded, frame))
 
     outputs = list(open_session("out/model.onnx").run_one(pre(ten_photos / "coffee.png")).values())
     options = {"nc": len(yolo.names), "rotated": "obb" in config, "end2end": yolo.model.end2end}
@@ -113,6 +122,68 @@ def test_from_ultralytics(config, tmp_path, cli):
         cli("init", "--from-ultralytics", exported)
         assert cp.load("preproc.json") == pipelines[False]
         assert "exported for [160, 160] alone" in cli("init", "--from-ultralytics", exported, "--size", 64, status=2)
+
+
+@pytest.mark.parametrize("last", [[], [transforms.Normalize(0.4, 0.2)]])
+def test_a_classifier_of_version_8_0(last, tmp_path):
+    network, path = YOLO("yolov8n-cls.yaml").model, tmp_path / "old.pt"
+    network.transforms = transforms.Compose([augment.CenterCrop(64), augment.ToTensor(), *last])
+    torch.save({"model": network, "train_args": {"imgsz": 64, "task": "classify"}}, path)
+    pipeline, yolo = cp.from_ultralytics(path), YOLO(path)
+    assert cp.from_ultralytics(yolo) == pipeline
+    for frame in (image(150, 227), image(333, 90), image(31, 40)):
+        assert_identical(pipeline(frame, format="bgr"), predicted_from(yolo, frame))
+    with pytest.raises(cp.InputError, match="leave out size"):
+        cp.from_ultralytics(path, size=96)
+    network.transforms.transforms[0] = augment.ClassifyLetterBox(64)
+    torch.save({"model": network}, path)
+    with pytest.raises(cp.UnsupportedError, match="ClassifyLetterBox"):
+        cp.from_ultralytics(path)
+
+
+def test_another_build_of_opencv_is_named_and_the_advice_works(monkeypatch):
+    resize, yolo = cv2.resize, YOLO("yolov8n.yaml")
+    monkeypatch.setattr(cv2, "resize", lambda *arguments, **options: resize(*arguments, **options) | 1)
+    with pytest.raises(cp.UnsupportedError, match=r"x86-64 build.*approximate=True"):
+        cp.from_ultralytics(yolo, size=64)
+    assert cp.from_ultralytics(yolo, size=64, approximate=True) == cp.preset("ultralytics", size=64, auto=False)
+
+
+def checkpoint(path, stride=torch.tensor([8.0, 16, 32]), **entries):
+    network = DetectionModel.__new__(DetectionModel)
+    vars(network)["stride"] = stride
+    torch.save({"model": network, **entries}, path / "model.pt")
+    return path / "model.pt"
+
+
+def test_a_checkpoint_may_hold_any_container(tmp_path):
+    history = [collections.defaultdict(list, loss=[1]), collections.deque([1]), collections.Counter("a"), {1}]
+    path = checkpoint(tmp_path, history=[*history, np.arange(3), tmp_path], train_args={"imgsz": [96]})
+    assert cp.from_ultralytics(path) == cp.preset("ultralytics", size=96, auto=False)
+
+
+@pytest.mark.parametrize("size", [None, "large", [1, 2, 3], [[1], 2]])
+def test_a_checkpoint_with_no_usable_size_asks_for_one(size, tmp_path):
+    path = checkpoint(tmp_path, train_args={"imgsz": size})
+    with pytest.raises(cp.InputError, match="size="):
+        cp.from_ultralytics(path)
+    assert cp.from_ultralytics(path, size=64).output_shape == (3, 64, 64)
+
+
+def test_a_checkpoint_with_no_stride(tmp_path):
+    with pytest.raises(cp.InputError, match="no usable stride"):
+        cp.from_ultralytics(checkpoint(tmp_path, stride=None))
+
+
+def test_a_checkpoint_past_the_limit_is_not_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(cp.limits, "checkpoint_bytes", 100_000)
+    path = checkpoint(tmp_path, weights=torch.zeros(30_000))
+    with pytest.raises(cp.LimitError, match=r"size in bytes: .* checkpoint_bytes"):
+        cp.from_ultralytics(path)
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("model/data.pkl", bytes(200_000))
+    with pytest.raises(cp.LimitError, match="when unpacked"):
+        cp.from_ultralytics(path)
 
 
 def test_a_checkpoint_is_read_without_running_it(tmp_path):

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import functools
 import inspect
+from pathlib import Path
 from typing import Any, Mapping
 
+import onnx
 import torch
 
 from .._support.torch_modules import private_copy, unwrapped
 from ..errors import InputError
 from ..models.tasks import Layout, layout_in
 from ..models.tasks.heads import SCORES_KEY
+from ..plan.extent import fixed_size, natural_size
+from ..spec import Spec
 
 # The first group that a transformers model has any of is its result. The rest are hidden states and attentions.
 _TRANSFORMERS_RESULTS = (
@@ -82,7 +86,7 @@ def meant_outputs(model: Any, paths: list[str]) -> dict[str, str]:
     return dict(zip(paths, paths))
 
 
-def metadata_of(model: Any, outputs: Mapping[str, Any]) -> dict[str, str]:
+def metadata_of(model: Any, outputs: Mapping[str, Any], spec: Spec) -> dict[str, str]:
     """For the ONNX file. An Ultralytics network gets the keys with which Ultralytics itself loads one."""
     if _is_ultralytics_network(model):
         head = model.model[-1]
@@ -93,6 +97,9 @@ def metadata_of(model: Any, outputs: Mapping[str, Any]) -> dict[str, str]:
             "head": type(head).__name__,
             "names": dict(model.names) if isinstance(model.names, Mapping) else dict(enumerate(model.names)),
             "stride": int(max(model.stride)),
+            "imgsz": list(fixed_size(spec) or natural_size(spec.steps)),
+            "channels": spec.output.channel_count,
+            "batch": 1,
             "end2end": bool(getattr(model, "end2end", False)),
         }
         if hasattr(head, "kpt_shape"):
@@ -100,6 +107,17 @@ def metadata_of(model: Any, outputs: Mapping[str, Any]) -> dict[str, str]:
         return {key: str(value) for key, value in entries.items()}
     is_detr = _is_from("transformers", model) and {"logits", "pred_boxes"} <= outputs.keys()
     return {SCORES_KEY: "sigmoid"} if is_detr and outputs["logits"].shape[-1] == model.config.num_labels else {}
+
+
+def adapt_file(model: Any, path: Path, spec: Spec) -> None:
+    """Ultralytics takes a named batch axis to mean that any size will do, so there it stays free but has no name."""
+    if not (_is_ultralytics_network(model) and fixed_size(spec)):
+        return
+    written = onnx.load(path, load_external_data=False)
+    for value in (*written.graph.input, *written.graph.output, *written.graph.value_info):
+        for axis in value.type.tensor_type.shape.dim[:1]:
+            axis.ClearField("dim_param")
+    path.write_bytes(written.SerializeToString())
 
 
 def declared_layout(model: Any, metadata: Mapping[str, str], outputs: Mapping[str, Any]) -> Layout | None:
