@@ -110,7 +110,9 @@ def test_the_model_shows_whether_the_mask_matters():
     assert yolos.training
 
 
-def test_words_from_ocr_are_not_dropped():
+def test_a_task_and_words_from_ocr_are_not_dropped():
+    with pytest.raises(cp.UnsupportedError, match="also gives it task_inputs"):
+        cp.from_huggingface(transformers.OneFormerImageProcessor(size={"height": 32, "width": 32}))
     with pytest.raises(cp.UnsupportedError, match="apply_ocr=False"):
         cp.from_huggingface(transformers.LayoutLMv3ImageProcessor(size={"height": 24, "width": 24}))
 

@@ -37,6 +37,8 @@ def _loss(processor: Any, model: Any) -> str | None:
         if not names:
             continue
         lost = f"the processor also gives it {' and '.join(names)}"
+        if not all(name.endswith("mask") for name in names):
+            return lost
         if model is None:
             return f"{lost}; turn the processor's padding off, or pass model= to measure whether that matters"
         if change := _change_without(model, outputs, names):
