@@ -216,7 +216,7 @@ def float_row(height: int, width: int, size: tuple[int, int], mode: str, antiali
     """The peer gets its floats for nothing, and we start from the bytes."""
     pixels = photo(height, width)
     resize = v1.Resize(size, v1.InterpolationMode(mode), antialias=antialias)
-    pipeline = cp.from_torchvision(v1.Compose([v1.ToTensor(), resize]))
+    pipeline = cp.from_torchvision(v1.Compose([v1.ToTensor(), resize]), threads=torch.get_num_threads())
     peers = {"torch, from floats": Contender(resize, v1.ToTensor()(pixels))}
     return Row(
         Contender(functools.partial(pipeline, format="rgb"), pixels), peers, dict.fromkeys(peers, 1), pipeline.spec

@@ -102,12 +102,13 @@ def two_threads():
 
 def test_a_dataloaders_worker_gets_another_kernel_and_the_importer_says_so(two_threads):
     transform, pictures = TRANSFORMS["normalised first"], [Image.fromarray(image(90, 140))]
-    with pytest.warns(cp.Caveat, match="DataLoader's worker"):
-        here = cp.from_torchvision(transform)
+    with pytest.raises(cp.InputError, match=r"threads=1 .*DataLoader's worker.*threads=2"):
+        cp.from_torchvision(transform, approximate=True)
     with warnings.catch_warnings():
         warnings.simplefilter("error", cp.Caveat)
         in_worker = cp.from_torchvision(transform, threads=1)
-        assert cp.from_torchvision(transform, threads=2) == here != in_worker
+        here = cp.from_torchvision(transform, threads=2)
+        assert here != in_worker
         cp.from_torchvision(TRANSFORMS["ToTensor first"])
     assert torch.get_num_threads() == 2
     (loaded,) = torch.utils.data.DataLoader(pictures, None, collate_fn=transform, num_workers=1)
@@ -161,6 +162,6 @@ def test_what_no_spec_can_keep_in_floats_is_refused():
     with pytest.raises(cp.UnsupportedError, match="at most one crop or padding may follow"):
         cp.from_torchvision(twice)
     with pytest.warns(cp.Caveat, match="approximate"):
-        assert cp.from_torchvision(twice, approximate=True).spec.floats is None
+        assert cp.from_torchvision(twice, approximate=True).spec.steps[0].floats is None
     with pytest.raises(cp.UnsupportedError, match="give input_size"):
         cp.from_torchvision(TRANSFORMS["ToTensor first"]).to_onnx()

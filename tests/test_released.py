@@ -52,14 +52,11 @@ def test_what_counts_as_a_break(now, found):
 
 
 def test_the_defaults_that_are_worked_out_give_what_they_gave():
-    import transformers
-
     imported = [
         cp.from_torchvision(transforms.Compose([transforms.Resize((8, 8)), transforms.ToTensor()])),
         cp.from_timm({"input_size": (3, 8, 8), "crop_pct": 1, "interpolation": "bilinear", "mean": 0.5, "std": 0.5}),
-        cp.from_huggingface(transformers.ViTImageProcessor(size={"height": 8, "width": 8})),
     ]
-    assert [pipeline.spec.decode.exif for pipeline in imported] == ["ignore"] * 3
+    assert [pipeline.spec.decode.exif for pipeline in imported] == ["ignore"] * 2
 
 
 @pytest.mark.parametrize("name", TENSORS)

@@ -89,12 +89,18 @@ def test_mmposes_boxes_and_keypoints(udp, without_ipp):
 @pytest.mark.slow
 def test_the_importer_says_which_opencv_and_how_far_ipp_is():
     openmmlab.load("mmpose.datasets.transforms")
-    config = [{"type": "LoadImageFromFile"}, {"type": "TopdownAffine", "input_size": (192, 256)}]
-    with pytest.warns(cp.Caveat, match=r"usual padding.*trained with 4.*IPP off.*probes"):
-        assert cp.from_mmengine(config).spec.warp.kernel == "opencv.linear@5"
+    load, warp = {"type": "LoadImageFromFile"}, {"type": "TopdownAffine", "input_size": (192, 256)}
+    with pytest.raises(cp.InputError, match="GetBBoxCenterScale"):
+        cp.from_mmengine([load, warp], opencv=4)
+    config = [load, {"type": "GetBBoxCenterScale"}, warp]
+    with pytest.raises(cp.InputError, match=r"opencv=4.*opencv=5"):
+        cp.from_mmengine(config)
+    with pytest.raises(cp.UnsupportedError, match=r"IPP.*values differ.*approximate=True"):
+        cp.from_mmengine(config, opencv=5)
+    with pytest.warns(cp.Caveat, match=r"IPP.*values differ"):
+        assert cp.from_mmengine(config, opencv=5, approximate=True).spec.warp.kernel == "opencv.linear@5"
     assert cv2.ipp.useIPP()
-    with pytest.warns(cp.Caveat, match="usual padding"):
-        assert cp.from_mmengine(config, opencv=4).spec.warp.kernel == "opencv.linear@4"
+    assert cp.from_mmengine(config, opencv=4).spec.warp.kernel == "opencv.linear@4"
 
 
 @as_on_x86
@@ -103,7 +109,7 @@ def test_the_importer_says_which_opencv_and_how_far_ipp_is():
 def test_insightfaces_alignment(without_ipp):
     from insightface.utils import face_align
 
-    rng, frame, pre = random.Random(0), image(240, 300), cp.preset("insightface", opencv=5)
+    rng, frame, pre = random.Random(0), image(240, 300), cp.preset("insightface", opencv=5, mean=127.5, std=127.5)
     for _ in range(300):
         turn = random_matrix(rng, (112, 112), (240, 300))
         landmarks = np.float32(np.c_[cp.ARCFACE_TEMPLATE, np.ones(5)] @ turn.T)
@@ -190,7 +196,7 @@ def test_perspectives_are_a_route_of_their_own(face_bundle):
 @pytest.mark.slow
 def test_slips_in_a_matrixs_last_bits_are_caught_on_opencv_4(tmp_path):
     """Its positions are rounded to 1/32, so most matrices hide them."""
-    face = cp.preset("insightface", opencv=4)
+    face = cp.preset("insightface", opencv=4, mean=127.5, std=127.5)
     bundle, frames = cp.make_golden(face, tmp_path / "bundle", frame_sizes=[(1200, 1600)]), set()
 
     def check(change):

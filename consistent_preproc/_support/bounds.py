@@ -24,6 +24,7 @@ class Limits:
     video_frames: int = 1_000_000
     generator_bytes: int = 2_000_000_000
     table_bytes: int = 256_000_000
+    checkpoint_bytes: int = 4_000_000_000
 
     def check(self, name: str, amount: int, what: str, advice: str = "") -> None:
         if amount > (limit := self._limit(name)):

@@ -23,6 +23,7 @@ from ..inputs import FORMATS, Frame
 from ..inputs.decoding import decode_frame
 from ..inputs.encoding import png_of
 from ..inputs.kinds import Kind, KindRules, in_order, kinds_of, usual_kinds
+from ..inputs.loaders import require_known_loader
 from ..inputs.probes import (
     FLAT_SEED,
     Probe,
@@ -165,6 +166,7 @@ class Recorder:
         for sample in samples:
             try:
                 self._add_image(sample)
+                require_known_loader(sample, self._spec.decode)
             except (InputError, LimitError) as error:
                 if str(error).startswith(f"{sample.path}: "):
                     raise

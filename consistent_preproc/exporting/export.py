@@ -138,7 +138,8 @@ def export(
             copy_model(as_path(onnx), scratch, spec)
             flat.keep_outputs_like(open_session(onnx).run_one(tensor), tensor, str(onnx))
         first_outputs = flat.run_one(tensor)
-        metadata = {} if outputs and not _has_a_head(first_outputs) else frameworks.metadata_of(network, first_outputs)
+        has_result = not outputs or _has_a_head(first_outputs)
+        metadata = frameworks.metadata_of(network, first_outputs, spec) if has_result else {}
 
         announce(f"running the model on the probes and {own.count} images")
         precision = precision_named(precision or ("fp16" if flat.is_half else "fp32")).name
@@ -160,6 +161,7 @@ def export(
         if onnx is None:
             announce(f"writing {MODEL}")
             exporter = _write_model(flat, pipeline, sample, scratch / MODEL, opset, metadata)
+            frameworks.adapt_file(network, scratch / MODEL, spec)
         else:
             exporter = f"given as {as_path(onnx).name}"
         if join:

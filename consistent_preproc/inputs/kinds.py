@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import io
 import re
-from typing import Collection, Iterable, Literal, NamedTuple, Tuple, get_args
+from typing import Any, Collection, Iterable, NamedTuple, Tuple, get_args
 
 from ..errors import InputError, choice
 from ..spec import Spec
+from ..spec.sections import FileKind
 from .decoding import has_alpha, is_sixteen_bit_gray
 from .orientation import exif_orientation, xmp_orientation
 from .readers import loaded, open_image
 
-Kind = Literal["exif", "gray", "palette", "alpha", "16-bit", "cmyk", "icc", "xmp"]
+Kind = FileKind
 Kinds = Tuple[Kind, ...]
 
 KINDS: Kinds = get_args(Kind)
@@ -86,9 +87,12 @@ def kind_rules(spec: Spec | None, file_kinds: str | Iterable[str] | None, all_fi
 
 def kinds_of(content: bytes) -> Kinds:
     """Of a file that is known to decode."""
-    image = open_image(io.BytesIO(content), "the file")
+    return kinds_of_image(open_image(io.BytesIO(content), "the file"))
+
+
+def kinds_of_image(image: Any) -> Kinds:
     # Colour is cut to 8 bits as it is loaded, and a TIFF is turned, so these show only before.
-    raw_format = str([tile[3] for tile in image.tile[:1]])
+    raw_format = str([tile[3] for tile in getattr(image, "tile", [])[:1]])
     is_deep = is_sixteen_bit_gray(image) or bool(re.search(r";16[BLN]|'RGB', 65535", raw_format))
     orientation = exif_orientation(image)
     if image.format == "PNG":  # its tags may come after the pixels

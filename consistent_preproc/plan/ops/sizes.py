@@ -44,6 +44,8 @@ def new_sides(rule: sizes.SizeRule, height: Number, width: Number) -> Pair:
         sides = rule.height, text_width(rule, rule.height * (width / height))
     elif rule.rule == "least_change":
         sides = _least_change(rule, height, width)
+    elif rule.rule == "limit_sides":
+        sides = _limit_sides(rule, height, width)
     elif rule.rule == "snap":
         sides = _snap(rule, height, width)
     else:
@@ -104,6 +106,15 @@ def _least_change(rule: sizes.LeastChange, height: Number, width: Number) -> Pai
     factor = choose(larger(1 - across, across - 1) < larger(1 - down, down - 1), across, down)
     rows, columns = (larger(round_half_even(factor * side / rule.multiple), 1) for side in (height, width))
     return rows * rule.multiple, columns * rule.multiple
+
+
+def _limit_sides(rule: sizes.LimitSides, height: Number, width: Number) -> Pair:
+    grow = larger(rule.min_short_side / smaller(height, width), 1)
+    height, width = floor(height * grow), floor(width * grow)
+    if rule.max_long_side is None:
+        return height, width
+    shrink = smaller(rule.max_long_side / larger(height, width), 1)
+    return floor(height * shrink), floor(width * shrink)
 
 
 def _snap(rule: sizes.Snap, height: Number, width: Number) -> Pair:
