@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import statistics
+import sys
 import time
 from typing import Any, Callable
 
@@ -35,7 +36,8 @@ def milliseconds_of_the_gpu(work: Work) -> float:
     work()
     end.record()
     if start.query():
-        raise SystemExit("the GPU began before the call was queued, so its time would include Python's")
+        print("the GPU began before the call was queued, so its time can't be told from Python's", file=sys.stderr)
+        raise SystemExit(4)
     end.synchronize()
     return start.elapsed_time(end)
 
@@ -64,7 +66,9 @@ def main() -> None:
     random = np.random.default_rng(0)
     frame = torch.from_numpy(random.integers(0, 256, (1080, 1920, 3), np.uint8)).cuda()
     planes, to_float = frame.permute(2, 0, 1), v2.ToDtype(torch.float32, scale=True)
-    imagenet = v2.Compose([v2.Resize(256), v2.CenterCrop(224), to_float, v2.Normalize(IMAGENET_MEAN, IMAGENET_STD)])
+    # v2.Normalize would upload these in every call, with a copy that waits for the stream.
+    mean, std = (torch.tensor(values).view(3, 1, 1).cuda() for values in (IMAGENET_MEAN, IMAGENET_STD))
+    imagenet = v2.Compose([v2.Resize(256), v2.CenterCrop(224), to_float, lambda image: image.sub_(mean).div_(std)])
     letterbox = v2.Compose([v2.Resize((360, 640), antialias=False), v2.Pad((0, 140), 114), to_float])
     corners = random.integers(0, (1500, 660), (32, 2))
     boxes = np.hstack([corners, corners + random.integers(60, 420, (32, 2))]).tolist()

@@ -1,9 +1,11 @@
 """The cuda backend with no GPU: the real kernel and host code under scripts/emulate-gpu, and NVIDIA's assembler."""
 
 import re
+import runpy
 import shutil
 import sys
 import sysconfig
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -183,3 +185,40 @@ gpu_properties.streams()"""
 def test_the_script_for_real_gpus_does_not_pass_on_an_emulated_one():
     printed = run(EMULATE, ROOT / "scripts/test-gpu", "bundles", "timings", env={"PYTHON": sys.executable}, status=4)
     assert re.search(r"bundles +passed.*\ntimings +not run.*\nINCOMPLETE on cuda \(an emulated GPU\)", printed)
+
+
+@pytest.mark.slow
+def test_the_script_for_real_gpus_names_a_missing_package(tmp_path):
+    with zipfile.ZipFile(tmp_path / "pydantic-2-py3-none-any.whl", "w") as wheel:  # which hides the installed one
+        wheel.writestr("pydantic.py", "raise ModuleNotFoundError(\"No module named 'pydantic'\")")
+        wheel.writestr("pydantic-2.dist-info/METADATA", "Metadata-Version: 2.1\nName: pydantic\nVersion: 2\n")
+        wheel.writestr("pydantic-2.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        wheel.writestr("pydantic-2.dist-info/RECORD", "")
+    printed = run(ROOT / "scripts/test-gpu", env={"PYTHON": sys.executable, "WHEELS": str(tmp_path)}, status=4)
+    assert "No module named 'pydantic'); bring it in WHEELS" in printed and "FAILED" not in printed
+
+
+def test_no_contender_of_the_benchmark_uploads_in_its_call(monkeypatch):
+    """Such a copy waits for the stream, and the GPU's own time can then not be taken. Meta tensors stand in."""
+    import torch
+
+    class Uploads(torch.overrides.TorchFunctionMode):
+        count = 0
+
+        def __torch_function__(self, function, types, arguments=(), options=None):
+            self.count += function in (torch.as_tensor, torch.tensor) and "device" in (options or {})
+            return function(*arguments, **options or {})
+
+    def count_uploads(name, preset, theirs, *frame_and_boxes):
+        with Uploads() as uploads:
+            theirs()
+        counts[name] = uploads.count
+
+    main, counts = runpy.run_path(ROOT / "scripts/benchmark_gpu.py")["main"], {}
+    main.__globals__["compare"] = count_uploads
+    monkeypatch.setattr(torch.Tensor, "cuda", lambda tensor: tensor.to("meta"))
+    monkeypatch.setattr(torch.cuda, "get_device_name", str)
+    main()
+    normalize = main.__globals__["v2"].Normalize([0.5], [0.5])
+    count_uploads("planted", "", lambda: normalize(torch.zeros(1, 2, 2).cuda()))
+    assert counts == {"imagenet": 0, "letterbox": 0, "32 crops": 0, "planted": 2}
