@@ -87,7 +87,7 @@ static cp_image any_image(uint8_t *owned[3]) {
     static const int bytes[] = {3, 3, 4, 4, 1, 1, 1, 2, 2, 1, 1, 1, 1, 1};
     cp_image image = {0};
     image.format = (cp_format)mostly(0, CP_FORMAT_BAYER_GBRG + 1);
-    image.yuv = (cp_yuv)mostly(0, 4);
+    image.yuv = (cp_yuv)mostly(CP_YUV_NONE + 1, CP_YUV_BT601_LIMITED + 1);
     image.size.height = below(8) ? 2 * below(40) + 2 : mostly(1, 9);
     image.size.width = below(8) ? 2 * below(40) + 2 : mostly(1, 9);
     const int32_t height = image.size.height, width = image.size.width;

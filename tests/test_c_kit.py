@@ -4,6 +4,7 @@ import random
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 from conftest import runs_host_programs, sample
 from support import BEST_ISA, GOLDEN, INSTRUCTION_SETS, ROOT, random_spec, run, source_sizes
@@ -12,7 +13,7 @@ import consistent_preproc as cp
 from consistent_preproc._support.files import new_folder
 from consistent_preproc.bundle import Bundle
 from consistent_preproc.bundle.recording import Recorder
-from consistent_preproc.exporting.kit_spec import step_source
+from consistent_preproc.exporting.kit_spec import spec_header, spec_source, step_source
 from consistent_preproc.inputs.probes import proof_probes
 from consistent_preproc.plan.moves import Scale
 from consistent_preproc.plan.ops import op_of
@@ -27,6 +28,13 @@ def build(kit, *options):
     run("cmake", "-S", kit, "-B", kit / "build", f"-DCMAKE_C_FLAGS={STRICT}", f"-DCMAKE_CXX_FLAGS={STRICT}", *options)
     run("cmake", "--build", kit / "build")
     return kit / "build"
+
+
+@pytest.fixture(scope="module")
+def core_objects(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("core")
+    run("gcc", "-std=c99", "-O1", "-ffp-contract=off", "-c", *CORE.glob("*.c"), cwd=folder)
+    return list(folder.glob("*.o"))
 
 
 @runs_host_programs
@@ -81,6 +89,42 @@ def test_the_kit_fails_each_slip_in_its_constants(tmp_path):
         assert re.search(r"frame-nv12\S*\d+x\d+", run(build(kit) / "verify_golden", status=1)), wrong
 
 
+@runs_host_programs
+def test_a_yuv_frame_must_name_its_conversion(core_objects, tmp_path):
+    """The numbers 1 to 3 are also in programs' own settings, so each keeps its meaning."""
+    spec = cp.Spec(steps=[], output={"dtype": "uint8", "layout": "hwc"})
+    (tmp_path / "preproc_spec.h").write_text(spec_header(spec, "0"))
+    (tmp_path / "yuv.c").write_text(
+        spec_source(spec)
+        + """
+        #include <stdio.h>
+        static uint8_t memory[1 << 16], rgb[12];
+        static void show(cp_format format, int yuv) {
+            const uint8_t samples[] = {90, 90, 90, 90, 70, 200, 0, 0, 0, 0, 0, 0}, *chroma = samples + 4;
+            const cp_image image = {format, {2, 2}, {samples, chroma, chroma}, {6, 2, 2}, (cp_yuv)yuv};
+            const cp_workspace workspace = {memory, sizeof memory, CP_ISA_BEST};
+            const cp_status status = cp_preprocess(&preproc_spec, &image, &workspace, rgb, sizeof rgb);
+            if (status) puts(cp_status_message(status));
+            else printf("%d %d %d\\n", rgb[0], rgb[1], rgb[2]);
+        }
+        int main(void) {
+            for (int format = CP_FORMAT_NV12; format <= CP_FORMAT_NV21; format++) show((cp_format)format, 0);
+            const int conversions[] = {-1, 5, CP_YUV_BT601_LIMITED, 1, 2, 3};
+            for (int i = 0; i < 6; i++) show(CP_FORMAT_NV12, conversions[i]);
+            show(CP_FORMAT_RGB, 0);
+        }"""
+    )
+    run("gcc", f"-I{CORE}", "yuv.c", *core_objects, "-lm", "-o", "yuv", cwd=tmp_path)
+    printed, nv12 = run(tmp_path / "yuv").splitlines(), np.uint8([[90, 90], [90, 90], [70, 200]])
+    assert all("names no matrix and range; set its field yuv" in line for line in printed[:7])
+    colors = [
+        cp.Pipeline(spec, backend="reference")(nv12, format="nv12", matrix=matrix, range=range)[0, 0]
+        for matrix in ("bt601", "bt709")
+        for range in ("limited", "full")
+    ]
+    assert printed[7:] == [*(" ".join(map(str, color)) for color in colors), "90 90 90"]
+
+
 def test_generated_sizes_and_windows_equal_the_planners(tmp_path):
     """With the flags that would fuse multiply-adds, if the source let them."""
     rng, sizes = random.Random(6), [*source_sizes(60), (1080, 1920), (1050, 700), (4000, 3000), (333, 1333)]
@@ -113,8 +157,7 @@ def test_generated_sizes_and_windows_equal_the_planners(tmp_path):
 
 
 @pytest.mark.slow
-def test_any_spec_becomes_the_right_constants(tmp_path):
-    run("gcc", "-std=c99", "-O1", "-ffp-contract=off", "-c", *CORE.glob("*.c"), cwd=tmp_path)
+def test_any_spec_becomes_the_right_constants(core_objects, tmp_path):
     rng = random.Random(5)
     for index in sample(range(25), 8):
         spec, bundle = random_spec(rng), tmp_path / f"bundle-{index}"
@@ -123,7 +166,7 @@ def test_any_spec_becomes_the_right_constants(tmp_path):
             recorder.add_probes(proof_probes(spec))
             recorder.finish()
         kit = cp.export_c(bundle, tmp_path / f"kit-{index}")
-        sources = ["verify_golden.c", "preproc_spec.c", *tmp_path.glob("*.o")]
+        sources = ["verify_golden.c", "preproc_spec.c", *core_objects]
         run("gcc", "-std=c99", *STRICT.split(), "-Icore", *sources, "-lm", "-o", "verify_golden", cwd=kit)
         assert "PASSED" in run("./verify_golden", cwd=kit)
 

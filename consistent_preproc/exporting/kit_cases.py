@@ -109,7 +109,7 @@ def _write_case(bundle: Bundle, case: Case, seeds: list[str], folder: Path) -> s
         in_source = geometry.boxes_to_source(in_model, clip=False)
     layout = [
         f"CP_FORMAT_{raw.format if raw else 'rgb'}".upper(),
-        f"CP_YUV_{YUV_NAMES[frame.yuv] if frame.yuv else 'bt601_limited'}".upper(),
+        f"CP_YUV_{YUV_NAMES[frame.yuv] if frame.yuv else 'none'}".upper(),
         braced(frame.size),
         str(raw.pitch if raw else frame.size[1] * 3),
         str(int(case.box is not None)),

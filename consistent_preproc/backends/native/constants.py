@@ -29,6 +29,7 @@ ENUMS: dict[str, tuple[str, ...]] = {
     "revision": tuple(dict.fromkeys(_REVISIONS)),
     "formula": ("none", *get_args(GrayFormula)),
     "format": FORMATS,
+    "yuv": ("none", "bt601_full", "bt709_limited", "bt709_full", "bt601_limited"),
     "border": ("none", *get_args(BorderMode)),
     "warp": ("none", *WARP_KERNELS),
     "by": tuple(rule.model_fields["rule"].default for rule in get_args(get_args(WarpRule)[0])),

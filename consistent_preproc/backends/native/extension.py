@@ -29,7 +29,7 @@ if core.enum_lengths() != {enum: len(names) for enum, names in ENUMS.items()} or
     raise UnavailableError("the native backend was built with other kernels or formats; install it again")
 
 _FORMAT_CODES = {name: code for code, name in enumerate(ENUMS["format"])}
-_YUV_CODES = {rule: code for code, rule in enumerate(YUV_NAMES)}
+_YUV_CODES = {None: code_of("yuv", "none"), **{rule: code_of("yuv", name) for rule, name in YUV_NAMES.items()}}
 _KERNEL_CODES = {
     kernel: (code_of("filter", name), code_of("revision", revision))
     for kernel, (name, revision) in zip(KERNELS, map(filter_and_revision, KERNELS))
@@ -39,7 +39,7 @@ _RESIZE, _WINDOW, _GRAYSCALE, _WARP = (code_of("op", name) for name in ("resize"
 
 def format_codes(frame: Frame) -> tuple[int, int]:
     """Its cp_format and cp_yuv."""
-    return _FORMAT_CODES[frame.format], _YUV_CODES[frame.yuv] if frame.yuv else 0
+    return _FORMAT_CODES[frame.format], _YUV_CODES[frame.yuv]
 
 
 def fixed_spec(plan: Plan) -> FixedSpec:

@@ -33,7 +33,8 @@ typedef enum {
     CP_ERROR_UNEQUAL_SIZES,
     CP_ERROR_NOT_ON_THE_GPU,
     CP_ERROR_CUDA,
-    CP_ERROR_GPU_DIFFERS
+    CP_ERROR_GPU_DIFFERS,
+    CP_ERROR_YUV
 } cp_status;
 
 /* One sentence on what went wrong. */
@@ -56,14 +57,15 @@ typedef enum {
     CP_FORMAT_BAYER_GBRG
 } cp_format;
 
-typedef enum { CP_YUV_BT601_LIMITED, CP_YUV_BT601_FULL, CP_YUV_BT709_LIMITED, CP_YUV_BT709_FULL } cp_yuv;
+/* The matrix and range of YUV samples. Cameras differ, so there is no default: zero is only for the other formats. */
+typedef enum { CP_YUV_NONE, CP_YUV_BT601_FULL, CP_YUV_BT709_LIMITED, CP_YUV_BT709_FULL, CP_YUV_BT601_LIMITED } cp_yuv;
 
 typedef struct {
     cp_format format;
     cp_size size;
     const uint8_t *planes[3];
     ptrdiff_t strides[3]; /* bytes from one row to the next; may be negative */
-    cp_yuv yuv;           /* for the YUV formats */
+    cp_yuv yuv;           /* a YUV format without it gives CP_ERROR_YUV */
 } cp_image;
 
 /* Pixel edges: the first pixel spans 0 to 1. */

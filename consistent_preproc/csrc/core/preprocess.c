@@ -24,6 +24,9 @@ const char *cp_status_message(cp_status status) {
     case CP_ERROR_NOT_ON_THE_GPU: return "the GPU can't use the memory of the image or of the tensor";
     case CP_ERROR_CUDA: return "CUDA can't be used; cp_cuda_message says why";
     case CP_ERROR_GPU_DIFFERS: return "this GPU gives other bytes than the CPU";
+    case CP_ERROR_YUV:
+        return "the YUV image names no matrix and range; set its field yuv to the camera's: CP_YUV_BT601_LIMITED, "
+               "CP_YUV_BT601_FULL, CP_YUV_BT709_LIMITED or CP_YUV_BT709_FULL";
     }
     return "unknown status";
 }

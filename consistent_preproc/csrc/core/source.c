@@ -58,8 +58,8 @@ cp_status cp_check_image(const cp_image *image) {
     if (image->size.height > CP_LARGEST_SIDE || image->size.width > CP_LARGEST_SIDE) return CP_ERROR_TOO_LARGE;
     const cp_plane_sizes planes = cp_planes_of(image->format, image->size);
     if (!planes.count) return CP_ERROR_IMAGE;
-    if (!is_packed(image->format) && !is_bayer(image->format) && (unsigned)image->yuv > CP_YUV_BT709_FULL)
-        return CP_ERROR_IMAGE;
+    const int names_conversion = image->yuv > CP_YUV_NONE && image->yuv <= CP_YUV_BT601_LIMITED;
+    if (!is_packed(image->format) && !is_bayer(image->format) && !names_conversion) return CP_ERROR_YUV;
     for (int p = 0; p < planes.count; p++) {
         if (!image->planes[p]) return CP_ERROR_NULL;
         if (image->strides[p] < planes.row_bytes[p] && image->strides[p] > -planes.row_bytes[p]) return CP_ERROR_IMAGE;

@@ -17,7 +17,8 @@ int main() {
     const ptrdiff_t pitch = 768;
     const std::vector<uint8_t> camera(pitch * size.height * 3 / 2, 128);
     const uint8_t *luma = camera.data(), *chroma = luma + pitch * size.height;
-    const cp_image frame = {CP_FORMAT_NV12, size, {luma, chroma, nullptr}, {pitch, pitch, 0}, CP_YUV_BT601_LIMITED};
+    const cp_yuv conversion = CP_YUV_BT601_LIMITED; // put your camera's own matrix and range here
+    const cp_image frame = {CP_FORMAT_NV12, size, {luma, chroma, nullptr}, {pitch, pitch, 0}, conversion};
 
     // Every frame has one size, so its plan is made once.
     size_t plan_bytes;

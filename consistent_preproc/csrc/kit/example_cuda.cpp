@@ -25,7 +25,8 @@ int main() {
     check(cp_cuda_allocate(cuda, gray.size(), &camera));
     check(cp_cuda_upload(cuda, camera, gray.data(), gray.size(), stream));
     const uint8_t *luma = static_cast<uint8_t *>(camera), *chroma = luma + pitch * size.height;
-    const cp_image frame = {CP_FORMAT_NV12, size, {luma, chroma, nullptr}, {pitch, pitch, 0}, CP_YUV_BT601_LIMITED};
+    const cp_yuv conversion = CP_YUV_BT601_LIMITED; // put your camera's own matrix and range here
+    const cp_image frame = {CP_FORMAT_NV12, size, {luma, chroma, nullptr}, {pitch, pitch, 0}, conversion};
 
     // And these for the engines' inputs.
     const cp_box boxes[] = {{40, 30, 200, 190}, {300, 120, 460, 280}};

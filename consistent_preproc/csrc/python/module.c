@@ -101,10 +101,10 @@ static PyObject *run(PyObject *module, PyObject *arguments) {
 
 static PyObject *enum_lengths(PyObject *module, PyObject *arguments) {
     (void)module, (void)arguments;
-    return Py_BuildValue("{sisisisisisisisisisisi}", "op", CP_OP_COUNT, "filter", CP_FILTER_COUNT, "revision",
+    return Py_BuildValue("{sisisisisisisisisisisisi}", "op", CP_OP_COUNT, "filter", CP_FILTER_COUNT, "revision",
                          CP_REVISION_COUNT, "formula", CP_FORMULA_COUNT, "format", CP_FORMAT_BAYER_GBRG + 1, "border",
                          CP_BORDER_COUNT, "warp", CP_WARP_COUNT, "by", CP_BY_COUNT, "method", CP_METHOD_COUNT,
-                         "operator", CP_OPERATOR_COUNT, "dtype", CP_DTYPE_COUNT);
+                         "operator", CP_OPERATOR_COUNT, "dtype", CP_DTYPE_COUNT, "yuv", CP_YUV_BT601_LIMITED + 1);
 }
 
 static PyObject *isa_name(PyObject *module, PyObject *arguments) {
