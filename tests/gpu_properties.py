@@ -7,9 +7,11 @@ import concurrent.futures
 import contextlib
 import ctypes
 import functools
+import mmap
 import multiprocessing
 import pickle
 import random
+import struct
 import sys
 import types
 
@@ -21,6 +23,7 @@ import consistent_preproc as cp
 from consistent_preproc.backends.cuda.gpu import open_gpu
 
 CUDA = {"backend": "cuda"}
+NV12 = {"format": "nv12", "matrix": "bt709", "range": "limited"}
 BOXES = [[3, 5, 60, 70], [-8, 20, 40, 52], [50, 1, 125, 99]]
 
 
@@ -126,8 +129,7 @@ def camera_sizes():
     frame = image(1620, 2048, 1)[:, :1920, 0]
     for name in ("torchvision-imagenet", "yolov5"):
         cuda, reference = both(cp.preset(name))
-        options = {"format": "nv12", "matrix": "bt709"}
-        assert_identical(cuda(on_gpu(frame), **options).numpy(), reference(frame, **options), name)
+        assert_identical(cuda(on_gpu(frame), **NV12).numpy(), reference(frame, **NV12), name)
 
 
 def kinds_of_array():
@@ -241,12 +243,76 @@ def bad_input():
     with refused("too large for an address"):
         cp.DeviceArray(there.pointer, (9, 9, 3), strides=(2**70, 3, 1))
     with refused("must all lie on the GPU"):
-        cuda((there[..., 0], pixels[:100, :, 0]), format="nv12")
+        cuda((there[..., 0], pixels[:100, :, 0]), **NV12)
     with refused("with_backend('cuda')"):
         reference(there, format="rgb")
     with refused("no GPU of that number", cp.UnavailableError):
         cuda.with_backend("cuda", device="cuda:99")
     assert_identical(cuda(there, format="rgb").numpy(), reference(pixels, format="rgb"), "after all those")
+
+
+def graph_capture():
+    """It is refused before anything has touched the stream, so the user's capture ends well."""
+    cuda, reference = small_classifier()
+    pixels, blocking, other = image(90, 120), driver().new("cuStreamCreate", 0), driver().new_stream()
+    frame, out = on_gpu(pixels, blocking), on_gpu(np.zeros((3, 32, 32), np.float32), blocking)
+    cuda(frame, format="rgb", out=out)
+    for frame_stream, out_stream in [(blocking, blocking), (other, blocking), (blocking, other), (None, None)]:
+        driver().call("cuStreamBeginCapture_v2", blocking, 0)
+        with refused("a CUDA graph is being captured"):
+            cuda(frame.view(stream=frame_stream), format="rgb", out=out.view(stream=out_stream))
+        with refused("a CUDA graph is being captured"):
+            out.numpy()
+        driver().call("cuStreamEndCapture", blocking, ctypes.byref(ctypes.c_void_p()))
+    assert_identical(cuda(frame[1:], format="rgb", out=out).numpy(), reference(pixels[1:], format="rgb"))
+
+
+def mapped_host_memory():
+    cuda, reference = small_classifier()
+    pixels = image(90, 120)
+    expected, pinned = reference(pixels, format="rgb"), driver().new("cuMemAllocHost_v2", pixels.nbytes)
+    ctypes.memmove(pinned, pixels.tobytes(), pixels.nbytes)
+    assert_identical(cuda(cp.DeviceArray(pinned, pixels.shape), format="rgb").numpy(), expected, "pinned")
+
+    pages, there = mmap.mmap(-1, pixels.nbytes), ctypes.c_uint64()
+    pages.write(pixels.tobytes())
+    here = np.frombuffer(pages, np.uint8).ctypes.data
+    driver().call("cuMemHostRegister_v2", here, pixels.nbytes, 2)  # CU_MEMHOSTREGISTER_DEVICEMAP
+    driver().call("cuMemHostGetDevicePointer_v2", ctypes.byref(there), here, 0)
+    # The two are equal on most desktop GPUs, and never on the emulated one.
+    with contextlib.nullcontext() if there.value == here else refused("cudaHostGetDevicePointer"):
+        assert_identical(cuda(cp.DeviceArray(here, pixels.shape), format="rgb").numpy(), expected, "registered")
+    assert_identical(cuda(cp.DeviceArray(there.value, pixels.shape), format="rgb").numpy(), expected, "mapped")
+    driver().call("cuMemHostUnregister", here)
+
+
+def dlpack():
+    """Only the order of the streams and the capsule's fields. `torch_tensors` has a real consumer."""
+    cuda, reference = small_classifier()
+    camera, consumer, pixels = driver().new_stream(), driver().new_stream(), image(90, 120)
+    frame, out = on_gpu(image(90, 120, seed=1), camera), on_gpu(np.zeros((3, 32, 32), np.float32), camera)
+    driver().begin_upload(frame.pointer, pixels, camera)
+    part = cuda(frame, format="rgb", out=out)[1:, ::2]
+    capsule = part.__dlpack__(stream=consumer, max_version=(1, 0))
+    assert_identical(driver().read(out, consumer), reference(pixels, format="rgb"), "on the consumer's stream")
+
+    content = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    tensor = content(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+    *fields, shape, strides, offset = struct.unpack("PiiiBBHPPQ", ctypes.string_at(tensor, 48))
+    assert (*fields, offset) == (part.pointer, 2, 0, 3, 2, 32, 1, 0)
+    assert [struct.unpack("3q", ctypes.string_at(each, 24)) for each in (shape, strides)] == [
+        (2, 16, 32),
+        (1024, 64, 1),
+    ]
+    assert frame.__dlpack_device__() == (2, 0)
+    for words, array, options in [
+        ("not negative", out[::-1], {}),
+        ("no dtype >f4", out.view(dtype=np.dtype(">f4")), {}),
+        (".numpy() copies", out, {"copy": True}),
+        (".numpy() copies", out, {"dl_device": (1, 0)}),
+    ]:
+        with refused(words, BufferError):
+            array.__dlpack__(**options)
 
 
 def steady_loop():
@@ -264,12 +330,12 @@ def steady_loop():
     def new_boxes():
         return [[0, 0, rng.randint(30, 128), rng.randint(30, 100)] for _ in range(3)]
 
-    assert cost_of_five(lambda: cuda(frame, format="nv12", out=out[0])) == {"launches": 5}
-    assert cost_of_five(lambda: cuda(frame, format="nv12")) == {"launches": 5}
-    assert cost_of_five(lambda: cuda.crops(frame, BOXES, format="nv12", out=out)) == {"launches": 5}
-    cost = cost_of_five(lambda: cuda.crops(frame, new_boxes(), format="nv12", out=out))
+    assert cost_of_five(lambda: cuda(frame, out=out[0], **NV12)) == {"launches": 5}
+    assert cost_of_five(lambda: cuda(frame, **NV12)) == {"launches": 5}
+    assert cost_of_five(lambda: cuda.crops(frame, BOXES, out=out, **NV12)) == {"launches": 5}
+    cost = cost_of_five(lambda: cuda.crops(frame, new_boxes(), out=out, **NV12))
     assert cost.pop("uploaded_bytes") < 5 * 3 * 5000 and cost == {"launches": 5, "uploads": 5}
-    cost = cost_of_five(lambda: cuda(pixels, format="nv12"))
+    cost = cost_of_five(lambda: cuda(pixels, **NV12))
     assert (cost["launches"], cost["uploaded_bytes"]) == (5, 5 * pixels.nbytes) and "allocations" not in cost
 
 
@@ -280,7 +346,7 @@ def arrays_that_are_too_long():
     with refused("the image's end is not in GPU memory"):
         cuda(cp.DeviceArray(frame.pointer, (91, 120, 3)), format="rgb")
     with refused("the image's end is not in GPU memory"):
-        cuda(cp.DeviceArray(nv12.pointer, (135, 120)), format="nv12")
+        cuda(cp.DeviceArray(nv12.pointer, (135, 120)), **NV12)
     short = on_gpu(np.zeros(3 * 32 * 32 - 1, np.float32))
     with refused("the tensor's end is not in GPU memory"):
         cuda(frame, format="rgb", out=cp.DeviceArray(short.pointer, (3, 32, 32), "float32"))
@@ -329,6 +395,8 @@ def torch_tensors():
         assert_identical(crops.cpu(), reference.crops(pixels, BOXES, format="rgb"))
     ours = cuda(on_gpu(pixels), format="rgb")
     assert_identical(torch.as_tensor(ours, device="cuda").cpu(), reference(pixels, format="rgb"))
+    shared = torch.from_dlpack(on_gpu(pixels, driver().new_stream()))
+    assert_identical(cuda.to_torch()(shared, format="rgb").cpu(), reference(pixels, format="rgb"))
 
 
 ON_ANY_GPU = [
@@ -341,6 +409,9 @@ ON_ANY_GPU = [
     many_plans,
     threads_and_forks,
     bad_input,
+    graph_capture,
+    mapped_host_memory,
+    dlpack,
 ]
 ONLY_EMULATED, ONLY_REAL = [steady_loop, arrays_that_are_too_long, torch_stand_in], [torch_tensors]
 

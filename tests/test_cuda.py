@@ -5,9 +5,11 @@ import runpy
 import shutil
 import sys
 import sysconfig
+import weakref
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 from conftest import runs_host_programs
 from gpu_properties import ON_ANY_GPU, ONLY_EMULATED
@@ -15,6 +17,7 @@ from support import GOLDEN, ROOT, python, run
 
 import consistent_preproc as cp
 from consistent_preproc.backends.cuda.gpu import PTX
+from consistent_preproc.backends.native.extension import core
 
 EMULATE, PROPERTIES = ROOT / "scripts/emulate-gpu", ROOT / "tests/gpu_properties.py"
 NVIDIA = Path(sysconfig.get_paths()["purelib"]) / "nvidia"
@@ -44,9 +47,36 @@ def test_the_declarations_equal_nvidias_header(tmp_path):
         #define FUNCTION(name, ...) name,
         const cp_driver driver = {CP_DRIVER_FUNCTIONS(FUNCTION)};
         _Static_assert(sizeof(CUresult) == sizeof(int) && sizeof(CUpointer_attribute) == sizeof(int), "enums");
+        _Static_assert(sizeof(CUstreamCaptureStatus) == sizeof(int), "enums");
         _Static_assert(_Generic((CUdeviceptr)0, unsigned long long: 1) && _Generic((CUdevice)0, int: 1), "numbers");
     """)
     run("gcc", "-Werror", "-fsyntax-only", f"-I{NVIDIA}/cu13/include", f"-I{PTX.parent}", tmp_path / "held.c")
+
+
+def test_cuda_pythons_handles_are_addresses():
+    driver = pytest.importorskip("cuda.bindings.driver", reason="it comes with torch's CUDA build")
+    array = cp.DeviceArray(driver.CUdeviceptr(4096), (2, 3), stream=driver.CUstream(512))
+    assert (array.pointer, array.stream) == (4096, 512)
+    for wrong in (4096.0, np.float32(4096), "4096"):
+        with pytest.raises(cp.InputError, match="whole numbers"):
+            cp.DeviceArray(wrong, (2, 3))
+
+
+def test_torch_reads_a_dlpack_capsule_and_frees_its_owner():
+    """In host memory, since torch can't use the emulated GPU."""
+    import torch
+
+    def capsule():
+        return core.dlpack_capsule(owner, owner.ctypes.data, (1, 0), (2, 32), ((2, 12), (3, 2)))
+
+    owner = np.arange(24, dtype=np.float32)
+    tensor, unused, alive = torch.from_dlpack(capsule()), capsule(), weakref.ref(owner)
+    owner = None
+    assert tensor.tolist() == [[0, 2, 4], [12, 14, 16]]
+    del unused
+    assert alive() is not None
+    del tensor
+    assert alive() is None
 
 
 @pytest.mark.skipif(bool(shutil.which("nvidia-smi")), reason="this machine has a driver")
@@ -214,7 +244,7 @@ def test_no_contender_of_the_benchmark_uploads_in_its_call(monkeypatch):
             theirs()
         counts[name] = uploads.count
 
-    main, counts = runpy.run_path(ROOT / "scripts/benchmark_gpu.py")["main"], {}
+    main, counts = runpy.run_path(f"{ROOT}/scripts/benchmark_gpu.py")["main"], {}
     main.__globals__["compare"] = count_uploads
     monkeypatch.setattr(torch.Tensor, "cuda", lambda tensor: tensor.to("meta"))
     monkeypatch.setattr(torch.cuda, "get_device_name", str)

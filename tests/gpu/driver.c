@@ -14,10 +14,12 @@
 
 #include "emulation.h"
 
-#define ERRORS(X)                                                                                                \
-    X(INVALID_VALUE, 1)                                                                                          \
-    X(OUT_OF_MEMORY, 2) X(NOT_INITIALIZED, 3) X(INVALID_DEVICE, 101) X(INVALID_CONTEXT, 201) X(INVALID_PTX, 218) \
-        X(NOT_FOUND, 500) X(LAUNCH_FAILED, 719)
+#define ERRORS(X)                                                                                              \
+    X(INVALID_VALUE, 1)                                                                                        \
+    X(OUT_OF_MEMORY, 2)                                                                                        \
+    X(NOT_INITIALIZED, 3) X(INVALID_DEVICE, 101) X(INVALID_CONTEXT, 201) X(INVALID_PTX, 218) X(NOT_FOUND, 500) \
+        X(LAUNCH_FAILED, 719) X(STREAM_CAPTURE_UNSUPPORTED, 900) X(STREAM_CAPTURE_INVALIDATED, 901)            \
+            X(STREAM_CAPTURE_IMPLICIT, 906)
 #define AS_ENUMERATOR(name, value) name = value,
 typedef enum { SUCCESS, ERRORS(AS_ENUMERATOR) } result;
 
@@ -43,6 +45,7 @@ typedef struct work {
 struct stream {
     work *first, *last;
     uint64_t given, done;
+    int is_blocking; /* the default stream waits for it */
     stream *next;
 };
 
@@ -64,6 +67,8 @@ static jmp_buf abandon;
 static stream default_stream;
 static pinned *pinned_blocks;
 static int primary_context;
+static stream *captured;
+static int is_capture_ruined;
 static __thread int context_depth;
 
 static void unlock(int *unused) { pthread_mutex_unlock(&mutex); }
@@ -89,8 +94,15 @@ void fault(const char *format, ...) {
 /* The handles 0, 1 and 2 are default streams. */
 static stream *stream_of(stream *handle) { return (uintptr_t)handle <= 2 ? &default_stream : handle; }
 
+/* No graph is emulated, so whatever would join a capture ruins it. */
+static result ruin_capture(void) {
+    is_capture_ruined = 1;
+    return STREAM_CAPTURE_UNSUPPORTED;
+}
+
 static result enqueue(stream *handle, work fields, const void *copied, size_t bytes) {
     stream *queue = stream_of(handle);
+    if (queue == captured) return ruin_capture();
     work *added = memcpy(malloc(sizeof fields + bytes), &fields, sizeof fields);
     if (bytes) added->host = memcpy(added->copied, copied, bytes);
     *(queue->first ? &queue->last->next : &queue->first) = added;
@@ -205,6 +217,7 @@ result cuModuleUnload(void *module) {
 
 result cuMemAlloc_v2(uint64_t *address, size_t bytes) {
     IN_CONTEXT;
+    if (captured) return ruin_capture();
     emulated_counts.allocations++;
     return !bytes ? INVALID_VALUE : (*address = allocate_on_gpu(bytes)) ? SUCCESS : OUT_OF_MEMORY;
 }
@@ -221,6 +234,25 @@ result cuMemAllocHost_v2(void **memory, size_t bytes) {
     *block = (pinned){pinned_blocks, bytes};
     pinned_blocks = block;
     *memory = block->content;
+    map_for_gpu(*memory, bytes, 1);
+    return SUCCESS;
+}
+
+/* As on a GPU that can't use the host's address for registered memory. */
+result cuMemHostRegister_v2(void *host, size_t bytes, unsigned flags) {
+    IN_CONTEXT;
+    map_for_gpu(host, bytes, 0);
+    return SUCCESS;
+}
+
+result cuMemHostGetDevicePointer_v2(uint64_t *address, void *host, unsigned flags) {
+    IN_CONTEXT;
+    return (*address = mapped_address((uint64_t)host)) ? SUCCESS : INVALID_VALUE;
+}
+
+result cuMemHostUnregister(void *host) {
+    IN_CONTEXT;
+    unmap_for_gpu(host);
     return SUCCESS;
 }
 
@@ -235,6 +267,7 @@ result cuMemFreeHost(void *memory) {
     pinned **link = pinned_with(memory), *block = *link;
     if (!block) return INVALID_VALUE;
     *link = block->next;
+    unmap_for_gpu(memory);
     free(block);
     return SUCCESS;
 }
@@ -253,13 +286,16 @@ result cuMemcpyDtoHAsync_v2(void *host, uint64_t address, size_t bytes, stream *
 }
 
 result cuPointerGetAttributes(unsigned count, const int *attributes, void **answers, uint64_t address) {
-    enum { CONTEXT = 1, MEMORY_TYPE = 2, DEVICE_ORDINAL = 9, DEVICE_MEMORY = 2, NO_DEVICE = -2 };
+    enum { CONTEXT = 1, MEMORY_TYPE = 2, DEVICE_POINTER = 3, DEVICE_ORDINAL = 9 };
+    enum { HOST_MEMORY = 1, DEVICE_MEMORY = 2, NO_DEVICE = -2 };
     IN_CONTEXT;
-    const int is_ours = is_on_gpu(address);
+    const uint64_t mapped = mapped_address(address);
+    const int is_ours = mapped || is_on_gpu(address);
     for (unsigned i = 0; i < count; i++) {
         switch (attributes[i]) {
         case CONTEXT: *(void **)answers[i] = is_ours ? &primary_context : NULL; break;
-        case MEMORY_TYPE: *(unsigned *)answers[i] = is_ours ? DEVICE_MEMORY : 0; break;
+        case MEMORY_TYPE: *(unsigned *)answers[i] = mapped ? HOST_MEMORY : is_ours ? DEVICE_MEMORY : 0; break;
+        case DEVICE_POINTER: *(uint64_t *)answers[i] = is_on_gpu(address) ? address : mapped; break;
         case DEVICE_ORDINAL: *(int *)answers[i] = is_ours ? 0 : NO_DEVICE; break;
         default: return INVALID_VALUE;
         }
@@ -270,14 +306,35 @@ result cuPointerGetAttributes(unsigned count, const int *attributes, void **answ
 result cuStreamCreate(stream **handle, unsigned flags) {
     IN_CONTEXT;
     *handle = calloc(1, sizeof **handle);
+    (*handle)->is_blocking = !flags;
     (*handle)->next = default_stream.next;
     default_stream.next = *handle;
     return SUCCESS;
 }
 
+result cuStreamBeginCapture_v2(stream *handle, int mode) {
+    IN_CONTEXT;
+    captured = handle;
+    is_capture_ruined = 0;
+    return SUCCESS;
+}
+
+result cuStreamEndCapture(stream *handle, void **graph) {
+    IN_CONTEXT;
+    *graph = captured = NULL;
+    return is_capture_ruined ? STREAM_CAPTURE_INVALIDATED : SUCCESS;
+}
+
+result cuStreamIsCapturing(stream *handle, int *status) {
+    IN_CONTEXT;
+    if (captured && captured->is_blocking && stream_of(handle) == &default_stream) return STREAM_CAPTURE_IMPLICIT;
+    *status = stream_of(handle) == captured;
+    return SUCCESS;
+}
+
 result cuStreamSynchronize(stream *handle) {
     IN_CONTEXT;
-    return wait_for(end_of(handle));
+    return stream_of(handle) == captured ? ruin_capture() : wait_for(end_of(handle));
 }
 
 result cuStreamWaitEvent(stream *handle, const event *awaited, unsigned flags) {
@@ -293,6 +350,7 @@ result cuEventCreate(event **created, unsigned flags) {
 
 result cuEventRecord(event *recorded, stream *handle) {
     IN_CONTEXT;
+    if (stream_of(handle) == captured) return ruin_capture();
     *recorded = end_of(handle);
     return SUCCESS;
 }

@@ -52,6 +52,11 @@ void fault(const char *format, ...);
 uint64_t allocate_on_gpu(uint64_t bytes);
 int free_on_gpu(uint64_t address);
 int is_on_gpu(uint64_t address);
+/* Host memory that kernels may use: at its own address, or else only at the one that this returns. */
+uint64_t map_for_gpu(void *host, uint64_t bytes, int keeps_its_address);
+void unmap_for_gpu(const void *host);
+/* Where kernels see this address of mapped host memory, which may be the host's or theirs. 0 for any other. */
+uint64_t mapped_address(uint64_t address);
 void *range_at(uint64_t address, uint64_t bytes, int is_written);
 void *global_at(uint64_t address, uint64_t bytes, int is_written);
 

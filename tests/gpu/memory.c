@@ -35,10 +35,44 @@ int free_on_gpu(uint64_t address) {
     return 1;
 }
 
+typedef struct mapping {
+    uint64_t host, device, bytes;
+    struct mapping *next;
+} mapping;
+static mapping *mappings;
+
+uint64_t map_for_gpu(void *host, uint64_t bytes, int keeps_its_address) {
+    mapping *added = malloc(sizeof *added);
+    *added = (mapping){(uint64_t)host, (uint64_t)host + (keeps_its_address ? 0 : 2 * TAG), bytes, mappings};
+    mappings = added;
+    return added->device;
+}
+
+void unmap_for_gpu(const void *host) {
+    for (mapping *each = mappings; each; each = each->next)
+        if (each->host == (uint64_t)host) each->bytes = 0;
+}
+
+uint64_t mapped_address(uint64_t address) {
+    for (const mapping *each = mappings; each; each = each->next) {
+        if (address - each->device < each->bytes) return address;
+        if (address - each->host < each->bytes) return address - each->host + each->device;
+    }
+    return 0;
+}
+
+static void *mapped_at(uint64_t address, uint64_t bytes, const char *verb) {
+    for (const mapping *each = mappings; each; each = each->next)
+        if (address >= each->device && address + bytes <= each->device + each->bytes)
+            return (void *)(address - each->device + each->host);
+    fault("a %s at %#lx is out of bounds: that is not GPU memory", verb, address);
+    return NULL;
+}
+
 void *range_at(uint64_t address, uint64_t bytes, int is_written) {
     const uint64_t number = number_of(address), offset = (uint32_t)address;
     const char *verb = is_written ? "write" : "read";
-    if (number >= block_count) fault("a %s at %#lx is out of bounds: that is not GPU memory", verb, address);
+    if (number >= block_count) return mapped_at(address, bytes, verb);
     if (!blocks[number].bytes) fault("a %s of memory that has been freed", verb);
     if (offset + bytes > blocks[number].bytes)
         fault("a %s of %lu bytes at %lu is out of bounds: the block has %lu", verb, bytes, offset,
@@ -50,6 +84,7 @@ void *range_at(uint64_t address, uint64_t bytes, int is_written) {
 void *global_at(uint64_t address, uint64_t bytes, int is_written) {
     void *content = range_at(address, bytes, is_written);
     if (address & (bytes - 1)) fault("%lu bytes at %#lx are misaligned", bytes, address);
-    if (!blocks[number_of(address)].is_set[(uint32_t)address]) fault("a read of global memory that was never written");
+    if (is_on_gpu(address) && !blocks[number_of(address)].is_set[(uint32_t)address])
+        fault("a read of global memory that was never written");
     return content;
 }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import sys
-from typing import TYPE_CHECKING, Any, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Iterator, Sequence, SupportsInt
 
 import numpy as np
 
@@ -15,17 +15,19 @@ if TYPE_CHECKING:
     from .gpu import Gpu
 
 DEFAULT_STREAM = 1  # the handle that stands for the process's default stream
+# DLPack's numbers: for CUDA, for a consumer that needs no wait, and for each of NumPy's kinds.
+_DLPACK_CUDA, _DLPACK_NO_STREAM, _DLPACK_KINDS = 2, -1, {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
 
 
 class DeviceArray:
-    """An array in GPU memory. It has `__cuda_array_interface__`, so torch, CuPy and Numba take it without a copy.
+    """An array in GPU memory. Through DLPack or `__cuda_array_interface__`, torch, CuPy and Numba take it as it is.
 
     The cuda backend returns one. Make one to hand over a bare address, such as a TensorRT engine's input buffer.
     `strides` are in bytes. `stream` is the handle of the CUDA stream that the array is used on. With none, the backend
     reads the array after the default stream's work, and has written it when it returns.
 
     The stream must outlive the array. Keep a result until other streams have read it, since the next call may use the
-    memory of a dropped one. `torch.as_tensor` does not wait for `stream`.
+    memory of a dropped one. `torch.from_dlpack` waits for `stream`, and `torch.as_tensor` does not.
     """
 
     owner: object = None  # what keeps the memory alive
@@ -36,18 +38,18 @@ class DeviceArray:
 
     def __init__(
         self,
-        pointer: int,
+        pointer: SupportsInt,
         shape: Sequence[int],
         dtype: Any = "uint8",
         *,
         strides: Sequence[int] | None = None,
-        stream: int | None = None,
+        stream: SupportsInt | None = None,
     ) -> None:
         try:
-            self.pointer, self.dtype = operator.index(pointer), np.dtype(dtype)
+            self.pointer, self.dtype = _handle(pointer), np.dtype(dtype)
             self.shape = tuple(map(operator.index, shape))
             self.strides = self._packed_strides() if strides is None else tuple(map(operator.index, strides))
-            self.stream = None if stream is None else operator.index(stream) or DEFAULT_STREAM
+            self.stream = None if stream is None else _handle(stream) or DEFAULT_STREAM
         except TypeError as error:
             raise InputError(
                 f"a DeviceArray takes whole numbers as its pointer, shape, strides and stream, and a dtype: {error}"
@@ -68,6 +70,32 @@ class DeviceArray:
             "stream": self.stream,
         }
 
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CUDA, self._opened_gpu().ordinal
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        """Has the consumer's `stream` wait for the array's own. The capsule is the one that every version reads."""
+        from ..native.extension import core
+
+        device, size = self.__dlpack_device__(), self.dtype.itemsize
+        if copy or dl_device not in (None, device):
+            raise BufferError("a DeviceArray is only shared where it lies; .numpy() copies it to the host")
+        if self.dtype.kind not in _DLPACK_KINDS or not self.dtype.isnative:
+            raise BufferError(f"DLPack has no dtype {self.dtype.str}")
+        if any(stride < 0 or stride % size for stride in self.strides):
+            raise BufferError(f"strides must be whole elements, and not negative, to be shared; it has {self.strides}")
+        if stream != _DLPACK_NO_STREAM:
+            self._opened_gpu().order(self.stream or DEFAULT_STREAM, stream or DEFAULT_STREAM)
+        axes = tuple((length, stride // size) for length, stride in zip(self.shape, self.strides))
+        return core.dlpack_capsule(self, self.pointer, device, (_DLPACK_KINDS[self.dtype.kind], 8 * size), axes)
+
     @property
     def ndim(self) -> int:
         return len(self.shape)
@@ -83,12 +111,10 @@ class DeviceArray:
 
     def numpy(self) -> np.ndarray:
         """A copy on the host, once the array's stream has written it."""
-        from .gpu import open_gpu  # which needs the compiled extension, as this class does not
-
         if not self.is_contiguous:
             raise InputError(f"only a C-contiguous DeviceArray can be copied, and this has strides {self.strides}")
         array = np.empty(self.shape, self.dtype)
-        (self.gpu or open_gpu(0)).download(self.pointer, self.stream or DEFAULT_STREAM, array)
+        self._opened_gpu().download(self.pointer, self.stream or DEFAULT_STREAM, array)
         return array
 
     def __getitem__(self, key: Any) -> DeviceArray:
@@ -133,6 +159,12 @@ class DeviceArray:
         lowest = self.pointer + sum(reach for reach in reaches if reach < 0)
         return lowest, lowest + sum(map(abs, reaches)) + self.dtype.itemsize
 
+    def _opened_gpu(self) -> Gpu:
+        """Its own. That of a bare address is asked of the driver, since each GPU has its own default stream."""
+        from .gpu import open_gpu  # which needs the compiled extension, as this class does not
+
+        return self.gpu or open_gpu(open_gpu(0).device_of(self.pointer) if self.nbytes else 0)
+
     def _packed_strides(self) -> tuple[int, ...]:
         return _packed(self.shape, self.dtype.itemsize)
 
@@ -150,6 +182,12 @@ class DeviceArray:
 
     def __repr__(self) -> str:
         return f"<DeviceArray of {self.dtype} and shape {self.shape} at {self.pointer:#x}>"
+
+
+def _handle(value: Any) -> int:
+    """cuda-python's CUdeviceptr and CUstream have only `__int__`. A float has that too, and is no address."""
+    is_wrapper = hasattr(value, "__int__") and not hasattr(value, "__float__")
+    return int(value) if is_wrapper else operator.index(value)
 
 
 def _packed(shape: tuple[int, ...], step: int) -> tuple[int, ...]:

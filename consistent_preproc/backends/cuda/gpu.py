@@ -27,6 +27,7 @@ class Block:
 
 class Gpu:
     def __init__(self, ordinal: int) -> None:
+        self.ordinal = ordinal
         self.handle, self.name = core.cuda_open(ordinal, PTX.read_bytes())
         self._dropped: collections.deque[tuple[Hashable, int, int]] = collections.deque()
         self._spares: list[tuple[Hashable, int, int]] = []  # stream, bytes and address, the oldest first
@@ -51,6 +52,14 @@ class Gpu:
     def _free_old_spares(self) -> None:
         while len(self._spares) > 2 and sum(bytes for _, bytes, _ in self._spares) > _SPARE_BYTES:
             core.cuda_free(self.handle, self._spares.pop(0)[2])
+
+    def device_of(self, address: int) -> int:
+        return core.cuda_device_of(self.handle, address)
+
+    def order(self, earlier: int, later: int) -> None:
+        """Has the stream `later` wait for what is on `earlier` now."""
+        with self._lock:  # the handle has one event for this
+            core.cuda_order(self.handle, earlier, later)
 
     def upload(self, array: np.ndarray, stream: int) -> Block:
         block = self.block(array.nbytes, stream)

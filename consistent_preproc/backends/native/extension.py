@@ -25,7 +25,7 @@ except ImportError as error:
 
 __all__ = ["core", "fixed_spec", "format_codes"]
 
-if core.enum_lengths() != {enum: len(names) for enum, names in ENUMS.items()} or not hasattr(core, "cuda_open"):
+if core.enum_lengths() != {enum: len(names) for enum, names in ENUMS.items()}:
     raise UnavailableError("the native backend was built with other kernels or formats; install it again")
 
 _FORMAT_CODES = {name: code for code, name in enumerate(ENUMS["format"])}

@@ -34,7 +34,8 @@ typedef enum {
     CP_ERROR_NOT_ON_THE_GPU,
     CP_ERROR_CUDA,
     CP_ERROR_GPU_DIFFERS,
-    CP_ERROR_YUV
+    CP_ERROR_YUV,
+    CP_ERROR_CAPTURING
 } cp_status;
 
 /* One sentence on what went wrong. */

@@ -27,6 +27,9 @@ const char *cp_status_message(cp_status status) {
     case CP_ERROR_YUV:
         return "the YUV image names no matrix and range; set its field yuv to the camera's: CP_YUV_BT601_LIMITED, "
                "CP_YUV_BT601_FULL, CP_YUV_BT709_LIMITED or CP_YUV_BT709_FULL";
+    case CP_ERROR_CAPTURING:
+        return "a CUDA graph is being captured, and a replay would read plans that have been replaced since; "
+               "preprocess outside the graph, into its input buffer, and then launch the graph on the same stream";
     }
     return "unknown status";
 }

@@ -2,7 +2,8 @@
  *
  * Images and tensors lie in GPU memory, of the device's primary context, as those of cudaMalloc and TensorRT do.
  * They must not overlap. `stream` is a cudaStream_t or CUstream, or NULL for the default one. A call only puts its
- * work on that stream, so image and tensor must stay until the stream has done it.
+ * work on that stream, so image and tensor must stay until the stream has done it. A stream that is being
+ * captured into a CUDA graph is refused with CP_ERROR_CAPTURING.
  */
 #ifndef CONSISTENT_PREPROC_CUDA_H
 #define CONSISTENT_PREPROC_CUDA_H

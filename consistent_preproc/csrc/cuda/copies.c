@@ -3,6 +3,12 @@
 
 static cp_status enter(const cp_cuda *cuda) { return cuda ? cp_enter(&cuda->gpu) : CP_ERROR_NULL; }
 
+static cp_status enter_for(const cp_cuda *cuda, CUstream stream) {
+    CP_TRY(enter(cuda));
+    const cp_status status = cp_check_stream(&cuda->gpu, stream);
+    return status ? cp_leave(&cuda->gpu, status) : CP_OK;
+}
+
 static cp_status leave_when_done(const cp_gpu *gpu, cp_status status, CUstream stream) {
     return cp_leave(gpu, status ? status : CP_CALL(gpu, cuStreamSynchronize, stream));
 }
@@ -24,18 +30,18 @@ cp_status cp_cuda_free(const cp_cuda *cuda, void *memory) {
 }
 
 cp_status cp_cuda_upload(const cp_cuda *cuda, void *to, const void *from, size_t bytes, void *stream) {
-    CP_TRY(enter(cuda));
+    CP_TRY(enter_for(cuda, stream));
     const cp_gpu *gpu = &cuda->gpu;
     return leave_when_done(gpu, CP_CALL(gpu, cuMemcpyHtoDAsync_v2, cp_as_address(to), from, bytes, stream), stream);
 }
 
 cp_status cp_cuda_download(const cp_cuda *cuda, void *to, const void *from, size_t bytes, void *stream) {
-    CP_TRY(enter(cuda));
+    CP_TRY(enter_for(cuda, stream));
     const cp_gpu *gpu = &cuda->gpu;
     return leave_when_done(gpu, CP_CALL(gpu, cuMemcpyDtoHAsync_v2, to, cp_as_address(from), bytes, stream), stream);
 }
 
 cp_status cp_cuda_wait(const cp_cuda *cuda, void *stream) {
-    CP_TRY(enter(cuda));
+    CP_TRY(enter_for(cuda, stream));
     return leave_when_done(&cuda->gpu, CP_OK, stream);
 }

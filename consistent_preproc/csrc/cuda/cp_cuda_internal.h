@@ -34,6 +34,10 @@ cp_status cp_load_gpu(cp_gpu *gpu, int ordinal, const char *ptx);
 /* Every other call to the driver stands between these two, which leave the thread's own context as it was. */
 cp_status cp_enter(const cp_gpu *gpu);
 cp_status cp_leave(const cp_gpu *gpu, cp_status status);
+/* Refuses a stream that is being captured, before any call that would ruin the capture. */
+cp_status cp_check_stream(const cp_gpu *gpu, CUstream stream);
+/* The GPU whose kernels can use this address. For mapped host memory, that is `gpu`. */
+cp_status cp_device_of(const cp_gpu *gpu, const void *address, const char *what, int *ordinal);
 /* A kernel that touches memory which isn't the GPU's would ruin the context for the whole process. */
 cp_status cp_check_address(const cp_gpu *gpu, const void *address, const char *what);
 
@@ -44,10 +48,11 @@ static inline void *cp_as_pointer(CUdeviceptr address) { return (void *)(uintptr
 
 #define CP_BUCKETS 1024
 
-/* Entries are written to `mirror`, which is pinned, and uploaded to the same place in `memory`. None is ever changed,
- * so launches that are still waiting can't be disturbed. When it is full, it waits for those and starts afresh. */
+/* Entries are written to `mirror`, and uploaded through `pinned` to the same place in `memory`. None is ever changed,
+ * so launches that are still waiting can't be disturbed. When it is full, it waits for those and starts afresh.
+ * The CPU never reads `pinned`, since the Jetson Nano and TX2 don't cache such memory. */
 typedef struct {
-    uint8_t *mirror;
+    uint8_t *mirror, *pinned;
     CUdeviceptr memory;
     size_t bytes, used, uploaded;
     struct cp_entry *buckets[CP_BUCKETS];

@@ -5,7 +5,7 @@
 #include <stddef.h>
 
 #ifndef CUDA_VERSION
-typedef int CUresult, CUdevice, CUpointer_attribute;
+typedef int CUresult, CUdevice, CUpointer_attribute, CUstreamCaptureStatus;
 typedef unsigned long long CUdeviceptr;
 typedef struct CUctx_st *CUcontext;
 typedef struct CUmod_st *CUmodule;
@@ -14,15 +14,19 @@ typedef struct CUstream_st *CUstream;
 typedef struct CUevent_st *CUevent;
 #endif
 
-#define CP_DRIVER_CONSTANTS(X)                \
-    X(CUDA_ERROR_NOT_INITIALIZED, 3)          \
-    X(CUDA_ERROR_NO_DEVICE, 100)              \
-    X(CUDA_ERROR_INVALID_DEVICE, 101)         \
-    X(CUDA_ERROR_JIT_COMPILER_NOT_FOUND, 221) \
-    X(CU_POINTER_ATTRIBUTE_CONTEXT, 1)        \
-    X(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)    \
-    X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9) \
-    X(CU_MEMORYTYPE_DEVICE, 2)                \
+#define CP_DRIVER_CONSTANTS(X)                    \
+    X(CUDA_ERROR_NOT_INITIALIZED, 3)              \
+    X(CUDA_ERROR_NO_DEVICE, 100)                  \
+    X(CUDA_ERROR_INVALID_DEVICE, 101)             \
+    X(CUDA_ERROR_JIT_COMPILER_NOT_FOUND, 221)     \
+    X(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, 900) \
+    X(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906)    \
+    X(CU_POINTER_ATTRIBUTE_CONTEXT, 1)            \
+    X(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)        \
+    X(CU_POINTER_ATTRIBUTE_DEVICE_POINTER, 3)     \
+    X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)     \
+    X(CU_MEMORYTYPE_DEVICE, 2)                    \
+    X(CU_STREAM_CAPTURE_STATUS_NONE, 0)           \
     X(CU_EVENT_DISABLE_TIMING, 2)
 
 /* By their names in the library. All are in CUDA 10.2. */
@@ -45,6 +49,7 @@ typedef struct CUevent_st *CUevent;
     X(cuMemcpyHtoDAsync_v2, CUdeviceptr, const void *, size_t, CUstream)                                          \
     X(cuMemcpyDtoHAsync_v2, void *, CUdeviceptr, size_t, CUstream)                                                \
     X(cuPointerGetAttributes, unsigned, CUpointer_attribute *, void **, CUdeviceptr)                              \
+    X(cuStreamIsCapturing, CUstream, CUstreamCaptureStatus *)                                                     \
     X(cuStreamSynchronize, CUstream)                                                                              \
     X(cuStreamWaitEvent, CUstream, CUevent, unsigned)                                                             \
     X(cuEventCreate, CUevent *, unsigned)                                                                         \

@@ -36,6 +36,9 @@ static const char *advice_on(int result) {
 cp_status cp_driver_status(const cp_gpu *gpu, const char *function, CUresult result) {
     const char *name = NULL;
     if (!result) return CP_OK;
+    /* Both come from another stream's capture: an allocation during it, or the default stream, which waits for it. */
+    if ((int)result == CP_CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED || (int)result == CP_CUDA_ERROR_STREAM_CAPTURE_IMPLICIT)
+        return CP_ERROR_CAPTURING;
     gpu->driver.cuGetErrorName(result, &name);
     return cp_cuda_fail(CP_ERROR_CUDA, "%s gave %s (%d)%s", function, name ? name : "an unknown error", (int)result,
                         advice_on((int)result));
@@ -82,21 +85,47 @@ cp_status cp_leave(const cp_gpu *gpu, cp_status status) {
     return status ? status : cp_driver_status(gpu, "cuCtxPopCurrent_v2", result);
 }
 
-cp_status cp_check_address(const cp_gpu *gpu, const void *address, const char *what) {
+cp_status cp_check_stream(const cp_gpu *gpu, CUstream stream) {
+    CUstreamCaptureStatus capture;
+    CP_TRY(CP_CALL(gpu, cuStreamIsCapturing, stream, &capture));
+    return (int)capture == CP_CU_STREAM_CAPTURE_STATUS_NONE ? CP_OK : CP_ERROR_CAPTURING;
+}
+
+/* Registered host memory may have another address on the GPU, as it has on a Jetson. */
+static cp_status check_host_address(const cp_gpu *gpu, const void *address, const char *what) {
+    CUpointer_attribute asked = CP_CU_POINTER_ATTRIBUTE_DEVICE_POINTER;
+    CUdeviceptr on_gpu = 0;
+    void *answer = &on_gpu;
+    CP_TRY(CP_CALL(gpu, cuPointerGetAttributes, 1, &asked, &answer, cp_as_address(address)));
+    if (on_gpu == cp_as_address(address)) return CP_OK;
+    return cp_cuda_fail(CP_ERROR_NOT_ON_THE_GPU,
+                        "%s is host memory that the GPU does not see at this address; register it with "
+                        "cudaHostRegisterMapped, and pass the address from cudaHostGetDevicePointer",
+                        what);
+}
+
+cp_status cp_device_of(const cp_gpu *gpu, const void *address, const char *what, int *ordinal) {
     CUpointer_attribute asked[] = {CP_CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CP_CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
                                    CP_CU_POINTER_ATTRIBUTE_CONTEXT};
     unsigned type = 0;
-    int ordinal = gpu->ordinal;
+    int owner = gpu->ordinal;
     CUcontext context = NULL;
-    void *answers[] = {&type, &ordinal, &context};
+    void *answers[] = {&type, &owner, &context};
     CP_TRY(CP_CALL(gpu, cuPointerGetAttributes, 3, asked, answers, cp_as_address(address)));
     const cp_status refused = CP_ERROR_NOT_ON_THE_GPU;
     if (!type) return cp_cuda_fail(refused, "%s is not in GPU memory, nor in host memory that is mapped for it", what);
-    if (type != CP_CU_MEMORYTYPE_DEVICE) return CP_OK;
-    if (ordinal != gpu->ordinal)
-        return cp_cuda_fail(refused, "%s is on GPU %d, but device %d was chosen", what, ordinal, gpu->ordinal);
-    if (context && context != gpu->context)
+    *ordinal = type == CP_CU_MEMORYTYPE_DEVICE ? owner : gpu->ordinal;
+    if (type != CP_CU_MEMORYTYPE_DEVICE) return check_host_address(gpu, address, what);
+    if (owner == gpu->ordinal && context && context != gpu->context)
         return cp_cuda_fail(refused, "%s is not of the primary context; with PyCUDA, import pycuda.autoprimaryctx",
                             what);
     return CP_OK;
+}
+
+cp_status cp_check_address(const cp_gpu *gpu, const void *address, const char *what) {
+    int ordinal;
+    CP_TRY(cp_device_of(gpu, address, what, &ordinal));
+    if (ordinal == gpu->ordinal) return CP_OK;
+    return cp_cuda_fail(CP_ERROR_NOT_ON_THE_GPU, "%s is on GPU %d, but device %d was chosen", what, ordinal,
+                        gpu->ordinal);
 }

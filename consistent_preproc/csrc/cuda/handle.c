@@ -58,11 +58,17 @@ void cp_cuda_close(cp_cuda *cuda) {
 
 const char *cp_cuda_name(const cp_cuda *cuda) { return cuda ? cuda->gpu.name : NULL; }
 
-cp_status cp_cuda_order(cp_cuda *cuda, void *earlier, void *later) {
+static cp_status order_streams(cp_cuda *cuda, CUstream earlier, CUstream later) {
     const cp_gpu *gpu = &cuda->gpu;
-    CP_TRY(cp_enter(gpu));
-    const cp_status status = CP_CALL(gpu, cuEventRecord, cuda->handover, earlier);
-    return cp_leave(gpu, status ? status : CP_CALL(gpu, cuStreamWaitEvent, later, cuda->handover, 0));
+    CP_TRY(cp_check_stream(gpu, earlier));
+    CP_TRY(cp_check_stream(gpu, later));
+    CP_TRY(CP_CALL(gpu, cuEventRecord, cuda->handover, earlier));
+    return CP_CALL(gpu, cuStreamWaitEvent, later, cuda->handover, 0);
+}
+
+cp_status cp_cuda_order(cp_cuda *cuda, void *earlier, void *later) {
+    CP_TRY(cp_enter(&cuda->gpu));
+    return cp_leave(&cuda->gpu, order_streams(cuda, earlier, later));
 }
 
 /* Both take twice what is needed, so that boxes which change a little don't allocate again. */

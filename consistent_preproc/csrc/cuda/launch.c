@@ -248,6 +248,7 @@ static cp_status check_frame(const cp_gpu *gpu, const cp_gpu_frame *frame) {
 }
 
 static cp_status run_rounds(round_of_jobs *round, cp_tensors tensors, CUstream stream) {
+    CP_TRY(cp_check_stream(&round->cuda->gpu, stream));
     CP_TRY(check_frame(&round->cuda->gpu, &round->launch.frame));
     CP_TRY(check_tensors(round, &tensors));
     CP_TRY(cp_reserve_on_host(&round->cuda->jobs, round->count * sizeof(cp_job)));

@@ -1,4 +1,6 @@
 /* A cache on the GPU, in which a steady loop finds all that it needs. */
+#include <stdlib.h>
+
 #include "cp_cuda_internal.h"
 
 #define FIRST_BYTES (4 << 20) /* the plans of some hundred boxes */
@@ -46,13 +48,16 @@ void *cp_on_gpu(const cp_store *store, const void *in_mirror) {
 
 cp_status cp_store_upload(const cp_gpu *gpu, cp_store *store, CUstream stream) {
     const size_t start = store->uploaded, bytes = store->used - start;
-    if (bytes) CP_TRY(CP_CALL(gpu, cuMemcpyHtoDAsync_v2, store->memory + start, store->mirror + start, bytes, stream));
+    if (!bytes) return CP_OK;
+    memcpy(store->pinned + start, store->mirror + start, bytes);
+    CP_TRY(CP_CALL(gpu, cuMemcpyHtoDAsync_v2, store->memory + start, store->pinned + start, bytes, stream));
     store->uploaded = store->used;
     return CP_OK;
 }
 
 void cp_store_free(const cp_gpu *gpu, cp_store *store) {
-    if (store->mirror) gpu->driver.cuMemFreeHost(store->mirror);
+    free(store->mirror);
+    if (store->pinned) gpu->driver.cuMemFreeHost(store->pinned);
     if (store->memory) gpu->driver.cuMemFree_v2(store->memory);
     memset(store, 0, sizeof *store);
 }
@@ -64,10 +69,12 @@ cp_status cp_store_make_room(const cp_gpu *gpu, cp_store *store) {
         return CP_OK;
     }
     const size_t bytes = store->bytes ? 2 * store->bytes : FIRST_BYTES;
-    void *mirror;
+    void *pinned;
     cp_store_free(gpu, store);
-    CP_TRY(CP_CALL(gpu, cuMemAllocHost_v2, &mirror, bytes));
-    store->mirror = mirror;
+    store->mirror = malloc(bytes);
+    if (!store->mirror) return cp_out_of_memory();
+    CP_TRY(CP_CALL(gpu, cuMemAllocHost_v2, &pinned, bytes));
+    store->pinned = pinned;
     CP_TRY(CP_CALL(gpu, cuMemAlloc_v2, &store->memory, bytes));
     store->bytes = bytes;
     return CP_OK;

@@ -19,6 +19,10 @@ typedef struct {
 cp_owned_spec *cp_parse_spec(PyObject *given);
 PyObject *cp_raise(cp_status status);
 
+/* dlpack.c */
+
+PyObject *cp_dlpack_capsule(PyObject *module, PyObject *arguments);
+
 /* cuda.c */
 
 extern PyMethodDef cp_cuda_methods[];

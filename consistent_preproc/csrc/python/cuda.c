@@ -183,6 +183,17 @@ static PyObject *cuda_upload(PyObject *module, PyObject *arguments) { return (vo
 
 static PyObject *cuda_download(PyObject *module, PyObject *arguments) { return (void)module, copy(0, arguments); }
 
+static PyObject *cuda_device_of(PyObject *module, PyObject *arguments) {
+    cp_cuda *cuda;
+    void *address;
+    int ordinal = 0;
+    (void)module;
+    if (!PyArg_ParseTuple(arguments, "O&O&", as_handle, &cuda, as_pointer, &address)) return NULL;
+    cp_status status = cp_enter(&cuda->gpu);
+    if (!status) status = cp_leave(&cuda->gpu, cp_device_of(&cuda->gpu, address, "the array", &ordinal));
+    return status ? none_or_error(status) : PyLong_FromLong(ordinal);
+}
+
 PyMethodDef cp_cuda_methods[] = {
     {"cuda_open", cuda_open, METH_VARARGS, "cuda_open(device, ptx): a checked handle, and the GPU's name."},
     {"cuda_share", cuda_share, METH_O, "cuda_share(handle): another, with plans of its own."},
@@ -194,5 +205,6 @@ PyMethodDef cp_cuda_methods[] = {
     {"cuda_wait", cuda_wait, METH_VARARGS, "cuda_wait(handle, stream)"},
     {"cuda_upload", cuda_upload, METH_VARARGS, "cuda_upload(handle, address, stream, array)"},
     {"cuda_download", cuda_download, METH_VARARGS, "cuda_download(handle, address, stream, array)"},
+    {"cuda_device_of", cuda_device_of, METH_VARARGS, "cuda_device_of(handle, address): the number of its GPU."},
     {NULL, NULL, 0, NULL},
 };

@@ -119,6 +119,8 @@ static PyMethodDef methods[] = {
      "run(plan, isa, format, yuv, planes, origin, out): False, with nothing done, unless rows are packed."},
     {"enum_lengths", enum_lengths, METH_NOARGS, "enum_lengths(): how many values this build knows of each enum."},
     {"isa_name", isa_name, METH_VARARGS, "isa_name(isa): what that selects on this CPU, or None."},
+    {"dlpack_capsule", cp_dlpack_capsule, METH_VARARGS,
+     "dlpack_capsule(owner, address, device, dtype, axes): each axis is a length, and a stride in elements."},
     {NULL, NULL, 0, NULL},
 };
 
