@@ -6,12 +6,16 @@ import signal
 from pathlib import Path
 
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
+import test_c_kit
 from conftest import sample
 from conversions import converted, planted
+from PIL import Image
 from support import GOLDEN, ROOT, assert_identical, image, onnxruntime_root, run
 from test_broken_models import PRE, checkpoints
-from test_c_kit import CORE, STRICT, build
+from test_c_kit import STRICT, build
 from videos import BT709, FULL, planes_of, write_video
 from zoo import FAULTS_OF_ANY, ZOO, written
 
@@ -19,10 +23,12 @@ import consistent_preproc as cp
 from consistent_preproc._support.files import new_folder
 from consistent_preproc.bundle.recording import Recorder
 from consistent_preproc.exporting.model_recording import ModelRecording
+from consistent_preproc.inputs.probes import lossless_probes
 from consistent_preproc.inputs.samples import Sampler
 from consistent_preproc.models.runtimes import open_session
 
 slow = pytest.mark.slow
+core_objects = test_c_kit.core_objects
 
 
 def test_names(cli, bundle):
@@ -98,41 +104,47 @@ def test_three_kits_in_one_program_behind_gstreamer(cli):
 
 
 @slow
-def test_the_last_line_says_whether_the_model_ran(cli, bundle):
-    kit = cp.export_c(bundle, Path("kit").resolve())
-    program = build(kit) / "verify_golden"
-    assert run(program).endswith("PASSED, but the model was not run: this build has no onnxruntime; see README.md\n")
+def test_a_check_that_leaves_the_model_out_passes_only_on_request(cli, bundle):
+    kit = cp.export_c(bundle, Path("project [v2]/kit").resolve())
+    program = build(kit, "-DCMAKE_BUILD_TYPE=Debug") / "verify_golden"
+    printed = run(program, status=4)
+    assert "INCOMPLETE: the model was not run, since this build has no onnxruntime" in printed
+    assert "-DONNXRUNTIME_ROOT" in printed and "PASSED" not in printed
     assert "INCOMPLETE" in run(program, "--model", bundle / "model.onnx", status=4)
+    assert run(program, "--no-model").endswith("\nPASSED: the tensors alone, as --no-model asks\n")
+    model = kit / "cases/model.onnx"
+    content = model.read_bytes()
+    model.write_bytes(b"cut short")
+    assert "model.onnx is damaged" in run(program, status=3)
+    model.write_bytes(content)
     assert "has no onnxruntime" in run("cmake", "-DONNXRUNTIME_ROOT=/nowhere", kit / "build", status=1)
 
     build(kit, f"-DONNXRUNTIME_ROOT={onnxruntime_root()}")
-    assert re.search(r"0 of [1-9]\d* top-1 predictions changed, 0 near ties\nPASSED\n", run(program))
-    assert "left out on request" in run(program, "--no-model")
+    assert re.search(r"0 of [1-9]\d* top-1 predictions changed, 0 near ties\nPASSED", run(program))
     assert "could not run" in run(program, "--model", kit / "spec.json", status=4)
     run(program, "--model", status=2)
-    (kit / "cases/model.onnx").write_bytes(b"")
-    assert "model.onnx is damaged" in run(program, status=3)
 
 
-@pytest.fixture(scope="module")
-def core_objects(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("core")
-    run("gcc", "-std=c99", "-O1", "-ffp-contract=off", "-c", *CORE.glob("*.c"), cwd=folder)
-    return list(folder.glob("*.o"))
-
-
-def checker(model, task, precision, photos, core_objects, folder):
-    """verify_golden of a bundle that has only the photos, since the model is what is in question."""
+def record(model, task, precision, photos, folder, score_threshold=None, run_model=None):
+    """A bundle that has only the photos and a few probes, since the model is what is in question."""
     with new_folder(folder / "bundle") as scratch:
         shutil.copy(model, scratch / "model.onnx")
-        options = {"task": task, "declared": None, "precision": precision, "score_threshold": None}
-        recording = ModelRecording(open_session(model).run_one, "onnxruntime", **options)
+        options = {"task": task, "declared": None, "precision": precision, "score_threshold": score_threshold}
+        recording = ModelRecording(run_model or open_session(model).run_one, "onnxruntime", **options)
         recorder = Recorder(scratch, PRE.spec, recording)
+        recorder.add_probes(lossless_probes(PRE.spec))
         recorder.add_images(Sampler(1).samples(photos))
         recorder.finish(recording.record())
-    kit, root = cp.export_c(folder / "bundle", folder / "kit"), onnxruntime_root()
-    headers = next(Path(root).rglob("onnxruntime_c_api.h")).parent
-    library = "-DKIT_HAS_ONNXRUNTIME", "-isystem", headers, f"-L{root}/lib", f"-Wl,-rpath,{root}/lib", "-lonnxruntime"
+    return folder / "bundle"
+
+
+def checker(bundle, core_objects, with_images=True):
+    """The verify_golden of its kit."""
+    kit = cp.export_c(bundle, bundle.parent / f"kit-{with_images}", with_images=with_images)
+    root, library = onnxruntime_root(), ()
+    if (kit / "golden_model.h").exists():
+        headers = "-DKIT_HAS_ONNXRUNTIME", "-isystem", next(Path(root).rglob("onnxruntime_c_api.h")).parent
+        library = *headers, f"-L{root}/lib", f"-Wl,-rpath,{root}/lib", "-lonnxruntime"
     sources = "verify_golden.c", "preproc_spec.c", *core_objects
     run("gcc", "-std=c99", *STRICT.split(), "-Icore", *sources, *library, "-lm", "-o", "verify_golden", cwd=kit)
     return kit / "verify_golden"
@@ -147,8 +159,10 @@ def test_the_kit_passes_no_broken_model(name, ten_photos, core_objects, tmp_path
     animal = ZOO[name]
     files = checkpoints(animal, tmp_path, list(map(PRE, sorted(ten_photos.iterdir()))))
     sound = files.pop("")
-    program = checker(sound, animal.task, "fp32", ten_photos, core_objects, tmp_path)
-    assert run(program).endswith("\nPASSED\n")
+    bundle = record(sound, animal.task, "fp32", ten_photos, tmp_path)
+    program = checker(bundle, core_objects)
+    assert run(program).endswith("\nPASSED, against outputs that this model file itself gave when it was recorded\n")
+    assert run(program, "--model", sound).endswith("\nPASSED\n")
     for fault, (port, change) in {**animal.faults, **FAULTS_OF_ANY}.items():
         files[fault] = planted(sound, tmp_path / f"{fault}.onnx", port, **change)
     printed = {fault: run(program, "--model", file, status=1) for fault, file in files.items()}
@@ -161,25 +175,96 @@ def test_the_kit_passes_no_broken_model(name, ten_photos, core_objects, tmp_path
             assert int(counted[1]) == pytest.approx(report.check("model").figures["changed"], rel=0.01)
     assert bool(counted) == (animal.task not in ("embedding", "values"))
 
-
-@slow
-@pytest.mark.parametrize("precision", ["fp16", "int8"])
-def test_the_kit_with_a_converted_model(precision, ten_photos, core_objects, tmp_path):
-    tensors = list(map(PRE, sorted(ten_photos.iterdir())))
-    files = {
-        fault: converted(file, tmp_path / f"{fault}.{precision}.onnx", precision, tensors)
-        for fault, file in checkpoints(ZOO["classifier"], tmp_path, tensors).items()
-    }
-    program = checker(files.pop(""), "classifier", precision, ten_photos, core_objects, tmp_path)
-    assert run(program).endswith(f"PASSED, but at {precision} the model needs check-parity too\n")
+    program = checker(bundle, core_objects, with_images=False)
+    assert run(program, "--model", sound).endswith("\nPASSED\n")
     for file in files.values():
         run(program, "--model", file, status=1)
 
 
-def test_a_list_with_no_box_over_the_threshold_is_not_run(tmp_path):
-    """Nothing of it would be compared."""
-    model = written(ZOO["end to end"], tmp_path / "model.onnx", [PRE(image(64, 64), format="rgb")])
-    bundle = cp.make_golden(PRE, tmp_path / "bundle", model=model, task="ultralytics", score_threshold=1)
-    kit = cp.export_c(bundle, tmp_path / "kit")
-    assert "only boxes over the threshold would be compared" in (kit / "golden_cases.h").read_text()
-    assert not (kit / "golden_model.h").exists()
+@slow
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+def test_the_kit_with_a_converted_model(precision, ten_photos, core_objects, tmp_path):
+    """With 7-bit weights, whose sums saturate on no CPU."""
+    tensors = list(map(PRE, sorted(ten_photos.iterdir())))
+    files = {
+        fault: converted(file, tmp_path / f"{fault}.{precision}.onnx", precision, tensors, reduce_range=True)
+        for fault, file in checkpoints(ZOO["classifier"], tmp_path, tensors).items()
+    }
+    sound = files.pop("")
+    bundle = record(sound, "classifier", precision, ten_photos, tmp_path)
+    program = checker(bundle, core_objects)
+    assert "\nPASSED" in run(program)
+    for file in files.values():
+        run(program, "--model", file, status=1)
+    # No one value is past the limit, but the parity check fails this for its typical error.
+    scaled = planted(sound, tmp_path / "scaled.onnx", "logits", gain={"fp16": 1.03, "int8": 1.16}[precision])
+    assert cp.check_parity(bundle, model=scaled, trace=False).exit_status == 1
+    assert "check-parity" in run(program, "--model", scaled, status=4)
+    assert "--with-images" in run(checker(bundle, core_objects, with_images=False), status=4)
+
+    nine = record(sound, "classifier", precision, sorted(ten_photos.iterdir())[:9], tmp_path / "nine")
+    program = checker(nine, core_objects)
+    assert "10 or more of your images, and the bundle has 9" in run(program, status=4)
+    run(program, "--model", files["another checkpoint"], status=1)
+
+
+@slow
+def test_the_kit_turns_on_no_setting_that_a_plain_program_lacks(ten_photos, core_objects, tmp_path):
+    tensors, exact = list(map(PRE, sorted(ten_photos.iterdir()))), onnxruntime.SessionOptions()
+    exact.add_session_config_entry("session.x64quantprecision", "1")
+    model = converted(written(ZOO["classifier"], tmp_path / "a.onnx", tensors), tmp_path / "b.onnx", "int8", tensors)
+    plain_session, exact_session = (onnxruntime.InferenceSession(model, options) for options in (None, exact))
+
+    def outputs(tensor, session=exact_session):
+        return {"logits": session.run(None, {"input": tensor[None]})[0]}
+
+    if all(np.array_equal(outputs(each)["logits"], outputs(each, plain_session)["logits"]) for each in tensors):
+        pytest.skip("INT8 sums don't saturate on this CPU")
+    program = checker(record(model, "classifier", "int8", ten_photos, tmp_path, run_model=outputs), core_objects)
+    assert 'AddSessionConfigEntry(options, "session.x64quantprecision", "1")' in run(program, status=1)
+    assert "\nPASSED" in run(program, "--x64quantprecision")
+
+
+@slow
+def test_a_detector_that_finds_nothing_in_the_probes_needs_the_images(core_objects, tmp_path):
+    """Its one box has a score only where the whole image is orange."""
+    orange = np.full((40, 40, 3), (250, 130, 10), np.uint8)
+    Image.fromarray(orange).save(tmp_path / "orange.png")
+
+    def finder(name, color):
+        model = onnx.parser.parse_model(f"""
+            <ir_version: 8, opset_import: ["" : 13]>
+            finder (float[1, 3, h, w] input) => (float[1, 4] boxes, float[1] scores, int64[1] labels)
+            <float[1, 3, 1, 1] color = {{{", ".join(map(str, color))}}}, float[1] one = {{1}}> {{
+                difference = Sub(input, color)
+                distances = Abs(difference)
+                distance = ReduceMax<keepdims = 0>(distances)
+                closeness = Sub(one, distance)
+                scores = Relu(closeness)
+                boxes = Constant<value = float[1, 4] {{2, 2, 20, 20}}>()
+                labels = Constant<value = int64[1] {{1}}>()
+            }}""")
+        onnx.save(model, tmp_path / name)
+        return tmp_path / name
+
+    sound, blind = finder("sound.onnx", PRE(orange, format="rgb")[:, 0, 0]), finder("blind.onnx", [99, 99, 99])
+    bundle = record(sound, None, "fp32", tmp_path / "orange.png", tmp_path)
+    printed = run(checker(bundle, core_objects, with_images=False), "--model", blind, status=4)
+    assert "a broken model would pass too. Export the kit with --with-images" in printed
+    run(checker(bundle, core_objects), "--model", blind, status=1)
+
+
+@slow
+def test_a_small_error_in_every_value_is_a_mismatch_at_fp32(ten_photos, core_objects, tmp_path):
+    sound = written(ZOO["classifier"], tmp_path / "model.onnx", list(map(PRE, sorted(ten_photos.iterdir()))))
+    program = checker(record(sound, "classifier", "fp32", ten_photos, tmp_path), core_objects, with_images=False)
+    scaled = planted(sound, tmp_path / "scaled.onnx", "logits", gain=1.002)
+    assert "off on average in logits" in run(program, "--model", scaled, status=1)
+
+
+@slow
+def test_a_kit_that_has_no_box_to_compare_does_not_pass(ten_photos, core_objects, tmp_path):
+    model = written(ZOO["end to end"], tmp_path / "model.onnx", list(map(PRE, sorted(ten_photos.iterdir()))))
+    bundle = record(model, "ultralytics", "fp32", ten_photos, tmp_path, score_threshold=1)
+    printed = run(checker(bundle, core_objects), status=4)
+    assert "no box has a score over 1" in printed and "PASSED" not in printed

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import re
 import zlib
 from pathlib import Path
@@ -10,12 +11,16 @@ from .._support.files import PathLike, as_path, check_replaceable, new_folder, r
 from ..bundle import Bundle
 from ..errors import InputError
 from ..spec.storage import spec_text
-from .kit_cases import write_cases
+from .kit_cases import c_string, write_cases
 from .kit_model import KitModel
 from .kit_spec import BANNER_START, HEADER, banner, spec_header, spec_source
 
 SOURCES = Path(__file__).parents[1] / "csrc"
 _CASES, _MODEL = "golden_cases.h", "golden_model.h"
+_NO_ONNXRUNTIME = (
+    "this build has no onnxruntime. Configure it with -DONNXRUNTIME_ROOT=FOLDER, "
+    "or pass --no-model to check the tensors alone."
+)
 _UNNAMED = "consistent_preproc"  # the CMake target of a kit without a name
 _TAKEN = {
     *("all", "clean", "help", "install", "preinstall", "package", "test", "depend", "edit_cache", "rebuild_cache"),
@@ -26,16 +31,35 @@ _TAKEN = {
 
 
 def export_c(
-    bundle: PathLike, folder: PathLike, *, name: str | None = None, overwrite: bool = False, cuda: bool = False
+    bundle: PathLike,
+    folder: PathLike,
+    *,
+    name: str | None = None,
+    overwrite: bool = False,
+    cuda: bool = False,
+    with_images: bool = False,
 ) -> Path:
     """Writes a CMake project with the library, a C++ example, and `verify_golden` with the bundle's cases and model.
 
     With a `name`, it has NAME_spec.h, the symbol NAME_spec and the CMake target NAME, so that one program can link any
     number of kits. With `cuda`, the library also runs on NVIDIA GPUs, and `verify_golden` checks that too.
+
+    The kit holds none of your images. `with_images` adds the model's input and outputs for each, which its check needs
+    for a detector or at a reduced precision. Those inputs are your pictures, at the model's size.
     """
     _check_name(name)
     opened, checksum = Bundle(bundle), _core_checksum()
+    if with_images and all(case.is_probe for case in opened.model_cases):
+        raise InputError(
+            f"{bundle}: has no model's outputs on your images, and only those need --with-images (with_images=True); "
+            "leave it out, or record the bundle with a model and --images"
+        )
+    files = {**_sources_in("core"), "spec.json": spec_text(opened.spec).encode()}
+    if cuda:
+        files.update({**_sources_in("cuda"), "cuda/kernel_ptx.c": _kernel_as_c().encode()})
     settings = {"library": name or _UNNAMED, "spec_source": "preproc_spec.c", "core_checksum": f"0x{checksum}"}
+    for part in ("core", "cuda"):  # CMake's file(GLOB) would read brackets in the kit's path as a pattern
+        settings[f"{part}_sources"] = " ".join(sorted(fnmatch.filter(files, f"{part}/*.c")))
     own = {
         **{path.name: path.read_text("utf-8") for path in (SOURCES / "kit").iterdir()},
         HEADER: spec_header(opened.spec, checksum),
@@ -48,15 +72,13 @@ def export_c(
         is_spec = file.endswith(("_spec.h", "_spec.c")) and BANNER_START.encode() in read_bytes(as_path(folder) / file)
         return is_spec or file in ours or file.startswith(("core/", "cuda/", "cases/", "build/"))
 
-    files = {**_sources_in("core"), "spec.json": spec_text(opened.spec).encode()}
-    if cuda:
-        files.update({**_sources_in("cuda"), "cuda/kernel_ptx.c": _kernel_as_c().encode()})
-    else:
+    if not cuda:
         del own["example_cuda.cpp"]
     files.update({_renamed(file, name): _renamed(text, name).encode() for file, text in own.items()})
     check_replaceable(folder, overwrite=overwrite, marker=_CASES, what="a C kit", is_ours=is_ours)
     with new_folder(folder, overwrite=overwrite) as kit:
-        files.update({file: text.encode() for file, text in _golden_headers(opened, kit / "cases", cuda).items()})
+        headers = _golden_headers(opened, kit / "cases", cuda, with_images)
+        files.update({file: text.encode() for file, text in headers.items()})
         for file, content in files.items():
             (kit / file).parent.mkdir(exist_ok=True)
             (kit / file).write_bytes(content)
@@ -79,29 +101,48 @@ def _renamed(text: str, name: str | None) -> str:
     return re.sub(r"\bPREPROC_", f"{name.upper()}_", re.sub(r"\bpreproc_(?=spec|element)", f"{name}_", text))
 
 
-def _golden_headers(bundle: Bundle, cases: Path, cuda: bool) -> dict[str, str]:
+def _golden_headers(bundle: Bundle, cases: Path, cuda: bool, with_images: bool) -> dict[str, str]:
     """Writes the files that they name into `cases`."""
-    model = KitModel(bundle) if bundle.manifest.model else None
-    obstacle = model.obstacle() if model else "the bundle has none"
-    defined = "#define GOLDEN_ON_CUDA\n" * cuda + f"#define GOLDEN_HAS_MODEL {int(bool(model))}\n"
-    defined += f'#define GOLDEN_MODEL_NOT_RUN "{obstacle or "this build has no onnxruntime; see README.md"}"\n'
-    headers = {_CASES: banner(bundle.spec) + defined + write_cases(bundle, cases)}
-    if model and not obstacle:
-        headers[_MODEL] = banner(bundle.spec) + model.write(cases)
-    return headers
+    cases.mkdir()
+    (cases / "CONTENTS.txt").write_bytes(_contents(with_images).encode())  # verify_golden finds the folder by it
+    (cases / ".gitattributes").write_bytes(b"* -text\n")
+    headers = {_CASES: write_cases(bundle, cases)}
+    if cuda:
+        headers[_CASES] += "\n#define GOLDEN_ON_CUDA\n"
+    if bundle.manifest.model:
+        model = KitModel(bundle, with_images)
+        obstacle = model.obstacle()
+        headers[_CASES] += f"\n#define GOLDEN_MODEL_NOT_RUN {c_string(obstacle or _NO_ONNXRUNTIME)}\n"
+        if not obstacle:
+            headers[_CASES] += model.write_files(cases)
+            headers[_MODEL] = model.write_runs(cases)
+    return {name: banner(bundle.spec) + text for name, text in headers.items()}
+
+
+def _contents(with_images: bool) -> str:
+    if with_images:
+        return (
+            "Each your-image-N.tensor is one of your pictures, as the model takes it. All other images are generated.\n"
+        )
+    return "Every image here is generated. The kit holds none of yours.\n"
 
 
 def _core_checksum() -> str:
-    files = {**_sources_in("core"), **_sources_in("cuda"), "kernel": (SOURCES / "cuda/kernel.ptx").read_bytes()}
+    files = {**_sources_in("core"), **_sources_in("cuda"), "kernel": _source(SOURCES / "cuda/kernel.ptx")}
     return f"{zlib.crc32(b''.join(files[name] for name in sorted(files))):08x}"
 
 
 def _sources_in(folder: str) -> dict[str, bytes]:
-    return {f"{folder}/{path.name}": path.read_bytes() for path in (SOURCES / folder).glob("*.[ch]")}
+    return {f"{folder}/{path.name}": _source(path) for path in (SOURCES / folder).glob("*.[ch]")}
+
+
+def _source(path: Path) -> bytes:
+    """With LF, also from a checkout on Windows, so that one release has one checksum."""
+    return path.read_bytes().replace(b"\r\n", b"\n")
 
 
 def _kernel_as_c() -> str:
     """As numbers, since ISO C promises no string literal of this length."""
-    lines = (SOURCES / "cuda/kernel.ptx").read_bytes().splitlines(keepends=True)
+    lines = _source(SOURCES / "cuda/kernel.ptx").splitlines(keepends=True)
     numbers = "".join(f"{','.join(map(str, line))},\n" for line in lines)
     return f"/* The kernel's PTX, which the driver compiles. */\nconst char cp_kernel_ptx[] = {{\n{numbers}0}};\n"

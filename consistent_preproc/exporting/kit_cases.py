@@ -1,23 +1,30 @@
-"""A bundle's cases as the C kit's verify_golden takes them: golden_cases.h, and the files that it names."""
+"""A bundle's cases as the C kit's verify_golden takes them: golden_cases.h, and the files that it names.
+
+None of them holds the user's pixels. A generated frame of the same size and format takes the place of each image.
+"""
 
 from __future__ import annotations
 
 import textwrap
 import zlib
 from pathlib import Path
-from typing import Iterable
+from typing import Iterable, Iterator
 
 import numpy as np
 
 from .._support.files import read_bytes
 from ..bundle import Bundle, Case
+from ..bundle.manifest import SEED, array_digest
+from ..bundle.rawframes import as_frame, camera_layout, generated_array, generated_name
 from ..errors import UnavailableError
 from ..inputs import HOST
 from ..inputs.probes import pattern_tables
+from ..pipeline import Pipeline
 from ..plan import make_plan
 from ..plan.color import YUV_NAMES
 from ..plan.geometry import Geometry
 from ..plan.matrices import Matrix
+from ..spec.wording import by
 from ..verification.scope import FIXED_CASES
 
 _LARGEST_STORED_TENSOR = 1_000_000  # bytes. A YOLO input has five million, for each of thirty cases
@@ -38,9 +45,14 @@ def c_matrix(matrix: Matrix) -> str:
     return braced([braced(braced(float(entry).hex() for entry in row) for row in matrix), int(len(matrix) == 3)])
 
 
+def c_array(type: str, name: str, entries: Iterable[str]) -> str:
+    lines = "".join(f"    {entry},\n" for entry in entries)
+    return f"\nstatic const {type} {name}[] = {{\n{lines}}};\n"
+
+
 def write_cases(bundle: Bundle, folder: Path) -> str:
     """Writes the files into `folder`, and returns the header's text."""
-    cases = kit_cases(bundle)
+    cases = [*kit_probes(bundle), *_like_the_users(bundle)]
     seeds = list(dict.fromkeys(case.seed for case in cases if case.seed))
     coverage = bundle.manifest.coverage
     scope = f"{FIXED_CASES} Record a new one, and export that."
@@ -57,8 +69,28 @@ def write_cases(bundle: Bundle, folder: Path) -> str:
     return f"{defined}\n{tables}static const golden_case golden_cases[] = {{\n{entries}}};\n"
 
 
-def kit_cases(bundle: Bundle) -> list[Case]:
-    return [case for case in bundle.all_cases if _is_for_the_kit(bundle, case)]
+def kit_probes(bundle: Bundle) -> list[Case]:
+    """The first of the kit's cases, in their order."""
+    return [case for case in bundle.all_cases if case.is_probe and _is_for_the_kit(bundle, case)]
+
+
+def _like_the_users(bundle: Bundle) -> Iterator[Case]:
+    """A generated case for each size, format and box that the user's images have."""
+    reference = Pipeline(bundle.spec, backend="reference")
+    own = (case for case in bundle.all_cases if not case.is_probe and _is_for_the_kit(bundle, case))
+    by_form = {(case.raw or camera_layout("rgb", case.decoded_size), case.box): case for case in own}
+    for number, ((layout, box), case) in enumerate(by_form.items(), 1):
+        frame = as_frame(generated_array(layout, SEED), layout, bundle.spec.decode)
+        yield Case(
+            name=generated_name(layout, f"like-yours-{number}", by(layout.size)),
+            seed=SEED,
+            origin="probe",
+            raw=layout,
+            box=box,
+            decoded_size=layout.size,
+            tensor_shape=case.tensor_shape,
+            tensor_sha256=array_digest(reference.run_frame(bundle.cropped(case, frame))),
+        )
 
 
 def _is_for_the_kit(bundle: Bundle, case: Case) -> bool:

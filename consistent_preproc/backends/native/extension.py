@@ -29,7 +29,7 @@ if core.enum_lengths() != {enum: len(names) for enum, names in ENUMS.items()}:
     raise UnavailableError("the native backend was built with other kernels or formats; install it again")
 
 _FORMAT_CODES = {name: code for code, name in enumerate(ENUMS["format"])}
-_YUV_CODES = {None: code_of("yuv", "none"), **{rule: code_of("yuv", name) for rule, name in YUV_NAMES.items()}}
+_YUV_CODES = {rule: code_of("yuv", name) for rule, name in [*YUV_NAMES.items(), (None, "none")]}
 _KERNEL_CODES = {
     kernel: (code_of("filter", name), code_of("revision", revision))
     for kernel, (name, revision) in zip(KERNELS, map(filter_and_revision, KERNELS))

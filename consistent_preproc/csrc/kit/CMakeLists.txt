@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.10)
 project(consistent_preproc C CXX)
-include(kit.cmake) # sets `library`, `spec_source` and `core_checksum`
+include(kit.cmake) # sets `library`, `spec_source`, `core_checksum`, `core_sources` and `cuda_sources`
 
 if(NOT CMAKE_BUILD_TYPE AND CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
   set(CMAKE_BUILD_TYPE Release)
@@ -44,8 +44,7 @@ endif()
 # These are compiled once for all kits. Each library holds them, and the linker takes one copy.
 foreach(folder ${folders})
   if(NOT TARGET consistent_preproc_${folder})
-    file(GLOB sources ${folder}/*.c)
-    add_library(consistent_preproc_${folder} OBJECT ${sources})
+    add_library(consistent_preproc_${folder} OBJECT ${${folder}_sources})
     target_include_directories(consistent_preproc_${folder} PRIVATE core)
     keep_the_bytes(consistent_preproc_${folder})
   endif()

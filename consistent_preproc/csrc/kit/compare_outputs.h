@@ -1,4 +1,8 @@
-/* A part of verify_golden.c: a model's outputs against the recorded ones. */
+/* A part of verify_golden.c: a model's outputs against the recorded ones.
+ *
+ * Outputs that are *close* hold to the rules of fp32, beyond the rounding of the model's own precision. Those past the
+ * *limit* of that precision differ. At fp32 the two are one. Between them, only the parity check can judge.
+ */
 
 /* How the channels of a row become the probabilities of its classes. */
 typedef enum {
@@ -12,11 +16,19 @@ typedef enum {
     LISTED                   /* one score, in a list of boxes whose order and length may change */
 } golden_scoring;
 
+/* For the channels that hold one kind of number, such as all scores. */
+typedef struct {
+    const char *name;
+    int power;                /* of the mean that gives the typical error */
+    double rounding, typical; /* that mean is of the errors beyond the rounding */
+    double close, limit;      /* for any one error */
+} golden_tolerance;
+
 typedef struct {
     const char *name;
     int is_listed; /* it has a row for each box of the list */
     size_t tolerance_count;
-    const double *tolerances; /* one for all channels, or one for each */
+    const int *tolerances; /* places in golden_tolerances: one for all channels, or one for each */
 } golden_port;
 
 typedef struct {
@@ -34,7 +46,9 @@ typedef struct {
 
 enum { MOST_OUTPUTS = 32 };
 typedef struct {
-    int golden_case;
+    const char *name;
+    const golden_case *probe; /* whose tensor this build computes. One of your images has `tensor` instead */
+    golden_file tensor;
     int64_t shape[4];
     double room; /* a factor on the tolerances, since a probe can drive a model to magnify its own rounding */
     golden_output outputs[MOST_OUTPUTS];
@@ -43,6 +57,7 @@ typedef struct {
 #include "golden_model.h"
 
 enum { OUTPUT_COUNT = sizeof golden_ports / sizeof golden_ports[0] };
+enum { TOLERANCE_COUNT = sizeof golden_tolerances / sizeof golden_tolerances[0] };
 
 typedef struct {
     float *at;
@@ -50,30 +65,58 @@ typedef struct {
 } values;
 
 typedef struct {
-    size_t predictions, changed, near_ties;
+    size_t predictions, changed, near_ties, not_close;
+    struct {
+        double powers, count;
+    } errors[TOLERANCE_COUNT];
 } agreement;
 
-/* False for NaN. */
-static int is_close(const golden_run *run, int output, size_t index, float was, float now) {
+typedef enum { CLOSE, WITHIN_LIMIT, PAST_LIMIT } nearness;
+
+static int tolerance_at(const golden_run *run, int output, size_t index) {
     const golden_port *port = &golden_ports[output];
-    const size_t channel = index / run->outputs[output].channel_step % port->tolerance_count;
-    return isfinite(now) && fabs((double)now - was) <= run->room * port->tolerances[channel];
+    return port->tolerances[index / run->outputs[output].channel_step % port->tolerance_count];
+}
+
+static nearness nearness_of(const golden_run *run, int tolerance, float was, float now) {
+    const double error = fabs((double)now - was) / run->room;
+    if (!isfinite(now) || error > golden_tolerances[tolerance].limit) return PAST_LIMIT;
+    return error > golden_tolerances[tolerance].close ? WITHIN_LIMIT : CLOSE;
 }
 
 /* Says what is wrong, if anything is. The rows of a list are left to `compare_lists`. */
-static int is_in_tolerance(const golden_run *run, const char *name, int output, values was, values now) {
+static int is_in_tolerance(const golden_run *run, int output, values was, values now, agreement *sum) {
     const golden_port *port = &golden_ports[output];
-    size_t off = 0;
-    if (port->is_listed) {
-        for (size_t i = 0; i < now.count; i++) off += !isfinite(now.at[i]);
-    } else if (was.count != now.count) {
-        printf("  %s: %s has %zu values, not %zu\n", name, port->name, now.count, was.count);
+    if (!port->is_listed && was.count != now.count) {
+        printf("  %s: %s has %zu values, not %zu\n", run->name, port->name, now.count, was.count);
         return 0;
-    } else {
-        for (size_t i = 0; i < now.count; i++) off += !is_close(run, output, i, was.at[i], now.at[i]);
     }
-    if (off) printf("  %s: %zu of %zu values of %s are out of tolerance\n", name, off, now.count, port->name);
+    size_t off = 0;
+    for (size_t i = 0; i < now.count; i++) {
+        if (port->is_listed) {
+            off += !isfinite(now.at[i]);
+            continue;
+        }
+        const int place = tolerance_at(run, output, i);
+        const nearness own = nearness_of(run, place, was.at[i], now.at[i]);
+        const double excess = fmax(fabs((double)now.at[i] - was.at[i]) - golden_tolerances[place].rounding, 0);
+        off += own == PAST_LIMIT;
+        sum->not_close += own != CLOSE;
+        sum->errors[place].powers += golden_tolerances[place].power == 2 ? excess * excess : excess;
+        sum->errors[place].count++;
+    }
+    if (off) printf("  %s: %zu of %zu values of %s are out of tolerance\n", run->name, off, now.count, port->name);
     return !off;
+}
+
+/* The name of the first part whose error over all cases is more than fp32's typical one, or NULL. */
+static const char *part_off_on_average(const agreement *sum) {
+    for (int place = 0; place < TOLERANCE_COUNT; place++) {
+        const golden_tolerance *tolerance = &golden_tolerances[place];
+        const double mean = sum->errors[place].powers / fmax(sum->errors[place].count, 1);
+        if ((tolerance->power == 2 ? sqrt(mean) : mean) > tolerance->typical) return tolerance->name;
+    }
+    return NULL;
 }
 
 static double channel_of(const golden_output *layout, values all, size_t row, size_t channel) {
@@ -141,16 +184,20 @@ static double score_in(const golden_run *run, box_list list, size_t row) {
     return probability(&run->outputs[golden_scores.output], list.outputs[golden_scores.output], row, 0);
 }
 
-static int is_same_row(const golden_run *run, box_list was, size_t old_row, box_list now, size_t new_row) {
+static nearness nearness_of_rows(const golden_run *run, box_list was, size_t old_row, box_list now, size_t new_row) {
+    nearness worst = CLOSE;
     for (int output = 0; output < OUTPUT_COUNT; output++) {
         if (!golden_ports[output].is_listed) continue;
         const size_t length = was.outputs[output].count / was.rows;
-        if (now.outputs[output].count != length * now.rows) return 0;
+        if (now.outputs[output].count != length * now.rows) return PAST_LIMIT;
         const float *old = was.outputs[output].at + old_row * length, *new = now.outputs[output].at + new_row *length;
-        for (size_t i = 0; i < length; i++)
-            if (!is_close(run, output, i, old[i], new[i])) return 0;
+        for (size_t i = 0; i < length; i++) {
+            const nearness own = nearness_of(run, tolerance_at(run, output, i), old[i], new[i]);
+            if (own == PAST_LIMIT) return own;
+            if (own == WITHIN_LIMIT) worst = own;
+        }
     }
-    return 1;
+    return worst;
 }
 
 static void count_unpaired(const golden_run *run, box_list list, agreement *sum) {
@@ -160,31 +207,37 @@ static void count_unpaired(const golden_run *run, box_list list, agreement *sum)
         sum->predictions++;
         sum->changed += lead > golden_scores.near_tie;
         sum->near_ties += lead <= golden_scores.near_tie;
+        sum->not_close += GOLDEN_IS_REDUCED; /* where a near tie is wide, and may hide a box that is lost */
     }
     free(list.is_paired);
+}
+
+static void pair_rows(const golden_run *run, box_list was, box_list now, nearness allowed, agreement *sum) {
+    for (size_t old = 0; old < was.rows; old++) {
+        for (size_t new = 0; new < now.rows && !was.is_paired[old]; new ++) {
+            const int is_kept = fmax(score_in(run, was, old), score_in(run, now, new)) > golden_scores.threshold;
+            if (!is_kept || now.is_paired[new] || nearness_of_rows(run, was, old, now, new) > allowed) continue;
+            was.is_paired[old] = now.is_paired[new] = 1;
+            sum->predictions++;
+            sum->not_close += allowed != CLOSE;
+        }
+    }
 }
 
 /* Each box over the threshold needs a partner, in any row, whose every value is in tolerance. */
 static void compare_lists(const golden_run *run, const values *recorded, const values *actual, agreement *sum) {
     const box_list was = list_of(run, recorded), now = list_of(run, actual);
-    for (size_t old = 0; old < was.rows; old++) {
-        for (size_t new = 0; new < now.rows && !was.is_paired[old]; new ++) {
-            const int is_kept = fmax(score_in(run, was, old), score_in(run, now, new)) > golden_scores.threshold;
-            if (!is_kept || now.is_paired[new] || !is_same_row(run, was, old, now, new)) continue;
-            was.is_paired[old] = now.is_paired[new] = 1;
-            sum->predictions++;
-        }
-    }
+    pair_rows(run, was, now, CLOSE, sum);
+    pair_rows(run, was, now, WITHIN_LIMIT, sum);
     count_unpaired(run, was, sum);
     count_unpaired(run, now, sum);
 }
 
 /* Adds one case's predictions to `sum`, and returns whether its values are in tolerance. */
 static int compare_outputs(const golden_run *run, const values *recorded, const values *actual, agreement *sum) {
-    const char *name = golden_cases[run->golden_case].name;
     int is_sound = 1;
     for (int output = 0; output < OUTPUT_COUNT; output++)
-        is_sound &= is_in_tolerance(run, name, output, recorded[output], actual[output]);
+        is_sound &= is_in_tolerance(run, output, recorded[output], actual[output], sum);
 
     const size_t changed_before = sum->changed;
     const values was = recorded[golden_scores.output], now = actual[golden_scores.output];
@@ -193,6 +246,25 @@ static int compare_outputs(const golden_run *run, const values *recorded, const 
     else if (golden_scores.scoring != NO_PREDICTIONS && was.count == now.count)
         compare_rows(run, was, now, sum);
     if (sum->changed > changed_before)
-        printf("  %s: %zu %s changed\n", name, sum->changed - changed_before, golden_scores.unit);
+        printf("  %s: %zu %s changed\n", run->name, sum->changed - changed_before, golden_scores.unit);
     return is_sound;
+}
+
+/* Of all cases together. `are_in_tolerance` says whether every one of them was. */
+static verdict verdict_on_outputs(const agreement *sum, int are_in_tolerance) {
+    const char *off_on_average = part_off_on_average(sum);
+    const char *differs = "MISMATCH: the tensors are right, and the model's outputs differ";
+    if (!are_in_tolerance || sum->changed > golden_scores.may_change * sum->predictions)
+        return (verdict){MISMATCH, differs, ""};
+    if (off_on_average && !GOLDEN_IS_REDUCED)
+        return (verdict){MISMATCH, "MISMATCH: the tensors are right, and the model is off on average in ",
+                         off_on_average};
+    if (*GOLDEN_DOUBT) return (verdict){COULD_NOT_RUN, "INCONCLUSIVE: the model agrees, but ", GOLDEN_DOUBT};
+    if (off_on_average || sum->not_close || sum->changed)
+        return (verdict){COULD_NOT_RUN, "INCONCLUSIVE: the model's outputs moved by more than their rounding. ",
+                         "Judge that with consistent-preproc check-parity, and pass --no-model here."};
+    if (sum->near_ties && sum->near_ties >= sum->predictions)
+        return (verdict){COULD_NOT_RUN, "INCONCLUSIVE: every prediction is a near tie that went the other way. ",
+                         "Record the bundle with more images, and export the kit with --with-images."};
+    return (verdict){PASSED, "PASSED", ""};
 }

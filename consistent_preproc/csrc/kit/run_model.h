@@ -1,10 +1,12 @@
 /* A part of verify_golden.c: the model on onnxruntime's CPU provider, given this build's tensors. */
+#include <locale.h>
 #include <onnxruntime_c_api.h>
 
 #include "compare_outputs.h"
 #include "cp_pixels.h"
 
-enum { OLDEST_API = 10 }; /* onnxruntime 1.10, which JetPack 4 has */
+enum { OLDEST_API = 10 };                         /* onnxruntime 1.10, which JetPack 4 has */
+#define NO_SATURATION "session.x64quantprecision" /* without it, INT8 sums saturate on x86 without VNNI */
 static const OrtApi *ort;
 
 static void check_ort(OrtStatus *status) {
@@ -49,15 +51,20 @@ static values values_of(OrtValue *output) {
     return result;
 }
 
-/* The case's tensor as the model takes it. A float16 model gets a float32 one converted, in place. */
-static void *input_of(const char *folder, const golden_case *c, size_t *bytes) {
+static uint8_t *tensor_of(const char *folder, const golden_case *c) {
     const executor cpu = {"", run_on_cpu, CP_ISA_BEST, NULL, 0};
     cp_needs needs;
     has_recorded_geometry(c, &needs);
     uint8_t *pixels = read_file(folder, &c->pixels), *tensor = allocate(needs.tensor_bytes);
     run_on_cpu(&cpu, c, pixels, needs, tensor);
     free(pixels);
-    *bytes = needs.tensor_bytes;
+    return tensor;
+}
+
+/* The tensor as the model takes it. A float16 model gets a float32 one converted, in place. */
+static void *input_of(const char *folder, const golden_run *run, size_t *bytes) {
+    uint8_t *tensor = run->probe ? tensor_of(folder, run->probe) : read_file(folder, &run->tensor);
+    *bytes = run->probe ? run->probe->tensor.bytes : run->tensor.bytes;
     if (GOLDEN_INPUT_TYPE == ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16 && sizeof(preproc_element) == sizeof(float)) {
         *bytes /= 2;
         for (size_t i = 0; i < *bytes / 2; i++) {
@@ -72,7 +79,7 @@ static void *input_of(const char *folder, const golden_case *c, size_t *bytes) {
 
 static void run_model(OrtSession *session, const char *folder, const golden_run *run, values *results) {
     size_t bytes;
-    void *tensor = input_of(folder, &golden_cases[run->golden_case], &bytes);
+    void *tensor = input_of(folder, run, &bytes);
     const char *input_name = GOLDEN_INPUT, *output_names[OUTPUT_COUNT];
     for (int i = 0; i < OUTPUT_COUNT; i++) output_names[i] = golden_ports[i].name;
     OrtMemoryInfo *host;
@@ -90,38 +97,37 @@ static void run_model(OrtSession *session, const char *folder, const golden_run 
     free(tensor);
 }
 
-static OrtSession *open_model(OrtEnv *environment, const char *model) {
+/* onnxruntime takes a path in ORTCHAR_T, which on Windows is wchar_t. */
+static OrtStatus *create_session(OrtEnv *environment, const char *path, const OrtSessionOptions *options,
+                                 OrtSession **session) {
+#ifdef _WIN32
+    wchar_t wide[PATH_BYTES];
+    setlocale(LC_CTYPE, ""); /* the code page that main's arguments come in */
+    if (mbstowcs(wide, path, PATH_BYTES) >= PATH_BYTES)
+        return ort->CreateStatus(ORT_INVALID_ARGUMENT, "the model's path is too long, or is not valid text");
+    return ort->CreateSession(environment, wide, options, session);
+#else
+    return ort->CreateSession(environment, path, options, session);
+#endif
+}
+
+static OrtSession *open_model(OrtEnv *environment, const char *model, int avoids_saturation) {
     OrtSessionOptions *options;
     OrtSession *session;
     const char *threads = getenv("OMP_NUM_THREADS"); /* which onnxruntime itself ignores */
     check_ort(ort->CreateSessionOptions(&options));
     if (threads) check_ort(ort->SetIntraOpNumThreads(options, atoi(threads)));
-    /* On x86 without VNNI, INT8 sums otherwise saturate. */
-    check_ort(ort->AddSessionConfigEntry(options, "session.x64quantprecision", "1"));
-    check_ort(ort->CreateSession(environment, model, options, &session));
+    if (avoids_saturation) check_ort(ort->AddSessionConfigEntry(options, NO_SATURATION, "1"));
+    check_ort(create_session(environment, model, options, &session));
     ort->ReleaseSessionOptions(options);
     return session;
 }
 
-/* For a build whose tensors have passed. `model` is NULL for the kit's own. */
-static int model_passes(const char *folder, const char *model) {
-    char own[PATH_BYTES + sizeof "/model.onnx"];
-    snprintf(own, sizeof own, "%s/model.onnx", folder);
-    for (size_t i = 0; !model && i < sizeof golden_model_files / sizeof golden_model_files[0]; i++)
-        free(read_file(folder, &golden_model_files[i]));
-    ort = OrtGetApiBase()->GetApi(OLDEST_API);
-    if (!ort) {
-        puts("INCOMPLETE: the model needs onnxruntime 1.10 or later");
-        exit(COULD_NOT_RUN);
-    }
-    OrtEnv *environment;
-    check_ort(ort->CreateEnv(ORT_LOGGING_LEVEL_FATAL, "verify_golden", &environment));
-    check_ort(ort->DisableTelemetryEvents(environment));
-    OrtSession *session = open_model(environment, model ? model : own);
-
+static verdict run_all(OrtEnv *environment, const char *folder, const char *model, int avoids_saturation) {
+    OrtSession *session = open_model(environment, model, avoids_saturation);
     const int run_count = sizeof golden_runs / sizeof golden_runs[0];
     int sound = 0;
-    agreement sum = {0, 0, 0};
+    agreement *sum = memset(allocate(sizeof *sum), 0, sizeof *sum);
     for (const golden_run *run = golden_runs; run < golden_runs + run_count; run++) {
         values recorded[OUTPUT_COUNT], actual[OUTPUT_COUNT];
         for (int i = 0; i < OUTPUT_COUNT; i++) {
@@ -129,20 +135,45 @@ static int model_passes(const char *folder, const char *model) {
             recorded[i] = (values){(void *)read_file(folder, file), file->bytes / sizeof(float)};
         }
         run_model(session, folder, run, actual);
-        sound += compare_outputs(run, recorded, actual, &sum);
+        sound += compare_outputs(run, recorded, actual, sum);
         for (int i = 0; i < OUTPUT_COUNT; i++) {
             free(recorded[i].at);
             free(actual[i].at);
         }
     }
     ort->ReleaseSession(session);
-    ort->ReleaseEnv(environment);
 
     printf("model   %d of %d cases in the tolerance of %s, on onnxruntime %s", sound, run_count, GOLDEN_PRECISION,
            OrtGetApiBase()->GetVersionString());
+    if (avoids_saturation) printf(" with " NO_SATURATION);
     if (golden_scores.scoring != NO_PREDICTIONS)
-        printf("; %zu of %zu %s changed, %zu near ties", sum.changed, sum.predictions, golden_scores.unit,
-               sum.near_ties);
+        printf("; %zu of %zu %s changed, %zu near ties", sum->changed, sum->predictions, golden_scores.unit,
+               sum->near_ties);
     puts("");
-    return sound == run_count && sum.changed <= golden_scores.may_change * sum.predictions;
+    const verdict result = verdict_on_outputs(sum, sound == run_count);
+    free(sum);
+    return result;
+}
+
+static verdict model_verdict(const char *folder, options given) {
+    char own[PATH_BYTES + sizeof "/model.onnx"];
+    snprintf(own, sizeof own, "%s/model.onnx", folder);
+    ort = OrtGetApiBase()->GetApi(OLDEST_API);
+    if (!ort) return (verdict){COULD_NOT_RUN, "INCOMPLETE: the model needs onnxruntime 1.10 or later", ""};
+    OrtEnv *environment;
+    check_ort(ort->CreateEnv(ORT_LOGGING_LEVEL_FATAL, "verify_golden", &environment));
+    check_ort(ort->DisableTelemetryEvents(environment));
+    const char *model = given.model ? given.model : own;
+    verdict result = run_all(environment, folder, model, given.avoids_saturation);
+    const int may_saturate = !given.avoids_saturation && !strcmp(GOLDEN_PRECISION, "int8");
+    if (result.status != PASSED && may_saturate && !*GOLDEN_DOUBT &&
+        run_all(environment, folder, model, 1).status == PASSED)
+        result = (verdict){MISMATCH, "MISMATCH: the model's INT8 sums saturate on this CPU. ",
+                           "In your program, call AddSessionConfigEntry(options, \"" NO_SATURATION
+                           "\", \"1\"). "
+                           "Then pass --x64quantprecision here."};
+    if (result.status == PASSED && GOLDEN_IS_OWN_RECORDING && !given.model)
+        result.detail = ", against outputs that this model file itself gave when it was recorded";
+    ort->ReleaseEnv(environment);
+    return result;
 }

@@ -1,5 +1,5 @@
 /* Checks this build on this machine against the recorded cases.
- * Exits with 0, 1 on a mismatch, 3 on a damaged case, or 4 if the kit's GPU or model can't be used. */
+ * Exits with 0, 1 on a mismatch, 3 on a damaged file, or 4 if the kit's GPU or model could not be checked. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -249,7 +249,7 @@ static int window_passes(void) {
 static const char *default_folder(const char *program, char *beside) {
     const char *slash = strrchr(program, '/');
     snprintf(beside, PATH_BYTES, "%.*scases", slash ? (int)(slash - program + 1) : 0, program);
-    FILE *stream = open_in(beside, golden_cases[0].pixels.name);
+    FILE *stream = open_in(beside, "CONTENTS.txt");
     if (stream) fclose(stream);
     return stream ? beside : KIT_CASES;
 }
@@ -274,21 +274,28 @@ static int check_cases(const char *folder, executor *executors, int count) {
     return result;
 }
 
+typedef struct {
+    int status;
+    const char *line, *detail; /* the last line is both together */
+} verdict;
+
+typedef struct {
+    const char *folder, *model;
+    int skips_model, avoids_saturation;
+} options;
+
 #ifdef KIT_HAS_ONNXRUNTIME
 #include "run_model.h"
 #endif
 
-typedef struct {
-    const char *folder, *model;
-    int skips_model;
-} options;
-
 static options options_of(int argc, char **argv) {
-    options given = {NULL, NULL, 0};
+    options given = {NULL, NULL, 0, 0};
     int is_valid = 1;
     for (int i = 1; i < argc; i++) {
         if (!strcmp(argv[i], "--no-model"))
             given.skips_model = 1;
+        else if (!strcmp(argv[i], "--x64quantprecision"))
+            given.avoids_saturation = 1;
         else if (!strcmp(argv[i], "--model") && i + 1 < argc)
             given.model = argv[++i];
         else if (argv[i][0] != '-' && !given.folder)
@@ -297,27 +304,33 @@ static options options_of(int argc, char **argv) {
             is_valid = 0;
     }
     if (is_valid && !(given.model && given.skips_model)) return given;
-    fprintf(stderr, "usage: verify_golden [FOLDER OF CASES] [--model M.onnx | --no-model]\n");
+    fprintf(stderr, "usage: verify_golden [FOLDER OF CASES] [--model M.onnx | --no-model] [--x64quantprecision]\n");
     exit(BAD_USAGE);
 }
 
-/* The last line, once the tensors have passed. */
-static int verdict_with_model(const char *folder, options given) {
-    const char *why_not = given.skips_model ? "it was left out on request" : GOLDEN_MODEL_NOT_RUN;
-#ifdef KIT_HAS_ONNXRUNTIME
-    if (!given.skips_model) {
-        const int is_sound = model_passes(folder, given.model);
-        puts(is_sound ? "PASSED" GOLDEN_RESERVATION
-                      : "MISMATCH: the tensors are right, and the model's outputs differ");
-        return is_sound ? PASSED : MISMATCH;
-    }
+/* Damage is found also by a build that can't run the model. */
+static void check_model_files(const char *folder, options given) {
+#ifdef GOLDEN_HAS_MODEL_FILES
+    if (given.model || given.skips_model) return;
+    for (size_t i = 0; i < sizeof golden_model_files / sizeof golden_model_files[0]; i++)
+        free(read_file(folder, &golden_model_files[i]));
 #endif
+    (void)folder, (void)given;
+}
+
+/* For a build whose tensors have passed. */
+static verdict check_model(const char *folder, options given) {
     (void)folder;
-    if (given.model || GOLDEN_HAS_MODEL)
-        printf("%s the model was not run: %s\n", given.model ? "INCOMPLETE," : "PASSED, but", why_not);
-    else
-        puts("PASSED");
-    return given.model ? COULD_NOT_RUN : PASSED;
+    if (given.skips_model) return (verdict){PASSED, "PASSED: the tensors alone, as --no-model asks", ""};
+#if defined(KIT_HAS_ONNXRUNTIME)
+    return model_verdict(folder, given);
+#elif defined(GOLDEN_MODEL_NOT_RUN)
+    return (verdict){COULD_NOT_RUN, "INCOMPLETE: the model was not run, since ", GOLDEN_MODEL_NOT_RUN};
+#else
+    if (!given.model) return (verdict){PASSED, "PASSED", ""};
+    return (verdict){COULD_NOT_RUN, "INCOMPLETE: the bundle has no outputs to compare a model with. ",
+                     "Record it with make-golden --model, and export the kit again."};
+#endif
 }
 
 int main(int argc, char **argv) {
@@ -325,6 +338,7 @@ int main(int argc, char **argv) {
     char beside[PATH_BYTES];
     const char *folder = given.folder ? given.folder : default_folder(argv[0], beside);
     printf("spec %.12s, cases in %s\n%s\n", PREPROC_FINGERPRINT, folder, GOLDEN_SCOPE);
+    check_model_files(folder, given);
 
     executor executors[CP_ISA_NEON + 1];
     int count = 0, is_complete = 1;
@@ -346,10 +360,13 @@ int main(int argc, char **argv) {
     }
 #endif
     if (result == MISMATCH) {
-        puts("MISMATCH: check that the core was compiled with -ffp-contract=off");
+        puts("MISMATCH: the tensors differ. First check that the core was compiled with -ffp-contract=off");
         return MISMATCH;
     }
-    if (is_complete) return verdict_with_model(folder, given);
-    puts("INCOMPLETE: the cases could not run on the GPU");
-    return COULD_NOT_RUN;
+    verdict last = check_model(folder, given);
+    if (!is_complete && last.status != MISMATCH)
+        last = (verdict){COULD_NOT_RUN, "INCOMPLETE: the cases could not run on the GPU. ",
+                         "For the CPU alone, export the kit without --cuda."};
+    printf("%s%s\n", last.line, last.detail);
+    return last.status;
 }

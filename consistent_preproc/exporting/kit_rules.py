@@ -1,0 +1,107 @@
+"""The parity check's rules for one model, as the constants that the C kit's compare_outputs.h applies."""
+
+from __future__ import annotations
+
+import math
+from typing import Sequence
+
+import numpy as np
+
+from ..models.precisions import PRECISIONS
+from ..models.tasks import Outputs, Part
+from ..models.tasks.classifier import Classifier
+from ..models.tasks.detecting import Detector
+from ..models.tasks.detr import Detr
+from ..models.tasks.listing import ListDetector
+from ..models.tasks.parts import FEATURES, PREDICTIONS, UNKNOWN
+from ..models.tasks.segmenter import Segmenter
+from ..models.tasks.yolov5 import YoloV5
+from ..parity.judge import Judge
+from .kit_cases import braced, c_array, c_string
+
+
+class KitRules:
+    """`sample` has the outputs of one case, and `file_names` are those of the outputs in the model's file."""
+
+    def __init__(self, judge: Judge, sample: Outputs, file_names: Sequence[str]) -> None:
+        self._judge, self._sample = judge, sample
+        # As in the parity check, the name of an only output does not matter.
+        self._names = list(file_names if len(sample) == len(file_names) == 1 else sample)
+
+    def source(self) -> str:
+        listed = self._judge.task.listed_outputs if isinstance(self._judge.task, ListDetector) else []
+        tolerances: list[str] = []
+        arrays, ports = "", []
+        for number, (name, output) in enumerate(zip(self._names, self._sample)):
+            by_channel = np.zeros(self.channels(output, self._sample)[0], int)
+            for part in self._parts_of(output):
+                own = self._tolerances(part)
+                channels = slice(None) if part.channels is None else list(part.channels)
+                by_channel[channels] = len(tolerances) + np.arange(len(own))
+                tolerances += own
+            shortest = by_channel[:1] if (by_channel == by_channel[0]).all() else by_channel
+            arrays += f"static const int tolerances_of_{number}[] = {braced(shortest.tolist())};\n"
+            ports.append(braced([c_string(name), int(output in listed), len(shortest), f"tolerances_of_{number}"]))
+        return "".join(
+            [
+                c_array("golden_tolerance", "golden_tolerances", tolerances),
+                arrays,
+                c_array("golden_port", "golden_ports", ports),
+                f"\nstatic const golden_predictions golden_scores = {self._predictions()};\n",
+            ]
+        )
+
+    def channels(self, output: str, outputs: Outputs) -> tuple[int, int]:
+        """How many there are, and how many values lie between one and the next."""
+        axis, shape = self._parts_of(output)[0].axis, outputs[output].shape
+        return (1, 1) if axis is None else (shape[axis], max(math.prod(shape[axis % len(shape) + 1 :]), 1))
+
+    def _parts_of(self, output: str) -> list[Part]:
+        """They share one axis."""
+        return [part for part in self._judge.task.parts if part.output == output]
+
+    def _tolerances(self, part: Part) -> list[str]:
+        """A golden_tolerance for the whole part, or one for each channel of an unknown one."""
+        scale, fp32, meaning = self._judge.scales[part.name], PRECISIONS["fp32"], part.meaning
+        rounding, limit = scale.rounding, self._judge.largest_allowed(part)
+        close = rounding + scale.reach * fp32.largest * meaning.largest
+        typical = scale.spread * fp32.typical * meaning.typical
+        if part.is_whole_numbers:
+            is_prediction = meaning is PREDICTIONS and isinstance(self._judge.task, (Classifier, Segmenter))
+            close = limit = np.array([np.inf if is_prediction else 0])  # predictions are counted apart
+            rounding, typical = np.zeros(1), np.array([np.inf])
+        rows = np.transpose(np.broadcast_arrays(rounding, typical, close, limit)).tolist()
+        names = [f"channel {index} of {part.name}" for index in range(len(rows))] if meaning is UNKNOWN else [part.name]
+        return [braced([c_string(name), meaning.power, *map(_c_double, row)]) for name, row in zip(names, rows)]
+
+    def _predictions(self) -> str:
+        task, precision, sample = self._judge.task, self._judge.precision, self._sample
+        if not isinstance(task, (Classifier, Segmenter, Detector)) or (isinstance(task, Classifier) and task.unread):
+            return braced(["NO_PREDICTIONS", '""', 0, 0, 0, 0, 0, 0])
+        part = task.parts[2 if isinstance(task, YoloV5) else 1 if isinstance(task, Detector) else 0]
+        channels = part.channels or range(self.channels(part.output, sample)[0])
+        classes = channels[-1] + 1 - channels[0]
+        scoring, threshold, unit = "PROBABILITIES", -1.0, self._judge.unit
+        if isinstance(task, Detector):
+            threshold, unit = task.threshold(self._judge.rules), "boxes before NMS" if task.nms_iou else "boxes"
+        elif classes == 1:  # a lone score stands against its opposite
+            threshold = 0.5
+
+        if isinstance(task, ListDetector):
+            scoring = "LISTED"
+        elif isinstance(task, YoloV5):
+            scoring = "TIMES_OBJECTNESS"
+        elif part.meaning is PREDICTIONS:
+            scoring = "CLASS_NUMBERS"
+        elif part.meaning is FEATURES and (task.head.sigmoid or classes == 1):
+            scoring = "SIGMOID"
+        elif isinstance(task, Detr):
+            scoring, classes = "SOFTMAX_WITH_BACKGROUND", classes - 1
+        elif part.meaning is FEATURES:
+            scoring = "SOFTMAX"
+        place = list(sample).index(part.output), channels[0], classes
+        return braced([scoring, f'"{unit}"', *place, threshold, precision.score_tie, precision.changed])
+
+
+def _c_double(value: float) -> str:
+    return "HUGE_VAL" if math.isinf(value) else repr(value)
