@@ -75,6 +75,11 @@ def test_the_gil_is_released():
         other.join()
 
 
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="this Python is not free-threaded")
+def test_the_extension_leaves_the_gil_off():
+    assert python("-c", "import sys, consistent_preproc._native; print(sys._is_gil_enabled())") == "False\n"
+
+
 @pytest.mark.filterwarnings("ignore:This process")
 def test_a_fork_while_other_threads_are_at_work(pre):
     images = [image(200, 300)] * 8
