@@ -3,8 +3,10 @@
 import re
 import shutil
 import signal
+import wave
 from pathlib import Path
 
+import av
 import numpy as np
 import onnx
 import onnxruntime
@@ -45,7 +47,7 @@ def test_names(cli, bundle):
 
 @slow
 def test_three_kits_in_one_program_behind_gstreamer(cli):
-    """The rows of a video 50 wide are padded, and its colorimetry is not GStreamer's default."""
+    """The rows of a video 50 wide are padded, and the caps of the MP4 file may not say that its range is full."""
     kits = {"first": "yolov5", "second": "tiny-classifier", "third": "pillow.box"}
     for name, bundle in kits.items():
         cli("export-c", GOLDEN / bundle, name, *["--name", name] * (name != "third"), *["--cuda"] * (name == "second"))
@@ -67,7 +69,7 @@ def test_three_kits_in_one_program_behind_gstreamer(cli):
         #include "video_source.h"
         static_assert(FIRST_HEIGHT == 64 && SECOND_HEIGHT == 32, "each has its own macros");
         int main(int, char **argv) {
-            VideoSource video(argv[1]);
+            VideoSource video(argv[1], conversion_named(argv[2], argv[3]));
             std::ofstream out("tensors.raw");
             for (cp_image frame; video.next(&frame);)
                 for (const cp_spec *spec : {&first_spec, &second_spec, &preproc_spec}) {
@@ -84,12 +86,27 @@ def test_three_kits_in_one_program_behind_gstreamer(cli):
     frames = [planes_of(image(36, 50, seed=seed)) for seed in range(2)]
     for name, codec in (("a.mp4", "libx264"), ("b.webm", "libvpx-vp9")):
         write_video(name, frames, codec, matrix=BT709, range=FULL)
-        run("build/mine", name, cwd=".")
+    write_video("png.mov", [[image(36, 50, seed=seed)] for seed in range(3)], "png", "rgb24", matrix=0, range=FULL)
+    for name in ("a.mp4", "b.webm", "png.mov"):
+        run("build/mine", name, "bt709", "full", cwd=".", timeout=60)
         tensors = [cp.load(GOLDEN / bundle)(frame) for frame in cp.video_frames(name) for bundle in kits.values()]
         assert_identical(np.fromfile("tensors.raw", "u1"), np.frombuffer(b"".join(map(bytes, tensors)), "u1"))
 
     write_video("planar.mp4", [[image(36, width, 1) for width in (50, 25, 25)]], "libx264", "yuv422p")
-    assert "8-bit" in run("build/mine", "planar.mp4", cwd=".", status=-signal.SIGABRT)
+    with wave.open("sound.wav", "wb") as sound:
+        sound.setparams((1, 2, 8000, 0, "NONE", ""))
+        sound.writeframes(bytes(16))
+    with av.open("turned.mp4", "w") as turned:
+        stream = turned.add_stream("libx264", 25, width=50, height=36)
+        stream.set_display_rotation(90)
+        turned.mux([*stream.encode(av.VideoFrame(50, 36)), *stream.encode()])
+    for name, matrix, words in [
+        ("planar.mp4", "bt709", "are Y42B; convert it to 8-bit"),
+        ("sound.wav", "bt709", "no video stream"),
+        ("turned.mp4", "bt709", "store it upright"),
+        ("a.mp4", "25", "name the video's matrix"),
+    ]:
+        assert words in run("build/mine", name, matrix, "full", cwd=".", status=-signal.SIGABRT, timeout=60)
 
     def refusals():
         Path("both.c").write_text(f'#include "first/first_spec.h"\n#include "{next(Path("second").glob("*_spec.h"))}"')

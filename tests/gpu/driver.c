@@ -14,15 +14,16 @@
 
 #include "emulation.h"
 
-#define ERRORS(X)                                                                                                 \
-    X(INVALID_VALUE, 1)                                                                                           \
-    X(OUT_OF_MEMORY, 2)                                                                                           \
-    X(NOT_INITIALIZED, 3)                                                                                         \
-    X(INVALID_DEVICE, 101)                                                                                        \
-    X(INVALID_CONTEXT, 201)                                                                                       \
-    X(INVALID_PTX, 218)                                                                                           \
-    X(NOT_FOUND, 500) X(LAUNCH_FAILED, 719) X(STREAM_CAPTURE_UNSUPPORTED, 900) X(STREAM_CAPTURE_INVALIDATED, 901) \
-        X(STREAM_CAPTURE_IMPLICIT, 906)
+#define ERRORS(X)           \
+    X(INVALID_VALUE, 1)     \
+    X(OUT_OF_MEMORY, 2)     \
+    X(NOT_INITIALIZED, 3)   \
+    X(INVALID_DEVICE, 101)  \
+    X(INVALID_CONTEXT, 201) \
+    X(INVALID_PTX, 218)     \
+    X(NOT_FOUND, 500)       \
+    X(LAUNCH_FAILED, 719)   \
+    X(STREAM_CAPTURE_UNSUPPORTED, 900) X(STREAM_CAPTURE_INVALIDATED, 901) X(STREAM_CAPTURE_IMPLICIT, 906)
 #define AS_ENUMERATOR(name, value) name = value,
 typedef enum { SUCCESS, ERRORS(AS_ENUMERATOR) } result;
 

@@ -1,4 +1,4 @@
-// app.py in C++: app VIDEO [STEP [FOLDER]]
+// app.py in C++: app VIDEO MATRIX RANGE [STEP [FOLDER]]
 // With a FOLDER, it also writes there what `consistent-preproc verify-stages --results` checks.
 #include <onnxruntime_cxx_api.h>
 
@@ -137,18 +137,22 @@ static void write_results(const std::string &stem, const Application &applicatio
 }
 
 int main(int argc, char **argv) try {
-    const long step = argc > 2 ? std::atol(argv[2]) : 1;
-    if (argc < 2 || argc > 4 || step < 1) throw std::runtime_error("usage: app VIDEO [STEP [FOLDER]]");
-    if (argc > 3) std::filesystem::create_directories(argv[3]);
+    const long step = argc > 4 ? std::atol(argv[4]) : 1;
+    if (argc < 4 || argc > 6 || step < 1)
+        throw std::runtime_error("usage: app VIDEO bt601|bt709 limited|full [STEP [FOLDER]]");
+    const cp_yuv conversion = conversion_named(argv[2], argv[3]);
+    const char *results = argc > 5 ? argv[5] : nullptr;
+    if (results && !std::filesystem::create_directories(results) && !std::filesystem::is_empty(results))
+        throw std::runtime_error(std::string(results) + " has files already; name a new or empty folder");
     Application application;
-    VideoSource video(argv[1]);
+    VideoSource video(argv[1], conversion);
     cp_image frame;
     for (long index = 0; video.next(&frame); index++) {
         if (index % step) continue;
         const std::vector<Vehicle> vehicles = application.process(frame);
         for (const auto &[score, box, label] : vehicles)
             std::printf("%ld %.0f %.0f %.0f %.0f %ld\n", index, box.x1, box.y1, box.x2, box.y2, label);
-        if (argc > 3) write_results(std::string(argv[3]) + "/" + std::to_string(index), application, vehicles);
+        if (results) write_results(std::string(results) + "/" + std::to_string(index), application, vehicles);
     }
 } catch (const std::exception &error) {
     std::fprintf(stderr, "error: %s\n", error.what());
