@@ -167,7 +167,8 @@ def checker(bundle, core_objects, with_images=True):
     return kit / "verify_golden"
 
 
-WITH_OWN_CODE = ["classifier", "label map", "detr", "yolov5", "box list", "end to end", "ultralytics"]
+NEED_IMAGES = {"class number", "softmax"}  # they have no logits, and the photos show a class that no probe does
+WITH_OWN_CODE = ["classifier", "class number", "label map", "detr", "yolov5", "box list", "end to end", "ultralytics"]
 
 
 @slow
@@ -193,9 +194,12 @@ def test_the_kit_passes_no_broken_model(name, ten_photos, core_objects, tmp_path
     assert bool(counted) == (animal.task not in ("embedding", "values"))
 
     program = checker(bundle, core_objects, with_images=False)
-    assert run(program, "--model", sound).endswith("\nPASSED\n")
-    for file in files.values():
-        run(program, "--model", file, status=1)
+    if name in NEED_IMAGES:
+        assert "--with-images" in run(program, status=4)
+    else:
+        run(program)
+        for file in files.values():
+            run(program, "--model", file, status=1)
 
 
 @slow
@@ -267,7 +271,7 @@ def test_a_detector_that_finds_nothing_in_the_probes_needs_the_images(core_objec
     sound, blind = finder("sound.onnx", PRE(orange, format="rgb")[:, 0, 0]), finder("blind.onnx", [99, 99, 99])
     bundle = record(sound, None, "fp32", tmp_path / "orange.png", tmp_path)
     printed = run(checker(bundle, core_objects, with_images=False), "--model", blind, status=4)
-    assert "a broken model would pass too. Export the kit with --with-images" in printed
+    assert "a broken model could pass too. Export the kit with --with-images" in printed
     run(checker(bundle, core_objects), "--model", blind, status=1)
 
 

@@ -8,13 +8,14 @@ from pathlib import Path
 from .._support.files import read_bytes
 from ..bundle import Bundle, Case
 from ..models.onnxfile import read_model_info
+from ..models.tasks.parts import FEATURES
 from ..parity import Parity
 from ..parity.judge import ROOM_FOR_PROBES, Judge
 from ..parity.recorded import Recorded
 from ..parity.spoiling import self_test
 from ..parity.totals import Totals
 from .kit_cases import braced, c_array, c_string, file_entry, kit_probes
-from .kit_rules import KitRules
+from .kit_rules import KitRules, class_scores
 
 _INPUT_TYPES = {"float32": "FLOAT", "float16": "FLOAT16", "uint8": "UINT8", "int8": "INT8"}
 _MOST_OUTPUTS = 32  # as in compare_outputs.h
@@ -76,15 +77,18 @@ class KitModel:
             return too_few
         if doubt := _failed_controls(self._bundles_judge):
             return doubt if self._images else f"{doubt} {_ADD_IMAGES}"
-        if self._leaves_images_out and (self._varies_only_on_images() or _failed_controls(self._judge)):
-            return f"without your images, a broken model would pass too. {_ADD_IMAGES}"
+        if self._leaves_images_out and not self._probes_are_enough():
+            return f"without your images, a broken model could pass too. {_ADD_IMAGES}"
         return None
 
-    def _varies_only_on_images(self) -> bool:
-        own, all_scales = self._judge.overall_scales, self._bundles_judge.overall_scales
-        return any(
-            scale.reach.any() and not (name in own and own[name].reach.any()) for name, scale in all_scales.items()
-        )
+    def _probes_are_enough(self) -> bool:
+        on_probes, on_all = self._judge, self._bundles_judge
+        if not _varying_parts(on_all) <= _varying_parts(on_probes) or _failed_controls(on_probes):
+            return False
+        # Every logit shows on every case. A probability or a class number shows a class only where that is found.
+        scores = class_scores(on_all.task)
+        has_logits = scores is None or scores.meaning is FEATURES
+        return has_logits or _as_recorded(on_all).classes_now <= _as_recorded(on_probes).classes_now
 
     def write_files(self, folder: Path) -> str:
         """Copies the model into `folder`, and returns the list of its files, which needs no onnxruntime."""
@@ -124,8 +128,15 @@ class KitModel:
         return braced([c_string(name), source, braced([1, *case.tensor_shape]), room, braced(entries)])
 
 
+def _varying_parts(judge: Judge) -> set[str]:
+    return {name for name, scale in judge.overall_scales.items() if scale.reach.any()}
+
+
+def _as_recorded(judge: Judge) -> Totals:
+    return sum((judge.compare("", outputs, outputs).totals for outputs in judge.judged), Totals())
+
+
 def _failed_controls(judge: Judge) -> str:
     """What the parity check would say of a model that gives exactly the recorded outputs, if that is not a pass."""
-    seen = sum((judge.compare("", outputs, outputs).totals for outputs in judge.judged), Totals())
-    checks, remedies = self_test(judge, seen)
+    checks, remedies = self_test(judge, _as_recorded(judge))
     return " ".join([*(f"{check.summary}." for check in checks if check.status != "passed"), *remedies])

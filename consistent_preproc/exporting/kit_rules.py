@@ -8,7 +8,7 @@ from typing import Sequence
 import numpy as np
 
 from ..models.precisions import PRECISIONS
-from ..models.tasks import Outputs, Part
+from ..models.tasks import Outputs, Part, Task
 from ..models.tasks.classifier import Classifier
 from ..models.tasks.detecting import Detector
 from ..models.tasks.detr import Detr
@@ -76,9 +76,9 @@ class KitRules:
 
     def _predictions(self) -> str:
         task, precision, sample = self._judge.task, self._judge.precision, self._sample
-        if not isinstance(task, (Classifier, Segmenter, Detector)) or (isinstance(task, Classifier) and task.unread):
+        part = class_scores(task)
+        if part is None:
             return braced(["NO_PREDICTIONS", '""', 0, 0, 0, 0, 0, 0])
-        part = task.parts[2 if isinstance(task, YoloV5) else 1 if isinstance(task, Detector) else 0]
         channels = part.channels or range(self.channels(part.output, sample)[0])
         classes = channels[-1] + 1 - channels[0]
         scoring, threshold, unit = "PROBABILITIES", -1.0, self._judge.unit
@@ -101,6 +101,14 @@ class KitRules:
             scoring = "SOFTMAX"
         place = list(sample).index(part.output), channels[0], classes
         return braced([scoring, f'"{unit}"', *place, threshold, precision.score_tie, precision.changed])
+
+
+def class_scores(task: Task) -> Part | None:
+    """The part that predictions are read from, if the kit knows its layout."""
+    if isinstance(task, Detector):
+        return task.parts[2 if isinstance(task, YoloV5) else 1]
+    is_known = isinstance(task, Segmenter) or (isinstance(task, Classifier) and not task.unread)
+    return task.parts[0] if is_known else None
 
 
 def _c_double(value: float) -> str:
