@@ -42,7 +42,7 @@ def test_the_kit_on_this_machine(cli, bundle, tmp_path):
     cli("export-c", bundle, "kit")
     assert "--overwrite" in cli("export-c", bundle, "kit", status=2)
     programs, count = build(tmp_path / "kit"), len(Bundle(bundle).cases)
-    printed = run(programs / "verify_golden", cwd="/")
+    printed = run(programs / "verify_golden", "--no-model", cwd="/")
     assert re.findall(rf"(\w+) +{count} of {count} cases identical", printed) == INSTRUCTION_SETS
     assert run(programs / "example").count(f"on {BEST_ISA}: box (") == 3
     undefined = run("nm", "--undefined-only", programs / "libconsistent_preproc.a")
