@@ -101,10 +101,10 @@ static PyObject *run(PyObject *module, PyObject *arguments) {
 
 static PyObject *enum_lengths(PyObject *module, PyObject *arguments) {
     (void)module, (void)arguments;
-    return Py_BuildValue("{sisisisisisisisisisisi}", "op", CP_OP_COUNT, "filter", CP_FILTER_COUNT, "revision",
+    return Py_BuildValue("{sisisisisisisisisisisisi}", "op", CP_OP_COUNT, "filter", CP_FILTER_COUNT, "revision",
                          CP_REVISION_COUNT, "formula", CP_FORMULA_COUNT, "format", CP_FORMAT_BAYER_GBRG + 1, "border",
                          CP_BORDER_COUNT, "warp", CP_WARP_COUNT, "by", CP_BY_COUNT, "method", CP_METHOD_COUNT,
-                         "operator", CP_OPERATOR_COUNT, "dtype", CP_DTYPE_COUNT);
+                         "operator", CP_OPERATOR_COUNT, "dtype", CP_DTYPE_COUNT, "yuv", CP_YUV_BT601_LIMITED + 1);
 }
 
 static PyObject *isa_name(PyObject *module, PyObject *arguments) {
@@ -119,6 +119,8 @@ static PyMethodDef methods[] = {
      "run(plan, isa, format, yuv, planes, origin, out): False, with nothing done, unless rows are packed."},
     {"enum_lengths", enum_lengths, METH_NOARGS, "enum_lengths(): how many values this build knows of each enum."},
     {"isa_name", isa_name, METH_VARARGS, "isa_name(isa): what that selects on this CPU, or None."},
+    {"dlpack_capsule", cp_dlpack_capsule, METH_VARARGS,
+     "dlpack_capsule(owner, address, device, dtype, axes): each axis is a length, and a stride in elements."},
     {NULL, NULL, 0, NULL},
 };
 
@@ -127,5 +129,9 @@ static struct PyModuleDef definition = {.m_base = PyModuleDef_HEAD_INIT, .m_name
 PyMODINIT_FUNC PyInit__native(void) {
     PyObject *module = PyModule_Create(&definition);
     if (module && PyModule_AddFunctions(module, cp_cuda_methods)) Py_CLEAR(module);
+#ifdef Py_GIL_DISABLED
+    /* Plans are only read, and backends/cuda/ holds a lock around each handle's own state. */
+    if (module && PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED)) Py_CLEAR(module);
+#endif
     return module;
 }
