@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _thread
+import collections
 import contextlib
 import itertools
 import os
@@ -31,12 +32,12 @@ def run_jobs(job: Callable[[range], None], groups: Sequence[range], threads: int
     """
     count = len(groups)
     # A stretch each, and then what is left of the others'. Taking turns would have them fault the same new pages.
-    stretches = [iter(range(count * k // threads, count * (k + 1) // threads)) for k in range(threads)]
+    stretches = [collections.deque(range(count * k // threads, count * (k + 1) // threads)) for k in range(threads)]
     failures: dict[int, BaseException] = {}
     finished: queue.SimpleQueue[None] = queue.SimpleQueue()
 
     def work(own: int) -> None:
-        for index in itertools.chain(*stretches[own:], *stretches[:own]):
+        for index in itertools.chain(*map(_taken_from, stretches[own:] + stretches[:own])):
             try:
                 if not failures or index < min(failures.copy()):
                     job(groups[index])
@@ -53,6 +54,13 @@ def run_jobs(job: Callable[[range], None], groups: Sequence[range], threads: int
         index = min(failures)
         with naming(noun, groups[index].start):
             raise failures[index]
+
+
+def _taken_from(indices: collections.deque[int]) -> Iterator[int]:
+    """Without the GIL, a range's iterator that threads share gives some numbers twice and others never."""
+    with contextlib.suppress(IndexError):
+        while True:
+            yield indices.popleft()
 
 
 @contextlib.contextmanager

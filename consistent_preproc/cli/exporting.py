@@ -107,6 +107,9 @@ def export_c(
     name: Optional[str] = typer.Option(None, metavar="NAME", help="Gives NAME_spec.h, and the CMake target NAME."),
     overwrite: bool = OVERWRITE_OPTION,
     cuda: bool = typer.Option(False, "--cuda", help="Add the code for NVIDIA GPUs, which needs only their driver."),
+    with_images: bool = typer.Option(
+        False, "--with-images", help="Add your images as the model takes them. A detector's or INT8 check needs them."
+    ),
 ) -> None:
     """Write the C kit: a CMake project for devices without Python, with its own verify_golden.
 
@@ -116,7 +119,7 @@ def export_c(
     """
     from ..exporting.ckit import export_c as write_kit
 
-    write_kit(bundle, folder, name=name, overwrite=overwrite, cuda=cuda)
+    write_kit(bundle, folder, name=name, overwrite=overwrite, cuda=cuda, with_images=with_images)
     say(
         (str(folder), "bold"),
         f": cmake -S {folder} -B {folder}/build && cmake --build {folder}/build && {folder}/build/verify_golden",
