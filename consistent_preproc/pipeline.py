@@ -16,10 +16,9 @@ from .backends import make_backend
 from .backends.runner import Batch, Runner
 from .errors import InputError
 from .inputs import HOST, Frame, is_array, to_frame
-from .inputs.arrays import as_size
 from .inputs.video import VideoFrame
 from .plan import Size
-from .plan.extent import fixed_size, for_given_matrices
+from .plan.extent import as_size, fixed_size, for_given_matrices
 from .plan.geometry import Geometry, as_coordinates
 from .plan.matrices import as_matrix
 from .plan.wording import describe

@@ -9,8 +9,9 @@ import numpy as np
 
 from ..errors import InputError, choice
 from ..inputs import Frame, is_array, to_frame
-from ..inputs.arrays import as_bytes, as_size, shape_error
+from ..inputs.arrays import as_bytes, shape_error
 from ..plan import Size
+from ..plan.extent import as_size
 from ..plan.matrices import Matrix, as_matrix
 from ..spec import KERNELS, WARP_KERNELS, Decode, Exact, GivenMatrix, Output, Resize, Spec, Warp
 from . import make_backend

@@ -22,7 +22,7 @@ from ..errors import Caveat, InputError, LimitError, without_caveats
 from ..inputs import FORMATS, Frame
 from ..inputs.decoding import decode_frame
 from ..inputs.encoding import png_of
-from ..inputs.kinds import Kind, KindRules, in_order, kinds_of, usual_kinds
+from ..inputs.kinds import Kind, KindRules, UnmatchedError, in_order, kinds_of, usual_kinds
 from ..inputs.loaders import require_known_loader
 from ..inputs.probes import (
     FLAT_SEED,
@@ -307,8 +307,11 @@ class Recorder:
         return frame
 
     def _add_file(self, name: str, content: bytes, kind: Kind | None = None, in_full: bool = True) -> None:
-        with without_caveats():
-            frame = decode_frame(content, self._spec.decode, name)
+        try:
+            with without_caveats():
+                frame = decode_frame(content, self._spec.decode, name)
+        except UnmatchedError:  # the spec has no right answer for this probe
+            return
         self._add_decoded(name, content, frame, origin="probe", kind=kind, in_full=in_full)
 
     def _add_decoded(

@@ -13,8 +13,8 @@ from ..bundle.loading import load
 from ..diagnosis import diagnose
 from ..errors import Caveat, Error, InputError, UnsupportedError
 from ..importers import IMPORTERS, Importer
-from ..inputs.kinds import in_order, in_words
-from ..inputs.loaders import DISPUTED_KINDS, TURNED_KINDS
+from ..inputs.kinds import TURNED_KINDS, in_order, in_words
+from ..inputs.loaders import DISPUTED_KINDS
 from ..pipeline import Pipeline
 from ..plan.wording import describe
 from ..presets import PRESETS, preset

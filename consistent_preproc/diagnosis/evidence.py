@@ -66,3 +66,8 @@ def tensor_if_possible(pipeline: Pipeline, frame: Frame) -> np.ndarray | None:
 
 def all_given_by(pipeline: Pipeline, seen: list[Observation]) -> bool:
     return all(each.is_given_by(tensor_if_possible(pipeline, each.frame(pipeline.spec.decode))) for each in seen)
+
+
+def comparable(expected: Spec | None) -> Spec | None:
+    """The spec as it reads every probe. The kinds of file that it would refuse are left out by the kind rules."""
+    return expected and expected.replace(decode=expected.decode.replace(unmatched=None))

@@ -29,7 +29,7 @@ from ..spec.wording import by
 from . import design
 from .account import Questions, account_of
 from .conclusion import conclude
-from .evidence import UPRIGHT_JPEG, Observation, Role, all_given_by
+from .evidence import UPRIGHT_JPEG, Observation, Role, all_given_by, comparable
 from .inference import Inference
 from .result import Diagnosis
 
@@ -56,6 +56,7 @@ def diagnose(
         Route.of(format or None, matrix, range),
         kind_rules(spec, file_kinds, all_file_kinds),
     )
+    spec = comparable(spec)
     if route.deep:
         raise InputError("diagnose takes frames of 8 bits; verify-golden checks a 16-bit window")
     if route.format and (file_kinds is not None or all_file_kinds):

@@ -21,7 +21,7 @@ from ..spec.wording import by
 from . import design
 from .account import account_of
 from .conclusion import conclude
-from .evidence import UPRIGHT_JPEG, Observation, Role
+from .evidence import UPRIGHT_JPEG, Observation, Role, comparable
 from .result import Diagnosis
 
 _FIRST_PROBE = "markers-0.png"
@@ -73,7 +73,7 @@ def diagnose_recorded(
     A raw file has the expected shape and dtype, unless `shape` and `dtype` say otherwise.
     """
     spec = _spec_of(expected)
-    kinds = kind_rules(spec, file_kinds, all_file_kinds)
+    kinds, spec = kind_rules(spec, file_kinds, all_file_kinds), comparable(spec)
     if not (as_path(probes) / _FIRST_PROBE).is_file():
         raise InputError(f"{probes}: has no {_FIRST_PROBE}; write the probes with diagnose --write-probes")
     dtype = choice(

@@ -15,7 +15,6 @@ from .._support.files import PathLike, as_path, check_spares_inputs
 from ..bundle import Bundle
 from ..bundle.recording import Recorder
 from ..errors import Caveat, InputError, MismatchError, UnavailableError
-from ..inputs.arrays import as_size
 from ..inputs.kinds import kind_rules
 from ..inputs.probes import lossless_probes
 from ..inputs.samples import FRAMES_FOR_A_BUNDLE, Images, Sampler
@@ -27,6 +26,7 @@ from ..parity.layers import Run, against_modules
 from ..pipeline import Pipeline, as_pipeline
 from ..plan import Size
 from ..plan.color import settled_conversion
+from ..plan.extent import as_size
 from ..results import Result, Rivals
 from ..results.report import Report
 from ..spec.storage import spec_text

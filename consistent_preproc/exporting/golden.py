@@ -14,7 +14,6 @@ from .._support.files import PathLike, as_path, check_replaceable, check_spares_
 from ..bundle.manifest import MANIFEST, SEAL
 from ..bundle.recording import Recorder
 from ..errors import InputError
-from ..inputs.arrays import as_size
 from ..inputs.kinds import kind_rules
 from ..inputs.samples import FRAMES_FOR_A_BUNDLE, Images, Sampler
 from ..inputs.video import VideoFrame
@@ -24,6 +23,7 @@ from ..parity.remarks import training_mode
 from ..pipeline import Pipeline, as_pipeline
 from ..plan import Size
 from ..plan.color import yuv_conversion
+from ..plan.extent import as_size
 from ..twostage.crops import BoxFinder, Crops
 from .model_recording import RESERVED, ModelRecording, copy_model
 

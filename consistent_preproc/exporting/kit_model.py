@@ -7,19 +7,20 @@ from pathlib import Path
 
 from .._support.files import read_bytes
 from ..bundle import Bundle, Case
+from ..models.onnx_stripping import without_paths
 from ..models.onnxfile import read_model_info
 from ..models.tasks.parts import FEATURES
 from ..parity import Parity
 from ..parity.judge import ROOM_FOR_PROBES, Judge
 from ..parity.recorded import Recorded
 from ..parity.spoiling import self_test
+from ..parity.tally import FEWEST_IMAGES
 from ..parity.totals import Totals
 from .kit_cases import braced, c_array, c_string, file_entry, kit_probes
 from .kit_rules import KitRules, class_scores
 
 _INPUT_TYPES = {"float32": "FLOAT", "float16": "FLOAT16", "uint8": "UINT8", "int8": "INT8"}
 _MOST_OUTPUTS = 32  # as in compare_outputs.h
-_FEWEST_IMAGES = 10  # at a reduced precision
 _ADD_IMAGES = "Export the kit with --with-images (with_images=True), which copies the model's inputs for them into it."
 _CHECK_ELSEWHERE = "Check the model with consistent-preproc check-parity, and pass --no-model here."
 
@@ -64,10 +65,10 @@ class KitModel:
 
     def _too_few_images(self) -> str | None:
         precision, count = self._judge.precision, self._bundles_judge.image_count
-        if not precision.is_reduced or len(self._images) >= _FEWEST_IMAGES:
+        if not precision.is_reduced or len(self._images) >= FEWEST_IMAGES:
             return None
-        needs = f"at {precision.name} it is judged on {_FEWEST_IMAGES} or more of your images"
-        if count >= _FEWEST_IMAGES:
+        needs = f"at {precision.name} it is judged on {FEWEST_IMAGES} or more of your images"
+        if count >= FEWEST_IMAGES:
             return f"{needs}, and the kit has none. {_ADD_IMAGES}"
         return f"{needs}, and the bundle has {count}. Record it with more (--images). {_ADD_IMAGES}"
 
@@ -92,8 +93,9 @@ class KitModel:
 
     def write_files(self, folder: Path) -> str:
         """Copies the model into `folder`, and returns the list of its files, which needs no onnxruntime."""
-        sources = {"model.onnx": self._record.file, **{name: name for name in sorted(self._info.side_files)}}
-        files = [file_entry(read_bytes(self._bundle.folder / source), folder, name) for name, source in sources.items()]
+        source = self._bundle.folder
+        files = [file_entry(without_paths(source / self._record.file), folder, "model.onnx")]
+        files += [file_entry(read_bytes(source / name), folder, name) for name in sorted(self._info.side_files)]
         return "\n#define GOLDEN_HAS_MODEL_FILES" + c_array("golden_file", "golden_model_files", files)
 
     def write_runs(self, folder: Path) -> str:

@@ -11,8 +11,8 @@ import PIL
 
 from .._support.host import as_host_array
 from ..errors import Caveat, InputError, SpecError, UnsupportedError, choice
-from ..inputs.kinds import Kind, in_order, in_words
-from ..inputs.loaders import DISPUTED_KINDS, TURNED_KINDS
+from ..inputs.kinds import TURNED_KINDS, Kind, in_order, in_words
+from ..inputs.loaders import DISPUTED_KINDS
 from ..pipeline import Pipeline
 from ..presets import WITH_INIT
 from ..spec import Decode, Normalize, Output, Resize, Spec, Step

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import io
-import tempfile
 import warnings
-from pathlib import Path
 from typing import Any, Callable, Iterator, NamedTuple
 
 import numpy as np
 from PIL import Image
 
+from .._support.files import scratch_folder
 from ..bundle.choosing import PHOTO, Box, telling_boxes
 from ..bundle.kind_probes import kind_probes, size_for_kinds
 from ..diagnosis.decoding import differing_kinds, infer_decoding
 from ..diagnosis.evidence import Observation, Role
 from ..errors import first_line
-from ..inputs.kinds import KINDS, Kinds, in_order
-from ..inputs.loaders import kind_for_loaders
+from ..inputs.kinds import KINDS, Kinds, in_order, kind_for_loaders
 from ..inputs.probes import Probe, camera_probe, pattern, photo_probe, plan_if_possible, proof_probes, scaled_size
 from ..pipeline import Pipeline
 from ..results.distance import Distance, distance
@@ -92,9 +90,9 @@ def prove_on_plain_files(spec: Spec, on_file: Callable[[str], Any], source: Sour
     large = list(camera_probe(spec))
     if large and source.loader == USERS_LOADER and plan_if_possible(spec, PHOTO):
         large.append(photo_probe(PHOTO))  # for a loader that shrinks only what is larger than a video frame
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
         for probe in [*small, *(each._replace(name="JPEG") for each in large)]:
-            path, what = Path(folder, probe.file_name), f"a {by(probe.pixels.shape[:2])} {probe.name}"
+            path, what = folder / probe.file_name, f"a {by(probe.pixels.shape[:2])} {probe.name}"
             path.write_bytes((probe._replace(pixels=probe.pixels[..., 0]) if source.is_gray else probe).encoded())
             try:
                 theirs = as_tensor(on_file(str(path)))
@@ -109,10 +107,10 @@ def prove_on_plain_files(spec: Spec, on_file: Callable[[str], Any], source: Sour
 def prove_on_files(spec: Spec, on_file: Callable[[str], Any], is_exact: bool) -> OnFiles:
     """Unless the steps are exact, what they leave hides any smaller difference, and none is claimed."""
     size, seen, refused = size_for_kinds(spec), [], set()
-    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
+    with scratch_folder() as folder, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the loader's remarks on our odd files
         for probe in kind_probes(size) if size else ():
-            path = Path(folder, probe.file_name)
+            path = folder / probe.file_name
             path.write_bytes(probe.content)
             kind = kind_for_loaders(probe.kind, Image.open(io.BytesIO(probe.content)))
             try:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Any, get_args
 
 from .._support.dispatch import exhaustive
@@ -60,16 +59,6 @@ def as_bytes(image: Any, memory: Memory = HOST) -> Array:
     if 0 in array.shape:
         raise InputError(f"the array is empty: its shape is {tuple(array.shape)}")
     return array
-
-
-def as_size(size: Any, what: str) -> Size:
-    try:
-        height, width = map(operator.index, size)
-    except (TypeError, ValueError):
-        raise InputError(f"{what} must be (height, width) in whole pixels, not {size!r:.60}") from None
-    if min(height, width) < 1:
-        raise InputError(f"{what} must be at least 1x1, not {height}x{width}")
-    return height, width
 
 
 def shape_error(array: Array, wanted: str) -> InputError:

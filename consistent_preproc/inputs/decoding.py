@@ -17,6 +17,7 @@ from .._support.files import as_path
 from ..errors import Caveat, Error, InputError, first_line
 from ..spec import Decode
 from .frames import Frame
+from .kinds import has_alpha, is_sixteen_bit_gray, refuse_unmatched
 from .memory import HOST
 from .orientation import exif_orientation, upright, xmp_orientation
 from .pillow_memory import Canvas, array_of, give_canvas
@@ -39,15 +40,6 @@ def decode_frame(source: Any, policy: Decode, name: str | None = None) -> Frame:
     with _stream_of(source, name) as stream, _explaining(name):
         image = open_image(stream if stream.seekable() else io.BytesIO(stream.read()), name)
         return _frame(image, policy, name, is_ours=True)
-
-
-def is_sixteen_bit_gray(image: Any) -> bool:
-    # Pillow widens 16-bit PGM, and before 10.3 16-bit PNG, to 32 bits.
-    return bool(image.mode.startswith("I;16") or (image.mode == "I" and image.format in ("PNG", "PPM")))
-
-
-def has_alpha(image: Any) -> bool:
-    return "transparency" in image.info or image.mode[-1] in "Aa"
 
 
 def _name_of(source: Any) -> str:
@@ -98,6 +90,8 @@ def _frame(image: Any, policy: Decode, name: str, is_ours: bool) -> Frame:
     if not image.width or not image.height:
         raise InputError(f"{name}: is empty: its size is {image.height}x{image.width}")
     limits.check_image("source_pixels", (image.height, image.width), name)
+    if is_ours:  # a PIL image has been through its loader already
+        refuse_unmatched(image, policy, name)
     is_turned_by_pillow = image.format == "TIFF" and exif_orientation(image) is not None
     canvas = give_canvas(image) if is_ours else None
     image = loaded(image)

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._support.files import PathLike
 from ..errors import InputError
-from ..inputs.arrays import as_size
+from ..plan.extent import as_size
 from .boxes import Detections
 from .onnxfile import read_model_info
 from .tasks import Outputs, check_class_scores, chosen_layout, exactly, layout_in, task_of

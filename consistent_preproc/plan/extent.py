@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Sequence
+import operator
+from typing import Any, Sequence
 
 from ..errors import InputError
 from ..spec import FixedMatrix, Spec, Step
@@ -12,6 +13,16 @@ from .ops import GrayOp, ResizeOp, op_of
 from .stages import Size
 
 _ANY_SIZE = 96, 96  # small enough to be cheap, and large enough to show a pattern
+
+
+def as_size(size: Any, what: str) -> Size:
+    try:
+        height, width = map(operator.index, size)
+    except (TypeError, ValueError):
+        raise InputError(f"{what} must be (height, width) in whole pixels, not {size!r:.60}") from None
+    if min(height, width) < 1:
+        raise InputError(f"{what} must be at least 1x1, not {height}x{width}")
+    return height, width
 
 
 def fixed_size(spec: Spec) -> Size | None:

@@ -37,7 +37,8 @@ class Decode(Noted):
     """`background` shows through when `alpha` is "composite". `window` has the 16-bit samples for 0 and 255.
 
     An importer lists the kinds of file for which it `guessed` the loader, and those on which the loader is
-    `unmatched` by this spec. Neither list changes a byte, and a bundle takes none of the user's images of those kinds.
+    `unmatched` by this spec. Neither list changes a byte. A bundle takes none of the user's images of those kinds, and
+    a pipeline refuses an unmatched file.
     """
 
     exif: Exif = "ignore"

@@ -15,10 +15,9 @@ from PIL import Image
 
 from ..errors import InputError, choice, first_line
 from ..inputs import Frame, to_frame
-from ..inputs.arrays import as_size
 from ..pipeline import Pipeline, as_pipeline
 from ..plan import Size
-from ..plan.extent import fixed_size
+from ..plan.extent import as_size, fixed_size
 from ..spec import Exact, Grayscale, Resize
 from .hashing import plain_id, random_words, whole_number
 from .moving import Move

@@ -15,7 +15,8 @@ class KindsTally:
     def __init__(self, bundle: Bundle, file_kinds: str | Iterable[str] | None, all_file_kinds: bool) -> None:
         self._recorded = {case.kind for case in bundle.all_cases if case.kind}
         self._seen = bundle.manifest.file_kinds_seen
-        self._rules = bundle.kind_rules.with_options(file_kinds, all_file_kinds).requiring(self._seen)
+        asked = bundle.kind_rules.with_options(file_kinds, all_file_kinds)
+        self._rules = asked.requiring(self._seen).without_unmatched(bundle.spec)
         self._differing: set[Kind] = set()
         self._refused: set[Kind] = set()
         self._others_differ = False
