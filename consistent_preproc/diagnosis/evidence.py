@@ -12,7 +12,7 @@ from ..errors import InputError, LimitError, without_caveats
 from ..inputs import Frame, to_frame
 from ..inputs.kinds import Kind
 from ..pipeline import Pipeline
-from ..spec import Decode
+from ..spec import Decode, Spec
 
 
 class Role(enum.Enum):

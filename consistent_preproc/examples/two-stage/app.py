@@ -1,4 +1,4 @@
-"""On the device, without torch: python app.py VIDEO [STEP]
+"""On the device, without torch: python app.py VIDEO MATRIX RANGE [STEP]
 
 Prints a line for each vehicle in every STEP-th frame: the frame's number, the box and its label.
 """
@@ -32,8 +32,9 @@ def process(frame: cp.VideoFrame) -> cp.FrameResult:
 
 
 if __name__ == "__main__":
-    step = int(sys.argv[2]) if len(sys.argv) > 2 else 1
-    for frame in cp.video_frames(sys.argv[1]):
+    video, matrix, yuv_range = sys.argv[1:4]
+    step = int(sys.argv[4]) if len(sys.argv) > 4 else 1
+    for frame in cp.video_frames(video, matrix=matrix, range=yuv_range):
         if frame.index % step == 0:
             result = process(frame)
             for box, label in zip(result.boxes, result.labels):
