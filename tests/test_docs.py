@@ -55,8 +55,8 @@ def follow(page_text):
 
 
 @pytest.mark.slow
-def test_the_readme_the_docs_and_the_help_examples(real_photos, two_stages, cli):
-    shutil.copytree(real_photos, "photos")
+def test_the_readme_the_docs_and_the_help_examples(ten_photos, two_stages, cli):
+    shutil.copytree(ten_photos, "photos")
     python(__file__, cwd=".")  # in a process of its own, since the examples change torch's global settings
 
     shutil.copytree("run-a", "run-b")

@@ -74,7 +74,7 @@ def plant_a_fault_in_each_stage():
 
     source = Path("app.py").read_text()
     faults = [
-        ("input", "for_frames(frame)", "for_frames(frame.pixels, format='i420', matrix='bt709')"),
+        ("input", "for_frames(frame)", "for_frames(frame.pixels, format='i420', matrix='bt709', range='limited')"),
         ("boxes", "geometry.boxes_to_source(", "("),
         ("crops", "crops(frame, boxes)", "crops(frame.rgb(), boxes, format='bgr')"),
         ("labels", "argmax(axis=1)", "argmax(axis=1)[::-1]"),
