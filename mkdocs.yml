@@ -25,4 +25,8 @@ plugins:
             separate_signature: true
             show_signature_annotations: true
             merge_init_into_class: true
-            filters: ["!^_", "^__call__$"]
+            filters:
+              - "!^_"
+              - "^__call__$"
+              # Members that only the package itself calls.
+              - "!^(run_frame|as_frame|rows|geometry_only|with_geometry|for_pillow|tensor_fill|floats)$"

@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from ._support import moved
 from ._support.bounds import limits
 from ._support.version import __version__
 from .errors import (
@@ -53,8 +52,6 @@ if TYPE_CHECKING:
     from .spec import KERNELS, WARP_KERNELS, Spec
     from .twostage import Crops, FrameResult, verify_stages
     from .verification import verify, write_inputs
-
-moved.install()
 
 # Loaded on first use, so that a program pays only for what it uses.
 _LAZY = {

@@ -33,7 +33,7 @@ THRESHOLD_OPTION = typer.Option(None, metavar="SCORE", help="The score over whic
 MAX_CHANGED_OPTION = typer.Option(None, metavar="SHARE", help="Predictions that may change, 0 to 1.")
 FILE_KINDS_OPTION = typer.Option(None, metavar="KIND,...", help=f"Check only these, of {', '.join(KINDS)}; or jpeg.")
 ALL_FILE_KINDS_OPTION = typer.Option(False, "--all-file-kinds", help="Your code must read every kind of file.")
-OVERWRITE_OPTION = typer.Option(False, "--overwrite", "--force", help="Replace what is there already.")
+OVERWRITE_OPTION = typer.Option(False, "--overwrite", help="Replace what is there already.")
 MATRIX_OPTION = typer.Option(None, metavar="bt601|bt709", help="Of YUV frames, unless a video or bundle names it.")
 RANGE_OPTION = typer.Option(None, "--range", metavar="limited|full", help="Of YUV frames, likewise.")
 ROTATION_OPTION = typer.Option(None, metavar="apply|ignore", help="Whether to turn a phone's video upright.")

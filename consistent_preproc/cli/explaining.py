@@ -44,8 +44,7 @@ from .common import (
 
 
 def diagnose(
-    function: Optional[str] = typer.Argument(None, metavar="[MODULE:FUNCTION]", help="The candidate: your own code."),
-    candidate: Optional[str] = typer.Option(None, metavar="MODULE:FUNCTION", help="The same, as an option."),
+    candidate: Optional[str] = typer.Argument(None, metavar="[MODULE:FUNCTION]", help="The candidate: your own code."),
     expected: Optional[Path] = typer.Option(None, metavar="SPEC", help="The spec or bundle to compare with."),
     candidate_format: Optional[str] = FORMAT_OPTION,
     matrix: Optional[str] = MATRIX_OPTION,
@@ -68,9 +67,9 @@ def diagnose(
       consistent-preproc diagnose deploy:preprocess --expected bundle --html report.html
     """
     with ResultFiles(json_file, html_file, expected, probes, tensors, overwrite=overwrite) as files:
-        if sum(option is not None for option in (function, candidate, write_probes, probes or tensors)) != 1:
+        if sum(option is not None for option in (candidate, write_probes, probes or tensors)) != 1:
             raise InputError("give one of MODULE:FUNCTION, --write-probes, and --probes with --tensors")
-        pipeline, candidate = None if expected is None else load(expected), function or candidate
+        pipeline = None if expected is None else load(expected)
         if (shape or dtype) and not (probes or tensors):
             raise InputError("--shape and --dtype go with --tensors")
         if (candidate_format or matrix or yuv_range) and not candidate:

@@ -131,9 +131,7 @@ def export_onnx(
     output: Path = typer.Option(..., "--output", "-o", metavar="OUT.onnx", help="The file to write."),
     input_size: Optional[str] = typer.Option(None, metavar="HxW", help="Needed for TensorRT. The default is any size."),
     model: Optional[Path] = typer.Option(None, metavar="M.onnx", help="A model to join the graph to."),
-    format: str = typer.Option(
-        "rgb", "--format", "--input-format", metavar="rgb|bgr|nv12", help="What the graph takes."
-    ),
+    format: str = typer.Option("rgb", "--format", metavar="rgb|bgr|nv12", help="What the graph takes."),
     matrix: Optional[str] = MATRIX_OPTION,
     yuv_range: Optional[str] = RANGE_OPTION,
     input_dtype: str = typer.Option("uint8", metavar="uint8|float32", help="TensorRT 8.2 needs float32."),

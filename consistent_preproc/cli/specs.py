@@ -64,7 +64,7 @@ def _with_an_option_for_each_importer(signature: inspect.Signature) -> inspect.S
     output, preset_name, *others, _ = signature.parameters.values()
     options = []
     for name, _function, metavar, help_text, _arguments in IMPORTERS:
-        option = typer.Option(None, f"--from-{name}", f"--{name}", metavar=metavar, help=help_text)
+        option = typer.Option(None, f"--from-{name}", metavar=metavar, help=help_text)
         options.append(preset_name.replace(name=name, default=option))
     return signature.replace(parameters=[output, preset_name, *options, *others])
 

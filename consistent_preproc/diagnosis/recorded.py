@@ -25,13 +25,6 @@ from .evidence import UPRIGHT_JPEG, Observation, Role, comparable
 from .result import Diagnosis
 
 _FIRST_PROBE = "markers-0.png"
-# What folders from the first release call their kinds of file.
-_OLDER_NAMES: dict[str, Kind] = {
-    "jpeg-exif-rotated": "exif",
-    "palette-file": "palette",
-    "alpha-clear": "alpha",
-    "deep-gray": "16-bit",
-}
 
 
 def write_probes(folder: PathLike, expected: Pipeline | None = None, *, overwrite: bool = False) -> list[Path]:
@@ -121,6 +114,6 @@ def _role_and_kind(stem: str) -> tuple[Role, Kind | None] | None:
     """None for a file that is not one of our probes."""
     if stem == UPRIGHT_JPEG:
         return Role.JPEG, None
-    kind = _OLDER_NAMES.get(stem) or next((kind for kind in KINDS if stem.startswith(f"kind-{kind}")), None)
+    kind = next((kind for kind in KINDS if stem.startswith(f"kind-{kind}")), None)
     roles = (role for role in Role if stem.startswith(f"{role.value}-") and role is not Role.KIND)
     return (Role.KIND, kind) if kind else next(((role, None) for role in roles), None)

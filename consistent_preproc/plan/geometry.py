@@ -16,7 +16,6 @@ from .planner import Plan
 from .stages import Arrange, Border, Cut, Finish, Gray, Lookup, Remap, Resample, Size
 
 _NEAREST_KERNELS = [kernel for kernel in KERNELS if "nearest" in kernel]
-_Move = AxisMove  # as pickles of the first release name it
 
 
 class Geometry:
@@ -108,10 +107,6 @@ class Geometry:
         )
         array = masks.pick(array, rows, columns, fill)
         return masks.warped(array, self._into_warp, self.source_size, fill) if self._warp else array
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickle of the first release has no warp and no matrix."""
-        vars(self).update({"_warp": None, "matrix": _scaling(state["scale"], state["offset"]), **state})
 
     def __repr__(self) -> str:
         return f"Geometry({self.source_size} -> {self.model_size}, scale={self.scale}, offset={self.offset})"

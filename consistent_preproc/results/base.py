@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import abc
-import dataclasses
-from typing import Any
 
 
 class Result(abc.ABC):
@@ -21,10 +19,3 @@ class Result(abc.ABC):
 
     def __bool__(self) -> bool:
         return self.ok
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickle from an older release lacks the newer fields. The class has a plain default, but not a new list."""
-        for field in dataclasses.fields(self):  # type: ignore[arg-type]
-            if field.default_factory is not dataclasses.MISSING:
-                vars(self)[field.name] = field.default_factory()
-        vars(self).update(state)
