@@ -29,4 +29,4 @@ plugins:
               - "!^_"
               - "^__call__$"
               # Members that only the package itself calls.
-              - "!^(run_frame|as_frame|rows|geometry_only|with_geometry|for_pillow|tensor_fill|floats)$"
+              - "!^(run_frame|as_frame|rows|of_boxes|geometry_only|with_geometry|for_pillow|tensor_fill|floats)$"

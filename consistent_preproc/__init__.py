@@ -22,11 +22,15 @@ from .errors import (
 
 if TYPE_CHECKING:
     from . import spec
-    from .auditing import Audit, audit
     from .backends.cuda.arrays import DeviceArray
     from .backends.functions import decode, resize, warp
     from .bundle.loading import load
-    from .changes import compare_bundles
+    from .checks.audit import Audit, audit
+    from .checks.compare import compare_bundles
+    from .checks.parity import check_parity
+    from .checks.runs.comparing import compare_runs
+    from .checks.stages import Crops, FrameResult, verify_stages
+    from .checks.verify import verify, write_inputs
     from .diagnosis import Diagnosis, diagnose, diagnose_recorded, write_probes
     from .exporting.ckit import export_c
     from .exporting.export import export
@@ -40,63 +44,42 @@ if TYPE_CHECKING:
         from_ultralytics,
     )
     from .inputs.video import VideoFrame, video_frames
-    from .models.boxes import Detections
-    from .models.detections import detections
-    from .parity import check_parity
+    from .outputs.boxes import Detections
     from .pipeline import Pipeline
     from .plan.geometry import Geometry
     from .plan.matrices import similarity_matrix
+    from .predicting import detections
     from .presets import ARCFACE_TEMPLATE, preset
     from .results.report import Report
-    from .runs.comparing import compare_runs
     from .spec import KERNELS, WARP_KERNELS, Spec
-    from .twostage import Crops, FrameResult, verify_stages
-    from .verification import verify, write_inputs
 
 # Loaded on first use, so that a program pays only for what it uses.
-_LAZY = {
-    "ARCFACE_TEMPLATE": "presets",
-    "Audit": "auditing",
-    "Crops": "twostage",
-    "Detections": "models.boxes",
-    "DeviceArray": "backends.cuda.arrays",
-    "Diagnosis": "diagnosis",
-    "FrameResult": "twostage",
-    "Geometry": "plan.geometry",
-    "KERNELS": "spec",
-    "Pipeline": "pipeline",
-    "Report": "results.report",
-    "Spec": "spec",
-    "VideoFrame": "inputs.video",
-    "WARP_KERNELS": "spec",
-    "audit": "auditing",
-    "check_parity": "parity",
-    "compare_bundles": "changes",
-    "compare_runs": "runs.comparing",
-    "decode": "backends.functions",
-    "detections": "models.detections",
-    "diagnose": "diagnosis",
-    "diagnose_recorded": "diagnosis",
-    "export": "exporting.export",
-    "export_c": "exporting.ckit",
-    "from_albumentations": "importers",
-    "from_huggingface": "importers",
-    "from_mmengine": "importers",
-    "from_timm": "importers",
-    "from_torchvision": "importers",
-    "from_ultralytics": "importers",
-    "load": "bundle.loading",
-    "make_golden": "exporting.golden",
-    "preset": "presets",
-    "resize": "backends.functions",
-    "similarity_matrix": "plan.matrices",
-    "verify": "verification",
-    "verify_stages": "twostage",
-    "video_frames": "inputs.video",
-    "warp": "backends.functions",
-    "write_inputs": "verification",
-    "write_probes": "diagnosis",
+_NAMES_BY_MODULE = {
+    "backends.cuda.arrays": "DeviceArray",
+    "backends.functions": "decode resize warp",
+    "bundle.loading": "load",
+    "checks.audit": "Audit audit",
+    "checks.compare": "compare_bundles",
+    "checks.parity": "check_parity",
+    "checks.runs.comparing": "compare_runs",
+    "checks.stages": "Crops FrameResult verify_stages",
+    "checks.verify": "verify write_inputs",
+    "diagnosis": "Diagnosis diagnose diagnose_recorded write_probes",
+    "exporting.ckit": "export_c",
+    "exporting.export": "export",
+    "exporting.golden": "make_golden",
+    "importers": "from_albumentations from_huggingface from_mmengine from_timm from_torchvision from_ultralytics",
+    "inputs.video": "VideoFrame video_frames",
+    "outputs.boxes": "Detections",
+    "pipeline": "Pipeline",
+    "plan.geometry": "Geometry",
+    "plan.matrices": "similarity_matrix",
+    "predicting": "detections",
+    "presets": "ARCFACE_TEMPLATE preset",
+    "results.report": "Report",
+    "spec": "KERNELS Spec WARP_KERNELS",
 }
+_LAZY = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names.split()}
 
 __all__ = [
     "ARCFACE_TEMPLATE",

@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import difflib
 import warnings
-from typing import Any, Iterable, Iterator, Sequence, TypeVar
+from typing import Iterable, Iterator, Sequence, TypeVar
+
+from typing_extensions import Self
 
 Name = TypeVar("Name", bound=str)
 
@@ -13,9 +15,25 @@ UPGRADE = "upgrade consistent-preproc"
 
 
 class Error(Exception):
-    """Base of every error that this package raises."""
+    """Base of every error that this package raises: a `problem`, perhaps the file that has it, and the `advice`."""
 
     exit_status = 2
+
+    def __init__(self, problem: str, advice: str = "", source: object = "") -> None:
+        super().__init__(problem)
+        self.problem, self.advice, self.source = problem, advice, str(source)
+
+    @property
+    def without_source(self) -> str:
+        return f"{self.problem}; {self.advice}" if self.advice else self.problem
+
+    def __str__(self) -> str:
+        return f"{self.source}: {self.without_source}" if self.source else self.without_source
+
+    def at(self, source: object) -> Self:
+        """The same error, with the image or file that it is about, unless it names one already."""
+        self.source = self.source or str(source)
+        return self
 
 
 class InputError(Error, ValueError):
@@ -25,18 +43,17 @@ class InputError(Error, ValueError):
 class SpecError(InputError):
     """A spec breaks a rule of the format. `field` is the path to the offending value."""
 
-    def __init__(self, problem: str, field: Sequence[str | int] = (), source: str = "") -> None:
-        self.problem = problem
+    def __init__(self, problem: str, field: Sequence[str | int] = (), source: object = "", advice: str = "") -> None:
+        super().__init__(problem, advice, source)
         self.field = tuple(field)
-        self.source = source
-        super().__init__(": ".join(part for part in (source, field_path(field), problem) if part))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.problem, self.field, self.source)
+    @property
+    def without_source(self) -> str:
+        return f"{field_path(self.field)}: {super().without_source}" if self.field else super().without_source
 
 
 class UnknownNameError(SpecError):
-    """A key, value or format that this release does not know: a slip of the pen, or the work of a newer release."""
+    """A key, value or format that this release does not know: a typing mistake, or the work of a newer release."""
 
 
 class LimitError(Error):
@@ -99,7 +116,7 @@ def choice(what: str, value: object, known: Iterable[Name]) -> Name:
     for name in names:
         if isinstance(value, str) and value.lower() == name.lower():
             return name
-    raise InputError(f"unknown {what} {value!r}; {suggest(value, names)}")
+    raise InputError(f"unknown {what} {value!r}", suggest(value, names))
 
 
 def first_line(error: BaseException) -> str:

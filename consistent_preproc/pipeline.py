@@ -41,7 +41,7 @@ class Pipeline:
 
     def __init__(self, spec: Spec, *, backend: str | None = None, **backend_options: str) -> None:
         if not isinstance(spec, Spec):
-            raise InputError(f"Pipeline takes a Spec, not {type(spec).__name__}; for a file use load()")
+            raise InputError(f"Pipeline takes a Spec, not {type(spec).__name__}", "for a file use load()")
         self._spec = spec
         self._request = backend, backend_options
         self._backend = make_backend(backend, backend_options)
@@ -126,7 +126,7 @@ class Pipeline:
         images = self._backend.adopt(images)
         is_one = isinstance(images, (str, bytes, os.PathLike, io.IOBase)) or getattr(images, "ndim", None) == 0
         if is_one or not isinstance(images, Iterable):
-            raise InputError("batch takes a list of images; for one image, call the pipeline itself")
+            raise InputError("batch takes a list of images", "for one image, call the pipeline itself")
         items = [self._backend.adopt(image) for image in images]
         memories = {self._backend.memory_of(item) for item in items or [images]}
         memory = memories.pop() if len(memories) == 1 else HOST
@@ -190,7 +190,7 @@ class Pipeline:
         The spec's warp step says with which kernel, and to which size.
         """
         if getattr(matrices, "ndim", None) in (0, 2) or not isinstance(matrices, Iterable):
-            raise InputError("warps takes a list of matrices; for one, pass [matrix]")
+            raise InputError("warps takes a list of matrices", "for one, pass [matrix]")
         given = [as_matrix(each, f"matrix {index}") for index, each in enumerate(matrices)]
         whole = self._frame_of(frame, format, matrix, range)
         frames = [whole._replace(matrix=each) for each in given]
@@ -265,5 +265,5 @@ def _unpickle(text: str, backend: str | None, options: dict[str, str]) -> Pipeli
 
 def as_pipeline(value: object, what: str) -> Pipeline:
     if not isinstance(value, Pipeline):
-        raise InputError(f"{what} must be a Pipeline, not {type(value).__name__}; see preset(), load() and from_*()")
+        raise InputError(f"{what} must be a Pipeline, not {type(value).__name__}", "see preset(), load() and from_*()")
     return value

@@ -119,7 +119,7 @@ def preset(
     known = [*inspect.signature(build).parameters, "pillow", "exif", "sixteen_bit"]
     for option in options:
         if option not in known:
-            raise InputError(f"preset {name!r} has no option {option!r}; {suggest(option, known)}")
+            raise InputError(f"preset {name!r} has no option {option!r}", suggest(option, known))
     _require_answers(name, options)
     spec = build(**options).for_pillow(pillow)
     decode = Decode(exif=exif or spec.decode.exif, sixteen_bit=sixteen_bit, note=f"preset {name}")
@@ -279,7 +279,7 @@ def _paddleocr_det(
     if choice("limit_type", limit_type, ("max", "min")) == "max":
         limit = Fit(size=(size, size), rounding="floor", enlarge=enlarge)
     elif enlarge:
-        raise InputError('enlarge goes with limit_type="max"; "min" enlarges small images already')
+        raise InputError('enlarge goes with limit_type="max"', '"min" enlarges small images already')
     else:
         limit = LimitSides(min_short_side=size, max_long_side=max_size)
     values = Normalize(formula="multiply_then_standardize", mean=mean, std=std)

@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from ._support.files import PathLike
-from .inputs.candidates import Candidate
+from .checks.verify import verify
+from .inputs.candidate import UsersFunction
+from .report.results import layout_of
+from .report.terminal import plain_text
 from .results.report import Report
-from .verification import verify
-from .views.terminal import report_text
 
 
-def assert_golden(bundle: PathLike, candidate: Candidate | None = None, **options: Any) -> Report:
+def assert_golden(bundle: PathLike, candidate: UsersFunction | None = None, **options: Any) -> Report:
     """Fails with verify-golden's report, causes included, unless every check ran and passed.
 
     `candidate` is your function from a file's path to a tensor. `options` are those of `verify`.
@@ -19,5 +20,5 @@ def assert_golden(bundle: PathLike, candidate: Candidate | None = None, **option
     __tracebackhide__ = True
     report = verify(bundle, candidate=candidate, **options)
     if not report.ok:
-        raise AssertionError(report_text(report))
+        raise AssertionError(plain_text(layout_of(report)))
     return report

@@ -40,7 +40,8 @@ class TorchTransform(Generic[_Pipeline]):
         if not isinstance(tensor, (np.ndarray, torch.Tensor)):
             raise InputError(
                 "on the GPU, to_torch() takes only torch's tensors, since torch does not wait for another library's "
-                "stream; convert the frame with torch.from_dlpack, which does"
+                "stream",
+                "convert the frame with torch.from_dlpack, which does",
             )
         return torch.as_tensor(tensor)
 

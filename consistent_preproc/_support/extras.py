@@ -26,6 +26,6 @@ def require(module: str, purpose: str) -> Any:
         return importlib.import_module(module)
     except ImportError as error:
         raise UnavailableError(
-            f"{purpose} needs {package} ({first_line(error)}); "
-            f"install it with: pip install {_INSTALL.get(package, package)}"
+            f"{purpose} needs {package} ({first_line(error)})",
+            f"install it with: pip install {_INSTALL.get(package, package)}",
         ) from error

@@ -45,7 +45,7 @@ def read_bytes(path: PathLike, limit: str | None = None) -> bytes:
                 limits.check(limit, len(content), what)
             return bytes(content)
     except OSError as error:
-        raise InputError(f"{path}: can't be read ({first_line(error)}); check the path") from error
+        raise InputError(f"can't be read ({first_line(error)})", "check the path", path) from error
 
 
 def decode_text(content: bytes, source: PathLike) -> str:
@@ -53,7 +53,7 @@ def decode_text(content: bytes, source: PathLike) -> str:
     try:
         return content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
-        raise InputError(f"{source}: byte {error.start} is not {error.encoding} text; save it as UTF-8") from None
+        raise InputError(f"byte {error.start} is not {error.encoding} text", "save it as UTF-8", source) from None
 
 
 def write_bytes(path: PathLike, content: bytes) -> None:
@@ -116,26 +116,26 @@ def check_replaceable(
         if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
             return
         if not (folder / marker).is_file():
-            raise InputError(f"{folder} exists and is not {what}; choose a new or empty folder")
+            raise InputError(f"{folder} exists and is not {what}", "choose a new or empty folder")
         if not overwrite:
-            raise InputError(f"{folder} already holds {what}; replace it with --overwrite (overwrite=True)")
+            raise InputError(f"{folder} already holds {what}", "replace it with --overwrite (overwrite=True)")
         for file in sorted(folder.rglob("*")):
             if not (file.is_dir() or file.name == ".DS_Store" or is_ours(file.relative_to(folder).as_posix())):
-                raise InputError(f"{file}: is no part of {what}, and overwriting would delete it; move it out")
+                raise InputError(f"is no part of {what}, and overwriting would delete it", "move it out", file)
 
 
 def check_new_file(path: Path, overwrite: bool) -> None:
     """Refuses to replace a file unasked. An empty one, as mktemp makes it, has nothing to lose."""
     check_outside_bundles(path)
     if not overwrite and os.path.isfile(path) and os.path.getsize(path):
-        raise InputError(f"{path} exists already; replace it with --overwrite, or choose another name")
+        raise InputError(f"{path} exists already", "replace it with --overwrite, or choose another name")
 
 
 def check_outside_bundles(path: Path) -> None:
     """A bundle is written once, and is only ever an input after that."""
     for folder in Path(os.path.realpath(path)).parents:
         if all(os.path.isfile(folder / name) for name in _FILES_OF_A_BUNDLE):
-            raise InputError(f"{path} lies inside the bundle {folder.name}; choose a place outside it")
+            raise InputError(f"{path} lies inside the bundle {folder.name}", "choose a place outside it")
 
 
 def check_spares_inputs(output: PathLike, inputs: Iterable[object]) -> None:
@@ -145,7 +145,7 @@ def check_spares_inputs(output: PathLike, inputs: Iterable[object]) -> None:
         if isinstance(given, (str, os.PathLike)) and os.path.exists(target):
             source = Path(os.path.realpath(given))
             if target in (source, *source.parents):
-                raise InputError(f"writing {output} would replace {given}, which is an input; choose another name")
+                raise InputError(f"writing {output} would replace {given}, which is an input", "choose another name")
 
 
 @contextlib.contextmanager
@@ -153,7 +153,7 @@ def _reporting(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise WriteError(f"{path}: can't be written ({first_line(error)}); it was left as it was") from error
+        raise WriteError(f"can't be written ({first_line(error)}); it was left as it was", source=path) from error
 
 
 @contextlib.contextmanager

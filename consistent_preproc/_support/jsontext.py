@@ -22,7 +22,7 @@ def parse(text: str, source: PathLike, *, ignores_case: bool = False) -> Any:
         for key, _ in pairs:
             name = key.lower() if ignores_case else key
             if name in seen:
-                raise InputError(f"{source}: {key}: this key appears twice; keep one")
+                raise InputError(f"{key}: this key appears twice", "keep one", source)
             seen.add(name)
         return dict(pairs)
 
@@ -31,13 +31,14 @@ def parse(text: str, source: PathLike, *, ignores_case: bool = False) -> Any:
     except json.JSONDecodeError as error:
         found = text[error.pos : error.pos + 20].partition("\n")[0]
         raise InputError(
-            f"{source}: line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}, at {found!r}); "
-            "JSON needs straight double quotes, and has no comments or trailing commas"
+            f"line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}, at {found!r})",
+            "JSON needs straight double quotes, and has no comments or trailing commas",
+            source,
         ) from None
     except InputError:
         raise
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{source}: not valid JSON ({error})") from None
+        raise InputError(f"not valid JSON ({error})", source=source) from None
 
 
 def _check_nesting(text: str, source: PathLike) -> None:

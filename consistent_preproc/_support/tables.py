@@ -52,7 +52,7 @@ class Table:
                     yield TableRow(number, cells)
                 number = reader.line_num + 1
         except csv.Error as error:
-            raise InputError(f"{self.path}: line {number}: is not CSV ({error}); save it as CSV") from None
+            raise InputError(f"line {number}: is not CSV ({error})", "save it as CSV", self.path) from None
 
     def _fitness(self, separator: str) -> int:
         """How many rows have the most usual number of cells, if that is more than one."""
@@ -64,7 +64,7 @@ class Table:
 def read_text(path: PathLike) -> str:
     content = read_bytes(path, "table_bytes")
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise InputError(f"{path}: is a workbook or an archive, and not text; save the sheet as CSV UTF-8")
+        raise InputError("is a workbook or an archive, and not text", "save the sheet as CSV UTF-8", path)
     return decode_text(content, path)
 
 

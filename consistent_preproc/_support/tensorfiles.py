@@ -7,7 +7,7 @@ import io
 import math
 import warnings
 from pathlib import Path
-from typing import Any, Iterable, Iterator
+from typing import Any, Iterator
 
 import numpy as np
 
@@ -83,14 +83,3 @@ def read_tensor(path: Path, dtype: Any, shape: tuple[int, ...]) -> np.ndarray:
     if content.size != np.dtype(dtype).itemsize * int(np.prod(shape)):
         return content
     return np.asarray(content.view(np.dtype(dtype).newbyteorder("<")), dtype).reshape(shape)
-
-
-def find_tensor(folder: Path, stems: Iterable[str], suffixes: Iterable[str] = SUFFIXES) -> Path | None:
-    """The one file that is named after any of `stems`."""
-    if not folder.is_dir():
-        raise InputError(f"{folder}: no such folder; check the path")
-    names = dict.fromkeys(stem + suffix for stem in stems for suffix in suffixes)
-    found = [folder / name for name in names if (folder / name).is_file()]
-    if len(found) > 1:
-        raise InputError(f"{found[0]} and {found[1].name} are both there; remove the stale one")
-    return found[0] if found else None

@@ -31,6 +31,6 @@ def make_backend(name: str | None, options: Mapping[str, str]) -> Backend:
     backend_class = getattr(importlib.import_module(f"{__name__}.{module}"), class_name)
     for option in options:
         if option not in backend_class.options:
-            raise InputError(f"the {name} backend has no option {option!r}; choose the backend that has it")
+            raise InputError(f"the {name} backend has no option {option!r}", "choose the backend that has it")
     backend: Backend = backend_class(**options)
     return backend

@@ -69,7 +69,8 @@ def naming(noun: str, index: int) -> Iterator[None]:
     try:
         yield
     except Error as error:
-        raise type(error)(f"{noun} {index}: {error}") from error
+        error.source = f"{noun} {index}: {error.source}" if error.source else f"{noun} {index}"
+        raise
 
 
 def groups_of_alike(frames: Sequence[Frame]) -> list[range]:
@@ -86,8 +87,8 @@ def common_shape(shapes: Sequence[tuple[int, ...]], output: Output, pad: bool, n
     for index, shape in enumerate(shapes):
         if shape != shapes[0] and not (pad and output.layout != "hwc_as_chw"):
             raise InputError(
-                f"{noun} {index} gives shape {shape} but {noun} 0 gives {shapes[0]}; "
-                "pass pad=True to pad chw or hwc tensors with zeros, or run them one by one"
+                f"{noun} {index} gives shape {shape} but {noun} 0 gives {shapes[0]}",
+                "pass pad=True to pad chw or hwc tensors with zeros, or run them one by one",
             )
     return tuple(map(max, zip(*shapes)))
 

@@ -10,7 +10,7 @@ from typing import Callable
 import numpy as np
 from typing_extensions import assert_never
 
-from ..plan import Finish, FloatArithmetic, Remap, Resample, Taps
+from ..plan import FloatArithmetic, NormalizeStage, Resample, Taps, WarpStage
 from ..plan.arrays import Array, Arrays
 
 OnImages = Callable[[Array], Array]
@@ -85,7 +85,7 @@ def _interpolated(taps: list[_Tap], images: Array) -> Array:
     return start + (second.pixels(images) - start) * second.weight
 
 
-def finish(arrays: Arrays, stage: Finish) -> OnImages:
+def finish(arrays: Arrays, stage: NormalizeStage) -> OnImages:
     """Quantised values are left as whole float32 numbers."""
     operands = [arrays.constant(operation.by) for operation in stage.operations]
     # One for each channel, since on CUDA torch would multiply by a lone number's reciprocal.
@@ -102,7 +102,7 @@ def finish(arrays: Arrays, stage: Finish) -> OnImages:
     return run
 
 
-def warp(arrays: Arrays, stage: Remap) -> OnImages:
+def warp(arrays: Arrays, stage: WarpStage) -> OnImages:
     """From bytes to whole float32 levels."""
     samples = stage.samples()
     (height, width), shape = stage.source, (*stage.gives.size, 3)

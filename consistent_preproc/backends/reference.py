@@ -11,19 +11,19 @@ from typing_extensions import assert_never
 from ..inputs import Frame, Memory
 from ..plan import (
     Arithmetic,
-    Arrange,
-    Border,
-    Cut,
+    CropStage,
     Filter,
-    Finish,
     FloatArithmetic,
     Gray,
     Lookup,
+    NormalizeStage,
+    PadStage,
     Plan,
-    Remap,
     Resample,
     Stage,
     Taps,
+    TransposeStage,
+    WarpStage,
 )
 from ..plan.arrays import NUMPY
 from ..plan.color import gray_rule
@@ -56,21 +56,21 @@ def run_stage(image: np.ndarray, stage: Stage) -> np.ndarray:
             contiguous = np.ascontiguousarray(image)  # or else NumPy copies all of it again for each tap
             return np.asarray(floats.float_resize(NUMPY, stage, arithmetic)(contiguous), stage.dtype)
         return _resample(image, stage.filter, arithmetic)
-    if isinstance(stage, Remap):
+    if isinstance(stage, WarpStage):
         return np.asarray(floats.warp(NUMPY, stage)(image), np.uint8)
-    if isinstance(stage, Finish):
+    if isinstance(stage, NormalizeStage):
         with np.errstate(over="ignore"):
             return np.asarray(floats.finish(NUMPY, stage)(image), stage.gives.dtype)
-    if isinstance(stage, Cut):
+    if isinstance(stage, CropStage):
         return image[stage.rows.start : stage.rows.stop, stage.columns.start : stage.columns.stop]
-    if isinstance(stage, Border):
+    if isinstance(stage, PadStage):
         return _add_border(image, stage)
     if isinstance(stage, Gray):
         return to_gray(image, stage.formula)
     if isinstance(stage, Lookup):
         planes = [table.take(image[..., channel]) for table, channel in zip(stage.table, stage.source_channels)]
         return np.stack(planes).transpose(1, 2, 0)
-    if isinstance(stage, Arrange):
+    if isinstance(stage, TransposeStage):
         return image.transpose(2, 0, 1) if stage.is_planar else image.reshape(stage.shape)
     assert_never(stage)
 
@@ -138,7 +138,7 @@ def _saturate(values: np.ndarray) -> np.ndarray:
     return np.asarray(np.clip(values, 0, 255, out=values), np.uint8)
 
 
-def _add_border(image: np.ndarray, border: Border) -> np.ndarray:
+def _add_border(image: np.ndarray, border: PadStage) -> np.ndarray:
     if border.mode:
         rows, columns = border.sources(border.mode)
         return image.take(rows, axis=0).take(columns, axis=1)

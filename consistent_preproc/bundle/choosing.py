@@ -10,12 +10,12 @@ import numpy as np
 
 from ..errors import SpecError
 from ..inputs import Frame
-from ..inputs.probes import pattern
+from ..mistakes import SizeSearch, StepMistake, Steps, mistakes_in, search_sizes, steps_for
+from ..mistakes.pool import is_fair
+from ..mistakes.probes import pattern
 from ..pipeline import Pipeline
 from ..plan import Size
 from ..plan.extent import fixed_size, natural_size
-from ..plan.rivals import Rival, Separation, Steps, rivals_of, separate, steps_for
-from ..plan.rivals.pool import is_fair
 from ..spec import Output, Resize, Spec, Warp
 from ..spec.model import on_floats
 from .manifest import SEED, Coverage
@@ -27,7 +27,7 @@ LARGE_FRAME, PHOTO = (2160, 3840), (3024, 4032)  # for shortcuts that set in lat
 
 
 @functools.lru_cache(maxsize=8)
-def telling_sizes(steps: Steps, frame_sizes: tuple[Size, ...] = (), keeps_floats: bool = False) -> Separation:
+def exposing_sizes(steps: Steps, frame_sizes: tuple[Size, ...] = (), keeps_floats: bool = False) -> SizeSearch:
     """A rival counts as told only once it has been run on the probe of that size, and has given other pixels."""
     usual = [size for size in dict.fromkeys(_always_tried(steps)) if is_fair(steps, size)]
     steps = tuple(step for step in steps if not (isinstance(step, Warp) and step.by.rule == "given"))  # it is idle
@@ -44,11 +44,11 @@ def telling_sizes(steps: Steps, frame_sizes: tuple[Size, ...] = (), keeps_floats
                 spec = Spec(steps=on_floats(concrete, "unscaled"))
         return Pipeline(spec).run_frame(probe(size))
 
-    def gives_other_pixels(rival: Rival, size: Size) -> bool:
-        theirs = steps_for(rival.steps, size)
+    def gives_other_pixels(mistake: StepMistake, size: Size) -> bool:
+        theirs = steps_for(mistake.steps, size)
         return theirs is None or not np.array_equal(pixels(theirs, size), pixels(steps, size))
 
-    return separate(steps, rivals_of(steps), [*usual, *frame_sizes], gives_other_pixels)
+    return search_sizes(steps, mistakes_in(steps), [*usual, *frame_sizes], gives_other_pixels)
 
 
 def _always_tried(steps: Steps) -> Iterator[Size]:
@@ -62,12 +62,12 @@ def _always_tried(steps: Steps) -> Iterator[Size]:
         yield LARGE_FRAME
 
 
-def coverage_of(separation: Separation) -> Coverage:
+def coverage_of(search: SizeSearch) -> Coverage:
     return Coverage(
-        told=len(separation.told),
-        told_only_by_odd_sizes=[rival.mistake for rival in separation.told_only_by_odd_sizes],
-        untold=[rival.mistake for rival in separation.untold],
-        sizes_searched=separation.searched,
+        told=len(search.caught),
+        told_only_by_odd_sizes=[mistake.description for mistake in search.caught_only_by_odd_sizes],
+        untold=[mistake.description for mistake in search.indistinguishable],
+        sizes_searched=search.searched,
     )
 
 
@@ -77,7 +77,7 @@ def crop_of_size(size: Size) -> tuple[Size, Box]:
     return (height // 2 * 2 + 8, width // 2 * 2 + 8), (5, 3, 5 + width, 3 + height)
 
 
-def telling_boxes(frame: Size) -> Iterator[tuple[str, Box]]:
+def exposing_boxes(frame: Size) -> Iterator[tuple[str, Box]]:
     """Boxes that show each other way to round an edge, or to treat what lies outside the frame."""
     height, width = frame
     left, top, right, bottom = (2 * (side // 2) for side in (width // 8, height // 8, width * 7 // 8, height * 7 // 8))

@@ -7,19 +7,18 @@ ordinary ones are drawn, all over a camera's frame, and those are kept on which 
 from __future__ import annotations
 
 import collections
-import functools
-from typing import Callable, Iterator, NamedTuple, Sequence
+from typing import Iterator, NamedTuple, Sequence
 
 import numpy as np
 
-from ..errors import InputError
 from ..inputs import Frame
-from ..inputs.probes import noise, pattern, plan_if_possible
+from ..mistakes import Mistake, Source
+from ..mistakes.probes import noise, pattern, plan_if_possible
+from ..mistakes.regions import in_matrices, in_warp_step
 from ..pipeline import Pipeline
 from ..plan import Size
 from ..plan.matrices import Matrix, box_matrix
-from ..plan.rivals.warping import MATRIX_SLIPS, BoxRule, box_slips, slipped
-from ..spec import WARP_KERNELS, AroundBox, Spec, Warp
+from ..spec import AroundBox, Spec, Warp
 from .choosing import CAMERA_SIZES, Box
 from .manifest import SEED, Coverage, RegionKind
 
@@ -36,10 +35,7 @@ class Region(NamedTuple):
     box: Box | None = None
 
 
-RivalTensor = Callable[[Frame, Region], np.ndarray]
-
-
-def telling_regions(spec: Spec, kind: RegionKind, frame_sizes: Sequence[Size]) -> tuple[list[Region], Coverage]:
+def exposing_regions(spec: Spec, kind: RegionKind, frame_sizes: Sequence[Size]) -> tuple[list[Region], Coverage]:
     """Every size of frame gets one in its far corner, and the first camera's gets those that the search finds."""
     warp, pipeline = spec.warp, Pipeline(spec)
     assert warp
@@ -48,20 +44,21 @@ def telling_regions(spec: Spec, kind: RegionKind, frame_sizes: Sequence[Size]) -
         for height, width in dict.fromkeys([*CAMERA_SIZES, *frame_sizes])
     ]
     frame = Frame.of_pixels(pattern(CAMERA_SIZES[0], 3, SEED)[..., ::-1].copy())  # as the BGR case shows it
-    rivals = dict(_rivals(pipeline, warp, kind))
+    catalogue = [*in_warp_step(pipeline, warp), *in_matrices(pipeline, warp, has_boxes=kind == "boxes")]
+    mistakes = {mistake.difference.message: mistake for mistake in catalogue}
     shown: collections.Counter[str] = collections.Counter()
     for number in range(_SEARCHED):
         region = _drawn(warp, kind, f"drawn-{number}", frame.size)
-        wanted = [mistake for mistake in rivals if shown[mistake] < _SHOWINGS]
+        wanted = [words for words in mistakes if shown[words] < _SHOWINGS]
         if not wanted or not plan_if_possible(spec, frame.size, region.matrix):
             break
-        own = _through(pipeline, frame, region)
-        told = [mistake for mistake in wanted if _differs(own, rivals[mistake], frame, region)]
-        if told:
-            shown.update(told)
+        source = Source(frame._replace(matrix=region.matrix), region.box)
+        own = pipeline.run_frame(source.frame)
+        if caught := [words for words in wanted if _shows(mistakes[words], source, own)]:
+            shown.update(caught)
             regions.append(region)
-    untold = [mistake for mistake in rivals if not shown[mistake]]
-    return regions, Coverage(told=len(shown), told_only_by_odd_sizes=(), untold=untold, sizes_searched=_SEARCHED)
+    never_shown = [words for words in mistakes if not shown[words]]
+    return regions, Coverage(told=len(shown), told_only_by_odd_sizes=(), untold=never_shown, sizes_searched=_SEARCHED)
 
 
 def plain_matrices(frame: Size, size: Size, kind: RegionKind) -> Iterator[Region]:
@@ -101,38 +98,7 @@ def _drawn(warp: Warp, kind: RegionKind, label: str, frame: Size, in_corner: boo
     return Region(label, frame, rows)
 
 
-def _through(pipeline: Pipeline, frame: Frame, region: Region) -> np.ndarray:
-    return pipeline.run_frame(frame._replace(matrix=region.matrix))
-
-
-def _differs(own: np.ndarray, rival: RivalTensor, frame: Frame, region: Region) -> bool:
-    try:
-        return not np.array_equal(own, rival(frame, region))
-    except InputError:  # its matrix has no inverse
-        return True
-
-
-def _rivals(pipeline: Pipeline, warp: Warp, kind: RegionKind) -> Iterator[tuple[str, RivalTensor]]:
-    def by_matrix(matrix_of: Callable[[Region], Matrix], frame: Frame, region: Region) -> np.ndarray:
-        return pipeline.run_frame(frame._replace(matrix=matrix_of(region)))
-
-    def of_matrix(change: Callable[[np.ndarray], np.ndarray], region: Region) -> Matrix:
-        return slipped(change, region.matrix)
-
-    def of_box(rule: BoxRule, region: Region) -> Matrix:
-        return rule(region.box or ())
-
-    spec = pipeline.spec
-    others = {
-        f"it warps with {kernel}": warp.replace(kernel=kernel) for kernel in WARP_KERNELS if kernel != warp.kernel
-    }
-    others["it treats what lies outside the frame otherwise"] = warp.replace(
-        fill=0, border=None if warp.border else "replicate"
-    )
-    for mistake, step in others.items():
-        yield mistake, functools.partial(_through, pipeline.with_spec(spec.replace(steps=[step, *spec.steps[1:]])))
-    for mistake, change in MATRIX_SLIPS.items():
-        yield mistake, functools.partial(by_matrix, functools.partial(of_matrix, change))
-    if kind == "boxes" and isinstance(warp.by, AroundBox):
-        for mistake, rule in box_slips(warp.by, warp.size).items():
-            yield mistake, functools.partial(by_matrix, functools.partial(of_box, rule))
+def _shows(mistake: Mistake, source: Source, own: np.ndarray) -> bool:
+    """A mistake whose matrix has no inverse shows too."""
+    tensor = mistake.tensor_if_possible(source)
+    return tensor is None or not np.array_equal(own, tensor)

@@ -16,7 +16,7 @@ def load(path: PathLike, *, backend: str | None = None) -> Pipeline:
 
         return Pipeline(Bundle(location).spec, backend=backend)
     if location.suffix.lower() == ".onnx":
-        from ..models.onnxfile import read_model_info
+        from ..runtimes.onnx_file import read_model_info
 
         spec = read_model_info(location).spec
         if spec is None:

@@ -12,8 +12,7 @@ from typing_extensions import Annotated
 from ..errors import SpecError
 from ..inputs.frames import Format
 from ..inputs.kinds import Kind
-from ..models.precisions import PRECISIONS, Precision
-from ..models.tasks.heads import Head, TaskName
+from ..outputs.tasks.heads import Head, TaskName
 from ..spec.base import Length, Model, Real, Size
 from ..spec.warps import Rows
 
@@ -122,12 +121,6 @@ class Tolerance(Model):
     of_peak: NotNegative = 0.0
     changed_predictions: Share = 0.0
 
-    @property
-    def precision(self) -> Precision:
-        least_shares = {"int8": 0.2, "fp16": 0.02, "tf32": 0.005, "fp32": 0}
-        name = next(name for name, share in least_shares.items() if self.of_peak >= share)
-        return PRECISIONS[name]._replace(changed=self.changed_predictions)
-
 
 class ModelRecord(Model):
     file: InsidePath
@@ -140,23 +133,6 @@ class ModelRecord(Model):
     score_threshold: Optional[Share] = None
     recorded_by: str
     joined: Optional[InsidePath] = None
-
-    @property
-    def recorded_precision(self) -> Precision:
-        return self.tolerance.precision if self.tolerance else PRECISIONS[self.precision]
-
-    @property
-    def named_task(self) -> Optional[str]:
-        """As the option `task` would name it. None if it was only a guess."""
-        if self.task == "detector" and self.head:
-            return "detr-sigmoid" if self.head.sigmoid else "detr-softmax"  # a list of boxes takes either name
-        is_vague = self.task_is_guess or (self.task == "values" and self.head is None)
-        return None if is_vague else self.task
-
-    @property
-    def is_own_recording(self) -> bool:
-        """Whether the outputs came from the ONNX file itself, and not from its checkpoint."""
-        return self.recorded_by.startswith("onnxruntime")
 
 
 class Manifest(Model):

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import io
+import itertools
+import math
 import zipfile
 from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 
@@ -12,7 +15,7 @@ from .._support.bounds import limits
 from .._support.tensorfiles import npy_bytes, read_npy
 from ..errors import Error, InputError, first_line
 
-_LARGEST_PLAIN = 1_000_000  # bytes
+_LARGEST_PLAIN, _PIECE = 1_000_000, 2**20  # bytes
 
 
 def output_file(values: np.ndarray) -> tuple[str, bytes]:
@@ -34,12 +37,25 @@ def read_output(path: Path) -> np.ndarray:
         with zipfile.ZipFile(path) as archive:
             (member,) = archive.infolist()
             limits.check("output_bytes", member.file_size, f"{path}: size in bytes")
-            planes = np.load(io.BytesIO(archive.read(member)), allow_pickle=False)
-        dtype = np.dtype(Path(member.filename).stem)
-        if dtype.kind not in "biuf" or planes.dtype != np.uint8 or len(planes) != dtype.itemsize:
-            raise ValueError(f"it does not hold the bytes of {dtype}")
-        return np.asarray(np.stack(list(planes), axis=-1).view(dtype.newbyteorder("<"))[..., 0], dtype)
+            with archive.open(member) as stream:
+                return _from_planes(stream, member.file_size, np.dtype(Path(member.filename).stem))
     except Error:
         raise
     except Exception as error:  # zipfile, zlib and NumPy each have their own
-        raise InputError(f"{path}: is not a recorded output ({first_line(error)}); write it again") from error
+        raise InputError(f"{path}: is not a recorded output ({first_line(error)})", "write it again") from error
+
+
+def _from_planes(stream: IO[bytes], file_size: int, dtype: np.dtype[Any]) -> np.ndarray:
+    """A piece at a time, so that the output is in memory only once."""
+    np.lib.format.read_magic(stream)
+    (count, *shape), is_fortran, stored_dtype = np.lib.format.read_array_header_1_0(stream)
+    size = math.prod(shape)
+    if dtype.kind not in "biuf" or (count, is_fortran, stored_dtype) != (dtype.itemsize, False, np.dtype(np.uint8)):
+        raise ValueError(f"it does not hold the bytes of {dtype}")
+    if count * size > file_size:
+        raise ValueError("it is cut short")
+    values = np.empty((size, count), np.uint8)
+    for plane, start in itertools.product(values.T, range(0, size, _PIECE)):
+        piece = plane[start : start + _PIECE]
+        piece[:] = np.frombuffer(stream.read(len(piece)), np.uint8).reshape(piece.shape)
+    return np.asarray(values.view(dtype.newbyteorder("<")).reshape(shape), dtype)

@@ -10,7 +10,7 @@ from .._support.bounds import limits
 from ..errors import InputError
 from ..inputs import Frame, to_frame
 from ..inputs.arrays import BAYER_FORMATS, PACKED, YUV_FORMATS
-from ..inputs.probes import patchwork, pattern
+from ..mistakes.probes import ROW_PADDING, patchwork, pattern
 from ..plan import Size
 from ..plan.color import YUV_MATRICES, YUV_NAMES, YUV_RANGES
 from ..spec import Decode
@@ -18,7 +18,7 @@ from ..spec.wording import by
 from .manifest import RawLayout
 
 _ROW_ALIGNMENT = 64
-_PADDING, _MOST_PADDING = 0xA5, 4096
+_MOST_PADDING = 4096
 
 
 def stored_frames(size: Size) -> Iterator[tuple[str, RawLayout, bytes]]:
@@ -84,8 +84,9 @@ def camera_layout(format: str, size: Size, matrix: str | None = None, yuv_range:
     return RawLayout(format=format, size=size, pitch=pitch, **conversion)
 
 
-def generated_name(layout: RawLayout, kind: str, label: str) -> str:
-    return "-".join(filter(None, [kind, layout.format, layout.matrix, layout.range, label]))
+def layout_words(layout: RawLayout) -> str:
+    """As a part of a case's name."""
+    return "-".join(filter(None, [layout.format, layout.matrix, layout.range]))
 
 
 def _row_bytes(format: str, width: int) -> int:
@@ -115,12 +116,6 @@ def pitched(array: np.ndarray, layout: RawLayout) -> np.ndarray:
     return _shaped(_padded_rows(array, layout), layout)
 
 
-def whole_rows(plane: np.ndarray) -> np.ndarray:
-    """A plane of one of our frames as it lies in memory, padding included."""
-    rows = plane.reshape(len(plane), -1)
-    return np.pad(rows, ((0, 0), (0, max(plane.strides[0] - rows.shape[1], 0))), constant_values=_PADDING)
-
-
 def raw_bytes(array: np.ndarray, layout: RawLayout) -> bytes:
     return _padded_rows(array, layout).tobytes()
 
@@ -129,7 +124,7 @@ def _padded_rows(array: np.ndarray, layout: RawLayout) -> np.ndarray:
     used = _row_bytes(layout.format, layout.size[1])
     if not used <= layout.pitch <= used + _MOST_PADDING:
         raise InputError(f"a pitch of {layout.pitch} does not suit {layout.format} rows of {used} bytes")
-    rows = np.full((len(array), layout.pitch), _PADDING, np.uint8)
+    rows = np.full((len(array), layout.pitch), ROW_PADDING, np.uint8)
     rows[:, :used] = array.reshape(len(array), used)
     return rows
 

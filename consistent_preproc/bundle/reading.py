@@ -15,11 +15,10 @@ from .._support.tensorfiles import read_npy
 from ..backends.reference import run_stages
 from ..errors import UPGRADE, BundleError, InputError, UnavailableError, UnknownNameError, first_line, without_caveats
 from ..inputs import Frame, to_frame
-from ..inputs.kinds import KindRules, kinds_of, usual_kinds
-from ..models.onnxfile import read_model_info
 from ..pipeline import Pipeline
 from ..plan import Size, make_plan
 from ..plan.ops.normalize import lookup_table
+from ..runtimes.onnx_file import read_model_info
 from ..spec import Decode, Spec
 from ..spec.storage import read_spec
 from .manifest import (
@@ -37,10 +36,9 @@ from .manifest import (
 )
 from .output_files import read_output
 from .rawframes import as_frame, generated_array, raw_array
+from .upgrade import upgrade
 
 _FIX = "copy the bundle again, or record a new one"
-# Its attributes name files for the runtime to load, which could be anywhere and hold compiled code.
-_LOADS_CODE = "com.microsoft.EPContext"
 
 
 def shipped_bundles() -> list[Path]:
@@ -49,15 +47,18 @@ def shipped_bundles() -> list[Path]:
     root = package / "golden" if (package / "golden").is_dir() else package.parent / "golden"
     folders = sorted(path for path in root.glob("[!_.]*") if path.is_dir())
     if not folders:
-        raise BundleError(f"{root}: the bundles that ship with the package are missing; install it again")
+        raise BundleError(f"{root}: the bundles that ship with the package are missing", "install it again")
     return folders
 
 
 def _written_by_a_newer_release(error: UnknownNameError, source: str) -> UnknownNameError:
-    """The file's checksum has held, so a name that we don't know is neither damage nor a slip of the pen."""
-    return UnknownNameError(
-        f"{error.problem.partition(';')[0]}; a newer release wrote it, so {UPGRADE}", error.field, source
-    )
+    """The file's checksum has held, so a name that we don't know is neither damage nor a typing mistake."""
+    return UnknownNameError(error.problem, error.field, source, f"a newer release wrote it, so {UPGRADE}")
+
+
+def _as_bundle_error(error: InputError) -> BundleError:
+    error.advice = ""  # which is for a file of the user's own
+    return BundleError(error.without_source, _FIX, error.source)
 
 
 class Bundle:
@@ -71,15 +72,12 @@ class Bundle:
         self.folder = as_path(folder)
         if not self.folder.is_dir():
             found = "is a file, not a bundle's folder" if self.folder.exists() else "no such folder"
-            raise InputError(f"{folder}: {found}; check the path, or record a bundle with make-golden")
+            raise InputError(f"{folder}: {found}", "check the path, or record a bundle with make-golden")
         if not any(os.path.lexists(self.folder / name) for name in (MANIFEST, SEAL, TABLE)):
-            raise InputError(f"{folder}: is not a bundle, having no {MANIFEST}; record one with make-golden")
+            raise InputError(f"{folder}: is not a bundle, having no {MANIFEST}", "record one with make-golden")
         self.manifest = self._read_manifest()
         # .gitattributes is only for git, and many ways of copying a folder leave hidden files out.
         self.checked_files = [name for name in self.manifest.files if name != ATTRIBUTES]
-        self.all_cases = self.manifest.cases
-        self.cases = tuple(case for case in self.all_cases if case.pixels)
-        self.model_cases = tuple(case for case in self.cases if case.outputs)
         with self._as_damage():
             self._check_files()
             self.spec: Spec = read_spec(self.folder / SPEC)
@@ -89,14 +87,10 @@ class Bundle:
             if self.spec.fingerprint != self.manifest.fingerprint or not same_form:
                 raise self._damage(SPEC, "is not the spec that the cases were recorded with")
             self._check_models()
-
-    @property
-    def kind_rules(self) -> KindRules:
-        manifest = self.manifest
-        rules = KindRules(manifest.file_kinds, manifest.file_kinds_left_out or ())
-        if manifest.format == 2 and set(manifest.file_kinds) != set(usual_kinds(self.spec)):  # so the user chose them
-            rules = KindRules.only(manifest.file_kinds)
-        return rules.requiring(manifest.file_kinds_seen)
+            contents = upgrade(self.manifest, self.spec, self.folder)
+        self.all_cases, self.model, self.kind_rules, self.turned_by_xmp = contents
+        self.cases = tuple(case for case in self.all_cases if case.pixels)
+        self.model_cases = tuple(case for case in self.cases if case.outputs)
 
     def path(self, case: Case) -> Path:
         assert case.input is not None, "a generated frame has no file"
@@ -115,20 +109,10 @@ class Bundle:
         if case.raw is not None:
             with self._as_damage():
                 return as_frame(self.array(case), case.raw, self.spec.decode)
+        policy = self.spec.decode
         with without_caveats():
-            return self._with_xmp(case) if self.was_turned_by_xmp(case) else to_frame(self.path(case), self.spec.decode)
-
-    def was_turned_by_xmp(self, case: Case) -> bool:
-        """Format 1 left the orientation to the recording machine's Pillow, which may have taken it from XMP."""
-        if self.manifest.format > 1 or not case.is_file or case.is_probe:
-            return False
-        with contextlib.suppress(Exception), without_caveats():  # a file that does not decode is reported elsewhere
-            if "xmp" in kinds_of(read_bytes(self.path(case))):
-                return self.decodes_as_recorded(case, self._with_xmp(case))
-        return False
-
-    def _with_xmp(self, case: Case) -> Frame:
-        return to_frame(self.path(case), self.spec.decode.replace(exif="apply_with_xmp"))
+            is_turned = case.name in self.turned_by_xmp
+            return to_frame(self.path(case), policy.replace(exif="apply_with_xmp") if is_turned else policy)
 
     def recorded_frame(self, case: Case) -> Frame | None:
         """The input as it was read when it was recorded. None if it isn't stored and decodes otherwise here."""
@@ -191,7 +175,7 @@ class Bundle:
 
     def outputs(self, case: Case) -> dict[str, np.ndarray]:
         """The model's recorded outputs for a batch of one."""
-        names = self.manifest.model.outputs if self.manifest.model and case.outputs else ()
+        names = self.model.outputs if self.model and case.outputs else ()
         with self._as_damage():
             return {name: read_output(self.folder / case.outputs[name]) for name in names}
 
@@ -218,14 +202,14 @@ class Bundle:
         if not isinstance(fields, dict):
             raise self._damage(MANIFEST, "is not a JSON object")
         if type(fields.get("format")) is int and fields["format"] > FORMAT:
-            problem = f"this release reads formats up to {FORMAT}, not {fields['format']}; {UPGRADE}"
-            raise UnknownNameError(problem, ["format"], str(self.folder / MANIFEST))
+            problem = f"this release reads formats up to {FORMAT}, not {fields['format']}"
+            raise UnknownNameError(problem, ["format"], self.folder / MANIFEST, UPGRADE)
         try:
             return Manifest(**fields)
         except UnknownNameError as error:
             raise _written_by_a_newer_release(error, str(self.folder / MANIFEST)) from None
         except InputError as error:
-            raise self._damage(MANIFEST, str(error).partition(";")[0]) from None
+            raise _as_bundle_error(error.at(self.folder / MANIFEST)) from None
 
     def _check_files(self) -> None:
         for name in self.checked_files:
@@ -245,7 +229,7 @@ class Bundle:
         record = self.manifest.model
         for name in filter(None, (record.file, record.joined) if record else ()):
             info = read_model_info(self.folder / name)
-            if "/" in name or not name.endswith(".onnx") or _LOADS_CODE in info.operators:
+            if "/" in name or not name.endswith(".onnx") or info.loads_code:
                 raise self._damage(name, "is not a plain ONNX graph at the top of the bundle")
             for side_file in info.side_files - self.manifest.files.keys():
                 raise self._damage(name, f"takes weights from {side_file!r}, which is not a file of the bundle")
@@ -253,7 +237,7 @@ class Bundle:
                 raise self._damage(name, "was exported for another spec")
 
     def _damage(self, name: str, problem: str) -> BundleError:
-        return BundleError(f"{self.folder / name}: {problem}; {_FIX}")
+        return BundleError(f"{self.folder / name}: {problem}", _FIX)
 
     @contextlib.contextmanager
     def _as_damage(self) -> Iterator[None]:
@@ -263,6 +247,6 @@ class Bundle:
         except UnknownNameError as error:
             raise _written_by_a_newer_release(error, error.source) from None
         except InputError as error:
-            raise BundleError(f"{str(error).partition(';')[0]}; {_FIX}") from error
+            raise _as_bundle_error(error) from error
         except OSError as error:
-            raise BundleError(f"{error.filename}: can't be read ({first_line(error)}); {_FIX}") from error
+            raise BundleError(f"{error.filename}: can't be read ({first_line(error)})", _FIX) from error

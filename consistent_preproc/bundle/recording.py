@@ -24,7 +24,11 @@ from ..inputs.decoding import decode_frame
 from ..inputs.encoding import png_of
 from ..inputs.kinds import Kind, KindRules, UnmatchedError, in_order, kinds_of, usual_kinds
 from ..inputs.loaders import require_known_loader
-from ..inputs.probes import (
+from ..inputs.readers import SIGNATURE_BYTES, reader_for
+from ..inputs.samples import Sample
+from ..inputs.stripping import without_metadata
+from ..mistakes.kind_probes import kind_probes, size_for_kinds
+from ..mistakes.probes import (
     FLAT_SEED,
     Probe,
     camera_probe,
@@ -37,18 +41,14 @@ from ..inputs.probes import (
     size_probe,
     sized_probes,
 )
-from ..inputs.readers import SIGNATURE_BYTES, reader_for
-from ..inputs.samples import Sample
-from ..inputs.stripping import without_metadata
 from ..plan import Size, make_plan
 from ..plan.matrices import Matrix
 from ..plan.ops.normalize import lookup_table
 from ..spec import Spec
 from ..spec.storage import spec_text
 from ..spec.wording import by
-from .choosing import LARGE_FRAME, PHOTO, Box, coverage_of, crop_of_size, telling_boxes, telling_sizes
-from .choosing_warps import Region, plain_matrices, telling_regions
-from .kind_probes import kind_probes, size_for_kinds
+from .choosing import LARGE_FRAME, PHOTO, Box, coverage_of, crop_of_size, exposing_boxes, exposing_sizes
+from .choosing_warps import Region, exposing_regions, plain_matrices
 from .manifest import (
     ATTRIBUTES,
     FORMAT,
@@ -74,8 +74,8 @@ from .rawframes import (
     as_frame,
     camera_layout,
     generated_array,
-    generated_name,
     is_stored_raw,
+    layout_words,
     raw_array,
     raw_bytes,
     stored_form,
@@ -120,15 +120,15 @@ class Recorder:
         self.add_probes(camera_probe(self._spec))
         self._add_stored_frames()
         self._add_kinds_of_file()
-        separation = telling_sizes(self._spec.geometry_only().steps, tuple(frame_sizes), bool(self._spec.floats))
-        self._coverage = coverage_of(separation)
-        for size in separation.sizes:
+        search = exposing_sizes(self._spec.geometry_only().steps, tuple(frame_sizes), bool(self._spec.floats))
+        self._coverage = coverage_of(search)
+        for size in search.sizes:
             self._add_on_every_route(size)
         self._add_other_formats_and_boxes()
         self.add_warps()
-        self._add_telling_warps(frame_sizes)
+        self._add_exposing_warps(frame_sizes)
         if not any(case.pixels for case in self._cases.values()):
-            raise InputError("the spec's steps leave nothing of any probe image; check its crops")
+            raise InputError("the spec's steps leave nothing of any probe image", "check its crops")
 
     def add_probes(self, probes: Iterable[Probe]) -> None:
         for probe in probes:
@@ -141,12 +141,12 @@ class Recorder:
             for kind in _MATRIX_KINDS:
                 self._add_regions(plain_matrices(size, warp.size, kind), ("bgr", "nv12"))
 
-    def _add_telling_warps(self, frame_sizes: Sequence[Size]) -> None:
+    def _add_exposing_warps(self, frame_sizes: Sequence[Size]) -> None:
         warp = self._spec.warp
         kinds: list[RegionKind] = [*_MATRIX_KINDS, "boxes"]
         for kind in kinds:
             if warp and (kind != "boxes" or warp.by.rule == "box"):
-                regions, self._warp_coverage[kind] = telling_regions(self._spec, kind, frame_sizes)
+                regions, self._warp_coverage[kind] = exposing_regions(self._spec, kind, frame_sizes)
                 self._add_regions(regions, ("bgr",))
 
     def _add_regions(self, regions: Iterable[Region], formats: Sequence[str]) -> None:
@@ -168,9 +168,7 @@ class Recorder:
                 self._add_image(sample)
                 require_known_loader(sample, self._spec.decode)
             except (InputError, LimitError) as error:
-                if str(error).startswith(f"{sample.path}: "):
-                    raise
-                raise type(error)(f"{sample.where}: {error}") from error
+                raise error.at(sample.where) from None
 
     def _add_image(self, sample: Sample) -> None:
         bare = dataclasses.replace(sample, source=PurePosixPath(sample.source).name)  # a folder's name may be private
@@ -201,7 +199,7 @@ class Recorder:
         try:
             self._add_own_frame(name, *stored_form(frame, rows, columns), box, origin=origin, found=found)
         except (InputError, LimitError) as error:
-            raise type(error)(f"{origin}: {error}") from error
+            raise error.at(origin) from None
 
     def _add_own_frame(
         self, name: str, array: np.ndarray, layout: RawLayout, box: Box | None = None, **fields: Any
@@ -265,7 +263,7 @@ class Recorder:
             self._add_file("flat", Probe("flat", pattern((height, width), 3, FLAT_SEED)).encoded(), in_full=False)
         frame, box = crop_of_size((height, width))
         self._add_generated(camera_layout("bgr", frame), box, "flat", FLAT_SEED)
-        for label, box in telling_boxes((height, width)):
+        for label, box in exposing_boxes((height, width)):
             for format in ("bgr", "nv12"):
                 self._add_generated(camera_layout(format, (height, width)), box, label)
 
@@ -277,7 +275,7 @@ class Recorder:
         self, layout: RawLayout, box: Box | None = None, label: str = "", seed: str = SEED, warp: Matrix | None = None
     ) -> None:
         frame = as_frame(generated_array(layout, seed), layout, self._spec.decode)._replace(matrix=warp)
-        name = generated_name(layout, "crop" if box else "warp" if warp else "frame", label or by(layout.size))
+        name = f"{'crop' if box else 'warp' if warp else 'frame'}-{layout_words(layout)}-{label or by(layout.size)}"
         if plan_if_possible(self._spec, frame.at_box(self._spec, box).size if box else frame.size, warp):
             self._add(name, frame, box, in_full=False, origin="probe", seed=seed, raw=layout, warp=warp)
 
@@ -356,7 +354,7 @@ class Recorder:
         paths = {}
         for index, (output, values) in enumerate(outputs.items()):
             if not np.isfinite(values).all():
-                raise InputError(f"the model's output {output!r} is NaN or infinite on {name}; fix the model first")
+                raise InputError(f"the model's output {output!r} is NaN or infinite on {name}", "fix the model first")
             suffix, content = output_file(values)
             paths[output] = self._write(f"expected/{name}.output-{index}{suffix}", content)
         return paths

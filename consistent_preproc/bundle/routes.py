@@ -10,11 +10,11 @@ import numpy as np
 from ..errors import InputError, UnavailableError
 from ..inputs.arrays import BAYER_FORMATS, YUV_FORMATS, known_format
 from ..inputs.bayer import SMALLEST_SIDE
-from ..inputs.probes import at_window_edges
+from ..mistakes.probes import at_window_edges
 from ..plan.color import settled_conversion
 from .choosing import Box
 from .manifest import Case, RawLayout
-from .rawframes import as_frame, camera_layout, from_rgb, generated_array, generated_name, in_format
+from .rawframes import as_frame, camera_layout, from_rgb, generated_array, in_format, layout_words
 from .reading import Bundle
 
 DEEP_GRAY = "gray16"
@@ -61,8 +61,10 @@ class Route(NamedTuple):
         if self.format is None:
             return "image files"
         conversion = f" ({self.matrix}, {self.range} range)" if self.matrix else ""
-        warps = f"{'perspective' if self.perspective else 'affine'} warps of " * self.warps
-        return f"{'boxes in ' * self.crops}{warps}{DEEP_GRAY if self.deep else self.format} frames{conversion}"
+        frames = f"{DEEP_GRAY if self.deep else self.format} frames{conversion}"
+        if self.warps:
+            return f"{'perspective' if self.perspective else 'affine'} warps of {frames}"
+        return f"boxes in {frames}" if self.crops else frames
 
 
 def own_conversions(bundle: Bundle) -> set[tuple[str, str]]:
@@ -71,7 +73,7 @@ def own_conversions(bundle: Bundle) -> set[tuple[str, str]]:
     return {(layout.matrix, layout.range) for layout in layouts if layout.matrix and layout.range}
 
 
-class Given(NamedTuple):
+class InputCase(NamedTuple):
     """One input on a route. `case` is what was recorded of it.
 
     A bundle records each generated frame in few formats. In any other, `other_layout` is set, and `case` is the
@@ -93,24 +95,24 @@ class Given(NamedTuple):
         return [self.box] if self.box else [np.array(self.case.warp)] if self.case.warp else []
 
 
-def as_recorded(case: Case) -> Given:
+def as_recorded(case: Case) -> InputCase:
     raw, rows = case.raw, len(case.warp or ())
     route = Route(raw.format, raw.matrix, raw.range, bool(case.box), rows > 0, rows == 3) if raw else Route()
-    return Given(case.name, case, route)
+    return InputCase(case.name, case, route)
 
 
-def all_as_recorded(bundle: Bundle) -> list[Given]:
+def all_as_recorded(bundle: Bundle) -> list[InputCase]:
     return [as_recorded(case) for case in bundle.all_cases]
 
 
-def cases_on(bundle: Bundle, route: Route) -> list[Given]:
+def cases_on(bundle: Bundle, route: Route) -> list[InputCase]:
     if route.format is None:
         return [as_recorded(case) for case in bundle.all_cases if case.is_file]
     if route.warps and not bundle.spec.warp:
         raise InputError(f"{bundle.folder}: its spec has no warp step, so it has no warps to check")
     if route.deep and not bundle.spec.decode.window:
         raise InputError(f"{bundle.folder}: its spec has no decode.window, so it takes no {DEEP_GRAY} frames")
-    stored = [Given(case.name, case, route) for case in bundle.cases if _suits(bundle, case, route)]
+    stored = [InputCase(case.name, case, route) for case in bundle.cases if _suits(bundle, case, route)]
     return [*stored, *_generated(bundle, route)]
 
 
@@ -133,9 +135,9 @@ def _suits(bundle: Bundle, case: Case, route: Route) -> bool:
     return frame is None or from_rgb(frame.rgb(), "gray") is not None
 
 
-def _generated(bundle: Bundle, route: Route) -> Iterator[Given]:
+def _generated(bundle: Bundle, route: Route) -> Iterator[InputCase]:
     assert route.format is not None
-    recorded = {case.name: case for case in bundle.all_cases}
+    recorded = {(case.seed, case.raw, case.box, case.warp): case for case in bundle.all_cases if not route.deep}
     in_bgr = Route("bgr", crops=route.crops, warps=route.warps, perspective=route.perspective)
     for case in bundle.all_cases:
         if not (case.seed and case.raw and as_recorded(case).route == in_bgr):
@@ -146,13 +148,14 @@ def _generated(bundle: Bundle, route: Route) -> Iterator[Given]:
         if route.format in BAYER_FORMATS and min(height, width) < SMALLEST_SIDE:
             continue
         layout = camera_layout(route.format, case.raw.size, route.matrix, route.range)
-        kind, _, label = case.name.partition("-bgr-")
-        name = generated_name(layout, kind, label)
-        name = name.replace("gray", DEEP_GRAY, 1) if route.deep else name
-        yield Given(name, recorded[name], route) if name in recorded else Given(name, case, route, layout)
+        if same := recorded.get((case.seed, layout, case.box, case.warp)):
+            yield InputCase(same.name, same, route)
+        else:
+            words = DEEP_GRAY if route.deep else layout_words(layout)
+            yield InputCase(case.name.replace("bgr", words, 1), case, route, layout)
 
 
-def input_of(bundle: Bundle, given: Given) -> Any:
+def input_of(bundle: Bundle, given: InputCase) -> Any:
     """A file's path, or an array in the route's format."""
     case, format = given.case, given.route.format
     if format is None:
@@ -170,14 +173,14 @@ def input_of(bundle: Bundle, given: Given) -> Any:
     return from_rgb((frame if given.box else bundle.cropped(case, frame)).rgb(), format)
 
 
-def layout_of(bundle: Bundle, given: Given, array: np.ndarray) -> RawLayout:
+def layout_of(bundle: Bundle, given: InputCase, array: np.ndarray) -> RawLayout:
     """Of the array that `input_of` gave."""
     size = given.case.decoded_size if given.box else bundle.source_size(given.case)
     route = given.route
     return RawLayout(format=route.format, size=size, pitch=array.strides[0], matrix=route.matrix, range=route.range)
 
 
-def expected_tensor(bundle: Bundle, given: Given) -> np.ndarray:
+def expected_tensor(bundle: Bundle, given: InputCase) -> np.ndarray:
     """In another layout, NumPy converts the frame, and a backend that has just got the BGR one right does the rest."""
     if given.other_layout is None:
         return bundle.tensor(given.case)

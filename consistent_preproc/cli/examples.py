@@ -6,7 +6,7 @@ import typer
 
 from .._support.files import write_bytes
 from ..errors import InputError, choice
-from ..views.terminal import say
+from ..report.terminal import say
 
 _EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -25,7 +25,7 @@ def example(
     files = sorted(path for path in source.iterdir() if path.is_file())
     for file in files:
         if (folder / file.name).exists():
-            raise InputError(f"{folder / file.name} exists already; choose another folder")
+            raise InputError(f"{folder / file.name} exists already", "choose another folder")
     for file in files:
         write_bytes(folder / file.name, file.read_bytes())
     say((str(folder), "bold"), f": {', '.join(file.name for file in files)}")

@@ -6,59 +6,36 @@ from typing import Any, List, Optional
 
 import typer
 
-from .. import auditing, changes, diagnosis
+from .. import diagnosis
 from .._support import ranks
-from ..bundle import Bundle
 from ..bundle.loading import load
+from ..checks import compare
+from ..checks.audit import audit as run_audit
+from ..checks.runs import comparing
 from ..errors import Error, InputError
 from ..inputs.samples import FRAMES_FOR_A_DATA_SET
-from ..runs import comparing
-from ..views.terminal import progress_bar, say, show_audit, show_changes, show_diagnosis, show_runs
-from .common import (
-    ALL_FILE_KINDS_OPTION,
-    ARRAY_FORMAT_OPTION,
-    CROP_CLASS_OPTION,
-    CROP_MARGIN_OPTION,
-    CROPS_OF_OPTION,
-    FILE_KINDS_OPTION,
-    FORMAT_OPTION,
-    HTML_OPTION,
-    JSON_OPTION,
-    MATRIX_OPTION,
-    MAX_CHANGED_OPTION,
-    OVERWRITE_OPTION,
-    PROVIDER_OPTION,
-    RANGE_OPTION,
-    ROTATION_OPTION,
-    RUNTIME_OPTION,
-    SPEC_ARGUMENT,
-    TASK_OPTION,
-    THRESHOLD_OPTION,
-    ResultFiles,
-    crops_from,
-    finish,
-    frames_option,
-    parse_shape,
-    runtime_options_from,
-)
+from ..report.terminal import progress_bar, say
+from . import options
+from .common import ResultFiles
+from .options import crops_from, parse_shape, runtime_options_from
 
 
 def diagnose(
     candidate: Optional[str] = typer.Argument(None, metavar="[MODULE:FUNCTION]", help="The candidate: your own code."),
     expected: Optional[Path] = typer.Option(None, metavar="SPEC", help="The spec or bundle to compare with."),
-    candidate_format: Optional[str] = FORMAT_OPTION,
-    matrix: Optional[str] = MATRIX_OPTION,
-    yuv_range: Optional[str] = RANGE_OPTION,
-    file_kinds: Optional[str] = FILE_KINDS_OPTION,
-    all_file_kinds: bool = ALL_FILE_KINDS_OPTION,
+    candidate_format: Optional[str] = options.FORMAT,
+    matrix: Optional[str] = options.MATRIX,
+    yuv_range: Optional[str] = options.RANGE,
+    file_kinds: Optional[str] = options.FILE_KINDS,
+    all_file_kinds: bool = options.ALL_FILE_KINDS,
     write_probes: Optional[Path] = typer.Option(None, metavar="DIR", help="Only write the images, for other code."),
     probes: Optional[Path] = typer.Option(None, metavar="DIR", help="The images that --write-probes wrote."),
     tensors: Optional[Path] = typer.Option(None, metavar="DIR", help="The NAME.npy or NAME.raw made of them."),
     shape: Optional[str] = typer.Option(None, metavar="CxHxW", help="Of raw tensors, if not the expected one."),
     dtype: Optional[str] = typer.Option(None, metavar="NAME", help="Of raw tensors, if not the expected one."),
-    overwrite: bool = OVERWRITE_OPTION,
-    json_file: Optional[Path] = JSON_OPTION,
-    html_file: Optional[Path] = HTML_OPTION,
+    overwrite: bool = options.OVERWRITE,
+    json_file: Optional[Path] = options.JSON,
+    html_file: Optional[Path] = options.HTML,
 ) -> None:
     """Work out what your preprocessing does, and how it differs from a spec.
 
@@ -76,7 +53,7 @@ def diagnose(
             raise InputError("--candidate-format, --matrix and --range go with a function")
         if write_probes is not None:
             if json_file or html_file or file_kinds or all_file_kinds:
-                raise InputError("--write-probes checks nothing; run your code on the files, then use --tensors")
+                raise InputError("--write-probes checks nothing", "run your code on the files, then use --tensors")
             count = len(diagnosis.write_probes(write_probes, pipeline, overwrite=overwrite))
             say((str(write_probes), "bold"), f": {count} images. Write each one's tensor as NAME.npy or NAME.raw,")
             say(f"and then run diagnose again with --probes {write_probes} --tensors DIR.")
@@ -91,38 +68,36 @@ def diagnose(
             assert folder is not None
             sides = parse_shape(shape, "--shape", "CxHxW, such as 3x224x224") if shape else None
             result = diagnosis.diagnose_recorded(folder, tensors or folder, pipeline, shape=sides, dtype=dtype, **kinds)
-    show_diagnosis(result)
-    files.write(result)
-    finish(result.exit_status)
+    files.finish(result)
 
 
 def audit(
-    spec: Path = SPEC_ARGUMENT,
+    spec: Path = options.SPEC,
     images: List[Path] = typer.Argument(..., metavar="IMAGES", help="Folders, images, videos or .npy arrays."),
     model: Path = typer.Option(..., metavar="M.onnx", help="The model, which takes the spec's tensors."),
     candidate: Optional[str] = typer.Option(None, metavar="MODULE:FUNCTION", help="In place of the usual rewrites."),
-    candidate_format: Optional[str] = FORMAT_OPTION,
-    frames: Optional[int] = frames_option(FRAMES_FOR_A_DATA_SET),
-    format: Optional[str] = ARRAY_FORMAT_OPTION,
-    matrix: Optional[str] = MATRIX_OPTION,
-    yuv_range: Optional[str] = RANGE_OPTION,
-    rotation: Optional[str] = ROTATION_OPTION,
-    crops_of: Optional[Path] = CROPS_OF_OPTION,
-    crop_class: Optional[List[int]] = CROP_CLASS_OPTION,
-    crop_margin: Optional[float] = CROP_MARGIN_OPTION,
+    candidate_format: Optional[str] = options.FORMAT,
+    frames: Optional[int] = options.frames(FRAMES_FOR_A_DATA_SET),
+    format: Optional[str] = options.ARRAY_FORMAT,
+    matrix: Optional[str] = options.MATRIX,
+    yuv_range: Optional[str] = options.RANGE,
+    rotation: Optional[str] = options.ROTATION,
+    crops_of: Optional[Path] = options.CROPS_OF,
+    crop_class: Optional[List[int]] = options.CROP_CLASS,
+    crop_margin: Optional[float] = options.CROP_MARGIN,
     against: Optional[Path] = typer.Option(None, metavar="M.onnx", help="A converted model to compare with --model."),
     precision: Optional[str] = typer.Option(None, metavar="fp32|tf32|fp16|int8", help="That of --against."),
-    max_changed: Optional[float] = MAX_CHANGED_OPTION,
+    max_changed: Optional[float] = options.MAX_CHANGED,
     labels: Optional[str] = typer.Option(None, metavar="CSV|folders", help="Columns file and label, or class folders."),
     classes: Optional[Path] = typer.Option(None, metavar="FILE", help="The model's class names, in lines or JSON."),
     first_label: Optional[int] = typer.Option(None, metavar="N", help="The number that the labels give to class 0."),
-    task: Optional[str] = TASK_OPTION,
-    score_threshold: Optional[float] = THRESHOLD_OPTION,
-    provider: Optional[str] = PROVIDER_OPTION,
-    runtime_option: Optional[List[str]] = RUNTIME_OPTION,
-    overwrite: bool = OVERWRITE_OPTION,
-    json_file: Optional[Path] = JSON_OPTION,
-    html_file: Optional[Path] = HTML_OPTION,
+    task: Optional[str] = options.TASK,
+    score_threshold: Optional[float] = options.THRESHOLD,
+    provider: Optional[str] = options.PROVIDER,
+    runtime_option: Optional[List[str]] = options.RUNTIME_OPTION,
+    overwrite: bool = options.OVERWRITE,
+    json_file: Optional[Path] = options.JSON,
+    html_file: Optional[Path] = options.HTML,
 ) -> None:
     """Measure what other preprocessing, or a converted model, does to the predictions on a data set.
 
@@ -138,17 +113,8 @@ def audit(
     files = ResultFiles(json_file if speaks else None, html_file if speaks else None, *inputs, overwrite=overwrite)
     try:
         with files, progress_bar("audit", speaks) as progress:
-            pipeline = load(spec)
-            manifest = Bundle(spec).manifest if spec.is_dir() else None
-            if manifest and manifest.crops and crops_of:
-                crop_class = crop_class or list(manifest.crops.classes or ())
-                crop_margin = manifest.crops.margin if crop_margin is None else crop_margin
-            if recorded := manifest and manifest.model:
-                task = task or recorded.named_task
-                score_threshold = recorded.score_threshold if score_threshold is None else score_threshold
-                precision = precision or (recorded.recorded_precision.name if against else None)
-            result = auditing.audit(
-                pipeline,
+            result = run_audit(
+                spec,
                 images,
                 model,
                 frames=frames,
@@ -177,16 +143,14 @@ def audit(
             raise
     # The others leave quietly, since torchrun would stop rank 0 as soon as one of them failed.
     if speaks:
-        show_audit(result)
-        files.write(result)
-        finish(result.exit_status)
+        files.finish(result)
 
 
 def compare_runs(
     first: Path = typer.Argument(..., metavar="A", help="The folder that a RunTrace wrote, or one rank's file."),
     second: Path = typer.Argument(..., metavar="B", help="The same of another run."),
-    overwrite: bool = OVERWRITE_OPTION,
-    json_file: Optional[Path] = JSON_OPTION,
+    overwrite: bool = options.OVERWRITE,
+    json_file: Optional[Path] = options.JSON,
 ) -> None:
     """Find the first step where two training runs diverge, and whether data, weights or arithmetic did first.
 
@@ -196,16 +160,14 @@ def compare_runs(
     """
     with ResultFiles(json_file, None, first, second, overwrite=overwrite) as files:
         result = comparing.compare_runs(first, second)
-    show_runs(result)
-    files.write(result)
-    finish(result.exit_status)
+    files.finish(result)
 
 
 def compare_bundles(
     first: Path = typer.Argument(..., metavar="A", help="The earlier bundle."),
     second: Path = typer.Argument(..., metavar="B", help="The later one."),
-    overwrite: bool = OVERWRITE_OPTION,
-    json_file: Optional[Path] = JSON_OPTION,
+    overwrite: bool = options.OVERWRITE,
+    json_file: Optional[Path] = options.JSON,
 ) -> None:
     """Say what changed in the spec, the model and the recorded predictions. Exits 1 if anything did.
 
@@ -214,7 +176,5 @@ def compare_bundles(
       consistent-preproc compare-bundles bundle retrained
     """
     with ResultFiles(json_file, None, first, second, overwrite=overwrite) as files:
-        result = changes.compare_bundles(first, second)
-    show_changes(result)
-    files.write(result)
-    finish(result.exit_status)
+        result = compare.compare_bundles(first, second)
+    files.finish(result)

@@ -7,54 +7,36 @@ import typer
 
 from .._support.files import check_new_file, check_spares_inputs, write_bytes
 from ..bundle.loading import load
+from ..checks.verify.scope import caught_mistakes, own_images_note
 from ..errors import InputError
 from ..inputs.kinds import left_out_note
 from ..inputs.samples import FRAMES_FOR_A_BUNDLE
-from ..models.onnxfile import PIXELS_KEY, read_model_info
-from ..models.tensorrt import jetpack_5_notes
-from ..verification.scope import own_images_note, rivals_told
-from ..views.terminal import say
-from ..views.words import scope_line
-from .common import (
-    ALL_FILE_KINDS_OPTION,
-    ARRAY_FORMAT_OPTION,
-    CROP_CLASS_OPTION,
-    CROP_MARGIN_OPTION,
-    CROPS_OF_OPTION,
-    FILE_KINDS_OPTION,
-    MATRIX_OPTION,
-    OVERWRITE_OPTION,
-    RANGE_OPTION,
-    ROTATION_OPTION,
-    SPEC_ARGUMENT,
-    TASK_OPTION,
-    THRESHOLD_OPTION,
-    crops_from,
-    frames_option,
-    parse_size,
-)
+from ..report.terminal import say
+from ..runtimes.onnx_file import read_model_info
+from . import options
+from .options import crops_from, parse_size
 
 
 def make_golden(
-    spec: Path = SPEC_ARGUMENT,
+    spec: Path = options.SPEC,
     bundle: Path = typer.Argument(..., metavar="BUNDLE", help="The folder to write."),
     images: Optional[List[Path]] = typer.Option(None, metavar="PATH", help="Images, video or .npy. May be repeated."),
-    frames: Optional[int] = frames_option(FRAMES_FOR_A_BUNDLE),
-    format: Optional[str] = ARRAY_FORMAT_OPTION,
-    matrix: Optional[str] = MATRIX_OPTION,
-    yuv_range: Optional[str] = RANGE_OPTION,
-    rotation: Optional[str] = ROTATION_OPTION,
-    crops_of: Optional[Path] = CROPS_OF_OPTION,
-    crop_class: Optional[List[int]] = CROP_CLASS_OPTION,
-    crop_margin: Optional[float] = CROP_MARGIN_OPTION,
+    frames: Optional[int] = options.frames(FRAMES_FOR_A_BUNDLE),
+    format: Optional[str] = options.ARRAY_FORMAT,
+    matrix: Optional[str] = options.MATRIX,
+    yuv_range: Optional[str] = options.RANGE,
+    rotation: Optional[str] = options.ROTATION,
+    crops_of: Optional[Path] = options.CROPS_OF,
+    crop_class: Optional[List[int]] = options.CROP_CLASS,
+    crop_margin: Optional[float] = options.CROP_MARGIN,
     model: Optional[Path] = typer.Option(None, metavar="M.onnx", help="A model to take along, with its outputs."),
-    task: Optional[str] = TASK_OPTION,
+    task: Optional[str] = options.TASK,
     precision: str = typer.Option("fp32", metavar="NAME", help="The checks' default: fp32, tf32, fp16 or int8."),
-    score_threshold: Optional[float] = THRESHOLD_OPTION,
+    score_threshold: Optional[float] = options.THRESHOLD,
     frame_size: Optional[List[str]] = typer.Option(None, metavar="HxW", help="Your camera's. May be repeated."),
-    file_kinds: Optional[str] = FILE_KINDS_OPTION,
-    all_file_kinds: bool = ALL_FILE_KINDS_OPTION,
-    overwrite: bool = OVERWRITE_OPTION,
+    file_kinds: Optional[str] = options.FILE_KINDS,
+    all_file_kinds: bool = options.ALL_FILE_KINDS,
+    overwrite: bool = options.OVERWRITE,
 ) -> None:
     """Record a golden bundle: generated probes and your images, with the results that they must give.
 
@@ -95,8 +77,8 @@ def make_golden(
     )
     if note := own_images_note(opened):
         say(f"  {note}")
-    if rivals := rivals_told(opened):
-        say(f"  {scope_line(rivals)}")
+    if caught := caught_mistakes(opened):
+        say(f"  {caught}")
     if left_out := opened.kind_rules.left_out:
         say(f"  {left_out_note(left_out)}")
 
@@ -105,7 +87,7 @@ def export_c(
     bundle: Path = typer.Argument(..., metavar="BUNDLE", help="The bundle whose spec and cases go into the kit."),
     folder: Path = typer.Argument(..., metavar="DIR", help="The folder to write."),
     name: Optional[str] = typer.Option(None, metavar="NAME", help="Gives NAME_spec.h, and the CMake target NAME."),
-    overwrite: bool = OVERWRITE_OPTION,
+    overwrite: bool = options.OVERWRITE,
     cuda: bool = typer.Option(False, "--cuda", help="Add the code for NVIDIA GPUs, which needs only their driver."),
     with_images: bool = typer.Option(
         False, "--with-images", help="Add your images as the model takes them. A detector's or INT8 check needs them."
@@ -127,15 +109,15 @@ def export_c(
 
 
 def export_onnx(
-    spec: Path = SPEC_ARGUMENT,
+    spec: Path = options.SPEC,
     output: Path = typer.Option(..., "--output", "-o", metavar="OUT.onnx", help="The file to write."),
     input_size: Optional[str] = typer.Option(None, metavar="HxW", help="Needed for TensorRT. The default is any size."),
     model: Optional[Path] = typer.Option(None, metavar="M.onnx", help="A model to join the graph to."),
     format: str = typer.Option("rgb", "--format", metavar="rgb|bgr|nv12", help="What the graph takes."),
-    matrix: Optional[str] = MATRIX_OPTION,
-    yuv_range: Optional[str] = RANGE_OPTION,
+    matrix: Optional[str] = options.MATRIX,
+    yuv_range: Optional[str] = options.RANGE,
     input_dtype: str = typer.Option("uint8", metavar="uint8|float32", help="TensorRT 8.2 needs float32."),
-    overwrite: bool = OVERWRITE_OPTION,
+    overwrite: bool = options.OVERWRITE,
 ) -> None:
     """Write the preprocessing as an ONNX graph, alone or in front of a model. It is run on probes first.
 
@@ -154,12 +136,12 @@ def export_onnx(
     write_bytes(output, serialized(graph))
     info = read_model_info(output)
     say((str(output), "bold"), f": takes {format} as {info.input}, opset {info.opset}; {info.metadata[CHECKED_KEY]}")
-    for note in jetpack_5_notes(info) if size else ["For any size it needs float64, so onnxruntime and not TensorRT."]:
+    for note in info.portability_notes if size else ["For any size it needs float64, so onnxruntime and not TensorRT."]:
         say(f"  {note}")
 
 
 def _is_our_graph(path: Path) -> bool:
     try:
-        return path.is_file() and PIXELS_KEY in read_model_info(path).metadata
+        return path.is_file() and bool(read_model_info(path).pixel_input)
     except InputError:
         return False

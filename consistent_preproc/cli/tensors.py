@@ -9,36 +9,27 @@ import typer
 from .._support.files import check_new_file, write_bytes
 from .._support.tensorfiles import npy_bytes
 from ..bundle.loading import load
-from ..errors import Error, InputError, LimitError
+from ..errors import InputError, LimitError
 from ..inputs.folders import is_video
 from ..inputs.samples import FRAMES_FOR_A_DATA_SET, Sample, Sampler
+from ..report.terminal import say
 from ..spec.wording import by
-from ..views.terminal import say
-from .common import (
-    ARRAY_FORMAT_OPTION,
-    MATRIX_OPTION,
-    OVERWRITE_OPTION,
-    RANGE_OPTION,
-    ROTATION_OPTION,
-    SPEC_ARGUMENT,
-    finish,
-    frames_option,
-    show_error,
-)
+from . import options
+from .common import show_error
 
 
 def apply(
-    spec: Path = SPEC_ARGUMENT,
+    spec: Path = options.SPEC,
     images: List[Path] = typer.Argument(..., metavar="IMAGE...", help="Images, videos, .npy arrays, or folders."),
     output: Path = typer.Option(..., "--output", "-o", metavar="DIR", help="Where the tensors go."),
     raw: bool = typer.Option(False, "--raw", help="Write bare little-endian values (.raw) in place of .npy."),
     backend: Optional[str] = typer.Option(None, metavar="NAME", help="The default is the fastest one built."),
-    frames: Optional[int] = frames_option(FRAMES_FOR_A_DATA_SET),
-    format: Optional[str] = ARRAY_FORMAT_OPTION,
-    matrix: Optional[str] = MATRIX_OPTION,
-    yuv_range: Optional[str] = RANGE_OPTION,
-    rotation: Optional[str] = ROTATION_OPTION,
-    overwrite: bool = OVERWRITE_OPTION,
+    frames: Optional[int] = options.frames(FRAMES_FOR_A_DATA_SET),
+    format: Optional[str] = options.ARRAY_FORMAT,
+    matrix: Optional[str] = options.MATRIX,
+    yuv_range: Optional[str] = options.RANGE,
+    rotation: Optional[str] = options.ROTATION,
+    overwrite: bool = options.OVERWRITE,
 ) -> None:
     """Write each image's tensor, under the image's own name, and each frame's with its number.
 
@@ -54,7 +45,9 @@ def apply(
     suffix = ".raw" if raw else ".npy"
     targets = [output / f"{stem}{suffix}" for stem in stems]
     if {target.resolve() for target in targets} & {_path_of(file).resolve() for file in files}:
-        raise InputError(f"{output}: the tensors would replace the arrays that they are made of; choose another folder")
+        raise InputError(
+            f"{output}: the tensors would replace the arrays that they are made of", "choose another folder"
+        )
     for target in targets:
         check_new_file(target, overwrite)
     shapes: List[str] = []
@@ -62,7 +55,7 @@ def apply(
         try:
             tensor = pipeline(file.read())
         except (InputError, LimitError) as error:
-            show_error(error if str(file.path) in str(error) else Error(f"{file.where}: {error}"))
+            show_error(error.at(file.where))
             continue
         write_bytes(output / f"{stem}{suffix}", tensor.tobytes() if raw else npy_bytes(tensor))
         shapes.append(by(tensor.shape))
@@ -77,7 +70,7 @@ def apply(
     if any(file.index is not None and is_video(_path_of(file)) for file in files):
         taken = frames or FRAMES_FOR_A_DATA_SET
         say(f"  Of each video, up to {taken} evenly spaced frames were taken. --frames sets that.")
-    finish(2 if len(shapes) < len(files) else 0)
+    raise typer.Exit(2 if len(shapes) < len(files) else 0)
 
 
 def _path_of(sample: Sample) -> Path:
@@ -95,5 +88,5 @@ def _tensor_names(files: List[Sample]) -> List[str]:
     for name, path in zip(names, map(_path_of, files)):
         other = owners.setdefault(name.lower(), path)
         if not other.samefile(path):
-            raise InputError(f"{other} and {path} would be written to the same file; rename one")
+            raise InputError(f"{other} and {path} would be written to the same file", "rename one")
     return names

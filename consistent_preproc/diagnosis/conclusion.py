@@ -8,13 +8,13 @@ from ..inputs.kinds import Kind, KindRules, in_order
 from ..pipeline import Pipeline
 from ..results import FileKinds
 from ..results.distance import distance
-from ..results.report import Difference, Finding, Findings, Stage, tensor_finding
+from ..results.report import Finding, Findings, one_for_each_stage, tensor_finding
 from ..spec import Spec
-from .account import Account
 from .damage import most_damaging_first
 from .decoding import differing_kinds, infer_decoding, kind_difference
 from .differences import decode_differences
-from .evidence import Observation, Role, tensor_if_possible
+from .hypothesis import Hypothesis
+from .observations import Observation, Role, tensor_if_possible
 from .result import Diagnosis
 
 _PICTURED = 4
@@ -22,18 +22,18 @@ _PICTURED = 4
 
 def conclude(
     name: str,
-    account: Account,
+    hypothesis: Hypothesis,
     expected: Spec | None,
     seen: Sequence[Observation],
     missed: list[Finding],
     kinds: KindRules,
     refused: Collection[Kind] = (),
 ) -> Diagnosis:
-    """`account` is of the plain images. `refused` has the rare kinds of file for which there is no tensor."""
+    """`hypothesis` is of the plain images. `refused` has the rare kinds of file for which there is no tensor."""
     plain = [each for each in seen if each.kind is None]
-    is_exact = not (account.residual or account.is_beyond_a_spec)
-    spec = account.spec.replace(decode=infer_decoding(account.spec, seen, is_exact))
-    pipeline, differences = Pipeline(spec), list(account.differences)
+    is_exact = not (hypothesis.residual or hypothesis.is_beyond_a_spec)
+    spec = hypothesis.spec.replace(decode=infer_decoding(hypothesis.spec, seen, is_exact))
+    pipeline, differences = Pipeline(spec), list(hypothesis.differences)
 
     # Only code that is right on plain files shows what it makes of a kind of file.
     unexplained = differing_kinds(pipeline, seen) if is_exact else {}
@@ -51,26 +51,18 @@ def conclude(
         differences += (kind_difference(kind, unexplained[kind]) for kind in in_order(unexplained))
 
     held_out = sum(each.role is Role.CHECK for each in plain)
-    result = Diagnosis(name, pipeline, bool(held_out) and is_exact and not missed, held_out, account.residual)
+    result = Diagnosis(name, pipeline, bool(held_out) and is_exact and not missed, held_out, hypothesis.residual)
     result.expected, result.missed = Pipeline(expected) if expected else None, missed
-    result.differences = most_damaging_first(_one_for_each_stage(differences), spec, expected, plain, account.residual)
+    result.differences = most_damaging_first(
+        one_for_each_stage(differences), spec, expected, plain, hypothesis.residual
+    )
     if is_exact and any(each.kind for each in seen):
         result.file_kinds = FileKinds.of(kinds, differing, refused)
         result.notes += result.file_kinds.notes()
-    if result.differences or account.residual:
+    if result.differences or hypothesis.residual:
         counting = [each for each in seen if is_exact or each.kind is None or expected]
         result.findings = _findings(result.expected or pipeline, counting)
     return result
-
-
-def _one_for_each_stage(differences: Sequence[Difference]) -> list[Difference]:
-    merged: dict[Stage, Difference] = {}
-    for difference in differences:
-        if other := merged.get(difference.stage):
-            texts = f"{other.message}; {difference.message}", f"{other.mend} {difference.mend}"
-            difference = Difference(difference.stage, *texts, other.certain and difference.certain)
-        merged[difference.stage] = difference
-    return list(merged.values())
 
 
 def _findings(pipeline: Pipeline, seen: Sequence[Observation]) -> list[Finding]:

@@ -11,7 +11,7 @@ from ..pipeline import Pipeline
 from ..results.distance import Distance, distance
 from ..results.report import STAGES, Difference, Stage
 from ..spec import Spec
-from .evidence import Observation, Role, tensor_if_possible
+from .observations import Observation, Role, tensor_if_possible
 from .proposals import with_kernels_of
 
 _MEASURED_ON = 6

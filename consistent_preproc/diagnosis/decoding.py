@@ -12,7 +12,7 @@ from ..pipeline import Pipeline
 from ..results.distance import as_levels, distance
 from ..results.report import Difference
 from ..spec import Decode, Spec
-from .evidence import Observation, all_given_by, tensor_if_possible
+from .observations import Observation, all_given_by, tensor_if_possible
 
 _FIXES: dict[Kind, str] = {
     "exif": "Treat all eight orientations as the spec does: cv2.imread and ImageOps.exif_transpose apply them.",
@@ -95,4 +95,6 @@ def differing_kinds(pipeline: Pipeline, seen: Sequence[Observation]) -> dict[Kin
 
 
 def kind_difference(kind: Kind, names: Sequence[str]) -> Difference:
-    return Difference("decode", f"it reads {KIND_WORDS[kind]} files differently ({', '.join(names)})", _FIXES[kind])
+    return Difference(
+        f"file-{kind}", "decode", f"it reads {KIND_WORDS[kind]} files differently ({', '.join(names)})", _FIXES[kind]
+    )

@@ -7,14 +7,16 @@ from typing import Iterable, Iterator
 
 import numpy as np
 
-from ..bundle.choosing import telling_sizes
-from ..bundle.kind_probes import size_for_kinds
+from ..bundle.choosing import exposing_sizes
 from ..bundle.manifest import SEED
-from ..inputs.probes import FLAT_SEED, Probe, blocks, noise, pattern, size_probe, tiled_noise
+from ..inputs.kinds import KINDS, Kind
+from ..mistakes import Steps
+from ..mistakes.kind_probes import size_for_kinds
+from ..mistakes.probes import FLAT_SEED, Probe, blocks, noise, pattern, size_probe, tiled_noise
 from ..plan import Size
 from ..plan.extent import natural_size
-from ..plan.rivals import Steps
 from ..spec import Spec
+from .observations import UPRIGHT_JPEG, Role
 
 # As multiples of the tensor's side: both orientations, shrunk and enlarged, and with no ratio in common.
 _MARKER_SHAPES = (
@@ -77,9 +79,9 @@ def flat_colors(colors: np.ndarray) -> Iterator[Probe]:
         yield Probe(f"texture-flat-{bytes(color).hex()}", np.full((_SMALLEST_SIDE, _SMALLEST_SIDE, 3), color))
 
 
-def against_rivals(steps: Steps) -> Iterator[Probe]:
+def exposing_mistakes(steps: Steps) -> Iterator[Probe]:
     """The sizes that a bundle would have."""
-    return (size_probe(size, SEED) for size in telling_sizes(steps).sizes)
+    return (size_probe(size, SEED) for size in exposing_sizes(steps).sizes)
 
 
 def jpeg_probes(side: int) -> Iterator[Probe]:
@@ -103,3 +105,12 @@ def to_check_on(side: int, attempt: int = 0) -> Iterator[Probe]:
     yield Probe(f"check-{attempt}-photo", tiled_noise(_PHOTO_SIZE, f"photo {attempt}", (61, 67)))
     yield Probe(f"check-{attempt}-dim", markers(sizes[0], f"dim {attempt}") // 3 + 20)
     yield Probe(f"check-{attempt}-colors", blocks(sizes[1], noise((9, 9, 3), f"colors {attempt}")))
+
+
+def role_of(name: str) -> tuple[Role | None, Kind | None]:
+    """A folder of probes has no index, so each one's name starts with its role. A file that is no probe has none."""
+    if name == UPRIGHT_JPEG:
+        return Role.JPEG, None
+    kind = next((kind for kind in KINDS if name.startswith(f"kind-{kind}")), None)
+    roles = (role for role in Role if name.startswith(f"{role.value}-") and role is not Role.KIND)
+    return (Role.KIND, kind) if kind else (next(roles, None), None)

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any, Iterator, Sequence, get_args
+from typing import Any, Iterator, Sequence, Tuple, get_args
 
 import numpy as np
 
 from .._support.dispatch import exhaustive
 from ..inputs.kinds import Kind
+from ..mistakes.variations import choices_of, without_gray
 from ..plan.kernels.pillow import VERTICAL_FIRST
 from ..plan.ops.normalize import describe_normalize, lookup_table
 from ..plan.ops.pad import BORDER_WORDS, fill_words
-from ..plan.rivals.variations import choices_of, without_gray
 from ..plan.wording import describe_step
-from ..results.report import Difference
+from ..results.report import Difference, one_for_each_stage
 from ..spec import (
     Cover,
     Decode,
@@ -36,8 +36,10 @@ from ..spec.sections import Order, StatisticsFormula
 from ..spec.sizes import RULES, Ratio
 from ..spec.steps import Padding, Position
 from ..spec.wording import numbers
+from .heuristics import USE_OURS
 from .proposals import with_kernels_of
-from .symptoms import USE_OURS
+
+_Problem = Tuple[str, str, str]  # its code, its message and its fix
 
 _ROUNDING = exhaustive(
     get_args(Rounding), {"floor": "down", "ceil": "up", "round_half_even": "half to even", "round_half_up": "half up"}
@@ -83,22 +85,20 @@ def differences(found: Spec, expected: Spec) -> list[Difference]:
         "normalize": _normalize(found, expected, swapped),
         "layout": _layout(found.output, expected.output),
     }
-    listed = {stage: list(problems) for stage, problems in stages.items()}
-    return [
-        Difference(stage, "; ".join(message for message, _ in problems), " ".join(fix for _, fix in problems))
-        for stage, problems in listed.items()
-        if problems
-    ]
+    return one_for_each_stage(Difference(code, stage, *texts) for stage in stages for code, *texts in stages[stage])
 
 
 def decode_differences(found: Decode, expected: Decode) -> Iterator[tuple[Kind, Difference]]:
     """Each with the usual kind of file that it touches."""
     if found.exif == "ignore" != expected.exif:
         message = "it ignores the EXIF orientation, which the spec applies"
-        yield "exif", Difference("decode", message, "Use ImageOps.exif_transpose, or cv2.imread.")
+        yield "exif", Difference("exif-ignored", "decode", message, "Use ImageOps.exif_transpose, or cv2.imread.")
     elif expected.exif == "ignore" != found.exif:
         fix = "Read files with cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION, or without exif_transpose."
-        yield "exif", Difference("decode", "it applies the EXIF orientation, which the spec ignores", fix)
+        yield (
+            "exif",
+            Difference("exif-applied", "decode", "it applies the EXIF orientation, which the spec ignores", fix),
+        )
     does, should = (
         "drops alpha" if policy.alpha == "drop" else f"composites alpha on {numbers(policy.background)}"
         for policy in (found, expected)
@@ -106,11 +106,13 @@ def decode_differences(found: Decode, expected: Decode) -> Iterator[tuple[Kind, 
     if does != should:
         yield (
             "alpha",
-            Difference("decode", f"it {does}, where the spec {should}", "Treat transparent files as the spec does."),
+            Difference(
+                "alpha", "decode", f"it {does}, where the spec {should}", "Treat transparent files as the spec does."
+            ),
         )
 
 
-def _color(found: Spec, expected: Spec) -> Iterator[tuple[str, str]]:
+def _color(found: Spec, expected: Spec) -> Iterator[_Problem]:
     has, wanted = found.output.channels.upper(), expected.output.channels.upper()
     if has != wanted:
         fix = f"Convert with cv2.cvtColor(image, cv2.COLOR_{has}2{wanted}) before normalising."
@@ -118,9 +120,13 @@ def _color(found: Spec, expected: Spec) -> Iterator[tuple[str, str]]:
             fix = f"Do as the spec, which {_gray_words(expected.steps)}."
         elif (found.normalize.mean, found.normalize.std) != (expected.normalize.mean, expected.normalize.std):
             fix += f" Then give mean and std in {wanted} order."
-        yield f"its channels are {has}, not {wanted}", fix
+        yield "channel-order", f"its channels are {has}, not {wanted}", fix
     elif (does := _gray_words(found.steps)) != (should := _gray_words(expected.steps)):
-        yield f"it {does}, where the spec {should}", "Convert to gray only as, and where, the spec does."
+        yield (
+            "gray-formula",
+            f"it {does}, where the spec {should}",
+            "Convert to gray only as, and where, the spec does.",
+        )
 
 
 def _gray_words(steps: Sequence[Step]) -> str:
@@ -131,20 +137,24 @@ def _gray_words(steps: Sequence[Step]) -> str:
     return "keeps the colours"
 
 
-def _floats(found: Spec, expected: Spec) -> Iterator[tuple[str, str]]:
+def _floats(found: Spec, expected: Spec) -> Iterator[_Problem]:
     if found.floats != expected.floats:
         does, should = (f"{spec.floats} floats" if spec.floats else "bytes" for spec in (found, expected))
-        yield f"it resizes {does}, not {should}", f"Resize {should}."
+        yield "float-resize", f"it resizes {does}, not {should}", f"Resize {should}."
 
 
-def _warp(found: Spec, expected: Spec) -> Iterator[tuple[str, str]]:
+def _warp(found: Spec, expected: Spec) -> Iterator[_Problem]:
     if found.warp and expected.warp and found.warp.kernel != expected.warp.kernel:
         has, should = found.warp.kernel, expected.warp.kernel
         why = ": OpenCV 5 warps differently from OpenCV 4" if has[:-1] == should[:-1] else ""
-        yield f"it warps with {has}, not {should}{why}", f'Warp with cp.warp(image, matrix, size, kernel="{should}").'
+        yield (
+            "warp-kernel",
+            f"it warps with {has}, not {should}{why}",
+            f'Warp with cp.warp(image, matrix, size, kernel="{should}").',
+        )
 
 
-def _resize(found: tuple[Step, ...], expected: tuple[Step, ...]) -> Iterator[tuple[str, str]]:
+def _resize(found: tuple[Step, ...], expected: tuple[Step, ...]) -> Iterator[_Problem]:
     found = on_floats(found, None)
     for step, wanted in zip(found, with_kernels_of(found, expected)):
         if step == wanted or not (isinstance(step, Resize) and isinstance(wanted, Resize)):
@@ -169,7 +179,7 @@ def _resize(found: tuple[Step, ...], expected: tuple[Step, ...]) -> Iterator[tup
             fix += " No flag of cv2.resize gives those bytes."
         elif "nearest" in step.kernel and "nearest" in wanted.kernel:
             message += ", which picks other pixels"
-        yield message, fix
+        yield "resize-kernel", message, fix
 
 
 def _antialiases(kernel: str) -> bool:
@@ -182,14 +192,14 @@ def _antialiases(kernel: str) -> bool:
     )
 
 
-def _geometry(found: tuple[Step, ...], expected: tuple[Step, ...], swapped: bool) -> Iterator[tuple[str, str]]:
+def _geometry(found: tuple[Step, ...], expected: tuple[Step, ...], swapped: bool) -> Iterator[_Problem]:
     parts: list[list[Any]] = [list(map(choices_of, without_gray(steps))) for steps in (found, expected)]
     does, should = (", then ".join(map(_describe_part, side)) or "no resize, crop or padding" for side in parts)
     if list(map(type, parts[0])) != list(map(type, parts[1])):
         message = f"it does {does}, where the spec has {should}"
         stretches, should_stretch = (any(isinstance(part, Exact) for part in side) for side in parts)
         advice = "Keep the aspect ratio" if stretches and not should_stretch else "Follow the spec"
-        yield message, f"{advice}: {should}."
+        yield "steps", message, f"{advice}: {should}."
         return
 
     for part, wanted in zip(*parts):
@@ -200,7 +210,11 @@ def _geometry(found: tuple[Step, ...], expected: tuple[Step, ...], swapped: bool
         if swapped and "fill" in changed and part.fill == wanted.fill[::-1]:
             del changed["fill"]
         if [changed.pop(name) for name in ("fill", "tensor_fill", "border") if name in changed]:
-            yield f"it pads with {_fill_words(part)}, not {_fill_words(wanted)}", f"Pad with {_fill_words(wanted)}."
+            yield (
+                "padding-fill",
+                f"it pads with {_fill_words(part)}, not {_fill_words(wanted)}",
+                f"Pad with {_fill_words(wanted)}.",
+            )
         yield from (_field(name, *values, wanted) for name, values in changed.items())
 
 
@@ -224,7 +238,7 @@ def _fill_words(step: Any) -> str:
     return BORDER_WORDS[step.border] if vars(step).get("border") else numbers(step.fill)
 
 
-def _field(name: str, has: Any, wanted: Any, whole: Any) -> tuple[str, str]:
+def _field(name: str, has: Any, wanted: Any, whole: Any) -> _Problem:
     part = _describe_part(whole)
     if isinstance(has, Model) and type(has) is type(wanted):  # a rule within the part
         name = next(name for name, value in has if value != getattr(wanted, name))
@@ -233,24 +247,44 @@ def _field(name: str, has: Any, wanted: Any, whole: Any) -> tuple[str, str]:
         code = _CODE[wanted].format(
             f"{whole.length} * side / short_side" if hasattr(whole, "length") else "side * scale"
         )
-        return f"it rounds the resized sides {_ROUNDING[has]}, not {_ROUNDING[wanted]}", f"Compute a side as {code}."
+        return (
+            "resized-size",
+            f"it rounds the resized sides {_ROUNDING[has]}, not {_ROUNDING[wanted]}",
+            f"Compute a side as {code}.",
+        )
     if name == "offset":
         code = _CODE[wanted].format("(side - crop) / 2")
-        return f"it rounds the crop's offset {_ROUNDING[has]}, not {_ROUNDING[wanted]}", f"Start the crop at {code}."
+        return (
+            "window-offset",
+            f"it rounds the crop's offset {_ROUNDING[has]}, not {_ROUNDING[wanted]}",
+            f"Start the crop at {code}.",
+        )
     if name == "ratio":  # only one of many formulas that give those sizes
         does, should = (_RATIOS[value] for value in (has, wanted))
-        return f"its resized size is one pixel off now and then, as with {does}", f"Compute a side from {should}."
+        return (
+            "resized-size",
+            f"its resized size is one pixel off now and then, as with {does}",
+            f"Compute a side from {should}.",
+        )
     if name == "position":
-        return f"it pads {_POSITIONS[has]}, not {_POSITIONS[wanted]}", f"Pad {_POSITIONS[wanted]}."
+        return "padding-position", f"it pads {_POSITIONS[has]}, not {_POSITIONS[wanted]}", f"Pad {_POSITIONS[wanted]}."
     if name == "enlarge":
         does, should = ("enlarges" if value else "never enlarges" for value in (has, wanted))
-        return f"it {does} small images, where the spec {should} them", "Change the bound on the scale."
+        return (
+            "resize-skipped",
+            f"it {does} small images, where the spec {should} them",
+            "Change the bound on the scale.",
+        )
     if name == "size" and has == wanted[::-1]:
-        return f"it swaps height and width in {part}", "Pillow and OpenCV take sizes as (width, height)."
-    return f"its {name} is {has}, not {wanted}, in {part}", f"Set {name} to {wanted}."
+        return (
+            "sides-swapped",
+            f"it swaps height and width in {part}",
+            "Pillow and OpenCV take sizes as (width, height).",
+        )
+    return "step-field", f"its {name} is {has}, not {wanted}, in {part}", f"Set {name} to {wanted}."
 
 
-def _normalize(found: Spec, expected: Spec, swapped: bool) -> Iterator[tuple[str, str]]:
+def _normalize(found: Spec, expected: Spec, swapped: bool) -> Iterator[_Problem]:
     dtype = "float16" if "float16" in (found.output.dtype, expected.output.dtype) else "float32"
     ours, theirs = (lookup_table(spec.normalize, Output(dtype=dtype)) for spec in (expected, found))
     if found.output.channel_count < expected.output.channel_count:
@@ -258,25 +292,26 @@ def _normalize(found: Spec, expected: Spec, swapped: bool) -> Iterator[tuple[str
     if np.array_equal(ours, theirs) or (swapped and np.array_equal(ours[::-1], theirs)):
         return
     has, wanted = found.normalize, expected.normalize
-    message = f"it gives {describe_normalize(has)}, not {describe_normalize(wanted)}"
+    code, message = "normalization", f"it gives {describe_normalize(has)}, not {describe_normalize(wanted)}"
     fix = f"Compute {_expression(wanted)}."
     (mean, std), (right_mean, right_std) = _on_unit_scale(has), _on_unit_scale(wanted)
     if has.table or has.scale or wanted.table or wanted.scale:  # which have no mean and std to compare
         message += f": they differ by up to {abs(ours.astype(np.float64) - theirs).max():.1g}"
     elif np.allclose([mean, std], [right_mean, right_std], rtol=1e-5, atol=1e-7):
         gap = abs(ours.astype(np.float64) - theirs).max()
+        code = "formula"
         message = f"it rounds differently, by up to {gap:.1g}: its formula is {has.formula}, not {wanted.formula}"
     elif np.allclose([mean * 255, std * 255], [right_mean, right_std], rtol=1e-3):
-        message = "it does not divide by 255"
+        code, message = "not-scaled", "it does not divide by 255"
     elif np.allclose([mean, std], [right_mean * 255, right_std * 255], rtol=1e-3):
-        message = "it divides by 255 once too often"
+        code, message = "scaled-twice", "it divides by 255 once too often"
     elif np.allclose([mean, std], [right_std, right_mean], rtol=1e-3):
-        message = "it has mean and std swapped"
+        code, message = "mean-std-swapped", "it has mean and std swapped"
     elif np.allclose([mean, std], [right_mean[::-1], right_std[::-1]], rtol=1e-3):
-        message = "it has mean and std in the reverse channel order"
+        code, message = "mean-std-order", "it has mean and std in the reverse channel order"
     elif np.allclose(mean, right_mean, rtol=1e-3) and np.ptp(std) < 1e-6 < np.ptp(right_std):
-        message = f"it uses one std, {has.std[0]:g}, for all channels, not {numbers(wanted.std)}"
-    yield message, fix
+        code, message = "one-std", f"it uses one std, {has.std[0]:g}, for all channels, not {numbers(wanted.std)}"
+    yield code, message, fix
 
 
 def _on_unit_scale(normalize: Normalize) -> np.ndarray:
@@ -295,10 +330,10 @@ def _expression(normalize: Normalize) -> str:
     return f"{expression}, by the formula {normalize.formula}"
 
 
-def _layout(found: Output, expected: Output) -> Iterator[tuple[str, str]]:
+def _layout(found: Output, expected: Output) -> Iterator[_Problem]:
     if found.layout != expected.layout:
         fix = {"chw": "Use transpose(2, 0, 1), not reshape.", "hwc": "Leave the channels last."}
         message = f"it gives {_LAYOUTS[found.layout]}, not {_LAYOUTS[expected.layout]}"
-        yield message, fix.get(expected.layout, "Reshape the HWC array, as training did.")
+        yield "layout", message, fix.get(expected.layout, "Reshape the HWC array, as training did.")
     if found.dtype != expected.dtype:
-        yield f"it gives {found.dtype}, not {expected.dtype}", f"Cast to {expected.dtype} at the end."
+        yield "dtype", f"it gives {found.dtype}, not {expected.dtype}", f"Cast to {expected.dtype} at the end."

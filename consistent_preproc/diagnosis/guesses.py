@@ -9,7 +9,7 @@ from typing import Iterator, Sequence, get_args
 import numpy as np
 
 from ..errors import SpecError
-from ..plan.rivals.variations import other_kernels
+from ..mistakes.variations import other_kernels
 from ..spec import Normalize, Spec
 from ..spec.model import on_floats
 from ..spec.sections import Order, StatisticsFormula

@@ -10,27 +10,27 @@ import numpy as np
 import PIL
 
 from ..errors import SpecError
-from ..inputs.candidates import CandidateError
-from ..inputs.probes import plan_if_possible
+from ..inputs.candidate import CandidateError
+from ..mistakes import StepMistake, Steps, search_sizes
+from ..mistakes.probes import plan_if_possible
+from ..mistakes.variations import choices_of, other_geometries, other_kernels, without_gray
 from ..plan import Size
 from ..plan.color import YUV_NAMES, YuvRule
 from ..plan.ops import op_of
 from ..plan.ops.normalize import lookup_table
-from ..plan.rivals import Rival, Steps, separate
-from ..plan.rivals.variations import choices_of, other_geometries, other_kernels, without_gray
 from ..results.report import Difference, Stage
 from ..spec import Decode, Grayscale, Normalize, Output, Resize, Spec
 from ..spec.kernels import for_pillow_version
 from ..spec.model import on_floats
 from ..spec.steps import Padding
 from . import proposals
-from .evidence import LOSSLESS, Observation, Role
+from .heuristics import is_float16, pixel_heuristics, table_difference
+from .observations import LOSSLESS, Observation, Role
 from .placement import Placement, channel_sources, measure
 from .reading import Content, Turn, View, expected_scale, infer_output, infer_scale, padding_value, thinned, view_of
 from .scoring import Scorer, content_of, pixel_spec
 from .search import CLOSE, Found, placed, search, toward
 from .statistics import closest_normalize, exact_normalize
-from .symptoms import is_float16, pixel_symptoms, table_symptom
 
 # How well a marker image correlates with its tensor, at the place that was found for it.
 _TRUSTED_MATCH = 0.8  # below this the place is a guess
@@ -55,11 +55,11 @@ def _is_gray(image: np.ndarray) -> bool:
 
 
 class Inference:
-    """The best account of the observations so far. `symptoms` is what it has noticed that no spec can say."""
+    """The best account of the observations so far. `unexplained` is what it has noticed that no spec can say."""
 
     def __init__(self, observations: Sequence[Observation], expected: Spec | None) -> None:
         self.expected = expected
-        self.symptoms: list[Difference] = []
+        self.unexplained: list[Difference] = []
         self.yuv: YuvRule | None = None  # the conversion that the candidate uses, if it is not the frames' own
         lossless = [seen for seen in observations if seen.role in LOSSLESS]
         if not lossless:
@@ -68,7 +68,7 @@ class Inference:
         self.turn: Turn | None = None
         views = self._views_of(lossless)
         if not views:
-            raise CandidateError("the candidate's tensors hold NaN or infinite values; look for a division by zero")
+            raise CandidateError("the candidate's tensors hold NaN or infinite values", "look for a division by zero")
         self._placements = self._measure([view for view in views if view.role is Role.MARKERS])
         if self.turn:
             views = self._views_of(lossless)
@@ -119,8 +119,12 @@ class Inference:
         """Sizes at which steps that fit the evidence just as well would give other pixels."""
         steps = self.found.steps
         others = dict.fromkeys([*other_geometries(steps), *other_kernels(steps), self._preferred()])
-        fitting = (Rival("resize", "", other) for other in others if other != steps and not self.scorer.score(other, 0))
-        return separate(steps, fitting).sizes
+        fitting = (
+            StepMistake("steps", "resize", "", other)
+            for other in others
+            if other != steps and not self.scorer.score(other, 0)
+        )
+        return search_sizes(steps, fitting).sizes
 
     def has_evidence_for(self, stage: Stage) -> bool:
         """Whether a stage that was found to differ is more than a guess, though the pixels are not reproduced."""
@@ -143,7 +147,7 @@ class Inference:
 
     def spec(self, decode: Decode) -> tuple[Spec, list[Difference]]:
         """The closest spec, and all that it leaves unexplained."""
-        symptoms = [*self.symptoms, *pixel_symptoms(self.scorer, self.found, self._preferred())]
+        unexplained = [*self.unexplained, *pixel_heuristics(self.scorer, self.found, self._preferred())]
         table, wanted = self._table(), self.expected.normalize if self.expected else None
         normalize = exact_normalize(table, self.output, wanted) if self.scorer.scale.is_bytes else None
         if normalize is None:
@@ -151,10 +155,10 @@ class Inference:
             slack = _FLOAT16_SLACK if is_rounded else _FLOAT32_SLACK
             normalize = closest_normalize(self.scorer.scale, self.output, wanted, slack)
             if is_rounded or (self.scorer.scale.is_bytes and self.error <= CLOSE):
-                symptoms.append(replace(table_symptom(table), certain=is_rounded or self.has_exact_pixels))
+                unexplained.append(replace(table_difference(table), certain=is_rounded or self.has_exact_pixels))
         steps = self._with_tensor_fill(normalize)
         try:
-            return Spec(decode=decode, steps=steps, normalize=normalize, output=self.output), symptoms
+            return Spec(decode=decode, steps=steps, normalize=normalize, output=self.output), unexplained
         except SpecError as error:
             raise CandidateError(f"no spec comes close to the candidate's tensors ({error})") from error
 
@@ -171,7 +175,9 @@ class Inference:
                 turned = (measure(view.turned(turn)) for view in views[:3])
                 if all(placement and placement.match > _TURNED_MATCH for placement in turned):
                     self.turn = turn
-                    self.symptoms.append(Difference("geometry", f"it gives the image {words}", "Remove that step."))
+                    self.unexplained.append(
+                        Difference("turned", "geometry", f"it gives the image {words}", "Remove that step.")
+                    )
                     placements = [placement for view in views if (placement := measure(view.turned(turn)))]
                     break
         trusted = [placement for placement in placements if placement.match > _TRUSTED_MATCH]
@@ -192,7 +198,9 @@ class Inference:
             return self.output.source_channels
         if tuple(sources) != self.output.source_channels:
             message = f"its channels are in the order {''.join('RGB'[source] for source in sources)}"
-            self.symptoms.append(Difference("color", message, f"Put them in the order {self.output.channels.upper()}."))
+            self.unexplained.append(
+                Difference("channel-order", "color", message, f"Put them in the order {self.output.channels.upper()}.")
+            )
         return np.argsort(sources).tolist()  # type: ignore[no-any-return]
 
     def _filled(self, steps: Steps) -> Steps:

@@ -8,9 +8,9 @@ from typing import Iterator, Sequence, get_args
 
 import numpy as np
 
+from ..mistakes import Steps
+from ..mistakes.variations import replacing
 from ..plan import Size
-from ..plan.rivals import Steps
-from ..plan.rivals.variations import replacing
 from ..spec import (
     CenterCrop,
     Cover,

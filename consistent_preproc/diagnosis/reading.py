@@ -8,10 +8,10 @@ from typing import Callable, NamedTuple, Sequence
 import numpy as np
 
 from ..inputs import Frame
-from ..inputs.candidates import CandidateError
+from ..inputs.candidate import CandidateError
 from ..plan.ops.normalize import lookup_table
 from ..spec import Decode, Output, Spec
-from .evidence import Observation, Role
+from .observations import Observation, Role
 
 Turn = Callable[[np.ndarray], np.ndarray]
 

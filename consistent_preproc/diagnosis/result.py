@@ -39,6 +39,13 @@ class Diagnosis(Result):
         return 0 if self.exact else 4
 
     @property
+    def evidence(self) -> tuple[str, str]:
+        """How well `pipeline` fits the candidate: a heading and its text."""
+        if self.exact:
+            return "proof", f"every byte is equal on {self.held_out} images not used to infer this"
+        return "residual", f"not exact: {self.residual or 'the values are equal, as far as there are any'}"
+
+    @property
     def stage(self) -> Stage | None:
         """The first stage that is known to differ."""
         return first_stage({difference.stage for difference in self.differences if difference.certain})

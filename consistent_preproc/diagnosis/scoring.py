@@ -9,14 +9,14 @@ from typing import Any, Iterable, Sequence
 import numpy as np
 
 from ..backends.reference import to_gray
-from ..inputs.probes import plan_if_possible
+from ..mistakes import Steps
+from ..mistakes.probes import plan_if_possible
 from ..pipeline import Pipeline
-from ..plan import Cut, Gray, Plan, Resample
+from ..plan import CropStage, Gray, Plan, Resample
 from ..plan.geometry import Geometry
-from ..plan.rivals import Steps
 from ..spec import Output, Spec
-from .evidence import Role
-from .floating import FloatResize
+from .float_resizes import FloatResize
+from .observations import Role
 from .placement import Placement
 from .reading import Content, LevelScale, View, spread, thinned
 
@@ -107,7 +107,7 @@ class Scorer:
         return _NOT_QUITE
 
     def _float_error(self, view: View, steps: Steps, plan: Plan, model: FloatResize) -> float:
-        stages = [stage for stage in plan.stages if isinstance(stage, (Resample, Cut))]
+        stages = [stage for stage in plan.stages if isinstance(stage, (Resample, CropStage))]
         only = stages[0] if len(stages) == 1 else None
         if not isinstance(only, Resample) or (only.rows.source, only.columns.source) != view.frame.size:
             return self._error(view, steps)

@@ -6,8 +6,8 @@ import itertools
 import math
 from typing import Callable, Iterable, NamedTuple, Sequence
 
-from ..plan.rivals import Steps
-from ..plan.rivals.variations import (
+from ..mistakes import Steps
+from ..mistakes.variations import (
     choices_of,
     kernels_by_direction,
     other_borders,
@@ -18,7 +18,7 @@ from ..plan.rivals.variations import (
 )
 from ..spec import Grayscale, Resize, ShortSide
 from ..spec.sizes import RULES
-from .floating import FLOAT_RESIZES, FloatResize
+from .float_resizes import FLOAT_RESIZES, FloatResize
 from .placement import Placement
 from .proposals import with_kernels_of
 from .scoring import Scorer, placement_error

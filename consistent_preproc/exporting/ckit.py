@@ -51,8 +51,8 @@ def export_c(
     opened, checksum = Bundle(bundle), _core_checksum()
     if with_images and all(case.is_probe for case in opened.model_cases):
         raise InputError(
-            f"{bundle}: has no model's outputs on your images, and only those need --with-images (with_images=True); "
-            "leave it out, or record the bundle with a model and --images"
+            f"{bundle}: has no model's outputs on your images, and only those need --with-images (with_images=True)",
+            "leave it out, or record the bundle with a model and --images",
         )
     files = {**_sources_in("core"), "spec.json": spec_text(opened.spec).encode()}
     if cuda:
@@ -91,7 +91,7 @@ def _check_name(name: str | None) -> None:
     if not (isinstance(name, str) and re.fullmatch("[A-Za-z][A-Za-z0-9_]*", name)):
         raise InputError(f"a kit's name is a C identifier of letters, digits and _, such as car_detector, not {name!r}")
     if name.lower() in _TAKEN or name.lower().startswith(("cp_", _UNNAMED)):
-        raise InputError(f"the name {name!r} is taken by CMake, a library or the kit itself; choose another")
+        raise InputError(f"the name {name!r} is taken by CMake, a library or the kit itself", "choose another")
 
 
 def _renamed(text: str, name: str | None) -> str:
@@ -109,7 +109,7 @@ def _golden_headers(bundle: Bundle, cases: Path, cuda: bool, with_images: bool) 
     headers = {_CASES: write_cases(bundle, cases)}
     if cuda:
         headers[_CASES] += "\n#define GOLDEN_ON_CUDA\n"
-    if bundle.manifest.model:
+    if bundle.model:
         model = KitModel(bundle, with_images)
         obstacle = model.obstacle()
         headers[_CASES] += f"\n#define GOLDEN_MODEL_NOT_RUN {c_string(obstacle or _NO_ONNXRUNTIME)}\n"

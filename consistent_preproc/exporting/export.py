@@ -14,24 +14,25 @@ from .._support.extras import require
 from .._support.files import PathLike, as_path, check_spares_inputs
 from ..bundle import Bundle
 from ..bundle.recording import Recorder
+from ..checks.parity import check_parity
+from ..checks.parity.layers import Run, against_modules
+from ..checks.stages.crops import Crops
+from ..checks.verify.scope import caught_mistakes, own_images_note
 from ..errors import Caveat, InputError, MismatchError, UnavailableError
 from ..inputs.kinds import kind_rules
-from ..inputs.probes import lossless_probes
 from ..inputs.samples import FRAMES_FOR_A_BUNDLE, Images, Sampler
-from ..models.onnxfile import SPEC_KEY, read_model_info
-from ..models.precisions import precision_named
-from ..models.runtimes import open_session
-from ..parity import check_parity
-from ..parity.layers import Run, against_modules
+from ..mistakes.probes import lossless_probes
+from ..outputs.precisions import precision_named
 from ..pipeline import Pipeline, as_pipeline
 from ..plan import Size
 from ..plan.color import settled_conversion
 from ..plan.extent import as_size
-from ..results import Result, Rivals
+from ..results import CaughtMistakes, Result
 from ..results.report import Report
+from ..runtimes import open_session
+from ..runtimes.onnx_file import read_model_info
+from ..runtimes.session import SPEC_KEY
 from ..spec.storage import spec_text
-from ..twostage.crops import Crops
-from ..verification.scope import own_images_note, rivals_told
 from .golden import OwnImages, as_frame_sizes, new_bundle
 from .model_recording import MODEL, ModelRecording, copy_model
 
@@ -51,7 +52,7 @@ class Export(Result):
     exporter: str
     parity: Report
     notes: tuple[str, ...]
-    rivals: Rivals | None = None  # the wrong ports that the bundle tells from the spec
+    rivals: CaughtMistakes | None = None  # the wrong ports that the bundle tells from the spec
 
     @property
     def exit_status(self) -> int:
@@ -112,9 +113,9 @@ def export(
 
     pixels = PixelInput(None if input_size is None else as_size(input_size, "input_size"), str(input_format).lower())
     if not join and pixels != PixelInput(None):
-        raise InputError("input_size and input_format describe the joined model; pass join=True as well")
+        raise InputError("input_size and input_format describe the joined model", "pass join=True as well")
     if onnx is not None and opset is not None:
-        raise InputError("opset is for a file that export writes, and onnx= gives one; leave one of them out")
+        raise InputError("opset is for a file that export writes, and onnx= gives one", "leave one of them out")
     sizes, kinds = as_frame_sizes(frame_sizes), kind_rules(spec, file_kinds, all_file_kinds)
 
     def announce(step: str) -> None:
@@ -174,7 +175,7 @@ def export(
         parity.bundle = str(folder)
         _require_parity(parity, scratch, flat, precision, is_ours=onnx is None)
         info, written = read_model_info(scratch / MODEL), Bundle(scratch)
-        rivals = rivals_told(written)
+        rivals = caught_mistakes(written)
     if held := own_images_note(written):
         announce(held)
     notes = parity.notes

@@ -12,8 +12,8 @@ import torch
 
 from .._support.torch_modules import private_copy, unwrapped
 from ..errors import InputError
-from ..models.tasks import Layout, layout_in
-from ..models.tasks.heads import SCORES_KEY
+from ..outputs.tasks import Layout, layout_in
+from ..outputs.tasks.heads import SCORES_KEY
 from ..plan.extent import fixed_size, natural_size
 from ..spec import Spec
 
@@ -38,12 +38,12 @@ def _is_ultralytics_network(model: Any) -> bool:
 def inference_copy(model: Any) -> torch.nn.Module:
     """A private copy on the CPU in eval mode, without Ultralytics' YOLO wrapper."""
     if not isinstance(model, torch.nn.Module):
-        raise InputError(f"export takes a torch.nn.Module, not {type(model).__name__}; for ONNX use make_golden")
+        raise InputError(f"export takes a torch.nn.Module, not {type(model).__name__}", "for ONNX use make_golden")
     model = unwrapped(model)
     if _is_from("ultralytics", model) and hasattr(type(model), "predict") and not _sets_the_mode(model):
         if not isinstance(model.model, torch.nn.Module):
             raise InputError(
-                f"this {type(model).__name__} holds an exported file; load its .pt, and pass that as onnx="
+                f"this {type(model).__name__} holds an exported file", "load its .pt, and pass that as onnx="
             )
         model = model.model
     copy = private_copy(model).cpu()

@@ -13,18 +13,18 @@ import numpy as np
 from .._support.files import PathLike, as_path, check_replaceable, check_spares_inputs, new_folder, read_bytes
 from ..bundle.manifest import MANIFEST, SEAL
 from ..bundle.recording import Recorder
+from ..checks.parity.notes import training_mode
+from ..checks.stages.crops import BoxFinder, Crops
 from ..errors import InputError
 from ..inputs.kinds import kind_rules
 from ..inputs.samples import FRAMES_FOR_A_BUNDLE, Images, Sampler
 from ..inputs.video import VideoFrame
-from ..models.runtimes import open_session
-from ..models.tasks import layout_in
-from ..parity.remarks import training_mode
+from ..outputs.tasks import layout_in
 from ..pipeline import Pipeline, as_pipeline
 from ..plan import Size
 from ..plan.color import yuv_conversion
 from ..plan.extent import as_size
-from ..twostage.crops import BoxFinder, Crops
+from ..runtimes import open_session
 from .model_recording import RESERVED, ModelRecording, copy_model
 
 

@@ -15,17 +15,17 @@ import numpy as np
 from .._support.files import read_bytes
 from ..bundle import Bundle, Case
 from ..bundle.manifest import SEED, array_digest
-from ..bundle.rawframes import as_frame, camera_layout, generated_array, generated_name
+from ..bundle.rawframes import as_frame, camera_layout, generated_array, layout_words
+from ..checks.verify.scope import FIXED_CASES
 from ..errors import UnavailableError
 from ..inputs import HOST
-from ..inputs.probes import pattern_tables
+from ..mistakes.probes import pattern_tables
 from ..pipeline import Pipeline
 from ..plan import make_plan
 from ..plan.color import YUV_NAMES
 from ..plan.geometry import Geometry
 from ..plan.matrices import Matrix
 from ..spec.wording import by
-from ..verification.scope import FIXED_CASES
 
 _LARGEST_STORED_TENSOR = 1_000_000  # bytes. A YOLO input has five million, for each of thirty cases
 
@@ -82,7 +82,7 @@ def _like_the_users(bundle: Bundle) -> Iterator[Case]:
     for number, ((layout, box), case) in enumerate(by_form.items(), 1):
         frame = as_frame(generated_array(layout, SEED), layout, bundle.spec.decode)
         yield Case(
-            name=generated_name(layout, f"like-yours-{number}", by(layout.size)),
+            name=f"like-yours-{number}-{layout_words(layout)}-{by(layout.size)}",
             seed=SEED,
             origin="probe",
             raw=layout,
@@ -119,8 +119,8 @@ def _write_case(bundle: Bundle, case: Case, seeds: list[str], folder: Path) -> s
     frame, raw = bundle.recorded_frame(case), case.raw
     if frame is None:
         raise UnavailableError(
-            f"{bundle.path(case)}: decodes differently here, so its recorded pixels can't go into the kit; "
-            "run export-c on the machine that recorded the bundle"
+            f"{bundle.path(case)}: decodes differently here, so its recorded pixels can't go into the kit",
+            "run export-c on the machine that recorded the bundle",
         )
     if case.seed:
         pixels = f"&seed_{seeds.index(case.seed)}, {{NULL, 0, 0}}"

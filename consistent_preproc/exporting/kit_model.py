@@ -7,15 +7,15 @@ from pathlib import Path
 
 from .._support.files import read_bytes
 from ..bundle import Bundle, Case
-from ..models.onnx_stripping import without_paths
-from ..models.onnxfile import read_model_info
-from ..models.tasks.parts import FEATURES
-from ..parity import Parity
-from ..parity.judge import ROOM_FOR_PROBES, Judge
-from ..parity.recorded import Recorded
-from ..parity.spoiling import self_test
-from ..parity.tally import FEWEST_IMAGES
-from ..parity.totals import Totals
+from ..checks.parity import ParityOptions, comparator_for
+from ..outputs.comparator import ROOM_FOR_PROBES, Comparator
+from ..outputs.controls import negative_controls
+from ..outputs.counts import Counts
+from ..outputs.recorded import Recorded
+from ..outputs.tasks.parts import FEATURES
+from ..outputs.verdict import FEWEST_IMAGES
+from ..runtimes.onnx_file import read_model_info
+from ..runtimes.onnx_stripping import without_paths
 from .kit_cases import braced, c_array, c_string, file_entry, kit_probes
 from .kit_rules import KitRules, class_scores
 
@@ -29,26 +29,34 @@ class KitModel:
     """A float32 file is held to fp32, whatever it may be converted to. Any other, to the bundle's precision."""
 
     def __init__(self, bundle: Bundle, with_images: bool) -> None:
-        assert bundle.manifest.model, "the caller has looked"
-        self._bundle, self._record = bundle, bundle.manifest.model
-        self._info = read_model_info(bundle.folder / self._record.file)
+        assert bundle.model, "the caller has looked"
+        self._bundle, self._record = bundle, bundle.model
+        self._info = read_model_info(self._record.file)
         is_reduced = self._info.is_quantized or self._info.has_float16
-        self._judge = self._bundles_judge = Parity(bundle, precision=None if is_reduced else "fp32").judge
+        self._comparator = self._bundles_comparator = comparator_for(
+            bundle, ParityOptions(None if is_reduced else "fp32")
+        )
         images = [case for case in bundle.model_cases if not case.is_probe]
         self._images, self._leaves_images_out = images if with_images else [], bool(images) and not with_images
         self._probes = {
             index: case
             for index, case in enumerate(kit_probes(bundle))
-            if case.outputs and not self._judge.is_apart(is_probe=True)
+            if case.outputs and not self._comparator.is_apart(is_probe=True)
         }
         if self._leaves_images_out and self._probes:
-            self._judge = self._judge_of_probes()
+            self._comparator = self._comparator_of_probes()
 
-    def _judge_of_probes(self) -> Judge:
+    def _comparator_of_probes(self) -> Comparator:
         """So that no tolerance is widened by images that the kit does not have."""
         probes = Recorded(functools.partial(self._bundle.outputs, case) for case in self._probes.values())
-        judge = self._bundles_judge
-        return Judge(judge.layout, Recorded([]), probes, judge.precision, score_threshold=judge.rules.score_threshold)
+        comparator = self._bundles_comparator
+        return Comparator(
+            comparator.layout,
+            Recorded([]),
+            probes,
+            comparator.precision,
+            score_threshold=comparator.rules.score_threshold,
+        )
 
     def obstacle(self) -> str | None:
         """Why the kit can't run it, and what to do."""
@@ -64,7 +72,7 @@ class KitModel:
         return self._too_few_images() or f"only your images have recorded outputs. {_ADD_IMAGES}"
 
     def _too_few_images(self) -> str | None:
-        precision, count = self._judge.precision, self._bundles_judge.image_count
+        precision, count = self._comparator.precision, self._bundles_comparator.image_count
         if not precision.is_reduced or len(self._images) >= FEWEST_IMAGES:
             return None
         needs = f"at {precision.name} it is judged on {FEWEST_IMAGES} or more of your images"
@@ -76,14 +84,14 @@ class KitModel:
         """Why outputs that agree would prove too little, and what to do."""
         if too_few := self._too_few_images():
             return too_few
-        if doubt := _failed_controls(self._bundles_judge):
+        if doubt := _failed_controls(self._bundles_comparator):
             return doubt if self._images else f"{doubt} {_ADD_IMAGES}"
         if self._leaves_images_out and not self._probes_are_enough():
             return f"without your images, a broken model could pass too. {_ADD_IMAGES}"
         return None
 
     def _probes_are_enough(self) -> bool:
-        on_probes, on_all = self._judge, self._bundles_judge
+        on_probes, on_all = self._comparator, self._bundles_comparator
         if not _varying_parts(on_all) <= _varying_parts(on_probes) or _failed_controls(on_probes):
             return False
         # Every logit shows on every case. A probability or a class number shows a class only where that is found.
@@ -94,20 +102,20 @@ class KitModel:
     def write_files(self, folder: Path) -> str:
         """Copies the model into `folder`, and returns the list of its files, which needs no onnxruntime."""
         source = self._bundle.folder
-        files = [file_entry(without_paths(source / self._record.file), folder, "model.onnx")]
+        files = [file_entry(without_paths(self._record.file), folder, "model.onnx")]
         files += [file_entry(read_bytes(source / name), folder, name) for name in sorted(self._info.side_files)]
         return "\n#define GOLDEN_HAS_MODEL_FILES" + c_array("golden_file", "golden_model_files", files)
 
     def write_runs(self, folder: Path) -> str:
         """Writes the inputs and outputs into `folder`, and returns the header's text."""
         cases = [*self._probes.values(), *self._images]
-        rules = KitRules(self._judge, self._bundle.outputs(cases[0]), [port.name for port in self._info.outputs])
+        rules = KitRules(self._comparator, self._bundle.outputs(cases[0]), [port.name for port in self._info.outputs])
         defined = {
             "INPUT": c_string(self._info.input.name),
             "INPUT_TYPE": f"ONNX_TENSOR_ELEMENT_DATA_TYPE_{_INPUT_TYPES[self._info.input.dtype]}",
-            "PRECISION": c_string(self._judge.precision.name),
-            "IS_REDUCED": int(self._judge.precision.is_reduced),
-            "IS_OWN_RECORDING": int(self._record.is_own_recording),
+            "PRECISION": c_string(self._comparator.precision.name),
+            "IS_REDUCED": int(self._comparator.precision.is_reduced),
+            "IS_OWN_RECORDING": int(not self._record.has_checkpoints_outputs),
             "DOUBT": c_string(self._doubt() or ""),
         }
         runs = [
@@ -130,15 +138,15 @@ class KitModel:
         return braced([c_string(name), source, braced([1, *case.tensor_shape]), room, braced(entries)])
 
 
-def _varying_parts(judge: Judge) -> set[str]:
-    return {name for name, scale in judge.overall_scales.items() if scale.reach.any()}
+def _varying_parts(comparator: Comparator) -> set[str]:
+    return {name for name, scale in comparator.overall_scales.items() if scale.reach.any()}
 
 
-def _as_recorded(judge: Judge) -> Totals:
-    return sum((judge.compare("", outputs, outputs).totals for outputs in judge.judged), Totals())
+def _as_recorded(comparator: Comparator) -> Counts:
+    return sum((comparator.compare("", outputs, outputs).counts for outputs in comparator.judged), Counts())
 
 
-def _failed_controls(judge: Judge) -> str:
+def _failed_controls(comparator: Comparator) -> str:
     """What the parity check would say of a model that gives exactly the recorded outputs, if that is not a pass."""
-    checks, remedies = self_test(judge, _as_recorded(judge))
+    checks, remedies = negative_controls(comparator, _as_recorded(comparator))
     return " ".join([*(f"{check.summary}." for check in checks if check.status != "passed"), *remedies])

@@ -7,29 +7,29 @@ from typing import Sequence
 
 import numpy as np
 
-from ..models.precisions import PRECISIONS
-from ..models.tasks import Outputs, Part, Task
-from ..models.tasks.classifier import Classifier
-from ..models.tasks.detecting import Detector
-from ..models.tasks.detr import Detr
-from ..models.tasks.listing import ListDetector
-from ..models.tasks.parts import FEATURES, PREDICTIONS, UNKNOWN
-from ..models.tasks.segmenter import Segmenter
-from ..models.tasks.yolov5 import YoloV5
-from ..parity.judge import Judge
+from ..outputs.comparator import Comparator
+from ..outputs.precisions import PRECISIONS
+from ..outputs.tasks import Outputs, Part, Task
+from ..outputs.tasks.classifier import Classifier
+from ..outputs.tasks.detecting import Detector
+from ..outputs.tasks.detr import Detr
+from ..outputs.tasks.listing import ListDetector
+from ..outputs.tasks.parts import FEATURES, PREDICTIONS, UNKNOWN
+from ..outputs.tasks.segmenter import Segmenter
+from ..outputs.tasks.yolov5 import YoloV5
 from .kit_cases import braced, c_array, c_string
 
 
 class KitRules:
     """`sample` has the outputs of one case, and `file_names` are those of the outputs in the model's file."""
 
-    def __init__(self, judge: Judge, sample: Outputs, file_names: Sequence[str]) -> None:
-        self._judge, self._sample = judge, sample
+    def __init__(self, comparator: Comparator, sample: Outputs, file_names: Sequence[str]) -> None:
+        self._comparator, self._sample = comparator, sample
         # As in the parity check, the name of an only output does not matter.
         self._names = list(file_names if len(sample) == len(file_names) == 1 else sample)
 
     def source(self) -> str:
-        listed = self._judge.task.listed_outputs if isinstance(self._judge.task, ListDetector) else []
+        listed = self._comparator.task.listed_outputs if isinstance(self._comparator.task, ListDetector) else []
         tolerances: list[str] = []
         arrays, ports = "", []
         for number, (name, output) in enumerate(zip(self._names, self._sample)):
@@ -58,16 +58,16 @@ class KitRules:
 
     def _parts_of(self, output: str) -> list[Part]:
         """They share one axis."""
-        return [part for part in self._judge.task.parts if part.output == output]
+        return [part for part in self._comparator.task.parts if part.output == output]
 
     def _tolerances(self, part: Part) -> list[str]:
         """A golden_tolerance for the whole part, or one for each channel of an unknown one."""
-        scale, fp32, meaning = self._judge.scales[part.name], PRECISIONS["fp32"], part.meaning
-        rounding, limit = scale.rounding, self._judge.largest_allowed(part)
+        scale, fp32, meaning = self._comparator.scales[part.name], PRECISIONS["fp32"], part.meaning
+        rounding, limit = scale.rounding, self._comparator.largest_allowed(part)
         close = rounding + scale.reach * fp32.largest * meaning.largest
         typical = scale.spread * fp32.typical * meaning.typical
         if part.is_whole_numbers:
-            is_prediction = meaning is PREDICTIONS and isinstance(self._judge.task, (Classifier, Segmenter))
+            is_prediction = meaning is PREDICTIONS and isinstance(self._comparator.task, (Classifier, Segmenter))
             close = limit = np.array([np.inf if is_prediction else 0])  # predictions are counted apart
             rounding, typical = np.zeros(1), np.array([np.inf])
         rows = np.transpose(np.broadcast_arrays(rounding, typical, close, limit)).tolist()
@@ -75,15 +75,15 @@ class KitRules:
         return [braced([c_string(name), meaning.power, *map(_c_double, row)]) for name, row in zip(names, rows)]
 
     def _predictions(self) -> str:
-        task, precision, sample = self._judge.task, self._judge.precision, self._sample
+        task, precision, sample = self._comparator.task, self._comparator.precision, self._sample
         part = class_scores(task)
         if part is None:
-            return braced(["NO_PREDICTIONS", '""', 0, 0, 0, 0, 0, 0])
+            return braced(["NO_PREDICTIONS", '""', 0, 0, 0, 0, 0, 0, 0])
         channels = part.channels or range(self.channels(part.output, sample)[0])
         classes = channels[-1] + 1 - channels[0]
-        scoring, threshold, unit = "PROBABILITIES", -1.0, self._judge.unit
+        scoring, threshold, unit = "PROBABILITIES", -1.0, self._comparator.unit
         if isinstance(task, Detector):
-            threshold, unit = task.threshold(self._judge.rules), "boxes before NMS" if task.nms_iou else "boxes"
+            threshold, unit = task.threshold(self._comparator.rules), "boxes before NMS" if task.nms_iou else "boxes"
         elif classes == 1:  # a lone score stands against its opposite
             threshold = 0.5
 
@@ -100,7 +100,9 @@ class KitRules:
         elif part.meaning is FEATURES:
             scoring = "SOFTMAX"
         place = list(sample).index(part.output), channels[0], classes
-        return braced([scoring, f'"{unit}"', *place, threshold, precision.score_tie, precision.changed])
+        has_logit_tie = part.meaning is FEATURES and not isinstance(task, Detector)
+        logit_tie = _c_double(float(self._comparator.rules.logit_tie) if has_logit_tie else math.inf)
+        return braced([scoring, f'"{unit}"', *place, threshold, precision.score_tie, logit_tie, precision.changed])
 
 
 def class_scores(task: Task) -> Part | None:

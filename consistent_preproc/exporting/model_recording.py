@@ -12,12 +12,11 @@ import numpy as np
 from ..bundle.manifest import ATTRIBUTES, MANIFEST, SEAL, SPEC, TABLE, ModelRecord, inside_path
 from ..bundle.recording import RunModel
 from ..errors import Caveat, InputError
-from ..models.detections import check_share
-from ..models.onnx_stripping import without_paths
-from ..models.onnxfile import PIXELS_KEY, read_model_info
-from ..models.precisions import precision_named
-from ..models.tasks import Layout, Outputs, check_class_scores, chosen_layout, task_of
-from ..parity.tally import FEWEST_IMAGES, MORE_IMAGES
+from ..outputs.precisions import check_share, precision_named
+from ..outputs.tasks import Layout, Outputs, check_class_scores, chosen_layout, task_of
+from ..outputs.verdict import FEWEST_IMAGES, MORE_IMAGES
+from ..runtimes.onnx_file import read_model_info
+from ..runtimes.onnx_stripping import without_paths
 from ..spec import Spec
 
 MODEL = "model.onnx"
@@ -87,21 +86,21 @@ class ModelRecording:
 
 def copy_model(model: Path, folder: Path, spec: Spec) -> None:
     info = read_model_info(model)
-    if PIXELS_KEY in info.metadata:
+    if info.pixel_input:
         raise InputError(
-            f"{model}: does its own preprocessing; record the plain model, and give this one to check-parity"
+            f"{model}: does its own preprocessing", "record the plain model, and give this one to check-parity"
         )
     if info.has_other_spec_than(spec):
-        raise InputError(f"{model}: was exported for another spec; pass the model itself as the spec to use that one")
+        raise InputError(f"{model}: was exported for another spec", "pass the model itself as the spec to use that one")
     (folder / MODEL).write_bytes(without_paths(model))
     for name in info.side_files:
         try:
             inside_path(name)
         except ValueError as error:
-            raise InputError(f"{model}: {error}; save the model with its weights beside it") from None
+            raise InputError(f"{model}: {error}", "save the model with its weights beside it") from None
         if name.partition("/")[0] in RESERVED:
-            raise InputError(f"{model}: its side file {name} has a name that bundles use; save it under another")
+            raise InputError(f"{model}: its side file {name} has a name that bundles use", "save it under another")
         if not (model.parent / name).is_file():
-            raise InputError(f"{model}: its side file {name} is missing; put it beside the model")
+            raise InputError(f"{model}: its side file {name} is missing", "put it beside the model")
         os.makedirs((folder / name).parent, exist_ok=True)
         shutil.copyfile(model.parent / name, folder / name)

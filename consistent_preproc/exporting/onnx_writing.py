@@ -14,8 +14,8 @@ import torch
 
 from .._support.extras import require
 from ..errors import InputError, UnsupportedError, first_line
-from ..models.onnx_stripping import without_paths
-from ..models.onnxfile import read_model_info
+from ..runtimes.onnx_file import read_model_info
+from ..runtimes.onnx_stripping import without_paths
 from .torch_model import FlatModel
 
 INPUT = "input"

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 
 from .._support.torch_modules import named_tensors
+from ..checks.parity.layers import LayerSample
 from ..errors import InputError, UnsupportedError, first_line, suggest
-from ..models.tasks.base import main_output
-from ..parity.layers import LayerSample
+from ..outputs.tasks.base import main_output
 from ..spec.wording import by
 from . import frameworks
 
@@ -38,7 +38,8 @@ class FlatModel(torch.nn.Module):
             if len(sample) > 1 and found[path].shape[:1] != (len(sample),):
                 raise UnsupportedError(
                     f"the output {path!r} has shape {tuple(found[path].shape)} for a batch of {len(sample)}, "
-                    "so it has no batch axis; choose others with outputs=, or pass dynamic_batch=False"
+                    "so it has no batch axis",
+                    "choose others with outputs=, or pass dynamic_batch=False",
                 )
 
     def forward(self, batch: torch.Tensor) -> tuple[torch.Tensor, ...]:
@@ -71,7 +72,9 @@ class FlatModel(torch.nn.Module):
             paths[name] = paths.get(name) or fitting[0]
         needed = self.paths if self._was_chosen else [main_output(self.run_one(tensor))]
         if lacking := [name for name in needed if self.paths[name] not in paths.values()]:
-            raise InputError(f"{file}: lacks the model's output {lacking[0]}; name the ones that you use with outputs=")
+            raise InputError(
+                f"{file}: lacks the model's output {lacking[0]}", "name the ones that you use with outputs="
+            )
         self.paths = {name: paths[name] for name in theirs}
 
     def _call_model(self, batch: np.ndarray) -> dict[str, torch.Tensor]:
@@ -89,7 +92,7 @@ def _chosen(names: list[str], wanted: Sequence[str]) -> list[str]:
     for path in [wanted] if isinstance(wanted, str) else wanted:
         below = [name for name in names if f"{name}.".startswith((f"{path}.", f"output.{path}."))]
         if not below:
-            raise InputError(f"the model has no output {path!r}; {suggest(path, names)}")
+            raise InputError(f"the model has no output {path!r}", suggest(path, names))
         chosen += below
     return list(dict.fromkeys(chosen))
 

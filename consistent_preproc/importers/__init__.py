@@ -2,6 +2,7 @@
 
 from .albumentations import from_albumentations
 from .base import Importer
+from .function import from_function
 from .huggingface import from_huggingface
 from .mmengine import from_mmengine
 from .mmengine_files import read_config
@@ -17,6 +18,7 @@ IMPORTERS = (
     Importer("huggingface", from_huggingface, "NAME", "A hub name or a folder."),
     Importer("mmengine", from_mmengine, "CONFIG", "A config, as .py or .json.", read_config),
     Importer("ultralytics", from_ultralytics, "FILE", "A .pt file, or an exported .onnx file."),
+    Importer("function", from_function, "MODULE:FUNCTION", "Any code, from a file's path to a tensor."),
 )
 
 __all__ = [

@@ -49,7 +49,7 @@ class _Unpickler(pickle.Unpickler):
 
 def read_inert(path: Path) -> Any:
     if not path.is_file():
-        raise InputError(f"{path}: no such file; check the path")
+        raise InputError(f"{path}: no such file", "check the path")
     limits.check("checkpoint_bytes", path.stat().st_size, f"{path}: size in bytes")
     torch = require("torch", "reading a .pt file")
     inert = types.SimpleNamespace(__name__="pickle", Unpickler=_Unpickler)
@@ -63,4 +63,4 @@ def read_inert(path: Path) -> Any:
     except LimitError:
         raise
     except Exception as error:  # a damaged pickle can raise anything
-        raise InputError(f"{path}: can't be read as a checkpoint ({first_line(error)}); check the file") from error
+        raise InputError(f"{path}: can't be read as a checkpoint ({first_line(error)})", "check the file") from error

@@ -10,7 +10,7 @@ import numpy as np
 import PIL
 
 from ..errors import SpecError
-from ..inputs.probes import lossless_probes
+from ..mistakes.probes import lossless_probes
 from ..pipeline import Pipeline
 from ..results.distance import Distance, distance
 from ..spec import KERNELS, Resize, Spec

@@ -50,14 +50,14 @@ class Draft:
             if error.field[-1] != "floats":
                 raise
             self.steps = [step.replace(floats=None) if isinstance(step, Resize) else step for step in self.steps]
-            self.inexact.append(f"it resizes in floating point, and {error.problem.partition(';')[0]}")
+            self.inexact.append(f"it resizes in floating point, and {error.problem}")
 
     def finish(self, source: Source | str, *, exif: str | None, pillow: str | None, approximate: bool) -> Pipeline:
         """`source` is the code to compare with, or the reason why it can't be run here."""
         if self.inexact and not approximate:
             raise UnsupportedError(
-                f"{self.origin}: {'; '.join(self.inexact)}, which no spec can equal; "
-                f"{_ACCEPT} to take the closest spec and see the measured difference"
+                f"{self.origin}: {'; '.join(self.inexact)}, which no spec can equal",
+                f"{_ACCEPT} to take the closest spec and see the measured difference",
             )
         if self.questions:
             raise InputError(f"{self.origin}: {'. Also, '.join(self.questions)}. {WITH_INIT}")
@@ -165,7 +165,7 @@ def statistics(formula: str, mean: Any, std: Any) -> Normalize:
         return Normalize(**values)
     except SpecError as error:
         unusual = Normalize(**values, allow_unusual_scale=True)
-        warnings.warn(f"kept as the source has it, but {error.problem.partition(';')[0]}", Caveat, stacklevel=2)
+        warnings.warn(f"kept as the source has it, but {error.problem}", Caveat, stacklevel=2)
         return unusual
 
 

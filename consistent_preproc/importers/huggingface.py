@@ -107,8 +107,9 @@ def _load(transformers: Any, name: str, backend: str | None) -> Any:
         raise InputError(f"{name}: no image processor could be loaded ({first_line(error)})") from error
     if backend is None:
         raise InputError(
-            f'{name}: does not say which backend it ran on; pass backend="pil", the default of transformers 4, '
-            f'or backend="torchvision", the default of transformers 5. {WITH_INIT}'
+            f"{name}: does not say which backend it ran on",
+            f'pass backend="pil", the default of transformers 4, '
+            f'or backend="torchvision", the default of transformers 5. {WITH_INIT}',
         )
     return processor
 

@@ -10,9 +10,9 @@ import numpy as np
 import PIL
 
 from ..errors import SpecError, first_line
-from ..inputs.probes import pattern, plan_if_possible
+from ..mistakes import Steps
+from ..mistakes.probes import pattern, plan_if_possible
 from ..pipeline import Pipeline
-from ..plan.rivals import Steps
 from ..spec import Output, Resize, Spec
 from . import huggingface_readings as readings
 from .closest import mean_error

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from ..errors import InputError, first_line
-from ..inputs.probes import pattern
+from ..mistakes.probes import pattern
 from .draft import Draft
 
 # One wide and one tall, with odd sides, so that any padding shows on at least one.

@@ -9,7 +9,7 @@ import itertools
 from typing import Any, Iterator
 
 from ..errors import without_caveats
-from ..plan.rivals import Steps
+from ..mistakes import Steps
 from ..spec import (
     CenterCrop,
     Cover,

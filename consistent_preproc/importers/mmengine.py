@@ -8,7 +8,7 @@ from typing import Any, Callable, Iterator, Mapping, Sequence
 
 from ..errors import Error, InputError, UnavailableError, choice, first_line
 from ..inputs.loaders import DISPUTED_KINDS
-from ..inputs.probes import noise, scaled_size
+from ..mistakes.probes import noise, scaled_size
 from ..pipeline import Pipeline
 from ..results.distance import distance
 from ..spec import AroundBox, Decode, Output, PadToMultiple, Resize, Spec, Warp
@@ -68,7 +68,7 @@ def from_mmengine(
     except Error:
         raise
     except Exception as error:  # a config may hold any type anywhere, and mmcv asserts on some
-        raise InputError(f"{draft.origin}: has a value of the wrong kind ({first_line(error)}); check it") from error
+        raise InputError(f"{draft.origin}: has a value of the wrong kind ({first_line(error)})", "check it") from error
     if not any(isinstance(step, Warp) for step in draft.steps):
         return draft.finish(source, exif=exif, pillow=pillow, approximate=approximate)
     cv2 = importlib.import_module("cv2") if importlib.util.find_spec("cv2") else None
@@ -142,8 +142,9 @@ def _read_box_padding(draft: Draft, transforms: list[dict[str, Any]]) -> None:
         return
     if transforms[0]["type"] != "GetBBoxCenterScale":
         raise InputError(
-            f"{draft.origin}: nothing says how far boxes are padded; before TopdownAffine, add "
-            '{"type": "GetBBoxCenterScale", "padding": 1.25}, or the padding that your data set applies'
+            f"{draft.origin}: nothing says how far boxes are padded",
+            "before TopdownAffine, add "
+            '{"type": "GetBBoxCenterScale", "padding": 1.25}, or the padding that your data set applies',
         )
     draft.steps[0] = first.replace(by=first.by.replace(padding=transforms[0].get("padding", 1.25)))
 
@@ -151,7 +152,7 @@ def _read_box_padding(draft: Draft, transforms: list[dict[str, Any]]) -> None:
 def _first_channels(draft: Draft, pipeline: Sequence[Config], channels: str | None) -> str:
     if any(_type_name(step) in _LOADERS for step in pipeline):
         if channels is not None:
-            raise InputError("channels= is for a pipeline with no loader; OpenMMLab's loaders give BGR")
+            raise InputError("channels= is for a pipeline with no loader", "OpenMMLab's loaders give BGR")
         return "bgr"
     if channels is not None:
         return choice("channel order", channels, ("rgb", "bgr"))

@@ -25,7 +25,7 @@ def read_config(name: str) -> list[Any]:
             raise InputError(f"{path}: can't be read as a config ({first_line(error)})") from error
     pipeline = pipeline_of(config) if isinstance(config, dict) else None
     if not pipeline:
-        raise InputError(f"{path}: test_pipeline: this key is required; add it")
+        raise InputError(f"{path}: test_pipeline: this key is required", "add it")
     return [pipeline, preprocessor_of(config)]
 
 

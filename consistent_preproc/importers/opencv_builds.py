@@ -6,7 +6,7 @@ import importlib
 
 import numpy as np
 
-from ..inputs.probes import noise
+from ..mistakes.probes import noise
 from ..pipeline import Pipeline
 from ..spec import Exact, Output, Resize, Spec
 

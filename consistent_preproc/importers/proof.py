@@ -10,13 +10,13 @@ import numpy as np
 from PIL import Image
 
 from .._support.files import scratch_folder
-from ..bundle.choosing import PHOTO, Box, telling_boxes
-from ..bundle.kind_probes import kind_probes, size_for_kinds
+from ..bundle.choosing import PHOTO, Box, exposing_boxes
 from ..diagnosis.decoding import differing_kinds, infer_decoding
-from ..diagnosis.evidence import Observation, Role
+from ..diagnosis.observations import Observation, Role
 from ..errors import first_line
 from ..inputs.kinds import KINDS, Kinds, in_order, kind_for_loaders
-from ..inputs.probes import Probe, camera_probe, pattern, photo_probe, plan_if_possible, proof_probes, scaled_size
+from ..mistakes.kind_probes import kind_probes, size_for_kinds
+from ..mistakes.probes import Probe, camera_probe, pattern, photo_probe, plan_if_possible, proof_probes, scaled_size
 from ..pipeline import Pipeline
 from ..results.distance import Distance, distance
 from ..spec import Decode, Spec
@@ -81,7 +81,7 @@ def _trials(spec: Spec, has_boxes: bool) -> Iterator[tuple[np.ndarray, Box | Non
     yield from ((probe.pixels, None) for probe in proof_probes(spec))
     if has_boxes:
         size = scaled_size(spec, 1.2, 2.3)
-        yield from ((pattern(size, 3, "boxes"), box) for _, box in telling_boxes(size))
+        yield from ((pattern(size, 3, "boxes"), box) for _, box in exposing_boxes(size))
 
 
 def prove_on_plain_files(spec: Spec, on_file: Callable[[str], Any], source: Source) -> OnPlainFiles:

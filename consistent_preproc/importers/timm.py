@@ -69,7 +69,8 @@ def _data_config(timm: Any, model: Any, use_test_size: bool) -> dict[str, Any]:
     if not known or "input_size" not in known:
         raise InputError(
             f"from_timm takes a timm model, its name, or a data config with an input_size, not this "
-            f"{type(model).__name__}; for a transform, use from_torchvision"
+            f"{type(model).__name__}",
+            "for a transform, use from_torchvision",
         )
     config = dict(timm.data.resolve_data_config(pretrained_cfg=dict(known), use_test_size=use_test_size))
     if isinstance(model, Mapping) and "architecture" not in known and not use_test_size:
@@ -78,7 +79,7 @@ def _data_config(timm: Any, model: Any, use_test_size: bool) -> dict[str, Any]:
         config.update((key, known[key]) for key in _CONFIG_KEYS if key in known)
     if isinstance(model, Mapping):
         if known.get("is_training"):
-            raise InputError("this data config is for training, which is random; import the evaluation config")
+            raise InputError("this data config is for training, which is random", "import the evaluation config")
         config.update(_other_options(timm, known))
     return config
 
@@ -107,4 +108,4 @@ def _pretrained_config(timm: Any, name: str) -> Mapping[str, Any]:
             return config
         return dict(timm.get_pretrained_cfg(name, allow_unregistered=False).to_dict())
     except Exception as error:  # the hub's client has error types of its own
-        raise InputError(f"timm has no configuration for {name!r} ({first_line(error)}); check the name") from error
+        raise InputError(f"timm has no configuration for {name!r} ({first_line(error)})", "check the name") from error

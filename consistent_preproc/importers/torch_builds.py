@@ -9,7 +9,7 @@ from typing import Any, Iterator
 import numpy as np
 
 from ..errors import InputError
-from ..inputs.probes import noise
+from ..mistakes.probes import noise
 from ..pipeline import Pipeline
 from ..plan.extent import natural_size
 from ..spec import Exact, Resize, Spec

@@ -11,7 +11,7 @@ from PIL import Image
 
 from .._support.extras import require
 from ..errors import InputError, choice
-from ..inputs.candidates import load_candidate
+from ..inputs.candidate import imported
 from ..inputs.loaders import DISPUTED_KINDS
 from ..pipeline import Pipeline
 from .proof import USERS_LOADER, Source
@@ -119,7 +119,7 @@ def transforms_of_weights(name: str) -> list[Any]:
         models = require("torchvision.models", "--from-torchvision")
         weights = models.get_weight(name)
     except (ValueError, KeyError) as error:
-        raise InputError(f"torchvision has no weights {name!r}; write them as ResNet50_Weights.DEFAULT") from error
+        raise InputError(f"torchvision has no weights {name!r}", "write them as ResNet50_Weights.DEFAULT") from error
     for detector in models.list_models(models.detection):  # which does most of its preprocessing inside the model
         if models.get_model_weights(detector) is type(weights):
             return [models.get_model(detector, weights=None, weights_backbone=None)]
@@ -157,4 +157,4 @@ def checked_loader(loader: Loader | None) -> Callable[[str], Any] | None:
         return None
     if not (callable(loader) or (isinstance(loader, str) and ":" in loader)):
         raise InputError(f'loader must be a function from a path to an image, or "module:function", not {loader!r:.60}')
-    return load_candidate(loader)
+    return imported(loader) if isinstance(loader, str) else loader

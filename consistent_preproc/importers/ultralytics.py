@@ -12,9 +12,10 @@ import numpy as np
 
 from .._support.extras import require
 from ..errors import InputError, first_line
-from ..models.onnxfile import SPEC_KEY, ModelInfo, read_model_info
 from ..pipeline import Pipeline
 from ..presets import Side, ultralytics_spec
+from ..runtimes.onnx_file import read_model_info
+from ..runtimes.session import SPEC_KEY, ModelInfo
 from ..spec import Decode, Exact, Output
 from ..spec.storage import parse_spec
 from .checkpoints import read_inert
@@ -57,16 +58,16 @@ def from_ultralytics(
         info = read_model_info(Path(model))
         if SPEC_KEY in info.metadata:
             if wanted or rect or exif:
-                raise InputError(f"{model}: holds the spec that it was exported with; leave out size, rect and exif")
+                raise InputError(f"{model}: holds the spec that it was exported with", "leave out size, rect and exif")
             return Pipeline(parse_spec(info.metadata[SPEC_KEY], model))
         yolo = _of_onnx(Path(model), info)
     elif Path(model).suffix.lower() == ".pt":
         yolo = _of_checkpoint(Path(model), wanted)
     else:
-        raise InputError(f"{model}: is neither a .pt nor an .onnx file; for other formats, pass YOLO(path)")
+        raise InputError(f"{model}: is neither a .pt nor an .onnx file", "for other formats, pass YOLO(path)")
     sides = tuple(side + -side % yolo.stride for side in wanted or yolo.size)  # Ultralytics rounds up too
     if yolo.has_one_size and (rect or sides != tuple(yolo.size)):
-        raise InputError(f"this model was exported for {list(yolo.size)} alone; leave out size and rect")
+        raise InputError(f"this model was exported for {list(yolo.size)} alone", "leave out size and rect")
     draft = classifier_draft(yolo.transforms, sides, wanted) if yolo.classifies else _letterbox(yolo, sides, rect)
     if yolo.channels != 3:
         raise draft.refuse(f"a model of {yolo.channels} channels", "only colour models are imported")
@@ -121,7 +122,7 @@ def _of_onnx(path: Path, info: ModelInfo) -> _Yolo:
         stride, channels = int(info.metadata["stride"]), int(info.metadata.get("channels", 3))
     except (KeyError, ValueError) as error:
         problem = f"lacks the metadata that Ultralytics' exporter writes ({first_line(error)})"
-        raise InputError(f'{path}: {problem}; use preset("ultralytics", auto=False)') from error
+        raise InputError(f"{path}: {problem}", 'use preset("ultralytics", auto=False)') from error
     has_one_size = None not in (info.input.shape or [None])[-2:]
     return _Yolo(size, stride, task == "classify", stretches, channels, info.input.dtype, has_one_size=has_one_size)
 
@@ -130,7 +131,7 @@ def _of_checkpoint(path: Path, size: Sequence[int] | None) -> _Yolo:
     checkpoint = read_inert(path)
     model = checkpoint.get("ema") or checkpoint.get("model") if isinstance(checkpoint, dict) else None
     if not type(model).__module__.startswith("ultralytics"):
-        raise InputError(f'{path}: holds no model of Ultralytics; for YOLOv5\'s own repository, use preset("yolov5")')
+        raise InputError(f"{path}: holds no model of Ultralytics", 'for YOLOv5\'s own repository, use preset("yolov5")')
     name, fields = type(model).__name__, vars(model)
     try:
         stride = max(int(fields["stride"].max()), _USUAL_STRIDE)
@@ -148,4 +149,4 @@ def _trained_size(path: Path, arguments: Any) -> tuple[int, int]:
     try:
         return _as_size(size[0] if isinstance(size, (list, tuple)) and len(size) == 1 else size)
     except ValueError:
-        raise InputError(f"{path}: its imgsz, {size!r:.40}, is no size; pass the model's as size=") from None
+        raise InputError(f"{path}: its imgsz, {size!r:.40}, is no size", "pass the model's as size=") from None

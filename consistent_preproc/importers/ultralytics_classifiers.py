@@ -34,7 +34,7 @@ def _of_version_8_0(steps: list[Any], wanted: Sequence[int] | None) -> Draft:
         raise draft.refuse(", ".join(names), why)
     size = Exact(size=(getattr(crop, "h", None), getattr(crop, "w", None)))
     if wanted and tuple(wanted) != size.size:
-        raise InputError(f"this classifier's own transforms always give {list(size.size)}; leave out size")
+        raise InputError(f"this classifier's own transforms always give {list(size.size)}", "leave out size")
     draft.steps = [RelativeCrop(share=1), Resize(kernel="opencv.linear", to=size)]
     mean, std = (steps[2].mean, steps[2].std) if steps[2:] else (0.0, 1.0)
     draft.normalize = statistics("divide_then_standardize", mean, std)

@@ -38,7 +38,7 @@ def to_frame(
 ) -> Frame:
     if isinstance(image, VideoFrame):
         if format or matrix or range:
-            raise InputError("a VideoFrame knows its format, matrix and range; leave them out")
+            raise InputError("a VideoFrame knows its format, matrix and range", "leave them out")
         return image.as_frame(policy)
     if is_array(image):
         return frame_from_array(image, policy, format, matrix, range, memory)
@@ -48,7 +48,8 @@ def to_frame(
         raise InputError(f"expected a path, bytes, a file, a PIL image or a uint8 array, not {type(image).__name__}")
     if matrix or range or format not in (None, "rgb"):
         raise InputError(
-            "format=, matrix= and range= describe arrays, but a file or PIL image knows its own; leave them out, "
-            "or shape raw bytes with np.frombuffer first. For a model that takes BGR, set output.channels"
+            "format=, matrix= and range= describe arrays, but a file or PIL image knows its own",
+            "leave them out, "
+            "or shape raw bytes with np.frombuffer first. For a model that takes BGR, set output.channels",
         )
     return decoding.decode_frame(image, policy)

@@ -25,7 +25,7 @@ def frame_from_array(
     is_planes = isinstance(image, (tuple, list))
     if hasattr(matrix, "shape") or isinstance(matrix, (tuple, list)):
         raise InputError(
-            "matrix= names a YUV frame's conversion, such as 'bt709'; to warp, call warps(frame, [matrix])"
+            "matrix= names a YUV frame's conversion, such as 'bt709'", "to warp, call warps(frame, [matrix])"
         )
     dtype = getattr(image, "dtype", "")
     if policy.window and str(getattr(dtype, "name", dtype)).endswith("uint16"):
@@ -37,7 +37,7 @@ def frame_from_array(
         if matrix or yuv_range:
             raise InputError(f"matrix= and range= apply to YUV formats, not to {format}")
         if is_planes:
-            raise InputError(f"a {format} image is one array, not a {type(image).__name__}; for many, use batch()")
+            raise InputError(f"a {format} image is one array, not a {type(image).__name__}", "for many, use batch()")
         array = as_bytes(image, memory)
         return _mosaic(array, format, memory) if format in BAYER_FORMATS else _packed(array, format, policy, memory)
     arrays = [as_bytes(plane, memory) for plane in (image if is_planes else [image])]
@@ -49,7 +49,7 @@ def known_format(format: object) -> Format:
     if isinstance(format, str) and format in FORMATS:
         return format
     if str(format).lower() == "yv12":  # the nearest known name would be the wrong advice, since it has V before U
-        raise InputError(f"there is no format {format!r}; pass its planes as (y, u, v) with format='i420'")
+        raise InputError(f"there is no format {format!r}", "pass its planes as (y, u, v) with format='i420'")
     return choice("format", format, FORMATS)
 
 

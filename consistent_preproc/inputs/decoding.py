@@ -53,13 +53,13 @@ def _name_of(source: Any) -> str:
 def _stream_of(source: Any, name: str) -> IO[bytes]:
     """A stream of our own, which may be closed."""
     if isinstance(source, io.TextIOBase):
-        raise InputError(f"{name}: is open as text; open it with 'rb'")
+        raise InputError("is open as text", "open it with 'rb'", name)
     try:
         if isinstance(source, (str, os.PathLike)):
             return as_path(source).open("rb")
         return io.BytesIO(source if isinstance(source, _BYTES) else _content_of(source))
     except OSError as error:
-        raise InputError(f"{name}: can't be read ({first_line(error)}); check the path") from error
+        raise InputError(f"can't be read ({first_line(error)})", "check the path", name) from error
 
 
 def _content_of(file: Any) -> bytes:
@@ -80,15 +80,16 @@ def _explaining(name: str) -> Iterator[None]:
     except Exception as error:  # Pillow's readers raise a dozen types for a broken file
         cause = first_line(error)
         if depth := re.search(r"cannot handle (\d+)-bit", cause):
-            raise InputError(f"{name}: {depth[1]}-bit JPEG is an unsupported depth; convert it to 8 bits") from error
+            raise InputError(f"{depth[1]}-bit JPEG is an unsupported depth", "convert it to 8 bits", name) from error
         raise InputError(
-            f"{name}: can't be decoded ({cause}); it is truncated, damaged or an unsupported variant, so replace it"
+            f"can't be decoded ({cause}); it is truncated, damaged or an unsupported variant, so replace it",
+            source=name,
         ) from error
 
 
 def _frame(image: Any, policy: Decode, name: str, is_ours: bool) -> Frame:
     if not image.width or not image.height:
-        raise InputError(f"{name}: is empty: its size is {image.height}x{image.width}")
+        raise InputError(f"is empty: its size is {image.height}x{image.width}", source=name)
     limits.check_image("source_pixels", (image.height, image.width), name)
     if is_ours:  # a PIL image has been through its loader already
         refuse_unmatched(image, policy, name)
@@ -113,7 +114,7 @@ def _pixels(image: Any, canvas: Canvas | None, policy: Decode, name: str) -> np.
         return _sixteen_bit_gray(image, policy)
     if mode in ("I", "F"):
         depth = "floating-point" if mode == "F" else "32-bit or signed"
-        raise InputError(f"{name}: {depth} samples are an unsupported depth; convert it to 8 or 16 bits")
+        raise InputError(f"{depth} samples are an unsupported depth", "convert it to 8 or 16 bits", name)
     if has_alpha(image) or mode == "P":
         if mode == "La":
             image = image.convert("LA")

@@ -39,7 +39,7 @@ def find_files(source: Path) -> list[ImageFile]:
     they count only where there is nothing else.
     """
     if not source.exists():
-        raise InputError(f"{source}: no such file or folder; check the path")
+        raise InputError("no such file or folder", "check the path", source)
     if not source.is_dir():
         return [ImageFile(source, source.name)]
     files = [ImageFile(path, path.relative_to(source).as_posix()) for path in _walk(source, set())]
@@ -51,7 +51,7 @@ def find_files(source: Path) -> list[ImageFile]:
         left_out = f"its {len(videos)} videos, such as {videos[0].name}, are left out; name them to take them too"
         warnings.warn(f"{source}: holds images, so {left_out}", Caveat, stacklevel=2)
     if not (images or videos or arrays):
-        raise InputError(f"{source}: holds no images ({KNOWN_FORMATS}), videos or .npy arrays; check the path")
+        raise InputError(f"holds no images ({KNOWN_FORMATS}), videos or .npy arrays", "check the path", source)
     return images or videos or arrays
 
 
@@ -75,7 +75,7 @@ def _walk(folder: Path, ancestors: set[Path]) -> Iterable[Path]:
     try:
         entries = list(folder.iterdir())
     except OSError as error:
-        raise InputError(f"{folder}: can't be listed ({first_line(error)})") from error
+        raise InputError(f"can't be listed ({first_line(error)})", source=folder) from error
     for path in entries:
         if path.name.startswith(".") or path.name in _LITTER:
             continue

@@ -49,7 +49,7 @@ class Frame(NamedTuple):
             raise InputError(f"{name} {list(box)} has an edge that is not a usable number")
         left, top, right, bottom = map(round, box)
         if right <= left or bottom <= top:
-            raise InputError(f"{name} {list(box)} is empty once rounded to pixels; boxes are x1, y1, x2, y2")
+            raise InputError(f"{name} {list(box)} is empty once rounded to pixels", "boxes are x1, y1, x2, y2")
         size, origin = (bottom - top, right - left), (self.origin[0] + top, self.origin[1] + left)
         return Frame(self.format, self.planes, size, self.yuv, origin, self.memory)
 

@@ -30,8 +30,8 @@ def require_known_loader(sample: Sample, decode: Decode) -> None:
         if set(guessed).issubset(TURNED_KINDS):
             advice = f'pass the importer exif="apply" if training turned them upright, or exif="ignore"; or {advice}'
         raise InputError(
-            f"loaders disagree on {in_words(guessed)}, and the spec's loader is a guess; {advice}. "
-            'If the spec\'s decode section is right as it is, remove its key "guessed"'
+            f"loaders disagree on {in_words(guessed)}, and the spec's loader is a guess",
+            f'{advice}. If the spec\'s decode section is right as it is, remove its key "guessed"',
         )
     if not sample.is_image_file:  # a file was refused as it was decoded
         refuse_unmatched(image, decode, "the PIL image")

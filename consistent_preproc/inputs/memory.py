@@ -66,7 +66,7 @@ class HostMemory(Memory):
                 "f": "a float array may be scaled or normalised already, so pass the original 8-bit pixels",
                 "u": "for 16-bit gray give the spec a decode.window, or else reduce the samples to 8 bits first",
             }.get(array.dtype.kind, "convert it with astype('uint8') if its values are 0 to 255")
-            raise InputError(f"pixels must be uint8, not {array.dtype}; {fix}")
+            raise InputError(f"pixels must be uint8, not {array.dtype}", f"{fix}")
         return array
 
     def composite(self, pixels: np.ndarray, background: Sequence[int]) -> np.ndarray:
@@ -81,7 +81,7 @@ class HostMemory(Memory):
         if out is None:
             return np.empty(shape, dtype)
         if not isinstance(out, np.ndarray):
-            raise InputError(f"out must be a NumPy array, not {type(out).__name__}; for a CPU tensor pass .numpy()")
+            raise InputError(f"out must be a NumPy array, not {type(out).__name__}", "for a CPU tensor pass .numpy()")
         if out.shape != shape or out.dtype != dtype:
             raise InputError(f"out must be {dtype} of shape {shape}, not {out.dtype} of shape {out.shape}")
         if not (out.flags.c_contiguous and out.flags.writeable and out.flags.aligned):

@@ -66,9 +66,9 @@ def _reader_class(reader: str, name: str) -> Any:
 
 def _not_an_image(start: bytes, name: str) -> InputError:
     if start.startswith(b"version https://"):
-        return InputError(f"{name}: is a Git LFS pointer, not an image; run `git lfs pull`")
+        return InputError("is a Git LFS pointer, not an image", "run `git lfs pull`", name)
     found = f"is not a {KNOWN_FORMATS} image" if start else "is empty"
-    return InputError(f"{name}: {found}; check the file, or convert it to PNG")
+    return InputError(f"{found}", "check the file, or convert it to PNG", name)
 
 
 def _refuse_unscaled_ppm(stream: IO[bytes], name: str) -> None:
@@ -81,7 +81,7 @@ def _refuse_unscaled_ppm(stream: IO[bytes], name: str) -> None:
 
 
 def _misread(name: str, what: str, needed: str) -> InputError:
-    return InputError(f"{name}: Pillow {PIL.__version__} misreads {what}; use Pillow {needed}, or convert it to PNG")
+    return InputError(f"Pillow {PIL.__version__} misreads {what}", f"use Pillow {needed}, or convert it to PNG", name)
 
 
 def _with_globals(function: Any, **settings: Any) -> Any:

@@ -132,8 +132,9 @@ class Sampler:
         format = self._format
         if format is None:
             raise InputError(
-                f"{path or name}: an array must name its pixel format. Add --format bgr (format='bgr') for OpenCV's "
-                f"frames, --format rgb for Pillow's, or one of {', '.join(FORMATS[2:])}"
+                f"an array must name its pixel format. Add --format bgr (format='bgr') for OpenCV's "
+                f"frames, --format rgb for Pillow's, or one of {', '.join(FORMATS[2:])}",
+                source=path or name,
             )
         conversion = yuv_conversion(self._options.matrix, self._options.range) if format in YUV_FORMATS else ()
 
@@ -143,7 +144,7 @@ class Sampler:
         has_planes_only = format in ("gray", "nv12", "nv21", "i420", *BAYER_FORMATS)
         is_stack = len(shape) == 4 or (len(shape) == 3 and has_planes_only and shape[2] > 4)
         if is_stack and not shape[0]:
-            raise InputError(f"{name}: the stack of arrays is empty")
+            raise InputError("the stack of arrays is empty", source=name)
         indices = range(shape[0]) if is_stack else [None]
         return [Sample(name, functools.partial(frame_at, index), path, index) for index in indices]
 

@@ -133,7 +133,7 @@ class Video:
             if reached == index:
                 self._last = self._converted(decoded, index)
                 return self._last
-        raise InputError(f"{self._path}: has no frame {index} any more; it changed while it was read")
+        raise InputError(f"has no frame {index} any more; it changed while it was read", source=self._path)
 
     def close(self) -> None:
         self._ahead, self._last = iter(()), None
@@ -147,8 +147,9 @@ class Video:
         name = decoded.format.name.replace("yuvj", "yuv")
         if name not in _FORMATS or (name == "yuv422p" and decoded.width % 2):
             raise InputError(
-                f"{self._path}: its frames are {decoded.format.name}, {decoded.height}x{decoded.width}, which no "
-                "pipeline takes; convert it to 8-bit 4:2:0, as with ffmpeg -pix_fmt yuv420p"
+                f"its frames are {decoded.format.name}, {decoded.height}x{decoded.width}, which no pipeline takes",
+                "convert it to 8-bit 4:2:0, as with ffmpeg -pix_fmt yuv420p",
+                self._path,
             )
         format, sample_bytes = _FORMATS[name]
         planes = tuple(map(samples_of, decoded.planes, sample_bytes))
@@ -170,12 +171,14 @@ class Video:
             return matrix, self._options.range or ("full" if is_full else "limited")
         if decoded.colorspace == _NO_MATRIX:
             raise InputError(
-                f"{self._path}: names no YUV matrix. Add --matrix bt601 (matrix='bt601') if OpenCV or FFmpeg wrote it "
-                "from RGB pictures, or --matrix bt709 if an HD camera did"
+                "names no YUV matrix. Add --matrix bt601 (matrix='bt601') if OpenCV or FFmpeg wrote it "
+                "from RGB pictures, or --matrix bt709 if an HD camera did",
+                source=self._path,
             )
         raise InputError(
-            f"{self._path}: its YUV matrix is neither BT.601 nor BT.709, but number {decoded.colorspace} of H.273 "
-            "(9 is BT.2020); convert it, or name the one that the device takes it for with --matrix (matrix=)"
+            f"its YUV matrix is neither BT.601 nor BT.709, but number {decoded.colorspace} of H.273 (9 is BT.2020)",
+            "convert it, or name the one that the device takes it for with --matrix (matrix=)",
+            self._path,
         )
 
     def _orientation_of(self, decoded: Any) -> int:
@@ -185,11 +188,12 @@ class Video:
         if orientation == 1 or self._options.rotation == "ignore":
             return 1
         if orientation is None:
-            raise InputError(f"{self._path}: players show it at a slant; add --rotation ignore (rotation='ignore')")
+            raise InputError("players show it at a slant", "add --rotation ignore (rotation='ignore')", self._path)
         if self._options.rotation is None:
             raise InputError(
-                f"{self._path}: players turn or mirror it. Add --rotation apply (rotation='apply') for upright frames, "
-                "as cv2.VideoCapture gives, or --rotation ignore for the frames as stored, as GStreamer gives"
+                "players turn or mirror it. Add --rotation apply (rotation='apply') for upright frames, "
+                "as cv2.VideoCapture gives, or --rotation ignore for the frames as stored, as GStreamer gives",
+                source=self._path,
             )
         return orientation
 

@@ -32,18 +32,18 @@ def decoded_frames(path: Path) -> Iterator[Any]:
                     continue
                 for frame in packet.decode():
                     if frame.is_corrupt:
-                        raise InputError(f"{path}: is damaged or cut short at frame {count}; {_SALVAGE}")
+                        raise InputError(f"is damaged or cut short at frame {count}", _SALVAGE, path)
                     yield frame
                     count += 1
         except av.FFmpegError as error:
             raise InputError(
-                f"{path}: is damaged or cut short after {count} frames ({error.strerror}); {_SALVAGE}"
+                f"is damaged or cut short after {count} frames ({error.strerror})", _SALVAGE, path
             ) from error
         stated = _stated_seconds(stream)
     if not count:
-        raise InputError(f"{path}: has no frame that can be decoded; check the file")
+        raise InputError("has no frame that can be decoded", "check the file", path)
     if played.seconds + played.longest_pause < _NEARLY_ALL * stated:
-        raise InputError(f"{path}: is cut short after {played.seconds:.1f} of its {stated:.1f} seconds; {_SALVAGE}")
+        raise InputError(f"is cut short after {played.seconds:.1f} of its {stated:.1f} seconds", _SALVAGE, path)
 
 
 def count_frames(path: Path) -> int:
@@ -65,12 +65,12 @@ def _video_stream(path: Path) -> Iterator[Any]:
         # Only files, so that neither a name nor a playlist leads to the network.
         container = av.open(str(path.absolute()), options={"protocol_whitelist": "file"}, metadata_errors="replace")
     except av.FFmpegError as error:
-        raise InputError(f"{path}: can't be read as a video ({error.strerror}); check the file") from error
+        raise InputError(f"can't be read as a video ({error.strerror})", "check the file", path) from error
     with container:
         # Cover art is a video stream too, but has no frame rate.
         stream = max(container.streams.video, key=lambda stream: bool(stream.average_rate), default=None)
         if stream is None or stream.codec_context is None:
-            raise InputError(f"{path}: has no video stream that can be decoded; check the file")
+            raise InputError("has no video stream that can be decoded", "check the file", path)
         limits.check_image("source_pixels", (stream.height, stream.width), str(path))
         yield stream
 

@@ -2,26 +2,38 @@
 
 from .kernels.taps import Arithmetic, Axis, Filter, FloatArithmetic, Taps
 from .planner import Plan, Planner, make_plan
-from .stages import Arrange, Border, Cut, Finish, Form, Gray, Lookup, Remap, Resample, Size, Stage
+from .stages import (
+    CropStage,
+    Form,
+    Gray,
+    Lookup,
+    NormalizeStage,
+    PadStage,
+    Resample,
+    Size,
+    Stage,
+    TransposeStage,
+    WarpStage,
+)
 
 __all__ = [
     "Arithmetic",
-    "Arrange",
     "Axis",
-    "Border",
-    "Cut",
+    "CropStage",
     "Filter",
-    "Finish",
     "FloatArithmetic",
     "Form",
     "Gray",
     "Lookup",
+    "NormalizeStage",
+    "PadStage",
     "Plan",
     "Planner",
-    "Remap",
     "Resample",
     "Size",
     "Stage",
     "Taps",
+    "TransposeStage",
+    "WarpStage",
     "make_plan",
 ]

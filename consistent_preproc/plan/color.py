@@ -69,8 +69,9 @@ def yuv_conversion(matrix: str | None, yuv_range: str | None) -> tuple[str, str]
     if not (matrix and yuv_range):
         raise InputError(
             "a YUV frame must name its matrix and its range (--matrix and --range in a command). HD video usually "
-            "has matrix='bt709', range='limited'; cv2.cvtColor takes every frame for matrix='bt601', range='limited'; "
-            "and an MJPEG webcam has matrix='bt601', range='full'"
+            "has matrix='bt709', range='limited'",
+            "cv2.cvtColor takes every frame for matrix='bt601', range='limited'; "
+            "and an MJPEG webcam has matrix='bt601', range='full'",
         )
     return choice("matrix", matrix, YUV_MATRICES), choice("range", yuv_range, YUV_RANGES)
 

@@ -13,7 +13,7 @@ from . import masks
 from .masks import AxisMove, projected
 from .matrices import as_array
 from .planner import Plan
-from .stages import Arrange, Border, Cut, Finish, Gray, Lookup, Remap, Resample, Size
+from .stages import CropStage, Gray, Lookup, NormalizeStage, PadStage, Resample, Size, TransposeStage, WarpStage
 
 _NEAREST_KERNELS = [kernel for kernel in KERNELS if "nearest" in kernel]
 
@@ -30,7 +30,7 @@ class Geometry:
         """The plan may be that of a crop, which starts at `origin` in a frame."""
         self.source_size: Size = frame_size or plan.source_size
         self.model_size: Size = plan.size
-        self._warp = plan.stages[0] if isinstance(plan.stages[0], Remap) else None
+        self._warp = plan.stages[0] if isinstance(plan.stages[0], WarpStage) else None
         crop = [
             AxisMove(length, length, range(start, start + shown))
             for length, start, shown in zip(self.source_size, origin, plan.source_size)
@@ -126,24 +126,24 @@ def as_coordinates(values: Any, width: int, what: str) -> np.ndarray:
     if array.shape == (0,):
         return array.reshape(0, width)
     if array.shape[-1:] != (width,):
-        raise InputError(f"{what} must have shape (..., {width}), not {array.shape}; slice off scores and classes")
+        raise InputError(f"{what} must have shape (..., {width}), not {array.shape}", "slice off scores and classes")
     return array
 
 
 def _moves(plan: Plan, axis: int) -> list[AxisMove]:
     """Those after the warp, if there is one."""
-    length = (plan.stages[0].gives.size if isinstance(plan.stages[0], Remap) else plan.source_size)[axis]
+    length = (plan.stages[0].gives.size if isinstance(plan.stages[0], WarpStage) else plan.source_size)[axis]
     moves = [AxisMove(length, length, range(length))]
     for stage in plan.stages:
         length = len(moves[-1].window)
         if isinstance(stage, Resample):
             moves.append(AxisMove(*(stage.rows, stage.columns)[axis]))
-        elif isinstance(stage, Cut):
+        elif isinstance(stage, CropStage):
             moves.append(AxisMove(length, length, (stage.rows, stage.columns)[axis]))
-        elif isinstance(stage, Border):
+        elif isinstance(stage, PadStage):
             before, after = ((stage.top, stage.bottom), (stage.left, stage.right))[axis]
             moves.append(AxisMove(length, length, range(-before, length + after)))
-        elif not isinstance(stage, (Remap, Gray, Lookup, Finish, Arrange)):
+        elif not isinstance(stage, (WarpStage, Gray, Lookup, NormalizeStage, TransposeStage)):
             assert_never(stage)
     return moves
 

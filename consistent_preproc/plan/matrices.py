@@ -53,7 +53,7 @@ def inverted(matrix: Matrix, what: str = "the matrix") -> Matrix:
         )
         inverse = tuple(tuple(entry * reciprocal for entry in row) for row in adjugate)
     if not (reciprocal and all(math.isfinite(entry) for row in inverse for entry in row)):
-        raise InputError(f"{what} {[list(row) for row in matrix]} has no inverse; check the points that it came from")
+        raise InputError(f"{what} {[list(row) for row in matrix]} has no inverse", "check the points that it came from")
     return inverse
 
 
@@ -67,7 +67,7 @@ def box_matrix(rule: AroundBox, size: tuple[int, int], box: Sequence[float], nam
         raise InputError(f"{name} {list(box)} has an edge that is not a usable number")
     left, top, right, bottom = map(f32, box)
     if right <= left or bottom <= top:
-        raise InputError(f"{name} {list(box)} is empty; boxes are x1, y1, x2, y2")
+        raise InputError(f"{name} {list(box)} is empty", "boxes are x1, y1, x2, y2")
     x, y = (right + left) * f32(0.5), (bottom + top) * f32(0.5)
     width, height, aspect = (
         (right - left) * f32(rule.padding),

@@ -16,7 +16,7 @@ class Scale(NamedTuple):
     size: Size
 
 
-class Show(NamedTuple):
+class Window(NamedTuple):
     """A crop or padding: these source coordinates, with `fill` or the image's own `border` beyond the edges."""
 
     rows: range
@@ -38,13 +38,13 @@ class Desaturate(NamedTuple):
     formula: GrayFormula
 
 
-Move = Union[Scale, Show, Project, Desaturate]
+Move = Union[Scale, Window, Project, Desaturate]
 
 
 def size_after(move: Move, size: Size) -> Size:
     if isinstance(move, (Scale, Project)):
         return move.size
-    if isinstance(move, Show):
+    if isinstance(move, Window):
         return len(move.rows), len(move.columns)
     if isinstance(move, Desaturate):
         return size

@@ -16,7 +16,7 @@ from .ops import AnyOp, WarpOp, op_of
 from .ops.base import NothingLeft
 from .ops.normalize import around_resize, lookup_table, tensor_value
 from .ops.window import fits_inside
-from .stages import Arrange, Border, Cut, Finish, Form, Lookup, Resample, Size, Stage
+from .stages import CropStage, Form, Lookup, NormalizeStage, PadStage, Resample, Size, Stage, TransposeStage
 
 NumberedOps = Sequence[Tuple[int, AnyOp]]
 
@@ -29,7 +29,7 @@ class Plan:
 
     def __init__(self, source_size: Size, stages: Sequence[Stage], table: np.ndarray) -> None:
         *_, layout = stages
-        assert isinstance(layout, Arrange)
+        assert isinstance(layout, TransposeStage)
         self.source_size, self.stages, self.layout, self.table = source_size, tuple(stages), layout, table
         self.size, self.shape, self.dtype = layout.gives.size, layout.shape, layout.gives.dtype
 
@@ -65,13 +65,13 @@ class Planner:
             stages.append(Lookup(table, self._channels, Form(size, count, "float32")))
             size = _add_steps(stages, self._on_floats, stages[-1].gives).size
             _refill(stages, lambda color: tuple(table[np.arange(count), color.take(self._channels)].tolist()))
-            stages.append(Finish(operations, self._output.quantization, Form(size, count, dtype)))
+            stages.append(NormalizeStage(operations, self._output.quantization, Form(size, count, dtype)))
         else:
             stages.append(Lookup(self._table, self._channels, Form(size, count, dtype)))
         if self._on_values:
             size = _add_steps(stages, self._on_values, stages[-1].gives).size
             _refill(stages, lambda color: self._tensor_fill)
-        stages.append(Arrange(self._output.layout, self._output.shape(size), stages[-1].gives))
+        stages.append(TransposeStage(self._output.layout, self._output.shape(size), stages[-1].gives))
         return Plan(source_size, stages, self._table)
 
 
@@ -81,7 +81,7 @@ def make_plan(spec: Spec, source_size: Size, matrix: Matrix | None = None) -> Pl
 
 def _refill(stages: list[Stage], values_for: Callable[[np.ndarray], tuple[float, ...]]) -> None:
     """After the Lookup only the last step can pad, and its op knows only a colour."""
-    if isinstance(last := stages[-1], Border):
+    if isinstance(last := stages[-1], PadStage):
         stages[-1] = last._replace(fill=values_for(np.array(last.fill)))
 
 
@@ -95,7 +95,7 @@ def _add_steps(stages: list[Stage], ops: NumberedOps, form: Form, matrix: Matrix
                 form = stage.gives
         except NothingLeft:
             problem = f"{_where(number, op, source)} leaves nothing of it"
-            raise InputError(f"{problem}; use a larger image or change the step") from None
+            raise InputError(f"{problem}", "use a larger image or change the step") from None
         if op.step.op != "grayscale" and not fits_inside(form.size, allowed):
             if not limits.allows_image("step_pixels", form.size):
                 limits.check_image("step_pixels", form.size, f"the result of {_where(number, op, source)}")
@@ -109,7 +109,7 @@ def _where(number: int, op: AnyOp, source: Form) -> str:
 
 def _add(stages: list[Stage], stage: Stage) -> None:
     """A cut is folded into the resize before it, so that only what it keeps is computed."""
-    if isinstance(stage, Cut) and stages and isinstance(last := stages[-1], Resample):
+    if isinstance(stage, CropStage) and stages and isinstance(last := stages[-1], Resample):
         rows, columns = _keeping(last.rows, stage.rows), _keeping(last.columns, stage.columns)
         stages[-1] = Resample(last.kernel, rows, columns, last.channels, last.dtype)
     else:

@@ -50,7 +50,7 @@ class Resample:
         return planned
 
 
-class Remap(NamedTuple):
+class WarpStage(NamedTuple):
     """A warp. What lies outside the source is `fill`, or without one the nearest pixel."""
 
     kernel: str
@@ -63,7 +63,7 @@ class Remap(NamedTuple):
         return plan_samples(self.kernel, self.matrix, self.gives.size)
 
 
-class Cut(NamedTuple):
+class CropStage(NamedTuple):
     """Keeps these rows and columns."""
 
     rows: range
@@ -71,7 +71,7 @@ class Cut(NamedTuple):
     gives: Form
 
 
-class Border(NamedTuple):
+class PadStage(NamedTuple):
     """Margins around the image. `fill` has a value of the image's dtype for each channel, unless there is a `mode`."""
 
     top: int
@@ -140,7 +140,7 @@ class Operation(NamedTuple):
         assert_never(self.operator)
 
 
-class Finish(NamedTuple):
+class NormalizeStage(NamedTuple):
     """What is left of normalising after a float resize, in float32, and then the change to the tensor's dtype."""
 
     operations: tuple[Operation, ...]
@@ -148,7 +148,7 @@ class Finish(NamedTuple):
     gives: Form
 
 
-class Arrange(NamedTuple):
+class TransposeStage(NamedTuple):
     """Puts the H x W x C image into the tensor's order and shape."""
 
     order: Order
@@ -169,4 +169,4 @@ def is_planar(order: Order) -> bool:
     assert_never(order)
 
 
-Stage = Union[Resample, Remap, Cut, Border, Gray, Lookup, Finish, Arrange]
+Stage = Union[Resample, WarpStage, CropStage, PadStage, Gray, Lookup, NormalizeStage, TransposeStage]

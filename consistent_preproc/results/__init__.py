@@ -1,6 +1,6 @@
 """What the results of all checks share."""
 
 from .base import Result
-from .scope import FileKinds, Rivals
+from .scope import CaughtMistakes, FileKinds
 
-__all__ = ["FileKinds", "Result", "Rivals"]
+__all__ = ["CaughtMistakes", "FileKinds", "Result"]

@@ -11,7 +11,7 @@ from typing_extensions import Literal  # Python 3.8's own does not nest
 from ..spec import Spec
 from .base import Result
 from .distance import Distance, as_levels
-from .scope import FileKinds, Rivals
+from .scope import CaughtMistakes, FileKinds
 
 ApplicationStage = Literal["input", "detector", "boxes", "crops", "classifier", "labels"]  # of two models in a row
 Stage = Literal["decode", "color", "resize", "geometry", "normalize", "layout", "model", ApplicationStage, "unknown"]
@@ -43,17 +43,28 @@ class Finding:
 
 @dataclass(frozen=True)
 class Difference:
-    """One way in which two pipelines differ, and what to do about it."""
+    """One way in which two pipelines differ, and what to do about it.
 
+    `code` names it for programs, and stays as it is when the message is reworded. Where a stage differs in several
+    ways, the message has them all, and `more_codes` names the others.
+    """
+
+    code: str
     stage: Stage
     message: str
     mend: str  # the fix
     certain: bool = True  # False if it is only the closest fit
+    more_codes: tuple[str, ...] = ()
 
     @property
     def hedge(self) -> str:
         """What to say before the message."""
         return "the cause is not known: " if self.stage == "unknown" else "" if self.certain else "probably "
+
+    def __add__(self, other: Difference) -> Difference:
+        texts = f"{self.message}; {other.message}", f"{self.mend} {other.mend}"
+        codes = (*self.more_codes, other.code, *other.more_codes)
+        return Difference(self.code, self.stage, *texts, self.certain and other.certain, codes)
 
     def __str__(self) -> str:
         return f"{self.stage}: {self.hedge}{self.message}. {self.mend}"
@@ -82,8 +93,9 @@ class Report(Result):
     differences: list[Difference] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     first_layer: str | None = None  # of a model that diverges
-    rivals: Rivals | None = None
+    rivals: CaughtMistakes | None = None
     file_kinds: FileKinds | None = None
+    has_model: bool = False
     against_onnx_outputs: bool = False  # make-golden recorded them from an ONNX file, and not from its checkpoint
 
     @property
@@ -101,6 +113,14 @@ class Report(Result):
     def check(self, name: str) -> Check:
         """The check of this name, such as "tensor"."""
         return {check.name: check for check in self.checks}[name]
+
+
+def one_for_each_stage(differences: Iterable[Difference]) -> list[Difference]:
+    merged: dict[Stage, Difference] = {}
+    for difference in differences:
+        earlier = merged.get(difference.stage)
+        merged[difference.stage] = earlier + difference if earlier else difference
+    return list(merged.values())
 
 
 def exit_status_of(checks: Iterable[Check]) -> int:
@@ -138,7 +158,7 @@ class Findings:
         return len(self._all)
 
 
-class Tally:
+class ByteCheck:
     """One byte-for-byte check, case by case."""
 
     def __init__(self, name: str, noun: str) -> None:
@@ -147,12 +167,11 @@ class Tally:
         self._findings = Findings()
         self._missed: list[Finding] = []
 
-    def same(self) -> None:
+    def add(self, finding: Finding | None) -> None:
+        """None for a case whose every byte was equal."""
         self._compared += 1
-
-    def differs(self, finding: Finding) -> None:
-        self._compared += 1
-        self._findings.add(finding)
+        if finding:
+            self._findings.add(finding)
 
     def missed(self, case: str, why: str) -> None:
         self._missed.append(Finding(case, None, why))

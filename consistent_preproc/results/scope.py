@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import Collection, Iterator
 
 from ..inputs.kinds import KINDS, Kind, KindRules, Kinds, in_order, in_words, left_out_note
+from ..spec.wording import by
 
 
 @dataclass(frozen=True)
-class Rivals:
+class CaughtMistakes:
     """The wrong ports of a spec that a bundle's cases tell from it. Each of the others is listed by its mistake."""
 
     told: int
@@ -18,6 +19,19 @@ class Rivals:
     sizes_searched: int
     largest_size: tuple[int, int]
     of_warps: bool = False  # then matrices or boxes were searched, and not sizes
+
+    def __str__(self) -> str:
+        others = (
+            "kernels, borders and matrices" if self.of_warps else "rounding, kernels, shortcuts and orders of steps"
+        )
+        line = f"The cases, up to {by(self.largest_size)}, tell the spec from {self.told} wrong ports of it: "
+        line += f"other {others}."
+        if self.untold:
+            searched = f"{self.sizes_searched:,} {'warps' if self.of_warps else 'sizes'}"
+            line += f" They can't tell {len(self.untold)} more, which gave the same bytes in a search of {searched}."
+        if self.need_odd_sizes:
+            line += f" Another {len(self.need_odd_sizes)} showed only at odd sizes, which YUV frames don't have."
+        return line
 
 
 @dataclass(frozen=True)

@@ -91,21 +91,24 @@ def _explain(model: Type[Model], fields: Dict[str, Any], failure: ValidationErro
     context, given = error.get("ctx", {}), error["input"]
     cause = context.get("error")
     if isinstance(cause, SpecError):
-        return type(cause)(cause.problem, field + cause.field)
+        return type(cause)(cause.problem, field + cause.field, advice=cause.advice)
     if cause is not None:
         return SpecError(str(cause), field)
     kind = error["type"]
     if kind == "extra_forbidden":
-        return UnknownNameError(f"unknown key; {suggest(field[-1], model.model_fields)}", field)
+        return UnknownNameError("unknown key", field, advice=suggest(field[-1], model.model_fields))
     if kind == "missing":
-        return SpecError("this key is required; add it", field)
+        return SpecError("this key is required", field, advice="add it")
     if kind == "literal_error" and "'" in context["expected"]:
-        return UnknownNameError(f"unknown value {given!r:.60}; {suggest(given, _quoted(context['expected']))}", field)
+        return UnknownNameError(
+            f"unknown value {given!r:.60}", field, advice=suggest(given, _quoted(context["expected"]))
+        )
     if kind == "union_tag_invalid":
-        problem = f"unknown value {context['tag']!r:.60}; {suggest(context['tag'], _quoted(context['expected_tags']))}"
-        return UnknownNameError(problem, (*field, *_quoted(context["discriminator"])))
+        advice = suggest(context["tag"], _quoted(context["expected_tags"]))
+        field = (*field, *_quoted(context["discriminator"]))
+        return UnknownNameError(f"unknown value {context['tag']!r:.60}", field, advice=advice)
     if kind == "union_tag_not_found":
-        return SpecError("this key is required; add it", (*field, *_quoted(context["discriminator"])))
+        return SpecError("this key is required", (*field, *_quoted(context["discriminator"])), advice="add it")
     wanted = {"tuple_type": "a list", "model_type": "an object", "model_attributes_type": "an object"}.get(kind)
     problem = f"should be {wanted}" if wanted else error["msg"].replace("Input should", "should")
     return SpecError(f"{problem}, not {given!r:.60}", field)

@@ -62,7 +62,7 @@ def _one_of(names: Tuple[str, ...]) -> BeforeValidator:
         try:
             return choice("kernel", name, names)
         except InputError as error:
-            raise UnknownNameError(str(error)) from None
+            raise UnknownNameError(error.problem, advice=error.advice) from None
 
     return BeforeValidator(known)
 
@@ -89,7 +89,7 @@ def for_pillow_version(kernel: str, version: Optional[str]) -> str:
         return kernel
     numbers = re.match(r"(\d{1,4})(?:\.(\d{1,4}))?(?:\.|$)", str(version))
     if not numbers:
-        raise InputError(f"pillow={version!r} is not a version; write one such as '11.3' or '13'")
+        raise InputError(f"pillow={version!r} is not a version", "write one such as '11.3' or '13'")
     library, filter_name, _ = split_kernel(kernel)
     if library != "pillow" or filter_name == "nearest":
         return kernel

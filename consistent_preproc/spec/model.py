@@ -96,7 +96,9 @@ class Spec(Model):
                 raise SpecError(problem, ["steps", index, "tensor_fill"])
         for index, step in enumerate(self.steps):
             if isinstance(step, Warp) and index:
-                raise SpecError("a warp reads the source, so it must be the first step; move it", ["steps", index])
+                raise SpecError(
+                    "a warp reads the source, so it must be the first step", ["steps", index], advice="move it"
+                )
             if isinstance(step, Resize) and step.floats:
                 self._check_floats(index, step.floats)
         return self
@@ -104,9 +106,11 @@ class Spec(Model):
     def _check_floats(self, index: int, floats: Floats) -> None:
         field, formula, later = ("steps", index, "floats"), self.normalize.formula, self.steps[index + 1 :]
         if len(later) > 1 or any(isinstance(step, (Resize, Grayscale)) for step in later):
-            raise SpecError("at most one crop or padding may follow a resize of floats; move the other steps", field)
+            raise SpecError(
+                "at most one crop or padding may follow a resize of floats", field, advice="move the other steps"
+            )
         if self.output.dtype == "uint8" and not self.output.quantization:
-            raise SpecError("uint8 can't hold the result; remove this key to have it rounded", field)
+            raise SpecError("uint8 can't hold the result", field, advice="remove this key to have it rounded")
         if floats != "normalized" and (formula == "table" or "float64" in formula):
             raise SpecError(f'the formula "{formula}" works on bytes alone, so only "normalized" goes with it', field)
         if floats == "scaled" and formula not in _SCALING_FORMULAS:
@@ -139,7 +143,7 @@ class Spec(Model):
                 raise SpecError(problem, ["output", "dtype"])
             return
         if max(normalize.reach, abs(self.tensor_fill or 0)) > _FLOAT_MAX[dtype]:
-            raise SpecError(f"the values overflow {dtype}; check std and tensor_fill", ["output", "dtype"])
+            raise SpecError(f"the values overflow {dtype}", ["output", "dtype"], advice="check std and tensor_fill")
 
 
 def on_floats(steps: Sequence[Step], floats: Optional[Floats]) -> Tuple[Step, ...]:

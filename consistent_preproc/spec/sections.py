@@ -86,20 +86,24 @@ class Normalize(Noted):
     @model_validator(mode="after")
     def _usable(self) -> "Normalize":
         if min(map(abs, self.std)) < _SMALLEST_STD:
-            raise SpecError(f"can't divide by zero, as {list(self.std)} would; use 1 for no scaling", ["std"])
+            raise SpecError(f"can't divide by zero, as {list(self.std)} would", ["std"], advice="use 1 for no scaling")
         for name, values, neutral in (("mean", self.mean, 0), ("std", self.std, 1)):
             if max(map(abs, values)) > _LARGEST_STATISTIC:
-                raise SpecError(f"{list(values)} is too large for float32 arithmetic; check the values", [name])
+                raise SpecError(
+                    f"{list(values)} is too large for float32 arithmetic", [name], advice="check the values"
+                )
             if self.formula not in get_args(StatisticsFormula) and set(values) != {neutral}:
-                raise SpecError(f'formula "{self.formula}" would ignore it; choose a formula or remove it', [name])
+                raise SpecError(
+                    f'formula "{self.formula}" would ignore it', [name], advice="choose a formula or remove it"
+                )
         for name, formula in (("scale", "scale_and_offset"), ("offset", "scale_and_offset"), ("table", "table")):
             given = getattr(self, name)
             if given is None and self.formula == formula:
-                raise SpecError(f'formula "{formula}" needs this key; add it', [name])
+                raise SpecError(f'formula "{formula}" needs this key', [name], advice="add it")
             if given is not None and self.formula != formula:
-                raise SpecError(f'only the formula "{formula}" uses it; choose that or remove it', [name])
+                raise SpecError(f'only the formula "{formula}" uses it', [name], advice="choose that or remove it")
             if given is not None and np.abs(given).max() > _LARGEST_STATISTIC:
-                raise SpecError("is too large for float32 arithmetic; check the values", [name])
+                raise SpecError("is too large for float32 arithmetic", [name], advice="check the values")
         if not self.allow_unusual_scale:
             self._check_scale()
         return self
@@ -110,12 +114,12 @@ class Normalize(Noted):
             for name, values in (("mean", self.mean), ("std", self.std)):
                 if all(0 < value < 1 for value in values):
                     problem = f"{list(values)} looks like the 0-1 scale, but {self.formula} takes 0-255"
-                    raise SpecError(f"{problem}; multiply by 255, {escape}", [name])
+                    raise SpecError(f"{problem}", [name], advice=f"multiply by 255, {escape}")
             return
         for name, values, largest in (("mean", self.mean, 1.5), ("std", self.std, 5)):
             if max(map(abs, values)) > largest:
                 problem = f"{list(values)} looks like the 0-255 scale, but {self.formula} takes 0-1"
-                raise SpecError(f"{problem}; divide by 255, use standardize_bytes, {escape}", [name])
+                raise SpecError(f"{problem}", [name], advice=f"divide by 255, use standardize_bytes, {escape}")
 
 
 class Quantization(Model):
@@ -137,7 +141,9 @@ class Output(Noted):
     def _quantization_fits(self) -> "Output":
         if self.quantization is None:
             if self.dtype == "int8":
-                raise SpecError("int8 needs the model's input scale and zero_point; add them", ["quantization"])
+                raise SpecError(
+                    "int8 needs the model's input scale and zero_point", ["quantization"], advice="add them"
+                )
         elif self.dtype not in ("uint8", "int8"):
             raise SpecError(f"goes with the dtype int8 or uint8, not {self.dtype}", ["quantization"])
         elif not np.iinfo(self.dtype).min <= self.quantization.zero_point <= np.iinfo(self.dtype).max:

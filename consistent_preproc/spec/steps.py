@@ -37,7 +37,9 @@ class Resize(Noted):
     def _floats_have_a_float_kernel(self) -> "Resize":
         for kernel in filter(None, (self.kernel, self.enlarge_kernel)) if self.floats else ():
             if kernel not in FLOAT_KERNELS:
-                raise SpecError(f"{kernel} works on bytes; remove this key, or choose a float kernel", ["floats"])
+                raise SpecError(
+                    f"{kernel} works on bytes", ["floats"], advice="remove this key, or choose a float kernel"
+                )
         return self
 
 
@@ -119,7 +121,7 @@ class Pad(Padding):
     @model_validator(mode="after")
     def _cuts_only_pixels(self) -> "Pad":
         if self.tensor_fill is not None and min(self.top, self.bottom, self.left, self.right) < 0:
-            raise SpecError("can't go with a negative margin; cut in a step of its own", ["tensor_fill"])
+            raise SpecError("can't go with a negative margin", ["tensor_fill"], advice="cut in a step of its own")
         return self
 
 

@@ -27,13 +27,11 @@ def parse_spec(text: str, source: PathLike) -> Spec:
         # A lost section must not quietly turn into "no normalisation".
         for key in Spec.model_fields:
             if key not in data:
-                raise SpecError("this key is required; add it", [key])
-    except SpecError as error:
-        may_be_newer = isinstance(error, UnknownNameError) and UPGRADE not in error.problem
-        advice = f" (if a newer release wrote it, {UPGRADE})" if may_be_newer else ""
-        raise type(error)(error.problem + advice, error.field, str(source)) from None
-    except LimitError as error:
-        raise LimitError(f"{source}: {error}") from None
+                raise SpecError("this key is required", [key], advice="add it")
+    except (SpecError, LimitError) as error:
+        if isinstance(error, UnknownNameError) and error.field != ("format",):
+            error.advice += f" (if a newer release wrote it, {UPGRADE})"
+        raise error.at(source) from None
     return spec
 
 
@@ -58,8 +56,8 @@ def _check_format(data: dict[str, Any]) -> None:
             return
     problem = f"this release reads formats up to {NEWEST_FORMAT}, not {number!r:.40}"
     if isinstance(number, (int, float)) and number > NEWEST_FORMAT:
-        raise UnknownNameError(f"{problem}; {UPGRADE}", ["format"])
-    raise SpecError(f"{problem}; write 1", ["format"])
+        raise UnknownNameError(problem, ["format"], advice=UPGRADE)
+    raise SpecError(f"{problem}", ["format"], advice="write 1")
 
 
 def _lower_case(value: Any, key: str = "") -> Any:

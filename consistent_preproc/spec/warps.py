@@ -38,7 +38,7 @@ class FixedMatrix(Model):
     def _has_an_inverse(self) -> "FixedMatrix":
         (a, b, c), (d, e, f), (g, h, i) = (*self.matrix, (0, 0, 1))[:3]
         if not a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g):
-            raise SpecError("has no inverse; check the points that it came from", ["matrix"])
+            raise SpecError("has no inverse", ["matrix"], advice="check the points that it came from")
         return self
 
 

@@ -78,7 +78,7 @@ class Augment:
         for name, function in (("extra", extra), ("after", after)):
             if function is not None and not callable(function):
                 raise InputError(
-                    f"{name} must be one function, not a {type(function).__name__}; see transforms.Compose"
+                    f"{name} must be one function, not a {type(function).__name__}", "see transforms.Compose"
                 )
         if not (isinstance(flip, (int, float)) and 0 <= flip <= 1):
             raise InputError(f"flip is a probability from 0 to 1, not {flip!r}")
@@ -86,7 +86,7 @@ class Augment:
         own = next((step for step in spec.steps if isinstance(step, Resize)), None)
         if size is None or not (own or kernel):
             raise InputError(
-                f"this pipeline has no {'kernel' if size else 'one size'} to crop with; give size= and kernel="
+                f"this pipeline has no {'kernel' if size else 'one size'} to crop with", "give size= and kernel="
             )
         resize = own.replace(to=Exact(size=size)) if own and not kernel else Resize(kernel=kernel, to=Exact(size=size))
         steps = [resize if step is own else step for step in spec.steps if step is own or isinstance(step, Grayscale)]
@@ -183,7 +183,8 @@ class Augment:
         if size not in (shape[:2], shape[-2:]):
             raise InputError(
                 f"extra or after made a tensor of shape {shape} from a crop of {size}, so it moves pixels, "
-                "which boxes, masks and keypoints can't follow; set the size with size="
+                "which boxes, masks and keypoints can't follow",
+                "set the size with size=",
             )
 
     def _tensor(self, crop: Frame, draw: Draw) -> torch.Tensor:
@@ -214,8 +215,8 @@ def _through_tensor(extra: Callable[[Any], Any], pixels: np.ndarray) -> np.ndarr
         if type(error).__module__ != "builtins":  # the caller's own, which they may be catching
             raise
         raise InputError(
-            f"extra failed on a uint8 tensor ({first_line(error)}); if it takes a PIL image, pass "
-            'extra_takes="pil", and if it takes the normalised tensor, pass it as after='
+            f"extra failed on a uint8 tensor ({first_line(error)})",
+            'if it takes a PIL image, pass extra_takes="pil", and if it takes the normalised tensor, pass it as after=',
         ) from error
     if not isinstance(tensor, torch.Tensor) or tensor.dtype != torch.uint8 or tensor.shape[:-2] != (3,):
         raise InputError("extra must return a uint8 3 x H x W tensor; the pipeline normalises after it")

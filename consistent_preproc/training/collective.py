@@ -59,7 +59,7 @@ def check_ranks(
         if pipeline is not None:
             found["spec"] = as_pipeline(pipeline, "pipeline").fingerprint, describe(pipeline.spec)
         if not found:
-            raise InputError("there is nothing to compare; give model=, ids= or pipeline=")
+            raise InputError("there is nothing to compare", "give model=, ids= or pipeline=")
         return found
 
     everyone = _from_every_rank(facts, group)

@@ -28,7 +28,7 @@ class AugmentedDataset(torch.utils.data.Dataset[Any]):
         self.dataset, self.augment, self.ids, self._options = dataset, augment, plain_ids(ids), options
         self.unmoved = (unmoved,) if isinstance(unmoved, (int, str)) else tuple(unmoved)
         if len(self.ids) != len(dataset):
-            raise InputError(f"there are {len(self.ids)} ids for {len(dataset)} samples; give one for each, in order")
+            raise InputError(f"there are {len(self.ids)} ids for {len(dataset)} samples", "give one for each, in order")
         # In shared memory, since a persistent worker holds a copy of this object from before set_epoch.
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # type: ignore[no-untyped-call]
 

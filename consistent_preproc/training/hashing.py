@@ -32,7 +32,7 @@ def plain_id(value: Any) -> Any:
 
 def plain_ids(values: Iterable[Any]) -> list[Any]:
     if isinstance(values, (str, bytes)) or not isinstance(values, Iterable):
-        raise InputError(f"ids must be a list with one id per sample, not {type(values).__name__}; range(n) will do")
+        raise InputError(f"ids must be a list with one id per sample, not {type(values).__name__}", "range(n) will do")
     return [value if type(value) in (int, str) else plain_id(value) for value in values]
 
 
@@ -63,7 +63,7 @@ def digest(value: Any) -> str:
 
 def _feed(hasher: Any, value: Any) -> None:
     if torch.nn.parameter.is_lazy(value):
-        raise InputError("the model has lazy parameters; run one batch through it first")
+        raise InputError("the model has lazy parameters", "run one batch through it first")
     if isinstance(value, torch.Tensor):
         hasher.update(f"{value.dtype} {tuple(value.shape)}".encode())
         dense = value.detach().cpu().to_dense().resolve_conj()
@@ -80,7 +80,7 @@ def _feed(hasher: Any, value: Any) -> None:
     elif value is None or isinstance(value, (int, float, str, bytes, PurePath)):
         hasher.update(f"{value!a},".encode())
     else:
-        raise InputError(f"can't hash a {type(value).__name__}; give tensors or arrays, alone or in lists and dicts")
+        raise InputError(f"can't hash a {type(value).__name__}", "give tensors or arrays, alone or in lists and dicts")
 
 
 def weights_digest(model: Any) -> str:

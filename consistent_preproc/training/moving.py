@@ -40,15 +40,16 @@ class Move(NamedTuple):
         format = boxes.format.name if tv_kind(boxes) == "boxes" else "XYXY"
         if format not in _TO_XYXY:
             raise InputError(
-                f"boxes in the format {format} are rotated, and a crop that is stretched leaves them no rectangles; "
-                "give their corners as keypoints"
+                f"boxes in the format {format} are rotated, and a crop that is stretched leaves them no rectangles",
+                "give their corners as keypoints",
             )
         edges = as_coordinates(boxes, 4, "boxes") @ _TO_XYXY[format]
         self._check_pixels(boxes, edges, "boxes")
         if (edges[..., 2:] < edges[..., :2]).any():
             raise InputError(
-                f"a box ends before it starts, so the boxes are not {format}; name their format, as in "
-                f'tv_tensors.BoundingBoxes(boxes, format="XYWH", canvas_size={self.source_size})'
+                f"a box ends before it starts, so the boxes are not {format}",
+                f"name their format, as in "
+                f'tv_tensors.BoundingBoxes(boxes, format="XYWH", canvas_size={self.source_size})',
             )
         clip = getattr(boxes, "clamping_mode", "soft") is not None
         moved = self.geometry.boxes_to_model(edges - self.crop[:2] * 2, clip=clip)
@@ -95,10 +96,11 @@ class Move(NamedTuple):
         if canvas != self.source_size:
             raise InputError(
                 f"the {what} are for a canvas of {canvas}, and the image is {self.source_size} as the pipeline "
-                "decodes it; check the order (height, width), and whether the spec turns it by its EXIF tag"
+                "decodes it",
+                "check the order (height, width), and whether the spec turns it by its EXIF tag",
             )
         if np.abs(coordinates).max(initial=0) <= 1 and (coordinates % 1).any():
-            raise InputError(f"the {what} are all within 0 to 1, as shares of the image are; give them in pixels")
+            raise InputError(f"the {what} are all within 0 to 1, as shares of the image are", "give them in pixels")
 
     def _like(self, given: Any, moved: np.ndarray) -> torch.Tensor:
         """A tv_tensor keeps its type and format."""

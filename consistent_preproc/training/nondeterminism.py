@@ -146,7 +146,7 @@ class _Watcher:
                     total.backward()  # type: ignore[no-untyped-call]
             except Exception as error:
                 problem = f"the loss or its backward pass fails in {self.running[-1]} ({first_line(error)})"
-                raise InputError(f"{problem}; loss takes the model's output and returns one number") from error
+                raise InputError(f"{problem}", "loss takes the model's output and returns one number") from error
         self._events.append(_Event(_ROOT, "backward", digest([total, *(leaf.grad for leaf in leaves)])))
         return self._events
 
@@ -157,8 +157,8 @@ class _Watcher:
             return self._model(*batch) if isinstance(batch, (tuple, list)) else self._model(batch)
         except Exception as error:
             raise InputError(
-                f"the model fails on this batch, in {self.running[-1]} ({first_line(error)}); "
-                "give its inputs without the labels, and wrap a list that is one argument in a tuple"
+                f"the model fails on this batch, in {self.running[-1]} ({first_line(error)})",
+                "give its inputs without the labels, and wrap a list that is one argument in a tuple",
             ) from error
 
     def _enter(self, name: str, module: torch.nn.Module, *arguments: Any) -> None:

@@ -46,7 +46,7 @@ class ShardSampler(torch.utils.data.Sampler[int]):
         for first, second in zip(by_id, by_id[1:]):
             if plain[first] == plain[second]:
                 raise InputError(
-                    f"the id {plain[first]!r} is at both {first} and {second}; duplicate ids can't be ordered"
+                    f"the id {plain[first]!r} is at both {first} and {second}", "duplicate ids can't be ordered"
                 )
         self._by_id = np.array(by_id, np.int64)
         self._hashes = np.array([random_words(1, plain[index])[0] for index in by_id], "<u8")
@@ -94,13 +94,13 @@ class ShardSampler(torch.utils.data.Sampler[int]):
         """
         if consumed is None and self._is_prefetched:
             raise InputError(
-                "the DataLoader's workers have read ahead of your loop, so a resume would skip samples; "
-                "pass consumed=, the number of samples that this rank has trained on since the loop began"
+                "the DataLoader's workers have read ahead of your loop, so a resume would skip samples",
+                "pass consumed=, the number of samples that this rank has trained on since the loop began",
             )
         consumed = self._yielded if consumed is None else whole_number(consumed, "consumed")
         if consumed > self._yielded:
             raise InputError(
-                f"consumed={consumed}, but this loop has had {self._yielded} samples; count from its start"
+                f"consumed={consumed}, but this loop has had {self._yielded} samples", "count from its start"
             )
         return {**self._identity(), "epoch": self.epoch, "position": self._start + consumed * self.world_size}
 

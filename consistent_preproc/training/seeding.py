@@ -27,8 +27,9 @@ def seed_everything(seed: int, deterministic: bool = True) -> dict[str, Any]:
     if deterministic and os.environ.get(_CUBLAS) not in _CUBLAS_VALUES:
         if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
             raise InputError(
-                "CUDA has started, so it is too late to make cuBLAS repeatable; call seed_everything before anything "
-                f"uses the GPU, or start the program with {_CUBLAS}={_CUBLAS_VALUES[0]}"
+                "CUDA has started, so it is too late to make cuBLAS repeatable",
+                "call seed_everything before anything "
+                f"uses the GPU, or start the program with {_CUBLAS}={_CUBLAS_VALUES[0]}",
             )
         os.environ[_CUBLAS] = _CUBLAS_VALUES[0]
     random.seed(seed)
@@ -107,4 +108,4 @@ def set_rng_state(state: Mapping[str, Any]) -> None:
         torch.set_rng_state(cpu.cpu())  # map_location may have moved them
         torch.cuda.set_rng_state_all([each.cpu() for each in cuda])
     except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
-        raise InputError(f"this state can't be restored ({first_line(error)}); use get_rng_state()'s") from error
+        raise InputError(f"this state can't be restored ({first_line(error)})", "use get_rng_state()'s") from error

@@ -28,7 +28,7 @@ def parts_to_move(sample: Any, unmoved: Collection[Name]) -> dict[str, tuple[Pla
         if kind := tv_kind(value) or _KINDS.get(str(place[-1])):
             if kind in found:
                 names = f"{found[kind][0][-1]!r} and {place[-1]!r}"
-                raise InputError(f"a sample has {kind} under both {names}; stack them under one name")
+                raise InputError(f"a sample has {kind} under both {names}", "stack them under one name")
             found[kind] = place, value
         elif not _has_no_position(place, value):
             raise InputError(_refusal(place, value, unmoved))

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 from .._support.files import PathLike, as_path, write_bytes
+from ..checks.runs.traces import FORMAT, Header, StepRecord, read_trace
 from ..errors import InputError, WriteError, first_line
-from ..runs.traces import FORMAT, Header, StepRecord, read_trace
 from .hashing import digest, weights_digest, whole_number
 from .seeding import current_settings, torch_rng_state, training_environment
 from .world import own_rank_and_world_size
@@ -35,7 +35,7 @@ class RunTrace:
                 raise InputError(f"{self._path} has {len(steps)} steps, so it can't go on after {self.steps}")
             records = [header, *(record for step, record in steps.items() if step < self.steps)]
         elif self._path.exists() and not overwrite:
-            raise InputError(f"{self._path} holds another run's trace; pass resume_at=, or overwrite=True")
+            raise InputError(f"{self._path} holds another run's trace", "pass resume_at=, or overwrite=True")
         else:
             facts = {**training_environment(), **current_settings(), "ranks": world_size}
             environment = {key: str(value) for key, value in facts.items()}

@@ -146,7 +146,7 @@ class DeviceArray:
             return self.view(shape=shape, strides=_packed(shape, self.dtype.itemsize))
         if shape[:kept] == self.shape[:kept]:
             return self.view(shape=shape, strides=self.strides[:kept] + _packed(shape[kept:], self.strides[kept]))
-        raise InputError(f"{self!r} has padded rows, so it can't be split into planes; pass a tuple of them")
+        raise InputError(f"{self!r} has padded rows, so it can't be split into planes", "pass a tuple of them")
 
     def view(self, **changes: Any) -> DeviceArray:
         other = object.__new__(DeviceArray)

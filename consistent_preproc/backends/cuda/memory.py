@@ -24,7 +24,7 @@ class CudaMemory(Memory):
         if not isinstance(image, DeviceArray):
             raise InputError(f"a frame's planes must all lie on the GPU, but one is a {type(image).__name__}")
         if image.dtype != _BYTE:
-            raise InputError(f"pixels must be uint8, not {image.dtype}; pass the original 8-bit pixels")
+            raise InputError(f"pixels must be uint8, not {image.dtype}", "pass the original 8-bit pixels")
         return image
 
     def composite(self, pixels: DeviceArray, background: Sequence[int]) -> DeviceArray:

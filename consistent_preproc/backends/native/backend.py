@@ -23,7 +23,7 @@ class NativeBackend(Backend):
     def __init__(self, isa: str = "best") -> None:
         self._isa = _INSTRUCTION_SETS.index(choice("instruction set", isa, _INSTRUCTION_SETS))
         if core.isa_name(self._isa) is None:
-            raise UnavailableError(f"this CPU or this build has no {isa}; leave the choice to the backend")
+            raise UnavailableError(f"this CPU or this build has no {isa}", "leave the choice to the backend")
 
     @property
     def description(self) -> str:

@@ -9,7 +9,7 @@ from typing_extensions import assert_never
 
 from ...errors import UnavailableError, first_line
 from ...inputs import Frame
-from ...plan import Arrange, Border, Cut, Finish, Gray, Lookup, Plan, Remap, Resample
+from ...plan import CropStage, Gray, Lookup, NormalizeStage, PadStage, Plan, Resample, TransposeStage, WarpStage
 from ...plan.color import YUV_NAMES
 from ...spec import KERNELS
 from ...spec.steps import BLACK
@@ -19,14 +19,14 @@ try:
     from ... import _native as core
 except ImportError as error:
     raise UnavailableError(
-        f"the native backend is not built ({first_line(error)}), and the cuda backend is part of it; "
-        "install a C compiler and Python's headers, then install consistent-preproc again"
+        f"the native backend is not built ({first_line(error)}), and the cuda backend is part of it",
+        "install a C compiler and Python's headers, then install consistent-preproc again",
     ) from error
 
 __all__ = ["core", "fixed_spec", "format_codes"]
 
 if core.enum_lengths() != {enum: len(names) for enum, names in ENUMS.items()}:
-    raise UnavailableError("the native backend was built with other kernels or formats; install it again")
+    raise UnavailableError("the native backend was built with other kernels or formats", "install it again")
 
 _FORMAT_CODES = {name: code for code, name in enumerate(ENUMS["format"])}
 _YUV_CODES = {rule: code_of("yuv", name) for rule, name in [*YUV_NAMES.items(), (None, "none")]}
@@ -46,9 +46,9 @@ def fixed_spec(plan: Plan) -> FixedSpec:
     _, lookup, on_values = plan.split()
     tensor_fill, floats = 0.0, None
     for stage in on_values:
-        if isinstance(stage, Border) and stage.color is None:
+        if isinstance(stage, PadStage) and stage.color is None:
             tensor_fill = stage.fill[0]
-        elif isinstance(stage, Finish):
+        elif isinstance(stage, NormalizeStage):
             floats = _floats_of(lookup, stage)
     form = FixedForm(
         len(lookup.source_channels),
@@ -61,7 +61,7 @@ def fixed_spec(plan: Plan) -> FixedSpec:
     return FixedSpec(plan.source_size, list(_steps_of(plan)), form)
 
 
-def _floats_of(lookup: Lookup, finish: Finish) -> FixedFloats:
+def _floats_of(lookup: Lookup, finish: NormalizeStage) -> FixedFloats:
     operations = [(code_of("operator", name), np.resize(by, 3).tolist()) for name, by in finish.operations]
     scale, zero_point = (finish.quantization.scale, finish.quantization.zero_point) if finish.quantization else (1, 0)
     return FixedFloats(lookup.table.tobytes(), operations, code_of("dtype", finish.gives.dtype), scale, zero_point)
@@ -74,18 +74,20 @@ def _steps_of(plan: Plan) -> Iterator[FixedStep]:
             edges = 0, 0, rows.target, columns.target
             yield FixedStep(_RESIZE, edges, _KERNEL_CODES[stage.kernel], keeps_floats=stage.dtype != "uint8")
             yield FixedStep(_WINDOW, (rows.kept.start, columns.kept.start, rows.kept.stop, columns.kept.stop))
-        elif isinstance(stage, Cut):
+        elif isinstance(stage, CropStage):
             yield FixedStep(_WINDOW, (stage.rows.start, stage.columns.start, stage.rows.stop, stage.columns.stop))
-        elif isinstance(stage, Border):
+        elif isinstance(stage, PadStage):
             height, width = stage.gives.size
             edges = -stage.top, -stage.left, height - stage.top, width - stage.left
             border = code_of("border", stage.mode or "none")
             yield FixedStep(_WINDOW, edges, fill=stage.color or BLACK, tensor_fill=stage.color is None, border=border)
         elif isinstance(stage, Gray):
             yield FixedStep(_GRAYSCALE, formula=code_of("formula", stage.formula))
-        elif isinstance(stage, Remap):
+        elif isinstance(stage, WarpStage):
             matrix, border = (*stage.matrix, (0, 0, 1))[:3], code_of("border", "none" if stage.fill else "replicate")
             warp = FixedWarp(code_of("warp", stage.kernel), stage.gives.size, matrix, len(stage.matrix) == 3)
             yield FixedStep(_WARP, fill=stage.fill or BLACK, border=border, warp=warp)
-        elif not isinstance(stage, (Lookup, Finish, Arrange)):  # the core does these as it writes its last pass
+        elif not isinstance(
+            stage, (Lookup, NormalizeStage, TransposeStage)
+        ):  # the core does these as it writes its last pass
             assert_never(stage)

@@ -9,9 +9,9 @@ import numpy as np
 
 from ..._support.extras import require
 from ...inputs import Frame, Memory
-from ...models.runtimes import Session, open_session
 from ...plan import Plan, make_plan
 from ...plan.color import YUV_NAMES
+from ...runtimes import DEFAULT_RUNTIME, Runtime, Session
 from ...spec import Spec
 from ..base import Backend, Run
 
@@ -25,8 +25,8 @@ class OnnxBackend(Backend):
     name = "onnx"
     options = ("provider", "runtime")
 
-    def __init__(self, provider: str | None = None, runtime: str = "onnxruntime") -> None:
-        self._open = functools.partial(open_session, runtime=runtime, provider=provider)
+    def __init__(self, provider: str | None = None, runtime: str = DEFAULT_RUNTIME) -> None:
+        self._runtime = Runtime(runtime, provider)
         self._session = functools.lru_cache(_OPEN_SESSIONS)(self._new_session)
         # An empty spec's graph, so that a runtime or provider that is missing shows now.
         self._latest = self._new_session(make_plan(Spec(), (2, 2)), PixelInput((2, 2)))
@@ -42,12 +42,12 @@ class OnnxBackend(Backend):
             for frame, slot in zip(frames, out):
                 takes, pixels = _as_graph_input(frame)
                 session = self._latest = self._session(plan, takes)
-                slot[...] = session.run(pixels[None])[session.output_names[0]][0]
+                (slot[None],) = session.run_batch(pixels[None]).values()
 
         return run
 
     def _new_session(self, plan: Plan, takes: PixelInput) -> Session:
-        return self._open(model_of_plan(plan, takes).SerializeToString())
+        return self._runtime.open(model_of_plan(plan, takes).SerializeToString())
 
 
 def _as_graph_input(frame: Frame) -> tuple[PixelInput, np.ndarray]:

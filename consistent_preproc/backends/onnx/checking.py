@@ -8,15 +8,14 @@ from typing import Any, Iterator
 import numpy as np
 import onnx
 
-from ..._support.extras import require
 from ..._support.files import PathLike
-from ...errors import Caveat, MismatchError, UnavailableError, UnsupportedError, first_line
+from ...errors import Caveat, MismatchError, UnsupportedError, first_line
 from ...inputs import to_frame
-from ...inputs.probes import as_nv12, plan_if_possible, proof_probes, sized_probes
-from ...models.precisions import PRECISIONS
-from ...models.runtimes import open_session
-from ...plan import Arithmetic, Finish, FloatArithmetic, Remap, Resample, Stage, make_plan
+from ...mistakes.probes import as_nv12, plan_if_possible, proof_probes, sized_probes
+from ...outputs.precisions import PRECISIONS
+from ...plan import Arithmetic, FloatArithmetic, NormalizeStage, Resample, Stage, WarpStage, make_plan
 from ...results.distance import distance
+from ...runtimes import Runtime, open_session
 from ...spec import Spec
 from ...spec.wording import by
 from ..reference import run_stages
@@ -54,15 +53,13 @@ def serialized(model: onnx.ModelProto) -> bytes:
         return bytes(model.SerializeToString())
     except Exception as error:  # protobuf's limit, under an error type that varies
         raise UnsupportedError(
-            f"the joined model is over 2 GB ({first_line(error)}); keep the two files apart"
+            f"the joined model is over 2 GB ({first_line(error)})", "keep the two files apart"
         ) from error
 
 
 def _runner(model: onnx.ModelProto) -> tuple[Any, str]:
     content, name = serialized(model), model.graph.input[0].name
-    try:
-        require("onnxruntime", "")
-    except UnavailableError:
+    if not Runtime().is_installed:
         from onnx.reference import ReferenceEvaluator
 
         def evaluate(batch: np.ndarray) -> Any:
@@ -74,7 +71,7 @@ def _runner(model: onnx.ModelProto) -> tuple[Any, str]:
         )
         return evaluate, f"the reference evaluator of onnx {onnx.__version__}"
     session = open_session(content)
-    return lambda batch: session.run(batch)[session.output_names[0]], session.description
+    return lambda batch: next(iter(session.run_batch(batch).values())), session.description
 
 
 def _frames(spec: Spec, pixels: PixelInput) -> Iterator[np.ndarray]:
@@ -113,4 +110,4 @@ def caveats(spec: Spec, pixels: PixelInput) -> Iterator[str]:
 def _rounds_in_float32(stage: Stage) -> bool:
     if isinstance(stage, Resample):
         return isinstance(stage.filter.arithmetic, FloatArithmetic)
-    return stage.kernel == "opencv.linear@5" if isinstance(stage, Remap) else isinstance(stage, Finish)
+    return stage.kernel == "opencv.linear@5" if isinstance(stage, WarpStage) else isinstance(stage, NormalizeStage)

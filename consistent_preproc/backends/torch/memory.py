@@ -28,7 +28,7 @@ class TorchMemory(Memory):
 
     def as_bytes(self, image: torch.Tensor) -> torch.Tensor:
         if image.dtype != torch.uint8:
-            raise InputError(f"pixels must be uint8, not {image.dtype}; pass the original 8-bit pixels")
+            raise InputError(f"pixels must be uint8, not {image.dtype}", "pass the original 8-bit pixels")
         return image
 
     def composite(self, pixels: torch.Tensor, background: Sequence[int]) -> torch.Tensor:

@@ -10,18 +10,18 @@ from typing_extensions import assert_never
 
 from ...plan import (
     Arithmetic,
-    Arrange,
-    Border,
-    Cut,
+    CropStage,
     Filter,
-    Finish,
     FloatArithmetic,
     Gray,
     Lookup,
-    Remap,
+    NormalizeStage,
+    PadStage,
     Resample,
     Stage,
     Taps,
+    TransposeStage,
+    WarpStage,
 )
 from ...plan.color import GrayRule, gray_rule
 from ...plan.kernels.taps import FINAL_BITS, PRODUCT_BITS, ROW_BITS
@@ -40,9 +40,9 @@ def prepare_stage(stage: Stage, memory: TorchMemory) -> OnTensors:
     def in_its_dtype(run: OnTensors) -> OnTensors:
         return lambda images: arrays.cast(run(images), stage.gives.dtype)
 
-    if isinstance(stage, Remap):
+    if isinstance(stage, WarpStage):
         return in_its_dtype(floats.warp(arrays, stage))
-    if isinstance(stage, Finish):
+    if isinstance(stage, NormalizeStage):
         return in_its_dtype(floats.finish(arrays, stage))
     if isinstance(stage, Resample):
         kernel = stage.filter
@@ -50,20 +50,20 @@ def prepare_stage(stage: Stage, memory: TorchMemory) -> OnTensors:
             return in_its_dtype(floats.float_resize(arrays, stage, kernel.arithmetic))
         down, across = _DeviceTaps(kernel.vertical, _DOWN, memory), _DeviceTaps(kernel.horizontal, _ACROSS, memory)
         return functools.partial(_resample, kernel, kernel.arithmetic, down, across)
-    if isinstance(stage, Cut):
+    if isinstance(stage, CropStage):
         rows, columns = stage.rows, stage.columns
         return lambda images: images[:, rows.start : rows.stop, columns.start : columns.stop]
-    if isinstance(stage, Border) and stage.mode:
+    if isinstance(stage, PadStage) and stage.mode:
         each_row, each_column = map(arrays.indices, stage.sources(stage.mode))
         return lambda images: images.index_select(_DOWN, each_row).index_select(_ACROSS, each_column)
-    if isinstance(stage, Border):
+    if isinstance(stage, PadStage):
         return functools.partial(_add_border, stage, memory.upload(stage.fill, stage.gives.dtype))
     if isinstance(stage, Gray):
         rule = gray_rule(stage.formula)
         return functools.partial(_to_gray, rule, None if rule.dip is None else memory.upload(rule.dip))
     if isinstance(stage, Lookup):
         return functools.partial(_look_up, memory.upload(stage.table), stage.source_channels)
-    if isinstance(stage, Arrange):
+    if isinstance(stage, TransposeStage):
         return functools.partial(_arrange, stage)
     assert_never(stage)
 
@@ -115,7 +115,7 @@ def _saturate(values: torch.Tensor) -> torch.Tensor:
     return values.clamp(0, 255).to(torch.uint8)
 
 
-def _add_border(border: Border, fill: torch.Tensor, images: torch.Tensor) -> torch.Tensor:
+def _add_border(border: PadStage, fill: torch.Tensor, images: torch.Tensor) -> torch.Tensor:
     count, height, width, channels = images.shape
     canvas = fill.expand(count, *border.gives.size, channels).clone(memory_format=torch.contiguous_format)
     canvas[:, border.top : border.top + height, border.left : border.left + width] = images
@@ -134,5 +134,5 @@ def _look_up(tables: torch.Tensor, source_channels: tuple[int, ...], pixels: tor
     return torch.stack([table[pixels[..., channel].long()] for table, channel in zip(tables, source_channels)], dim=3)
 
 
-def _arrange(stage: Arrange, images: torch.Tensor) -> torch.Tensor:
+def _arrange(stage: TransposeStage, images: torch.Tensor) -> torch.Tensor:
     return images.permute(0, 3, 1, 2) if stage.is_planar else images.reshape(len(images), *stage.shape)

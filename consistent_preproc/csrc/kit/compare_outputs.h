@@ -41,7 +41,7 @@ typedef struct {
     const char *unit;
     int output;
     size_t first_channel, classes;
-    double threshold, near_tie, may_change;
+    double threshold, near_tie, logit_tie, may_change;
 } golden_predictions;
 
 enum { MOST_OUTPUTS = 32 };
@@ -162,7 +162,10 @@ static void compare_rows(const golden_run *run, values was, values now, agreemen
         if (was_kept == is_kept && (!is_kept || old_class == new_class)) continue;
         /* Of two classes, each may move towards the other. */
         const double lead = old_score - probability(layout, was, row, new_class);
-        if (lead <= 2 * p->near_tie && (was_kept == is_kept || fabs(new_score - old_score) <= p->near_tie))
+        const double best = channel_of(layout, was, row, p->first_channel + old_class);
+        const double other = p->classes == 1 ? 0 : channel_of(layout, was, row, p->first_channel + new_class);
+        const int is_close = lead <= 2 * p->near_tie && fabs(best - other) <= p->logit_tie;
+        if (is_close && (was_kept == is_kept || fabs(new_score - old_score) <= p->near_tie))
             sum->near_ties++;
         else
             sum->changed++;

@@ -45,7 +45,7 @@ def without_metadata(content: bytes, decoded: Frame, policy: Decode, name: str) 
         )
         if is_same:
             return stripped
-    raise InputError(f"{name}: is a variant whose metadata can't be removed, so a bundle won't hold it; save it as PNG")
+    raise InputError("is a variant whose metadata can't be removed, so a bundle won't hold it", "save it as PNG", name)
 
 
 def _orientation_of(content: bytes) -> Orientation:

@@ -10,7 +10,7 @@ from ...spec.wording import by
 from ..matrices import Matrix, box_matrix, centered_matrix, inverted
 from ..moves import Project
 from ..numbers import Number, as_whole, ceil, larger, smaller
-from ..stages import Form, Remap, Size, Stage
+from ..stages import Form, Size, Stage, WarpStage
 from .base import Op
 
 
@@ -61,7 +61,7 @@ class WarpOp(Op[Warp]):
 
     def lower(self, source: Form, given: Matrix | None = None) -> list[Stage]:
         kernel, matrix, size, fill = self.by_matrix(given) if given else self.move(source.size)
-        return [Remap(kernel, matrix, source.size, fill, Form(size))] if matrix else []
+        return [WarpStage(kernel, matrix, source.size, fill, Form(size))] if matrix else []
 
     def natural_size(self) -> Size:
         return self.step.size

@@ -6,9 +6,9 @@ import abc
 from typing import ClassVar, TypeVar
 
 from ...spec.steps import BorderMode, WindowStep
-from ..moves import Show
+from ..moves import Window
 from ..numbers import Pair, as_whole
-from ..stages import Border, Cut, Form, Size, Stage
+from ..stages import CropStage, Form, PadStage, Size, Stage
 from .base import NothingLeft, Op
 
 OwnWindow = TypeVar("OwnWindow", bound=WindowStep, covariant=True)
@@ -37,9 +37,9 @@ class WindowOp(Op[OwnWindow]):
     def border(self) -> BorderMode | None:
         return None
 
-    def move(self, size: Size) -> Show:
+    def move(self, size: Size) -> Window:
         rows, columns = range(*as_whole(self.span(0, size))), range(*as_whole(self.span(1, size)))
-        return Show(rows, columns, self.step.fill, self.border())
+        return Window(rows, columns, self.step.fill, self.border())
 
     def lower(self, source: Form) -> list[Stage]:
         rows, columns, fill, border = self.move(source.size)
@@ -51,9 +51,9 @@ class WindowOp(Op[OwnWindow]):
         _, channels, dtype = source
         inside = Form((bottom - top, right - left), channels, dtype)
         if inside != source:
-            stages.append(Cut(range(top, bottom), range(left, right), inside))
+            stages.append(CropStage(range(top, bottom), range(left, right), inside))
         margins = top - rows.start, rows.stop - bottom, left - columns.start, columns.stop - right
         if any(margins):
             gives = Form((len(rows), len(columns)), channels, dtype)
-            stages.append(Border(*margins, fill, gives, border, None if self.is_after_normalizing() else fill))
+            stages.append(PadStage(*margins, fill, gives, border, None if self.is_after_normalizing() else fill))
         return stages

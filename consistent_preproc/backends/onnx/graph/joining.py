@@ -2,40 +2,29 @@
 
 from __future__ import annotations
 
-import os
 from typing import Iterator
 
 import onnx
 
 from ...._support.files import PathLike
-from ....errors import InputError, UnsupportedError, first_line
-from ....models.onnx_stripping import without_paths
-from ....models.onnxfile import PIXELS_KEY, read_model_info
+from ....errors import InputError, UnsupportedError
+from ....runtimes.onnx_file import read_model_info
+from ....runtimes.onnx_tensors import load_model
 from ....spec import Spec
 from .model import INPUT, OUTPUT, PixelInput, build_model
 
 _OLDEST_OPSET, _OLDEST_IR_VERSION = 11, 4
 
 
-def load_model(path: PathLike) -> onnx.ModelProto:
-    """With the weights from its side files, and without its exporter's notes."""
-    try:
-        model = onnx.load_model_from_string(without_paths(path))
-        onnx.load_external_data_for_model(model, os.path.dirname(os.path.abspath(path)))
-        return model
-    except Exception as error:  # protobuf's and onnx's own types
-        raise InputError(f"{path}: can't be loaded ({first_line(error)})") from error
-
-
 def join(spec: Spec, pixels: PixelInput, path: PathLike) -> tuple[onnx.ModelProto, onnx.ModelProto]:
     """The preprocessing graph alone, and joined to the model, whose names, opset and metadata are kept."""
     info = read_model_info(path)
-    if PIXELS_KEY in info.metadata:
-        raise InputError(f"{path}: does its own preprocessing already; give the plain model")
+    if info.pixel_input:
+        raise InputError(f"{path}: does its own preprocessing already", "give the plain model")
     if info.has_other_spec_than(spec):
-        raise InputError(f"{path}: was exported for another spec; pass the model itself as the spec to use that one")
+        raise InputError(f"{path}: was exported for another spec", "pass the model itself as the spec to use that one")
     if info.opset < _OLDEST_OPSET:
-        raise UnsupportedError(f"{path}: has opset {info.opset}, and joining needs {_OLDEST_OPSET}; export it again")
+        raise UnsupportedError(f"{path}: has opset {info.opset}, and joining needs {_OLDEST_OPSET}", "export it again")
     model = load_model(path)
     taken = {
         name for graph in _graphs(model.graph) for node in graph.node for name in (node.name, *node.input, *node.output)

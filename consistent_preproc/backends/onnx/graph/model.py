@@ -10,13 +10,13 @@ from onnx import helper
 
 from ...._support.version import __version__
 from ....errors import InputError, choice
-from ....models.onnxfile import PIXELS_KEY, SPEC_KEY
 from ....plan import Plan, Size, make_plan
 from ....plan.color import yuv_conversion, yuv_rule
 from ....plan.extent import fixed_size
+from ....runtimes.session import PIXELS_KEY, SPEC_KEY
 from ....spec import Spec
 from ....spec.storage import spec_text
-from . import fixed, free
+from . import dynamic, static
 from .builder import Count, Graph, Value, element_type
 from .images import Images, from_nv12
 
@@ -51,14 +51,14 @@ def build_model(spec: Spec, pixels: PixelInput, prefix: str = _PREFIX) -> onnx.M
         model = model_of_plan(make_plan(spec, pixels.size), pixels, prefix)
     else:
         size: Any = fixed_size(spec) or ("tensor_height", "tensor_width")
-        model = _as_model(free.preprocess(_read_input(pixels, prefix), spec), spec.output.shape(size), pixels)
+        model = _as_model(dynamic.preprocess(_read_input(pixels, prefix), spec), spec.output.shape(size), pixels)
     takes = " ".join(filter(None, (pixels.format, pixels.matrix, pixels.range)))
     helper.set_model_props(model, {SPEC_KEY: spec_text(spec), PIXELS_KEY: takes})
     return model
 
 
 def model_of_plan(plan: Plan, pixels: PixelInput, prefix: str = _PREFIX) -> onnx.ModelProto:
-    return _as_model(fixed.preprocess(_read_input(pixels, prefix), plan), plan.shape, pixels)
+    return _as_model(static.preprocess(_read_input(pixels, prefix), plan), plan.shape, pixels)
 
 
 def _as_model(tensor: Value, shape: Sequence[int | str], pixels: PixelInput) -> onnx.ModelProto:

@@ -1,0 +1,137 @@
+"""An audit of a converted model: the parity check, on a whole data set."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Iterable, Iterator, Mapping, TypeVar
+
+import numpy as np
+
+from ..._support.files import PathLike, as_path
+from ...errors import InputError, LimitError, without_caveats
+from ...mistakes import Source
+from ...outputs.comparator import Comparator, with_names_of
+from ...outputs.controls import negative_controls
+from ...outputs.counts import Counts
+from ...outputs.precisions import precision_named
+from ...outputs.recorded import Recorded
+from ...outputs.tasks import Outputs
+from ...outputs.verdict import verdict
+from ...results.report import Check
+from ..parity.notes import notes_on_layout, notes_on_precision, training_mode
+from .cases import AuditCase
+from .counts import Statistics
+from .result import Audit, Outcome, Share
+from .survey import Subject, Survey, is_finite
+
+Value = TypeVar("Value")
+
+# The scale comes from images spread over the data set: the same ones on every rank, and no more than fit in memory.
+_IMAGES_FOR_SCALE, _FEWEST_IMAGES_FOR_SCALE, _BYTES_FOR_SCALE = 32, 4, 200_000_000
+
+
+class ModelSurvey(Survey):
+    def __init__(
+        self,
+        subject: Subject,
+        against: PathLike,
+        precision: str | None,
+        max_changed: float | None,
+        score_threshold: float | None,
+    ) -> None:
+        self._other = subject.open(against)
+        comparator = Comparator(
+            subject.layout,
+            Recorded.in_memory(_outputs_for_scale(subject)),
+            subject.probes,
+            precision_named(precision or "fp32"),
+            max_changed=max_changed,
+            score_threshold=score_threshold,
+        )
+        super().__init__(subject, comparator, [str(against)])
+
+    def _compare(
+        self, other: str, source: Source, tensor: np.ndarray, expected: Outputs, statistics: Statistics
+    ) -> Outputs:
+        actual = with_names_of(expected, self._other.run_one(tensor))
+        comparison = self._comparator.compare(source.name, expected, actual)
+        statistics.add_comparison(source.name, comparison)
+        # Outputs that can't be read are a wrong answer.
+        return actual if comparison.agreement else {name: np.array([np.nan]) for name in expected}
+
+    def _conclude(self, audit: Audit, by_name: dict[str, Statistics], classes: Mapping[str, int] | None) -> None:
+        ((name, statistics),) = by_name.items()
+        comparator, counts = self._comparator, statistics.totals
+        outcome = dataclasses.replace(
+            statistics.outcome(name, classes),
+            changed=Share.of(counts.changed, counts.predictions, audit.images),
+            confident_changed=Share.of(counts.confident_changed, counts.confident, audit.images),
+            near_ties=counts.near_ties,
+        )
+
+        causes = [training_mode(session.info) for session in (self._subject.session, self._other)]
+        checks = [
+            verdict("model", comparator, statistics.totals, Counts(), [], may_be_off=comparator.budget(audit.images)),
+            *self._accuracy_check(outcome),
+            *(Check("graph", "failed", f"{cause.message}. {cause.mend}") for cause in causes if cause),
+        ]
+        if as_path(name).samefile(self._subject.model):
+            why = "the model was compared with itself; give the converted file with --against (against=)"
+            checks.append(Check("files", "unavailable", why, is_unsure=True))
+        notes = [*notes_on_layout(comparator)]
+        if all(check.status == "passed" for check in checks):
+            more_checks, more_notes = negative_controls(comparator, statistics.totals)
+            checks, notes = checks + more_checks, notes + more_notes
+        else:
+            notes += notes_on_precision(self._other.info, comparator)
+        audit.model, audit.against, audit.precision = self._subject.session.info.name, name, comparator.precision.name
+        audit.outcomes, audit.checks = [outcome], checks
+        audit.notes += notes
+
+    def _accuracy_check(self, outcome: Outcome) -> Iterator[Check]:
+        """Near ties are free one by one, but not if they all go the wrong way."""
+        if change := outcome.accuracy_change:
+            allowed = self._comparator.budget(change.total)
+            is_lost = -change.count > allowed and change.high < 0
+            summary = f"{change.count:+d} of {change.total} labelled images"
+            summary += f", beyond chance and the {allowed} allowed" * is_lost
+            yield Check("accuracy", "failed" if is_lost else "passed", summary, change.total)
+
+
+def _outputs_for_scale(subject: Subject) -> Iterator[Outputs]:
+    size = sum(values.nbytes for values in subject.probes[0].values())
+    count = min(max(_BYTES_FOR_SCALE // max(size, 1), _FEWEST_IMAGES_FOR_SCALE), _IMAGES_FOR_SCALE)
+    if subject.finder:
+        tensors = _tensors_of_boxes(subject, count)
+    else:
+        samples = _evenly_spaced(subject.samples, count)
+        tensors = _tensors(subject, (case for sample in samples for case in subject.cases_in(sample)))
+    return filter(is_finite, map(subject.session.run_one, tensors))
+
+
+def _tensors_of_boxes(subject: Subject, count: int) -> Iterator[np.ndarray]:
+    """How many boxes there are is known only at the end, so those that are kept get ever further apart."""
+    kept: list[tuple[int, np.ndarray]] = []
+    step = 1
+    for place, case in enumerate(case for sample in subject.samples for case in subject.cases_in(sample)):
+        if place % step == 0:
+            kept += [(place, tensor) for tensor in _tensors(subject, [case])]
+        if len(kept) > 2 * count:
+            step *= 2
+            kept = [pair for pair in kept if pair[0] % step == 0]
+    return (tensor for _, tensor in _evenly_spaced(kept, count))
+
+
+def _tensors(subject: Subject, cases: Iterable[AuditCase]) -> Iterator[np.ndarray]:
+    for case in cases:
+        try:
+            with without_caveats():
+                _, tensor = subject.read(case)
+        except (InputError, LimitError):  # which the run itself reports
+            continue
+        yield tensor
+
+
+def _evenly_spaced(values: list[Value], count: int) -> list[Value]:
+    count = min(count, len(values))
+    return [values[index * len(values) // count] for index in range(count)]

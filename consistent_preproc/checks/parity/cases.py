@@ -1,0 +1,84 @@
+"""What a model is given. A joined model takes pixels of one format, and often of one size, which few cases have."""
+
+from __future__ import annotations
+
+from typing import Iterator, NamedTuple
+
+import numpy as np
+
+from ..._support.bounds import limits
+from ...bundle import Bundle, Case
+from ...bundle.rawframes import to_nv12
+from ...bundle.routes import Route, cases_on, input_of
+from ...mistakes.probes import as_nv12, blocks, sized_probes
+from ...pipeline import Pipeline
+from ...plan import Size
+from ...runtimes.session import ModelInfo
+
+
+class ModelCase(NamedTuple):
+    """Unless it was `recorded`, it was made for this model, and has no outputs to compare with."""
+
+    name: str
+    given: np.ndarray | None  # None if its file decodes differently here
+    tensor: np.ndarray
+    is_probe: bool
+    recorded: Case | None = None
+
+
+def cases_for(bundle: Bundle, model: ModelInfo, needs_images: bool) -> Iterator[ModelCase]:
+    if not model.pixel_input:
+        for case in bundle.model_cases:
+            tensor = bundle.tensor(case)
+            yield ModelCase(case.name, tensor, tensor, case.is_probe, case)
+        return
+    taken = set()
+    for each in _recorded_frames(bundle, model):
+        taken.add(each.name)
+        yield each
+    if not taken:
+        yield from _made_probes(bundle, model)
+    if needs_images:
+        images = [case for case in bundle.model_cases if not case.is_probe and case.name not in taken]
+        yield from (_made_image(bundle, model, case) for case in images)
+
+
+def _recorded_frames(bundle: Bundle, joined: ModelInfo) -> Iterator[ModelCase]:
+    pixels_in = joined.pixel_input
+    for given in cases_on(bundle, Route.of(pixels_in["format"], pixels_in.get("matrix"), pixels_in.get("range"))):
+        case = given.case
+        if case.outputs:
+            pixels = None if bundle.recorded_frame(case) is None else np.asarray(input_of(bundle, given))
+            if pixels is None or joined.input.accepts((1, *pixels.shape)):
+                yield ModelCase(case.name, pixels, bundle.tensor(case), case.is_probe, case)
+
+
+def _made_probes(bundle: Bundle, joined: ModelInfo) -> Iterator[ModelCase]:
+    size = _fixed_size(joined)
+    for probe in sized_probes(size) if size else ():
+        pixels = as_nv12(probe.pixels) if joined.pixel_input["format"] == "nv12" else probe.pixels
+        yield _made(bundle, joined, probe.name, pixels, is_probe=True)
+
+
+def _made_image(bundle: Bundle, joined: ModelInfo, case: Case) -> ModelCase:
+    """One of the user's images, stretched to the model's size and put into its format."""
+    frame = bundle.recorded_frame(case)
+    if frame is None:
+        return ModelCase(case.name, None, bundle.tensor(case), is_probe=False)
+    rgb, format = blocks(_fixed_size(joined) or frame.size, frame.rgb()), joined.pixel_input["format"]
+    pixels = to_nv12(rgb) if format == "nv12" else rgb[..., ::-1] if format == "bgr" else rgb
+    return _made(bundle, joined, case.name, pixels, is_probe=False)
+
+
+def _made(bundle: Bundle, joined: ModelInfo, name: str, pixels: np.ndarray, is_probe: bool) -> ModelCase:
+    tensor = Pipeline(bundle.spec, backend="reference")(pixels, out=None, **joined.pixel_input)
+    return ModelCase(f"{name}-made", pixels, tensor, is_probe)
+
+
+def _fixed_size(joined: ModelInfo) -> Size | None:
+    _, rows, columns, *_ = (*(joined.input.shape or ()), None, None, None)
+    if not (rows and columns):
+        return None
+    size = rows * 2 // 3 if joined.pixel_input["format"] == "nv12" else rows, columns
+    limits.check_image("source_pixels", size, f"the input of {joined.name}")
+    return size

@@ -1,0 +1,86 @@
+"""check_parity: the options, and the report."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Mapping
+
+from ..._support.environment import changes, describe_environment
+from ..._support.files import PathLike
+from ...bundle import Bundle
+from ...errors import Error, InputError
+from ...inputs.candidate import FolderCandidate
+from ...outputs.comparator import Comparator
+from ...results.report import Check, Difference, Report
+from ...runtimes import DEFAULT_RUNTIME, Runtime
+from .layers import Run, between_runs
+from .running import ParityOptions, check_models, check_written_outputs, comparator_for
+
+
+def check_parity(
+    bundle: PathLike,
+    *,
+    model: PathLike | None = None,
+    runtime: str = DEFAULT_RUNTIME,
+    provider: str | None = None,
+    runtime_options: Mapping[str, str] | None = None,
+    precision: str | None = None,
+    max_changed: float | None = None,
+    task: str | None = None,
+    top_k: int = 1,
+    score_threshold: float | None = None,
+    outputs_from: PathLike | None = None,
+    trace: bool = True,
+) -> Report:
+    """Runs the bundle's model, or `model`, on the recorded tensors and compares every output.
+
+    The runtime has its own defaults. `runtime_options` are the settings that your program gives it: onnxruntime's
+    session config entries, or OpenVINO's properties.
+    `precision` (fp32, tf32, fp16 or int8) takes the place of the recorded one, and `max_changed` of its share of
+    predictions that may change. `score_threshold` is the one that your application applies to a detector's boxes.
+    `outputs_from` is a folder that another engine wrote its outputs to.
+    On a failure, `trace` looks for the first node that diverges from the bundle's model on onnxruntime's CPU.
+    """
+    if outputs_from is not None and (model or provider):
+        raise InputError("outputs that were written already can't go with a model or a provider")
+    opened = Bundle(bundle)
+    comparator = comparator_for(opened, ParityOptions(precision, task, score_threshold, max_changed, top_k))
+    if outputs_from is not None:
+        result = check_written_outputs(opened, comparator, FolderCandidate(outputs_from, "outputs"))
+    else:
+        result = check_models(opened, comparator, model, Runtime(runtime, provider, runtime_options))
+    report = Report(
+        bundle=str(bundle),
+        fingerprint=opened.manifest.fingerprint,
+        backend=result.engine,
+        checks=[files_check(opened), *result.checks],
+        environment_changes=changes(opened.manifest.environment, describe_environment()),
+        differences=result.causes,
+        notes=list(dict.fromkeys([*result.notes, *result.portability_notes])),
+        against_onnx_outputs=result.is_against_onnx_outputs,
+    )
+    if trace and result.failed_run and not result.causes:
+        _trace(report, comparator, *result.failed_run)
+    return report
+
+
+def _trace(report: Report, comparator: Comparator, recorded: Run, failed: Run) -> None:
+    if Path(recorded.model).samefile(failed.model) and failed.runtime.is_default:
+        report.notes.append("No layer is named: the bundle's own model on the CPU has nothing to be traced against.")
+        return
+    try:
+        found = between_runs(recorded, failed, comparator.precision)
+    except Error as error:
+        report.notes.append(f"No layer is named: {error}")
+        return
+    if found is None:
+        report.notes.append("No layer is named: the tensors that both graphs have by name agree, once each is exposed.")
+        return
+    report.first_layer = found.layer
+    report.differences.append(Difference("layer", "model", found.message, found.remedy, found.is_certain))
+
+
+def files_check(bundle: Bundle) -> Check:
+    """A Bundle exists only once its checksums have held."""
+    count = len(bundle.checked_files)
+    return Check("files", "passed", f"{count} checksums match", count)

@@ -1,0 +1,66 @@
+"""Any other inference engine: it reads raw inputs from a folder, and we read back what it wrote."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+
+import numpy as np
+
+from ..._support.files import PathLike, as_path, read_bytes, write_bytes
+from ..._support.tensorfiles import read_npy
+from ...bundle import Bundle
+from ...errors import InputError
+from ...inputs.candidate import FolderCandidate
+from ...outputs.tasks import Outputs
+from ...runtimes.onnx_file import read_model_info
+from ...runtimes.trtexec import read_trtexec
+from ...spec.wording import by
+
+
+def write_inputs(bundle: PathLike, folder: PathLike, model: PathLike | None = None) -> dict[str, str]:
+    """Writes each case's tensor as CASE.input.raw, which trtexec's --loadInputs takes. Returns their forms.
+
+    They get the float type of the input of `model`, or else of the bundle's model.
+    """
+    opened = Bundle(bundle)
+    model = model or (opened.model.file if opened.model else None)
+    info = None if model is None else read_model_info(model)
+    if info and info.pixel_input:
+        raise InputError(f"{model}: takes pixels, and these inputs are tensors", "give the plain model")
+    forms = {}
+    for case in opened.model_cases or opened.cases:
+        batch = opened.tensor(case)[None]
+        batch = info.input.converted(batch) if info else batch
+        write_bytes(as_path(folder) / f"{case.name}.input.raw", batch.tobytes())
+        forms[case.name] = f"{batch.dtype} {by(batch.shape)}"
+    return forms
+
+
+def read_outputs(folder: FolderCandidate, case: str, expected: Outputs, is_list: bool = False) -> Outputs:
+    """From trtexec's CASE.json, or from CASE.OUTPUT.npy, .raw or .bin."""
+    if exported := folder.find([case], [".json"]):
+        return {name: _signed_as(expected.get(name), values) for name, values in read_trtexec(exported).items()}
+    outputs = {}
+    for name, values in expected.items():
+        path = folder.file([f"{case}.{name}", case] if len(expected) == 1 else [f"{case}.{name}"])
+        tensor = read_npy(path) if path.suffix.lower() == ".npy" else _read_raw(path, values, is_list)
+        outputs[name] = tensor[None] if tensor.shape == values.shape[1:] else tensor
+    return outputs
+
+
+def _signed_as(expected: np.ndarray | None, values: np.ndarray) -> np.ndarray:
+    are_signed_bytes = expected is not None and (expected.dtype.name, values.dtype.name) == ("int8", "uint8")
+    return values.view(np.int8) if are_signed_bytes else values
+
+
+def _read_raw(path: Path, expected: np.ndarray, is_list: bool) -> np.ndarray:
+    """An FP16 engine may write halves, and TensorRT before 10 writes int64 as int32. The file's size tells."""
+    content = read_bytes(path)
+    narrower = {"float32": ["<f2"], "float16": ["<f4"], "int64": ["<i4"]}.get(expected.dtype.name, [])
+    # A list of half or twice the length would look the same.
+    for dtype in [expected.dtype.newbyteorder("<"), *map(np.dtype, [] if is_list else narrower)]:
+        if len(content) == dtype.itemsize * math.prod(expected.shape):
+            return np.frombuffer(content, dtype).reshape(expected.shape)
+    advice = "; a list of another length needs a .npy file" if is_list else "; check the engine's output"
+    raise InputError(f"{path}: has {len(content)} bytes, and the recorded output has {expected.nbytes}{advice}")

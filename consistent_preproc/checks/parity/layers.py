@@ -1,0 +1,152 @@
+"""Which layer of a model is the first to diverge."""
+
+from __future__ import annotations
+
+from typing import Iterator, NamedTuple, Sequence
+
+import numpy as np
+
+from ..._support.files import PathLike
+from ...outputs.precisions import Precision
+from ...runtimes import Runtime
+from ...runtimes.onnx_tensors import Intermediate, intermediate_tensors
+
+_KEPT_VALUES = 20_000
+_FLOAT32_NOISE = 1e-4  # of a tensor's peak
+_FEWEST_STEPS = 4  # of a quantised tensor, in which any signal is left
+_CHECK_THE_LAYER = "Check that layer's weights. If it is meant to be less precise, --precision sets the tolerance."
+_MORE_PRECISE = "Check that layer's weights, or keep it in a higher precision."
+
+
+class LayerSample(NamedTuple):
+    """An even spread of one intermediate tensor's values."""
+
+    name: str
+    layer: str
+    shape: tuple[int, ...]
+    values: np.ndarray
+    peak: float
+
+    @classmethod
+    def of(cls, name: str, layer: str, tensor: np.ndarray) -> LayerSample:
+        positions = np.linspace(0, tensor.size - 1, min(tensor.size, _KEPT_VALUES)).astype(np.int64)
+        peak = float(np.abs(tensor[np.isfinite(tensor)]).max(initial=0))
+        return cls(name, layer, tensor.shape, tensor.ravel()[positions].astype(np.float64), peak)
+
+    def error_of(self, other: LayerSample) -> float:
+        """The largest difference, as a share of this sample's peak."""
+        return float(self._differences(other).max(initial=0) / max(self.peak, 1e-3))
+
+    def typical_error_of(self, other: LayerSample) -> float:
+        """The length of the difference, as a share of this sample's."""
+        size = np.linalg.norm(self.values[np.isfinite(self.values)])
+        return float(np.linalg.norm(self._differences(other)) / max(float(size), 1e-3))
+
+    def _differences(self, other: LayerSample) -> np.ndarray:
+        if self.shape != other.shape:
+            return np.array([np.inf])
+        with np.errstate(all="ignore"):
+            same = (self.values == other.values) | (np.isnan(self.values) & np.isnan(other.values))
+            differences = np.where(same, 0, np.abs(self.values - other.values))
+        return np.where(np.isnan(differences), np.inf, differences)
+
+
+class Divergence(NamedTuple):
+    layer: str
+    message: str
+    remedy: str = _CHECK_THE_LAYER
+    is_certain: bool = True
+
+
+class Run(NamedTuple):
+    model: PathLike
+    image: np.ndarray  # with no batch axis
+    runtime: Runtime = Runtime()
+
+
+def node_samples(run: Run) -> Iterator[tuple[Intermediate, LayerSample]]:
+    """The float output of every node, in the order of the graph."""
+    for tensor, values in intermediate_tensors(run.model, lambda model: run.runtime.open(model).run_one(run.image)):
+        yield tensor, LayerSample.of(tensor.name, tensor.layer, values)
+
+
+def between_runs(expected: Run, actual: Run, precision: Precision) -> Divergence | None:
+    """Node against node. Tensors correspond by their names."""
+    reference: dict[str, LayerSample] = {}
+    activated: dict[str, str | None] = {}
+    remaining = node_samples(expected)
+
+    def recorded(name: str | None) -> LayerSample | None:
+        while name and name not in reference and (further := next(remaining, None)):
+            exposed, sample = further
+            reference[sample.name], activated[sample.name] = sample, exposed.activated
+        return reference.get(name or "")
+
+    worst_yet, steepest = 0.0, (0.0, "", 0.0)
+    for tensor, sample in node_samples(actual):
+        original = recorded(sample.name)
+        if original is None:
+            continue
+        if tensor.step and not tensor.activated:
+            original = recorded(activated[sample.name]) or original
+        if found := _too_coarse(tensor, reference):
+            return found
+        first = f"the first layer that diverges is the node {sample.layer}"
+        if not precision.is_reduced:
+            if (error := original.error_of(sample)) > _FLOAT32_NOISE:
+                return Divergence(sample.layer, f"{first}, {_by(error, 'peak')}")
+            continue
+        # Rounding touches every layer, and its largest error says little.
+        error = original.typical_error_of(sample)
+        if error > precision.typical:
+            return Divergence(sample.layer, f"{first}, {_by(error, 'size')}", _remedy(tensor))
+        steepest, worst_yet = max(steepest, (error - worst_yet, sample.layer, error)), max(worst_yet, error)
+    rise, layer, error = steepest
+    if rise <= _FLOAT32_NOISE:
+        return None
+    message = f"the node {layer}: no layer diverges by itself, but the error grows most there, to {error:.1%}"
+    return Divergence(layer, message, _MORE_PRECISE, is_certain=False)
+
+
+def _too_coarse(tensor: Intermediate, reference: dict[str, LayerSample]) -> Divergence | None:
+    """Scores that are joined to coordinates get the coordinates' step, and vanish in an error that looks small."""
+    for name in tensor.joins if tensor.step else ():
+        if name in reference and 0 < reference[name].peak < _FEWEST_STEPS * tensor.step:
+            return Divergence(
+                tensor.layer,
+                f"the first layer that diverges is the node {tensor.layer}, which is quantised in steps of "
+                f"{tensor.step:.3g}, while its input {name} reaches only {reference[name].peak:.3g}",
+                "Leave that node and those after it out of the quantisation (nodes_to_exclude in onnxruntime).",
+            )
+    return None
+
+
+def _remedy(tensor: Intermediate) -> str:
+    if tensor.step:
+        return "Quantise weights per channel, calibrate on more of your images, or leave that node in float."
+    return _MORE_PRECISE
+
+
+def against_modules(modules: Sequence[LayerSample], actual: Run) -> Divergence | None:
+    """torch's modules against the nodes. Exporters rename and merge, so tensors correspond by shape and value."""
+    nodes: dict[tuple[int, ...], list[LayerSample]] = {}
+    for sample in (
+        LayerSample.of("", "the input", actual.image[None]),
+        *(sample for _, sample in node_samples(actual)),
+    ):
+        nodes.setdefault(sample.shape, []).append(sample)
+    matched: set[str] = set()
+    for module in modules:
+        errors = sorted((module.error_of(node), node.layer) for node in nodes.get(module.shape, []))
+        if errors and errors[0][0] > _FLOAT32_NOISE:
+            error, node = next((entry for entry in errors if entry[1] not in matched), errors[0])
+            where = f"{module.name} of the module {module.layer}"
+            return Divergence(
+                module.layer, f"the first to diverge is the {where}; the nearest node is {node}, {_by(error, 'peak')}"
+            )
+        matched.update(node for error, node in errors if error <= _FLOAT32_NOISE)
+    return None
+
+
+def _by(error: float, measure: str) -> str:
+    return "with another shape, or NaN" if error == np.inf else f"off by {error:.2%} of its {measure}"

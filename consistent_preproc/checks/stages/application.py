@@ -1,0 +1,115 @@
+"""What an application made of one frame: from its function, from the files that it wrote, or from our own run."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, Callable, Mapping, NamedTuple
+
+import numpy as np
+
+from ..._support.host import as_host_array
+from ..._support.tensorfiles import read_tensor
+from ...bundle import Case
+from ...bundle.rawframes import in_format
+from ...errors import UnavailableError, first_line
+from ...inputs import Frame
+from ...inputs.candidate import CandidateError, FolderCandidate, FunctionCandidate, without_batch_axis
+from ...inputs.video import VideoFrame
+from ...outputs.comparator import with_names_of
+from ...outputs.tasks import Outputs
+from ...pipeline import Pipeline
+from ...runtimes import Session
+from .boxes_file import read_boxes
+from .recorded import RecordedRun
+
+
+class FrameResult(NamedTuple):
+    """What a two-stage application made of one frame. `boxes`, `crops` and `labels` have a row for each object."""
+
+    tensor: Any
+    """The detector's input."""
+    boxes: Any
+    """xyxy in the frame's pixels, as they were cropped."""
+    crops: Any
+    """The classifier's inputs."""
+    labels: Any
+    """Its class numbers."""
+
+
+def from_function(
+    function: FunctionCandidate, format: str | None, run: RecordedRun, case: Case, frame: Frame
+) -> FrameResult:
+    if format:
+        given: Any = in_format(frame, format)
+    elif case.raw:
+        given = VideoFrame(run.detector.array(case), case.raw.format, case.raw.matrix, case.raw.range)
+    else:
+        given = VideoFrame(frame.rgb().copy(), "rgb")
+    result = function.result(given)
+    try:
+        parts = [result[name] if isinstance(result, Mapping) else getattr(result, name) for name in FrameResult._fields]
+        tensor, boxes, crops, labels = (as_host_array(part).copy() for part in parts)
+    except (AttributeError, KeyError, TypeError, ValueError, RuntimeError) as error:
+        wanted = "a FrameResult, or a dict of the arrays tensor, boxes, crops and labels"
+        raise CandidateError(f"the candidate must return {wanted} ({first_line(error)})") from error
+    return _checked(without_batch_axis(tensor), boxes, crops, labels)
+
+
+def from_folder(folder: FolderCandidate, run: RecordedRun, case: Case, frame: Frame) -> FrameResult:
+    """Its files are named after the case, or after the frame's number if no other case has that."""
+    numbers = [other.origin.rpartition("#")[2] for other in run.finder.cases]
+    number = case.origin.rpartition("#")[2]
+    stems = [number, case.name] if number.isdigit() and numbers.count(number) == 1 else [case.name]
+
+    def file(kind: str, *suffixes: str) -> Path:
+        return folder.file([f"{stem}.{kind}" for stem in stems], suffixes)
+
+    table = read_boxes(file("boxes", ".csv"))
+    tensor = read_tensor(file("tensor", ".raw", ".npy"), run.detector.spec.output.dtype, case.tensor_shape)
+    crops = np.empty(0)
+    if len(table):
+        shape = len(table), *run.crop_shape
+        crops = read_tensor(file("crops", ".raw", ".npy"), run.classifier.spec.output.dtype, shape)
+    return _checked(without_batch_axis(tensor), table[:, :4], crops, table[:, 4])
+
+
+def _checked(tensor: np.ndarray, boxes: np.ndarray, crops: np.ndarray, labels: np.ndarray) -> FrameResult:
+    if any(values.dtype.kind not in "iuf" for values in (tensor, boxes, crops, labels)):
+        raise CandidateError("tensor, boxes, crops and labels must be arrays of numbers; a label is a class number")
+    if boxes.size and boxes.shape[1:] != (4,):
+        raise CandidateError(f"the boxes, of shape {boxes.shape}, are not rows of four numbers")
+    count = boxes.size // 4
+    if labels.size != count or not np.isfinite(labels).all() or (labels != np.round(labels)).any():
+        raise CandidateError(f"the labels, of shape {labels.shape}, are not a class number for each of {count} boxes")
+    if count and crops.shape[:1] != (count,):
+        raise CandidateError(f"the crops, {crops.dtype} of shape {crops.shape}, are not one for each of {count} boxes")
+    return FrameResult(tensor, boxes.reshape(count, 4).astype(np.float64), crops, labels.ravel().astype(np.int64))
+
+
+def by_ourselves(
+    backend: str | None, run: RecordedRun, detector: Session | None, classifier: Session | None
+) -> tuple[str, Callable[[Case, Frame], FrameResult]]:
+    """What runs, and the function. It takes over the sessions that the models' own checks have opened."""
+    for_frames, for_crops = (Pipeline(bundle.spec, backend=backend) for bundle in (run.detector, run.classifier))
+    recorded = run.classifier.outputs(run.classifier.model_cases[0])
+
+    def result(case: Case, frame: Frame) -> FrameResult:
+        if not (detector and classifier):
+            raise UnavailableError("a model did not run")
+        tensor = for_frames.run_frame(frame)
+        outputs = _like(run.detector.outputs(case), detector.run_one(tensor))
+        boxes = run.finder.boxes(outputs, frame.size).boxes
+        crops = np.array([for_crops.run_frame(frame.at_box(for_crops.spec, box)) for box in boxes.tolist()])
+        labels = [run.task.best_class(_like(recorded, classifier.run_one(crop))) for crop in crops]
+        return FrameResult(tensor, boxes, crops, np.array(labels))
+
+    return for_frames.backend_description + (f" and {detector.description}" if detector else ""), result
+
+
+def _like(recorded: Outputs, outputs: Outputs) -> Outputs:
+    """Under the recorded names. Outputs of another form fail their model's own check, and are of no use here."""
+    named = with_names_of(recorded, outputs)
+    for name, values in recorded.items():
+        if name not in named or named[name].ndim != values.ndim or not np.isfinite(named[name]).all():
+            raise UnavailableError(f"the output {name} is missing, of another shape, or not finite")
+    return named

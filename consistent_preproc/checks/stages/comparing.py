@@ -1,0 +1,96 @@
+"""An application's results against the recorded run. Each stage is judged on what it was really given.
+
+So a crop must be right for the application's own box, and a label for that crop, and a fault shows in one stage only.
+"""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from ...bundle import Case
+from ...errors import InputError, LimitError
+from ...inputs import Frame
+from ...outputs.boxes import paired
+from ...outputs.comparator import with_names_of
+from ...outputs.tasks import Outputs
+from ...results.distance import distance
+from ...results.report import ByteCheck, Check, Finding, tensor_finding
+from ...runtimes import Session, open_session
+from .application import FrameResult
+from .box_comparison import BoxComparison
+from .predictions import PredictionCheck
+from .recorded import RecordedRun
+
+
+class StageComparison:
+    def __init__(self, run: RecordedRun) -> None:
+        self._run = run
+        self._inputs, self._crops = ByteCheck("input", "detector inputs"), ByteCheck("crops", "crops")
+        self.boxes = BoxComparison(run)
+        self._labels = PredictionCheck("labels", run.comparator)
+
+    def missed(self, case: Case, why: str) -> None:
+        """No stage passes on the other frames alone."""
+        self._inputs.missed(case.origin, why)
+        for crop in self._run.crops_in(case):
+            self._crops.missed(crop.origin, "its frame has no result")
+        self.boxes.check.missed_frames += 1
+        self._labels.missed_frames += 1
+
+    def add(self, case: Case, frame: Frame, result: FrameResult) -> None:
+        spec, expected = self._run.detector.spec, self._run.detector.tensor(case)
+        if gap := distance(expected, result.tensor, spec):
+            self._inputs.add(tensor_finding(case.origin, "input", gap, expected, result.tensor, spec))
+        else:
+            self._inputs.add(None)
+
+        recorded = self._run.crops_in(case)
+        partners, flips = paired(result.boxes, self._run.boxes_in(case)), {}
+        for row, box in enumerate(result.boxes):
+            name, crop = f"{case.origin} box {row}", recorded[partners[row]] if row in partners else None
+            if np.isfinite(box).all():
+                flips[row] = self._add_crop(name, frame, box, result.crops[row], int(result.labels[row]), crop)
+            else:
+                self._crops.missed(name, "its box is not finite")
+        self.boxes.add(case, result.boxes, flips)
+
+    def _add_crop(
+        self, name: str, frame: Frame, box: np.ndarray, tensor: np.ndarray, label: int, recorded: Case | None
+    ) -> str:
+        """Returns how the label differs from the recorded one, if the box's place alone is the cause."""
+        run = self._run
+        try:
+            expected = run.reference.run_frame(frame.at_box(run.reference.spec, box.tolist()))
+        except (InputError, LimitError) as error:
+            self._crops.add(Finding(name, "crops", str(error)))
+            return ""
+        if gap := distance(expected, tensor, run.reference.spec):
+            self._crops.add(tensor_finding(name, "crops", gap, expected, tensor, run.reference.spec))
+            return ""
+        self._crops.add(None)
+
+        outputs: Outputs
+        if recorded and run.classifier.is_recorded_tensor(recorded, expected):
+            outputs = run.classifier.outputs(recorded)
+        else:
+            outputs = with_names_of(run.output_names, self._classifier.run_one(expected))
+        right = run.task.best_class(outputs)
+        self._labels.counts.predictions += 1
+        self._labels.counts.classes_now |= {label}
+        if label != right and not run.task.is_near_tie(outputs, label, run.comparator.rules):
+            self._labels.add_change(name, f"the label is {label}, and the recorded model gives {right} for this crop")
+            self._labels.counts.classes_lost[right] += 1
+            return ""
+        self._labels.counts.near_ties += label != right
+        was = run.label_of(recorded) if recorded else right
+        return "" if was in (label, right) else f", which turns its label from {was} to {label}"
+
+    @functools.cached_property
+    def _classifier(self) -> Session:
+        return open_session(self._run.classifier_file)
+
+    def checks(self) -> tuple[Check, Check, Check, Check]:
+        """Of the detector's input, the boxes, the crops and the labels."""
+        return self._inputs.result(), self.boxes.result(), self._crops.result(), self._labels.result([])

@@ -1,0 +1,137 @@
+"""The crops that a detector hands to a second model."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+import numbers
+from typing import Iterator, NamedTuple, Sequence
+
+import numpy as np
+
+from ..._support.files import PathLike
+from ...bundle import Bundle, Case
+from ...bundle.manifest import MANIFEST, CropsRecord, FoundBox, file_digest
+from ...errors import InputError, UnavailableError
+from ...inputs import Frame
+from ...outputs.boxes import Detections
+from ...outputs.tasks import Outputs
+from ...outputs.tasks.detecting import Detector
+from ...pipeline import Pipeline
+from ...plan import Size
+from ...runtimes import Session, open_session
+from ..parity import ParityOptions, comparator_for
+
+
+@dataclasses.dataclass(frozen=True)
+class Crops:
+    """The boxes that a `detector` bundle's model finds over its score threshold, in the image's own pixels.
+
+    `classes` keeps only boxes of those classes. A box is clipped to the image, grown on each side by `margin` times
+    its width or height, and clipped again. One that is empty once it is rounded to pixels is dropped.
+    In an `audit` of a bundle that was recorded on crops, the classes and the margin default to that bundle's.
+    """
+
+    detector: PathLike
+    classes: Sequence[int] | None = None
+    margin: float | None = None
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.margin or 0, numbers.Real) and 0 <= (self.margin or 0) < math.inf):
+            raise InputError(f"a crop's margin is a share of the box's side, from 0, not {self.margin!r}")
+        if self.classes is not None:
+            classes = np.asarray(self.classes)
+            if classes.ndim != 1 or classes.dtype.kind not in "iu":
+                raise InputError(f"the classes to crop are a list of class numbers, not {self.classes!r:.60}")
+
+
+class RecordedCrop(NamedTuple):
+    frame: Frame
+    origin: str
+    found: FoundBox
+
+
+class BoxFinder:
+    """From a detector's outputs to the boxes to crop."""
+
+    def __init__(self, crops: Crops | PathLike, precision: str | None = None) -> None:
+        crops = crops if isinstance(crops, Crops) else Crops(crops)
+        self.bundle = Bundle(crops.detector)
+        if self.bundle.model is None:
+            raise InputError(f"{crops.detector}: has no model", "record it with export() or make-golden --model")
+        self.comparator = comparator_for(self.bundle, ParityOptions(precision))
+        task, layout = self.comparator.task, self.comparator.layout
+        if not isinstance(task, Detector) or layout.task == "ultralytics-obb":
+            raise InputError(
+                f"{crops.detector}: its task is {layout.task}, which gives no upright boxes to crop",
+                "give the detector's bundle first, and record that with a detector's task",
+            )
+        self.task, self.threshold = task, task.threshold(self.comparator.rules)
+        self.pipeline = Pipeline(self.bundle.spec)
+        self._model = self.bundle.model.file
+        self.record = CropsRecord(
+            detector=file_digest(self.bundle.folder, MANIFEST),
+            classes=None if crops.classes is None else sorted(map(int, crops.classes)),
+            margin=float(crops.margin or 0),
+        )
+        self._check_classes(crops)
+
+    def _check_classes(self, crops: Crops) -> None:
+        scores = self.task.candidates(self.bundle.outputs(self.bundle.model_cases[0])).class_scores
+        count = math.inf if scores is None else scores.shape[1]  # a list of boxes does not say
+        for label in self.record.classes or ():
+            if not 0 <= label < count:
+                raise InputError(f"{crops.detector}: its model has no class {label}; they are counted from 0")
+
+    @property
+    def cases(self) -> list[Case]:
+        """The user's images and frames."""
+        return [case for case in self.bundle.model_cases if not (case.is_probe or case.box)]
+
+    def frame(self, case: Case) -> Frame:
+        frame = self.bundle.recorded_frame(case)
+        if frame is None:
+            raise UnavailableError(f"{self.bundle.path(case)}: decodes differently here than it was recorded")
+        return frame
+
+    def boxes(self, outputs: Outputs, size: Size) -> Detections:
+        """Best first."""
+        return self._to_crop(self.task.detections(outputs, self.threshold), size)
+
+    def runners_up(self, outputs: Outputs, size: Size, by: float) -> np.ndarray:
+        """The further boxes that a threshold which is lower by this much would give."""
+        kept = self.task.detections(outputs, max(self.threshold - by, 0))
+        return self._to_crop(kept.rows(kept.scores <= self.threshold), size).boxes
+
+    def _to_crop(self, found: Detections, size: Size) -> Detections:
+        if self.record.classes is not None:
+            found = found.rows(np.isin(found.classes, self.record.classes))
+        boxes = self.task.in_source(found, self.pipeline.geometry(size), clip=True).boxes
+        growth = self.record.margin * (boxes[:, 2:] - boxes[:, :2])
+        boxes = np.clip(boxes + np.hstack([-growth, growth]), 0, np.tile(size[::-1], 2))
+        has_pixels = (np.rint(boxes[:, 2:]) > np.rint(boxes[:, :2])).all(axis=1)
+        return Detections(boxes, found.scores, found.classes).rows(has_pixels)
+
+    @functools.cached_property
+    def _session(self) -> Session:
+        return open_session(self._model)
+
+    def detect(self, frame: Frame) -> Detections:
+        return self.boxes(self._session.run_one(self.pipeline.run_frame(frame)), frame.size)
+
+    def recorded_count(self) -> int:
+        count = sum(len(self.boxes(self.bundle.outputs(case), case.decoded_size).scores) for case in self.cases)
+        if not count:
+            raise InputError(
+                f"{self.bundle.folder}: has no box to crop in its {len(self.cases)} images",
+                f"record it with images "
+                f"in which the model finds something over {self.threshold:g}, or check the classes",
+            )
+        return count
+
+    def recorded_crops(self) -> Iterator[RecordedCrop]:
+        for case in self.cases:
+            frame = self.frame(case)
+            for number, box in enumerate(self.boxes(self.bundle.outputs(case), frame.size).boxes.tolist()):
+                yield RecordedCrop(frame, f"{case.origin} box {number}", FoundBox(case=case.name, box=box))

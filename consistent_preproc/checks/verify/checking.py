@@ -1,0 +1,190 @@
+"""verify: the options, and the checks that they ask for."""
+
+from __future__ import annotations
+
+import contextlib
+from pathlib import PurePosixPath
+from typing import Any, Iterable, Iterator, Mapping, Sequence
+
+from ..._support.environment import changes, describe_environment
+from ..._support.files import PathLike
+from ...bundle import Bundle, shipped_bundles
+from ...bundle.routes import InputCase, Route, all_as_recorded, cases_on, input_of
+from ...diagnosis.of_bundle import Explainer
+from ...errors import InputError, UnavailableError, without_caveats
+from ...inputs.candidate import Candidate, CandidateError, FolderCandidate, FunctionCandidate, Request, UsersFunction
+from ...outputs.comparator import Comparator
+from ...results.report import ByteCheck, Check, Report
+from ...runtimes import Runtime
+from ..parity import ModelResult, ParityOptions, check_models, comparator_for, files_check
+from .backend import check_backend
+from .comparing import WholePipeline
+from .kinds import KindCheck
+from .scope import caught_mistakes, notes_on_frames, notes_on_xmp, scope_checks
+
+
+def verify(
+    bundle: PathLike,
+    *,
+    backend: str | None = None,
+    candidate: UsersFunction | None = None,
+    tensors: PathLike | None = None,
+    candidate_format: str | None = None,
+    matrix: str | None = None,
+    range: str | None = None,
+    crops: bool = False,
+    warps: bool = False,
+    perspective: bool = False,
+    file_kinds: str | Iterable[str] | None = None,
+    all_file_kinds: bool = False,
+    model: PathLike | bool = True,
+    provider: str | None = None,
+    runtime_options: Mapping[str, str] | None = None,
+    device: str | None = None,
+    isa: str | None = None,
+    precision: str | None = None,
+    task: str | None = None,
+    score_threshold: float | None = None,
+) -> Report:
+    """Checks a bundle. A mismatch is data in the report; bad input and a damaged bundle raise.
+
+    `candidate` is your function from a file's path, or from an array in `candidate_format`, to a tensor. With `crops`
+    it takes an array and an xyxy box, and with `warps` an array and a 2 x 3 matrix, and with `perspective` a 3 x 3 one.
+    `tensors` is a folder of CASE.npy or CASE.raw files that your code wrote.
+    Without either, `backend` is checked. `file_kinds` leaves out the kinds of file that it does not name.
+    With `all_file_kinds` your code must read every kind, and may not refuse a rare one.
+    `model` is False to leave the bundle's model out, or the path of another ONNX file to check in its place.
+    `runtime_options`, `precision`, `task` and `score_threshold` are as in `check_parity`.
+    """
+    is_theirs = candidate is not None or tensors is not None
+    if sum(option is not None for option in (candidate, tensors, backend)) > 1:
+        raise InputError("give one of a backend, a candidate and a folder of tensors, not several")
+    if (candidate_format or matrix or range or crops or warps or perspective) and not is_theirs:
+        raise InputError(
+            "a candidate format, matrix, range, crops and warps go with a candidate or a folder of tensors"
+        )
+    opened = Bundle(bundle)
+    route = Route.of(candidate_format, matrix, range, crops, warps, perspective, opened)
+    if route.format and (file_kinds is not None or all_file_kinds):
+        raise InputError(f"kinds of file would have no effect on {route}")
+    theirs: Candidate | None = None
+    if candidate is not None:
+        theirs = FunctionCandidate(candidate)
+    elif tensors is not None:
+        theirs = FolderCandidate(tensors)
+    kinds = KindCheck(opened, file_kinds, all_file_kinds)
+    options = {name: value for name, value in (("device", device), ("isa", isa)) if value}
+    if provider and (str(backend).lower() == "onnx" or model is False or opened.model is None):
+        options["provider"] = provider
+    if options and theirs:
+        raise InputError(f"{' and '.join(options)} would have no effect on a candidate or a folder of tensors")
+
+    runtime = Runtime(provider=provider, options=runtime_options)
+    comparator, of_model = _check_model(opened, model, runtime, ParityOptions(precision, task, score_threshold))
+    whole, explainer = WholePipeline(opened, kinds, comparator, of_model.session), Explainer(opened)
+    notes = [f"The model ran on {of_model.engine}."] if any(check.compared for check in of_model.checks) else []
+    notes += dict.fromkeys(of_model.notes)
+    if theirs:
+        inputs = cases_on(opened, route)
+        others = _also_written(opened, theirs, inputs)
+        subject = f"{theirs.description}, {'given' if tensors is None else 'of'} {route}"
+        checks = [_check_theirs(opened, theirs, kinds.chosen([*inputs, *others]), kinds, whole, explainer)]
+        notes += _notes_on_others(others, route, checks[0])
+    else:
+        inputs = all_as_recorded(opened)
+        subject, checks = check_backend(opened, backend, options, kinds.chosen(inputs), whole)
+    if route.format is None:
+        checks += kinds.lacking()
+    if theirs:
+        checks += scope_checks(opened, route, inputs)
+    report = Report(
+        bundle=str(bundle),
+        fingerprint=opened.manifest.fingerprint,
+        backend=subject,
+        checks=[files_check(opened), *checks, *of_model.checks, whole.result()],
+        environment_changes=changes(opened.manifest.environment, describe_environment()),
+        notes=[*notes, *notes_on_xmp(opened), *kinds.notes(), *notes_on_frames(opened, inputs)],
+        rivals=caught_mistakes(opened, inputs),
+        file_kinds=None if route.format else kinds.result(),
+        has_model=opened.model is not None,
+        against_onnx_outputs=of_model.is_against_onnx_outputs,
+    )
+    if theirs and report.check("tensor").status == "failed":
+        explainer.explain(report)
+    report.differences += of_model.causes
+    return report
+
+
+def verify_shipped(*, model: bool = True, provider: str | None = None, **options: Any) -> list[Report]:
+    """The bundles that come with the package. Nobody asked for their model, so a missing runtime is no failure."""
+    lacks_runtime = not (provider or Runtime().is_installed)
+    reports = []
+    for folder in shipped_bundles():
+        takes_provider = provider and (str(options.get("backend")).lower() == "onnx" or Bundle(folder).model)
+        report = verify(
+            folder, model=model and not lacks_runtime, provider=provider if takes_provider else None, **options
+        )
+        report.bundle = folder.name
+        if model and lacks_runtime and report.has_model:
+            report.check("model").summary = f"not checked, because {Runtime().name} is not installed"
+        reports.append(report)
+    return reports
+
+
+def _check_model(
+    bundle: Bundle, model: PathLike | bool, runtime: Runtime, options: ParityOptions
+) -> tuple[Comparator | None, ModelResult]:
+    if model is False or (model is True and bundle.model is None):
+        check = Check("model", "skipped", "left out on request" if bundle.model else "the bundle has none")
+        return None, ModelResult(checks=[check])
+    try:
+        comparator = comparator_for(bundle, options)
+    except UnavailableError as error:
+        return None, ModelResult(checks=[Check("model", "unavailable", str(error))])
+    return comparator, check_models(bundle, comparator, None if model is True else model, runtime)
+
+
+def _check_theirs(
+    bundle: Bundle,
+    theirs: Candidate,
+    inputs: Sequence[InputCase],
+    kinds: KindCheck,
+    whole: WholePipeline,
+    explainer: Explainer,
+) -> Check:
+    check = ByteCheck("tensor", "tensors")
+    for given in inputs:
+        try:
+            with without_caveats() if given.case.kind else contextlib.nullcontext():
+                tensor = theirs.tensor(_request(bundle, given))
+            finding = whole.add(given, tensor)
+        except (CandidateError, UnavailableError) as error:
+            if not (isinstance(error, CandidateError) and kinds.excuses(given)):
+                check.missed(given.name, str(error))
+                whole.missed(given.name, str(error))
+            continue
+        explainer.add(given, tensor, differs=finding is not None)
+        check.add(finding)
+    return check.result()
+
+
+def _request(bundle: Bundle, given: InputCase) -> Request:
+    case = given.case
+    names = [given.name, PurePosixPath(case.input).name] if case.input and case.is_file else [given.name]
+    return Request(names, lambda: [input_of(bundle, given), *given.region], bundle.spec.output.dtype, case.tensor_shape)
+
+
+def _also_written(bundle: Bundle, theirs: Candidate, inputs: Sequence[InputCase]) -> list[InputCase]:
+    """Cases of other routes that have a tensor in the folder. A wrong one must not lie there beside a pass."""
+    if not isinstance(theirs, FolderCandidate):
+        return []
+    names = {given.name for given in inputs}
+    others = (given for given in all_as_recorded(bundle) if given.name not in names)
+    return [given for given in others if theirs.find(_request(bundle, given).names)]
+
+
+def _notes_on_others(others: Sequence[InputCase], route: Route, check: Check) -> Iterator[str]:
+    if others:
+        yield f"Beside those of {route}, the folder has {len(others)} tensors of other cases, which were compared too."
+    if others and check.status == "unavailable" and route.format is None:
+        yield "If your code takes only frames, name their format with --candidate-format."

@@ -1,0 +1,109 @@
+"""What a bundle can tell apart, and what it can't."""
+
+from __future__ import annotations
+
+import math
+from typing import Iterator, Sequence
+
+from ...bundle import Bundle, Case
+from ...bundle.manifest import RegionKind
+from ...bundle.routes import DEEP_GRAY, InputCase, Route, all_as_recorded, as_recorded, own_conversions
+from ...results import CaughtMistakes
+from ...results.report import Check
+
+FIXED_CASES = "This bundle has a fixed list of cases, which wrong rounding, shortcuts and decoding can pass."
+
+
+def caught_mistakes(bundle: Bundle, inputs: Sequence[InputCase] | None = None) -> CaughtMistakes | None:
+    """By these inputs, or by all of its cases. None if the cases were not chosen against rivals."""
+    inputs = all_as_recorded(bundle) if inputs is None else inputs
+    first, *others = {_region_kind(bundle, given.route) for given in inputs} or {None}
+    kind = None if others else first  # cases that are all warps have rivals of their own
+    coverage = (bundle.manifest.warp_coverage or {}).get(kind) if kind else bundle.manifest.coverage
+    if coverage is None or not inputs:
+        return None
+    has_only_even_sizes = all(given.route.matrix and not given.box for given in inputs)
+    need_odd_sizes = coverage.told_only_by_odd_sizes if has_only_even_sizes else ()
+    largest = max((bundle.source_size(given.case) for given in inputs), key=math.prod)
+    told = coverage.told - len(need_odd_sizes)
+    return CaughtMistakes(told, coverage.untold, need_odd_sizes, coverage.sizes_searched, largest, of_warps=bool(kind))
+
+
+def own_images_note(bundle: Bundle) -> str | None:
+    count = len({case.input for case in bundle.cases if not case.is_probe})
+    if not count:
+        return None
+    return f"It holds {count} of your images, without their metadata. Whoever gets the bundle can see them."
+
+
+def scope_checks(bundle: Bundle, route: Route, inputs: Sequence[InputCase]) -> list[Check]:
+    """A check that could not run, if the user's code was never asked for what the bundle is about."""
+    gaps = [*_gaps_in_cases(bundle), *_gaps_in_route(bundle, route), *_gaps_in_frames(bundle, route, inputs)]
+    return [Check("scope", "unavailable", " ".join(gaps))] if gaps else []
+
+
+def _gaps_in_cases(bundle: Bundle) -> Iterator[str]:
+    if bundle.manifest.coverage is None:
+        model = " --model BUNDLE/model.onnx" if bundle.model else ""
+        yield f"{FIXED_CASES} Export it again, or run: consistent-preproc make-golden BUNDLE NEW --images DIR{model}"
+
+
+def _gaps_in_route(bundle: Bundle, route: Route) -> Iterator[str]:
+    rule = bundle.spec.warp.by.rule if bundle.spec.warp else None
+    frames = "" if route.format else "--candidate-format bgr "
+    if rule == "given" and not route.warps:
+        yield f"None of these cases is warped. Check the code that warps, with {frames}--warps."
+    if rule == "box" and not (route.crops or route.warps):
+        yield f"In each of these cases the box is the whole image. Check other boxes, with {frames}--crops."
+    if bundle.spec.decode.window and route.format and not route.deep:
+        yield f"These frames have 8 bits. Check the 16-bit window, with --candidate-format {DEEP_GRAY}."
+
+
+def _gaps_in_frames(bundle: Bundle, route: Route, inputs: Sequence[InputCase]) -> Iterator[str]:
+    own = [case for case in bundle.cases if not case.is_probe]
+    frames = [case for case in own if case.raw]
+    if not frames or any(given.case in own for given in inputs):
+        return
+    if route.warps or route.deep or (route.crops and not any(case.box for case in frames)):
+        # Only generated frames can be given so, but they must at least be converted as the user's own are.
+        conversions = own_conversions(bundle)
+        if route.matrix and conversions and (route.matrix, route.range) not in conversions:
+            matrix, yuv_range = min(conversions)
+            yield f"Your own frames are converted otherwise. Check those, with --matrix {matrix} --range {yuv_range}."
+    else:
+        yield f"None of your own frames was compared. Check those, with {_options_for(frames[0])}."
+
+
+def notes_on_xmp(bundle: Bundle) -> Iterator[str]:
+    for case in bundle.cases:
+        if case.name in bundle.turned_by_xmp:
+            yield (
+                f"{case.origin} was recorded as its XMP turns it, and is checked so. A pipeline does that only with "
+                'decode.exif "apply_with_xmp"; set it if training turned such files.'
+            )
+
+
+def notes_on_frames(bundle: Bundle, inputs: Sequence[InputCase]) -> Iterator[str]:
+    """The user's own frames that were left out, where others of the user's images were compared."""
+    given = {each.case.name for each in inputs}
+    own = [case for case in bundle.cases if not case.is_probe]
+    left_out = [case for case in own if case.raw and case.name not in given]
+    if left_out and any(case.name in given for case in own):
+        options = _options_for(left_out[0])
+        yield f"{len(left_out)} of your frames and crops can't be given in this way. To check those, use {options}."
+
+
+def _options_for(case: Case) -> str:
+    route = as_recorded(case).route
+    options = [f"--candidate-format {route.format}"]
+    if route.crops:
+        options.append("--crops")
+    if route.matrix:
+        options.append(f"--matrix {route.matrix} --range {route.range}")
+    return " ".join(options)
+
+
+def _region_kind(bundle: Bundle, route: Route) -> RegionKind | None:
+    if route.warps:
+        return "perspective" if route.perspective else "affine"
+    return "boxes" if route.crops and bundle.spec.warp and bundle.spec.warp.by.rule == "box" else None

@@ -1,0 +1,68 @@
+"""The options that several commands share, and the parsing of their text."""
+
+import re
+from pathlib import Path
+from typing import Any, Dict, List, Optional, Tuple
+
+import typer
+
+from ..checks.stages.crops import Crops
+from ..errors import InputError
+from ..inputs.kinds import KINDS
+from ..outputs.tasks import TASKS
+
+JSON = typer.Option(None, "--json", metavar="FILE", help="Also write the result as JSON.")
+HTML = typer.Option(None, "--html", metavar="FILE", help="Also write the result as a page with pictures.")
+FORMAT = typer.Option(None, metavar="FORMAT", help="Hand the candidate arrays, not files: bgr, nv12, ...")
+PROVIDER = typer.Option(None, metavar="NAME", help="Such as cuda or tensorrt. The default is cpu.")
+RUNTIME_OPTION = typer.Option(
+    None, metavar="KEY=VALUE", help="A setting that your own program gives the runtime. May be repeated."
+)
+TASK = typer.Option(None, metavar="NAME", help=f"How predictions are compared: {', '.join(TASKS)}.")
+THRESHOLD = typer.Option(None, metavar="SCORE", help="The score over which your application keeps a box.")
+MAX_CHANGED = typer.Option(None, metavar="SHARE", help="Predictions that may change, 0 to 1.")
+FILE_KINDS = typer.Option(None, metavar="KIND,...", help=f"Check only these, of {', '.join(KINDS)}; or jpeg.")
+ALL_FILE_KINDS = typer.Option(False, "--all-file-kinds", help="Your code must read every kind of file.")
+OVERWRITE = typer.Option(False, "--overwrite", help="Replace what is there already.")
+MATRIX = typer.Option(None, metavar="bt601|bt709", help="Of YUV frames, unless a video or bundle names it.")
+RANGE = typer.Option(None, "--range", metavar="limited|full", help="Of YUV frames, likewise.")
+ROTATION = typer.Option(None, metavar="apply|ignore", help="Whether to turn a phone's video upright.")
+ARRAY_FORMAT = typer.Option(None, "--format", metavar="FORMAT", help="Of .npy arrays: rgb, bgr, nv12, ...")
+CROPS_OF = typer.Option(None, metavar="BUNDLE", help="Take the crops that this detector finds.")
+CROP_CLASS = typer.Option(None, metavar="NUMBER", help="Only its boxes of this class. May be repeated.")
+CROP_MARGIN = typer.Option(None, metavar="SHARE", help="Of a box's side, added on each of its sides.")
+PRECISION = typer.Option(None, metavar="fp32|tf32|fp16|int8", help="In place of the bundle's recorded precision.")
+SPEC = typer.Argument(..., metavar="SPEC", help="A spec file, a bundle, or an ONNX file that we exported.")
+
+
+def frames(default: int) -> Any:
+    return typer.Option(None, metavar="N", help=f"How many to take of each video, evenly spaced. Default: {default}.")
+
+
+def crops_from(detector: Optional[Path], classes: Optional[List[int]], margin: Optional[float]) -> Optional[Crops]:
+    if detector is None and (classes or margin is not None):
+        raise InputError("--crop-class and --crop-margin go with --crops-of")
+    return None if detector is None else Crops(detector, classes or None, margin)
+
+
+def runtime_options_from(pairs: Optional[List[str]]) -> Dict[str, str]:
+    settings = {}
+    for pair in pairs or ():
+        key, equals, value = pair.partition("=")
+        if not (key and equals):
+            raise InputError(f"--runtime-option takes KEY=VALUE, not {pair!r}")
+        settings[key] = value
+    return settings
+
+
+def parse_shape(text: str, option: str, form: str) -> Tuple[int, ...]:
+    """`form` is the pattern and an example, which has as many sides as the text must."""
+    sides = re.split(r"[xX,\u00d7]", text)
+    if len(sides) != len(form.split()[-1].split("x")) or not all(re.fullmatch(r"\s*[0-9]{1,9}\s*", s) for s in sides):
+        raise InputError(f"{option} takes {form}, not {text!r}")
+    return tuple(map(int, sides))
+
+
+def parse_size(text: str, option: str) -> Tuple[int, int]:
+    height, width = parse_shape(text, option, "HEIGHTxWIDTH, such as 480x640")
+    return height, width

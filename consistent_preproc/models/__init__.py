@@ -1,1 +1,0 @@
-"""ONNX models: reading their files, running them, and what their outputs mean."""
