@@ -1,4 +1,4 @@
-"""Which sizes and boxes a bundle gets: those that tell its spec from its rivals."""
+"""Which sizes and boxes a bundle gets: those that catch the mistakes of a port."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ LARGE_FRAME, PHOTO = (2160, 3840), (3024, 4032)  # for shortcuts that set in lat
 
 @functools.lru_cache(maxsize=8)
 def exposing_sizes(steps: Steps, frame_sizes: tuple[Size, ...] = (), keeps_floats: bool = False) -> SizeSearch:
-    """A rival counts as told only once it has been run on the probe of that size, and has given other pixels."""
+    """A mistake counts as caught only once it has been run on the probe of that size, and has given other pixels."""
     usual = [size for size in dict.fromkeys(_always_tried(steps)) if is_fair(steps, size)]
     steps = tuple(step for step in steps if not (isinstance(step, Warp) and step.by.rule == "given"))  # it is idle
 
@@ -40,7 +40,7 @@ def exposing_sizes(steps: Steps, frame_sizes: tuple[Size, ...] = (), keeps_float
     def pixels(concrete: Steps, size: Size) -> np.ndarray:
         spec = Spec(steps=concrete, output=Output(layout="hwc", dtype="uint8"))
         if keeps_floats:  # two builds of a float kernel may differ in nothing that outlasts rounding
-            with contextlib.suppress(SpecError):  # a rival's order of steps may leave no place for floats
+            with contextlib.suppress(SpecError):  # a mistake's order of steps may leave no place for floats
                 spec = Spec(steps=on_floats(concrete, "unscaled"))
         return Pipeline(spec).run_frame(probe(size))
 

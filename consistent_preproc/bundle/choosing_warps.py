@@ -1,7 +1,7 @@
 """Which matrices, and which boxes for a pose model, a bundle gets.
 
-A slip in a matrix's last bits moves a few positions across a rounding step, on some faces and not on others. So
-ordinary ones are drawn, all over a camera's frame, and those are kept on which each slip shows.
+A mistake in a matrix's last bits moves a few positions across a rounding step, on some faces and not on others. So
+ordinary ones are drawn, all over a camera's frame, and those are kept on which each mistake shows.
 """
 
 from __future__ import annotations
@@ -22,8 +22,8 @@ from ..spec import AroundBox, Spec, Warp
 from .choosing import CAMERA_SIZES, Box
 from .manifest import SEED, Coverage, RegionKind
 
-_SEARCHED = 120  # a slip that shows on one face in twenty is all but sure to be found
-_SHOWINGS = 3  # for each rival, so that a slip that only resembles it is likely to show as well
+_SEARCHED = 120  # a mistake that shows on one face in twenty is all but sure to be found
+_SHOWINGS = 3  # for each mistake, so that another that only resembles it is likely to show as well
 
 
 class Region(NamedTuple):

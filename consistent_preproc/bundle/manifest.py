@@ -105,7 +105,7 @@ class Case(Model):
 
 
 class Coverage(Model):
-    """The spec's rivals, each by its mistake: how many the cases tell from it, and which they don't."""
+    """The mistakes that a port of the spec could make: how many the cases catch, and which they don't."""
 
     told: int
     told_only_by_odd_sizes: Tuple[str, ...]

@@ -97,7 +97,7 @@ _OUTPUT_BYTES, _FEWEST_PROBES_WITH_OUTPUTS = 32_000_000, 2
 class Recorder:
     """Fills an empty folder, case by case. `run_model` takes one tensor, and gives the outputs of a batch of one.
 
-    The cases that tell rivals and kinds of file apart are many, so they keep only a hash, and the model skips them.
+    The cases that are for mistakes and kinds of file are many, so they keep only a hash, and the model skips them.
     """
 
     def __init__(self, folder: Path, spec: Spec, run_model: RunModel | None = None, image_count: int = 0) -> None:
@@ -239,8 +239,9 @@ class Recorder:
 
     def _add_kinds_of_file(self) -> None:
         size = size_for_kinds(self._spec)
-        for probe in kind_probes(size, self._spec.decode.window) if size else ():
-            self._add_file(probe.name, probe.content, kind=probe.kind, in_full=False)
+        if size:
+            for probe in kind_probes(size, self._spec.decode.window):
+                self._add_file(probe.name, probe.content, kind=probe.kind, in_full=False)
 
     def _add_on_every_route(self, size: Size) -> None:
         if size == LARGE_FRAME and plan_if_possible(self._spec, PHOTO):

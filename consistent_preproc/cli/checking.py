@@ -50,10 +50,11 @@ def verify_golden(
     Example:
       verify-golden bundle --candidate deploy:preprocess
     """
-    route: Dict[str, Any] = dict(matrix=matrix, range=yuv_range, crops=crops, warps=warps, perspective=perspective)
-    settings: Dict[str, Any] = dict(backend=backend, provider=provider, device=device, isa=isa, precision=precision)
+    route: Dict[str, Any] = {"matrix": matrix, "range": yuv_range}
+    route.update(crops=crops, warps=warps, perspective=perspective)
+    settings: Dict[str, Any] = {"backend": backend, "provider": provider, "device": device, "isa": isa}
     settings.update(file_kinds=file_kinds, all_file_kinds=all_file_kinds, task=task, score_threshold=score_threshold)
-    settings.update(runtime_options=runtime_options_from(runtime_option))
+    settings.update(precision=precision, runtime_options=runtime_options_from(runtime_option))
     if write_inputs is not None:
         if bundle is None:
             raise InputError("name the bundle whose inputs are to be written")

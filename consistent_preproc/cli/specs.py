@@ -16,7 +16,7 @@ from ..plan.wording import describe
 from ..presets import PRESETS, preset
 from ..report.terminal import say
 from . import options
-from .keywords import parse_size
+from .options import parse_size
 
 
 def init(

@@ -1,4 +1,4 @@
-"""The verdict: the best account of the candidate, held against every tensor, byte for byte."""
+"""The verdict: the best hypothesis of the candidate, held against every tensor, byte for byte."""
 
 from __future__ import annotations
 

@@ -36,7 +36,7 @@ class Questions(NamedTuple):
     """For a candidate that can be asked. Each adds to what has been seen."""
 
     settle: Callable[[Inference], None]
-    challenge: Callable[[Spec], None]  # shows it the sizes that tell a spec from its rivals, and new images
+    challenge: Callable[[Spec], None]  # shows it the sizes that catch the mistakes of a port, and new images
 
 
 class Hypothesis(NamedTuple):

@@ -55,7 +55,7 @@ def _is_gray(image: np.ndarray) -> bool:
 
 
 class Inference:
-    """The best account of the observations so far. `unexplained` is what it has noticed that no spec can say."""
+    """The best hypothesis of the observations so far. `unexplained` is what it has noticed that no spec can say."""
 
     def __init__(self, observations: Sequence[Observation], expected: Spec | None) -> None:
         self.expected = expected
@@ -101,7 +101,7 @@ class Inference:
         before, views = (self.scorer.views, self._placements, self.found), self._views_of(observations)
         self.scorer.views = [*self.scorer.views, *views]
         if self.scorer.score(self.found.steps, 0):
-            # Most often one rounding rule was a rival's, and trying those first is much cheaper than the kernels.
+            # Most often one rounding rule was mistaken, and trying those first is much cheaper than the kernels.
             if nearby := self.scorer.best(other_geometries(self.found.steps), bound=_EXACT):
                 self.found = Found(*nearby)
             measured = (measure(view) for view in views if view.role is Role.MARKERS)

@@ -49,7 +49,7 @@ class HypothesisTest:
         self._wrong = [case for case in self._cases if case.is_wrong]
 
     def other_spec(self) -> Spec | None:
-        """The rival spec that gives every byte of every tensor."""
+        """The mistaken spec that gives every byte of every tensor."""
         found = self._fitting(mistake for mistake in mistakes_in(self._steps) if mistake.is_a_spec)
         return None if found is None else _with_steps(self._spec, [step for step in found.steps if not callable(step)])
 
@@ -85,7 +85,7 @@ class HypothesisTest:
 
     def _fits(self, mistake: StepMistake, case: _Case) -> bool:
         size = case.frame.size
-        if case.frame.matrix:  # which the rival must keep its warp for
+        if case.frame.matrix:  # which the mistake must keep its warp for
             steps = [step for step in mistake.steps if not callable(step)]
             other = _with_steps(self._spec, steps) if len(steps) == len(mistake.steps) else None
             return bool(other and case.seen.is_given_by(tensor_if_possible(Pipeline(other), case.frame)))

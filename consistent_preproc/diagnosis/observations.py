@@ -21,7 +21,7 @@ class Role(enum.Enum):
     MARKERS = "markers"  # never repeats and has no plain row, so it shows where it was put
     LEVELS = "levels"  # large areas of 0 and 255
     TEXTURE = "texture"  # any other pixels that every decoder reads alike
-    SIZE = "size"  # tells the spec from a rival; looked at only once the others are explained
+    SIZE = "size"  # catches a mistake; looked at only once the others are explained
     JPEG = "jpeg"
     KIND = "kind"  # a kind of file on which decoders disagree
     CHECK = "check"  # held out of the inference

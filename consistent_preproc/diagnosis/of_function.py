@@ -149,21 +149,22 @@ class _Function:
         return self.seen[count:]
 
     def observe_kinds(self, size: Size | None, kinds: KindRules, window: tuple[int, int] | None) -> None:
-        for probe in kind_probes(size, window) if size else ():
-            if probe.kind in kinds.left_out:
-                continue
-            try:
-                with without_caveats():
-                    tensor = self._candidate.tensor_of_file(probe.file_name, probe.content)
-            except CandidateError as error:
-                if self._expected and probe.kind in kinds.required:
-                    self.missed.append(Finding(probe.name, None, str(error)))
+        if size:
+            for probe in kind_probes(size, window):
+                if probe.kind in kinds.left_out:
+                    continue
+                try:
+                    with without_caveats():
+                        tensor = self._candidate.tensor_of_file(probe.file_name, probe.content)
+                except CandidateError as error:
+                    if self._expected and probe.kind in kinds.required:
+                        self.missed.append(Finding(probe.name, None, str(error)))
+                    else:
+                        self.refused.add(probe.kind)
+                        self.notes.append(f"On {probe.file_name} {error}.")
                 else:
-                    self.refused.add(probe.kind)
-                    self.notes.append(f"On {probe.file_name} {error}.")
-            else:
-                role, kind = (Role.JPEG, None) if probe.name == UPRIGHT_JPEG else (Role.KIND, probe.kind)
-                self.seen.append(Observation(probe.name, role, probe.content, tensor, kind))
+                    role, kind = (Role.JPEG, None) if probe.name == UPRIGHT_JPEG else (Role.KIND, probe.kind)
+                    self.seen.append(Observation(probe.name, role, probe.content, tensor, kind))
 
     def _array(self, rgb: np.ndarray, format: str) -> tuple[Any, Frame]:
         """The array to hand over, and a frame of our own, which the candidate can't change."""

@@ -107,5 +107,5 @@ class _Body:
             return text
         # A volatile product can't be fused into a multiply-add, whatever flags this file is compiled with.
         variable = self._variables[id(number)] = f"v{len(self.declarations)}"
-        self.declarations.append(f"const {'volatile ' * is_product}double {variable} = {text};")
+        self.declarations.append(f"const {'volatile ' if is_product else ''}double {variable} = {text};")
         return variable

@@ -80,9 +80,10 @@ def meant_outputs(model: Any, paths: list[str]) -> dict[str, str]:
     """The paths of the outputs that the model's users mean, by their names in the ONNX file."""
     if _is_ultralytics_network(model):
         return {f"output{index}": path for index, path in enumerate(paths)}
-    for group in _TRANSFORMERS_RESULTS if _is_from("transformers", model) else ():
-        if kept := [path for path in paths if path in group]:
-            return dict(zip(kept, kept))
+    if _is_from("transformers", model):
+        for group in _TRANSFORMERS_RESULTS:
+            if kept := [path for path in paths if path in group]:
+                return dict(zip(kept, kept))
     return dict(zip(paths, paths))
 
 

@@ -44,8 +44,9 @@ class OwnImages:
 
     def add_to(self, recorder: Recorder) -> None:
         recorder.add_images(self._samples)
-        for crop in self._finder.recorded_crops() if self._finder else ():
-            recorder.add_crop(*crop)
+        if self._finder:
+            for crop in self._finder.recorded_crops():
+                recorder.add_crop(*crop)
 
 
 def make_golden(

@@ -77,7 +77,9 @@ def _shortfall(path: Path, free_axes: Mapping[int, str], opset: int | None) -> s
     if opset not in (None, info.opset):
         return f"it wrote opset {info.opset} instead"
     if fixed := [name for axis, name in free_axes.items() if info.input.shape and info.input.shape[axis]]:
-        return f"it made the {' and '.join(fixed)} a constant" + "; see dynamic_batch=False" * ("batch" in fixed)
+        return f"it made the {' and '.join(fixed)} a constant" + (
+            "; see dynamic_batch=False" if "batch" in fixed else ""
+        )
     return ""
 
 

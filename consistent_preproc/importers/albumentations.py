@@ -73,8 +73,9 @@ def _flatten(draft: Draft, step: Any) -> Iterator[Any]:
     if 0 < step.p < 1 or kind.__name__.startswith(("Random", "OneOf", "SomeOf")):
         raise draft.refuse(kind.__name__, "it is random; import the evaluation transform instead")
     if kind.__name__ in ("Compose", "Sequential"):
-        for child in step.transforms if step.p else ():
-            yield from _flatten(draft, child)
+        if step.p:
+            for child in step.transforms:
+                yield from _flatten(draft, child)
     elif step.p:
         yield step
 

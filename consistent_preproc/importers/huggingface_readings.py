@@ -161,7 +161,8 @@ def values(settings: Settings) -> Iterator[tuple[Normalize, str]]:
     mean, std = (settings["image_mean"], settings["image_std"]) if normalizes else (0.0, 1.0)
     formulas = ["standardize_bytes" if normalizes else "none"]
     if rescales and settings.on_torch:
-        formulas = [*["scale_statistics_then_standardize"] * bool(normalizes), "multiply_then_standardize"]
+        formulas = ["scale_statistics_then_standardize"] if normalizes else []
+        formulas.append("multiply_then_standardize")
     elif rescales:
         formulas = ["divide_then_standardize"]
     for formula in formulas:

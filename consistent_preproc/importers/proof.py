@@ -109,14 +109,15 @@ def prove_on_files(spec: Spec, on_file: Callable[[str], Any], is_exact: bool) ->
     size, seen, refused = size_for_kinds(spec), [], set()
     with scratch_folder() as folder, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the loader's remarks on our odd files
-        for probe in kind_probes(size) if size else ():
-            path = folder / probe.file_name
-            path.write_bytes(probe.content)
-            kind = kind_for_loaders(probe.kind, Image.open(io.BytesIO(probe.content)))
-            try:
-                seen.append(Observation(probe.name, Role.KIND, probe.content, as_tensor(on_file(str(path))), kind))
-            except Exception:  # a framework may raise anything
-                refused.add(kind)
+        if size:
+            for probe in kind_probes(size):
+                path = folder / probe.file_name
+                path.write_bytes(probe.content)
+                kind = kind_for_loaders(probe.kind, Image.open(io.BytesIO(probe.content)))
+                try:
+                    seen.append(Observation(probe.name, Role.KIND, probe.content, as_tensor(on_file(str(path))), kind))
+                except Exception:  # a framework may raise anything
+                    refused.add(kind)
     decode = infer_decoding(spec, seen, is_exact)
     differing = differing_kinds(Pipeline(spec.replace(decode=decode)), seen) if is_exact else {}
     unanswered = refused if size else set(KINDS)

@@ -88,8 +88,9 @@ def _other_options(timm: Any, known: Mapping[str, Any]) -> dict[str, Any]:
     """What else create_transform would take from a config. A key that timm does not know is a mistake."""
     options = inspect.signature(timm.data.create_transform).parameters
     describing = {field.name for field in dataclasses.fields(timm.models.PretrainedCfg)}
-    for key in known if "architecture" not in known else ():
-        choice("key of a data config", key, [*options, *describing])
+    if "architecture" not in known:
+        for key in known:
+            choice("key of a data config", key, [*options, *describing])
     return {key: known[key] for key in options if key in known and key not in _CONFIG_KEYS}
 
 

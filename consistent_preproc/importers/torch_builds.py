@@ -48,7 +48,7 @@ def _measured(name: str, antialias: bool, channels: int, has_one_thread: bool) -
 
     pixels = noise((*_SOURCE, 3), "builds")
     planes: Any = torch.from_numpy(pixels).permute(2, 0, 1)[None, :channels].float().contiguous()
-    for kernel in builds_of(f"torch.float_{name}{'_antialias' * antialias}"):
+    for kernel in builds_of(f"torch.float_{name}{'_antialias' if antialias else ''}"):
         theirs = torch.nn.functional.interpolate(planes, _TARGET, mode=name, antialias=antialias)[0].numpy()
         spec = Spec(steps=[Resize(kernel=kernel, to=Exact(size=_TARGET), floats="unscaled")])
         if np.array_equal(Pipeline(spec)(pixels, format="rgb")[:channels], theirs):
@@ -58,16 +58,17 @@ def _measured(name: str, antialias: bool, channels: int, has_one_thread: bool) -
 
 def ask_for_threads(draft: Draft, threads: int | None) -> None:
     """Only if a DataLoader's worker, which has one thread, would give other bytes than this process."""
-    for step in draft.steps if threads is None and draft.output.channels != "gray" else ():
-        if (
-            isinstance(step, Resize)
-            and step.kernel in builds_of("torch.float_bilinear")
-            and "one_thread" not in step.kernel
-        ):
-            is_always_small = step.to.most_size() and sum(natural_size([step])) <= _SMALL_RESULT
-            if not is_always_small:
-                draft.questions.append(
-                    "torch's bilinear resize of floats gives other last bits on one thread; pass threads=1 if "
-                    "training resized in a DataLoader's worker, or threads=2 if it did so in the main process"
-                )
-                return
+    if threads is None and draft.output.channels != "gray":
+        for step in draft.steps:
+            if (
+                isinstance(step, Resize)
+                and step.kernel in builds_of("torch.float_bilinear")
+                and "one_thread" not in step.kernel
+            ):
+                is_always_small = step.to.most_size() and sum(natural_size([step])) <= _SMALL_RESULT
+                if not is_always_small:
+                    draft.questions.append(
+                        "torch's bilinear resize of floats gives other last bits on one thread; pass threads=1 if "
+                        "training resized in a DataLoader's worker, or threads=2 if it did so in the main process"
+                    )
+                    return

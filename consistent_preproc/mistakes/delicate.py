@@ -23,7 +23,7 @@ def targets_of(rule: KeepsRatio) -> list[int]:
     return sorted({reach_of(rule, shape).target for shape in shapes})
 
 
-def delicate_sizes(rule: KeepsRatio, of_each_sort: int = 1) -> Iterator[Size]:
+def rounding_sizes(rule: KeepsRatio, of_each_sort: int = 1) -> Iterator[Size]:
     for target in targets_of(rule):
         if target > LONGEST_SIDE:
             continue

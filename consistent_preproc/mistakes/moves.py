@@ -1,4 +1,4 @@
-"""A rival, and what its steps do to a source of one size."""
+"""A mistake, and what its steps do to a source of one size."""
 
 from __future__ import annotations
 
@@ -101,7 +101,7 @@ def _arithmetic(source: Size, scale: Scale) -> Any:
 
 
 def steps_for(steps: Sequence[Step | WrongStep], size: Size) -> Steps | None:
-    """Ordinary steps that do the same to a source of this one size, so that any backend can run a rival."""
+    """Ordinary steps that do the same to a source of this one size, so that any backend can run a mistake."""
     moves = moves_of(steps, size)
     return None if moves is None else tuple(_as_step(move, source) for source, move in moves)
 

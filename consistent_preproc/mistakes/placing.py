@@ -1,4 +1,4 @@
-"""Slips in where a crop or padding lies, and in the order of steps."""
+"""Mistakes in where a crop or padding lies, and in the order of steps."""
 
 from __future__ import annotations
 
@@ -47,10 +47,11 @@ def window_mistakes(op: AnyWindow) -> Iterator[StepMistake]:
             "padding-size", "geometry", f"its {op.noun} adds nothing {sides}", (moves,), "Pad on both axes."
         )
     multiple = op.multiple()
-    for where, axes in (("a side", (0, 1)), ("a height", (0,)), ("a width", (1,))) if multiple else ():
-        moves = functools.partial(_one_more, op, axes, multiple or 0)
-        description = f"it pads {where} that is a multiple of {multiple} already"
-        yield StepMistake("padding-size", "geometry", description, (moves,), f"Pad by -side % {multiple}.")
+    if multiple:
+        for where, axes in (("a side", (0, 1)), ("a height", (0,)), ("a width", (1,))):
+            moves = functools.partial(_one_more, op, axes, multiple)
+            description = f"it pads {where} that is a multiple of {multiple} already"
+            yield StepMistake("padding-size", "geometry", description, (moves,), f"Pad by -side % {multiple}.")
 
 
 def _showing(op: AnyWindow, spans: list[range]) -> Window:

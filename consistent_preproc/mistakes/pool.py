@@ -11,7 +11,7 @@ from ..plan.extent import natural_size
 from ..plan.moves import Scale
 from ..plan.stages import Size
 from ..spec import Detectron2ShortSide, Fit, FixedHeight, MmsegShortSide, Resize, SizeRule, Snap
-from .delicate import LONGEST_SIDE, delicate_sizes, targets_of
+from .delicate import LONGEST_SIDE, rounding_sizes, targets_of
 from .moves import Steps, moves_of, size_after_steps
 from .sizing import KeepsRatio, keeps_ratio, without_cap
 
@@ -36,7 +36,7 @@ def sizes_to_try(steps: Steps) -> tuple[Size, ...]:
 
 
 def _deciding_rule(rule: SizeRule) -> KeepsRatio | None:
-    """One that keeps the aspect ratio, and is delicate at the same sizes."""
+    """One that keeps the aspect ratio, and rounds closely at the same sizes."""
     if isinstance(rule, Snap):
         return _deciding_rule(rule.first) if rule.first else None
     if isinstance(rule, FixedHeight):
@@ -82,9 +82,9 @@ def _needle(natural: Size) -> Size:
 
 
 def _for_a_rule(rule: KeepsRatio, draw: random.Random) -> Iterator[Size]:
-    yield from delicate_sizes(rule)
+    yield from rounding_sizes(rule)
     if before_cap := without_cap(rule):  # the cap hides most errors of the first computation, so it takes more tries
-        yield from delicate_sizes(before_cap, of_each_sort=4)
+        yield from rounding_sizes(before_cap, of_each_sort=4)
     short, *_, long = targets_of(rule) * 2
     shapes = []
     # One side keeps its length, while the other, which decides, changes by a pixel or two.

@@ -1,4 +1,4 @@
-"""A few source sizes that between them tell a spec from each of its rivals."""
+"""A few source sizes that between them catch each mistake of a port."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from .moves import StepMistake, Steps, move_of, moves_by, outcome, size_after_st
 from .pool import sizes_to_try
 
 Goal = Tuple[int, Optional[bool]]
-"""A rival by its number, to be shown on a wide image, on a tall one, or on either."""
+"""A mistake by its number, to be shown on a wide image, on a tall one, or on either."""
 Confirm = Callable[[StepMistake, Size], bool]
 
 _SIZES_AT_ONCE = 60
@@ -30,7 +30,7 @@ class SizeSearch(NamedTuple):
 def search_sizes(
     steps: Steps, mistakes: Iterable[StepMistake], given: Sequence[Size] = (), confirm: Confirm | None = None
 ) -> SizeSearch:
-    """`given` sizes are taken in any case. `confirm` says whether a rival's other numbers really give other pixels."""
+    """`given` sizes are taken in any case. `confirm` says whether a mistake's other numbers really give other pixels."""
     search = _Search(steps, list(mistakes), confirm)
     for size in sorted(given, key=_is_odd):
         search.take(size, search.goals_met_by(size))
@@ -47,7 +47,7 @@ def _is_odd(size: Size) -> bool:
 
 
 def _only_change(steps: Steps, mistake: StepMistake) -> int | None:
-    """The place of the one step in which a rival differs, if it is only one."""
+    """The place of the one step in which a mistake differs, if it is only one."""
     changed = [index for index, (own, other) in enumerate(zip(steps, mistake.steps)) if own is not other]
     return changed[0] if len(changed) == 1 and len(steps) == len(mistake.steps) else None
 
@@ -57,7 +57,7 @@ class _Search:
 
     def __init__(self, steps: Steps, mistakes: list[StepMistake], confirm: Confirm | None) -> None:
         self._steps, self._mistakes, self._confirm = steps, mistakes, confirm
-        # Code often has one branch for wide images and one for tall, and a slip in only one of them.
+        # Code often has one branch for wide images and one for tall, and a mistake in only one of them.
         self.open: set[Goal] = {
             (number, is_wide)
             for number, mistake in enumerate(mistakes)
@@ -76,7 +76,7 @@ class _Search:
 
         def differs(number: int) -> bool:
             steps, index = self._mistakes[number].steps, self._only_changes[number]
-            # Most rivals that are still open agree at most sizes, and the one step that they change shows that.
+            # Most mistakes that are still open agree at most sizes, and the one step that they change shows that.
             if index is not None and moves_by(steps[index], inputs[index]) == own_moves[index]:
                 return False
             return outcome(steps, size) != own

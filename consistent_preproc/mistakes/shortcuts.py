@@ -1,4 +1,4 @@
-"""Slips that resize in another way, but only at some sizes."""
+"""Mistakes that resize in another way, but only at some sizes."""
 
 from __future__ import annotations
 

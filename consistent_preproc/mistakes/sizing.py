@@ -1,4 +1,4 @@
-"""Slips in the size of a resize."""
+"""Mistakes in the size of a resize."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ FORMULAS: dict[str, Formula] = {
 
 
 def keeps_ratio(rule: SizeRule) -> TypeGuard[KeepsRatio]:
-    """Whether one side decides the scale, as `reach_of` works out. Other rules get the slips that need no such side."""
+    """Whether one side decides the scale, as `reach_of` works out. Other rules get the mistakes that need no such side."""
     return isinstance(rule, get_args(KeepsRatio))
 
 

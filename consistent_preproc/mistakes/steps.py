@@ -1,4 +1,4 @@
-"""The one list of a spec's rivals."""
+"""The one list of a spec's mistakes."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def mistakes_in(steps: Steps) -> tuple[StepMistake, ...]:
 
 
 def other_specs(steps: Steps) -> Iterator[StepMistake]:
-    """The rivals that a spec can state."""
+    """The mistakes that a spec can state."""
     for other in dict.fromkeys(
         [*variations.other_geometries(steps, lengths=False), *variations.other_borders(steps), *_reordered(steps)]
     ):
@@ -69,5 +69,5 @@ def _wrong_steps(steps: Steps) -> Iterator[StepMistake]:
             yield from in_place(window_mistakes(op), index, index + 1)
         elif isinstance(op, WarpOp):
             yield from in_place(warp_mistakes(op), index, index + 1)
-        elif not isinstance(op, GrayOp):  # whose rivals are all specs
+        elif not isinstance(op, GrayOp):  # whose mistakes are all specs
             assert_never(op)

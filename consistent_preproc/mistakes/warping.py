@@ -1,4 +1,4 @@
-"""Slips in a warp: in its matrix, and in the way from a pose model's box to that."""
+"""Mistakes in a warp: in its matrix, and in the way from a pose model's box to that."""
 
 from __future__ import annotations
 

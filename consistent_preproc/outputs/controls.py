@@ -1,4 +1,4 @@
-"""Whether a check could have failed: each part of the recorded outputs is spoiled, and judged by the same rules."""
+"""Whether a check could have failed: each part of the recorded outputs is corrupted, and compared by the same rules."""
 
 from __future__ import annotations
 
@@ -23,10 +23,10 @@ class FailedControl(NamedTuple):
 
 
 class _Corruption(NamedTuple):
-    """`spoil` gets a part's values on this case, and on the one before."""
+    """`apply` gets a part's values on this case, and on the one before."""
 
     words: str
-    spoil: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    apply: Callable[[np.ndarray, np.ndarray], np.ndarray]
     needs_variation: bool = True  # or else it leaves the part as it was
 
 
@@ -47,14 +47,16 @@ _CORRUPTIONS = (
 
 def negative_controls(comparator: Comparator, counts: Counts) -> tuple[list[Check], list[str]]:
     """For a model that has passed, and showed `counts`: whether that means anything, and what to add if not."""
-    doubts = list(_doubts(comparator, counts))
-    if not doubts:
+    failed = list(_failed_controls(comparator, counts))
+    if not failed:
         return [Check(NAME, "passed", "zeros, a constant or another case's values in any part would have failed")], []
-    reasons = "; ".join(doubt.reason for doubt in doubts)
-    return [Check(NAME, "unavailable", reasons, is_unsure=True)], list(dict.fromkeys(doubt.remedy for doubt in doubts))
+    reasons = "; ".join(control.reason for control in failed)
+    return [Check(NAME, "unavailable", reasons, is_unsure=True)], list(
+        dict.fromkeys(control.remedy for control in failed)
+    )
 
 
-def _doubts(comparator: Comparator, counts: Counts) -> Iterator[FailedControl]:
+def _failed_controls(comparator: Comparator, counts: Counts) -> Iterator[FailedControl]:
     if comparator.precision.is_reduced and counts.cases < FEWEST_IMAGES:
         count = f"there are {counts.cases or 'none'} of the {FEWEST_IMAGES} that it takes"
         yield FailedControl(f"at {comparator.precision.name} only your own images are judged, and {count}", MORE_IMAGES)
@@ -68,11 +70,13 @@ def _doubts(comparator: Comparator, counts: Counts) -> Iterator[FailedControl]:
     for part in comparator.task.parts:
         if part.is_whole_numbers and part is not comparator.task.parts[0]:
             continue  # these get no tolerance, and a count or a class that stays the same is no reason for doubt
-        for spoiler in _CORRUPTIONS:
-            if (blind := _blind_channels(comparator, part, spoiler)).any():
+        for corruption in _CORRUPTIONS:
+            if (blind := _blind_channels(comparator, part, corruption)).any():
                 where = part.name if blind.all() else f"channel {blind.argmax()} of {part.name}"
-                advice = " Name the task, or leave out outputs that you don't use." * (part.meaning is UNKNOWN)
-                yield FailedControl(f"a broken model with {spoiler.words} in {where} would pass", MORE_IMAGES + advice)
+                advice = " Name the task, or leave out outputs that you don't use." if part.meaning is UNKNOWN else ""
+                yield FailedControl(
+                    f"a broken model with {corruption.words} in {where} would pass", MORE_IMAGES + advice
+                )
                 break
 
 
@@ -92,15 +96,15 @@ def _on_predictions(comparator: Comparator, counts: Counts) -> Iterator[FailedCo
         )
 
 
-def _blind_channels(comparator: Comparator, part: Part, spoiler: _Corruption) -> np.ndarray:
-    """Where the spoiled part would pass: one answer for the whole of it, or one for each channel of an unknown one."""
+def _blind_channels(comparator: Comparator, part: Part, corruption: _Corruption) -> np.ndarray:
+    """Where the corrupted part would pass: one answer for the whole of it, or one for each channel of an unknown one."""
     scale, counts = comparator.scales[part.name], Counts()
     is_spoiled = comparator.overall_scales[part.name].reach > 0
-    for index, (expected, spoiled) in enumerate(_spoiled_cases(comparator, part, spoiler)):
-        if not spoiler.needs_variation:
+    for index, (expected, corrupted) in enumerate(_corrupted_cases(comparator, part, corruption)):
+        if not corruption.needs_variation:
             is_nonzero = part.of(expected).any(axis=1)
             is_spoiled = is_spoiled | (is_nonzero if part.meaning is UNKNOWN else is_nonzero.any())
-        counts += comparator.compare("", expected, spoiled, is_probe=index >= comparator.image_count).counts
+        counts += comparator.compare("", expected, corrupted, is_probe=index >= comparator.image_count).counts
         if part.meaning is not UNKNOWN and counts.off:
             return np.zeros(1, bool)
     if part.meaning is not UNKNOWN:
@@ -111,10 +115,10 @@ def _blind_channels(comparator: Comparator, part: Part, spoiler: _Corruption) ->
     return np.asarray(is_spoiled & (times <= 1))
 
 
-def _spoiled_cases(comparator: Comparator, part: Part, spoiler: _Corruption) -> Iterator[tuple[Outputs, Outputs]]:
+def _corrupted_cases(comparator: Comparator, part: Part, corruption: _Corruption) -> Iterator[tuple[Outputs, Outputs]]:
     other = part.of(comparator.judged[-1])
     for expected in comparator.judged:
         own = part.of(expected)
-        values = spoiler.spoil(own, other if other.size else own) if own.size else own
+        values = corruption.apply(own, other if other.size else own) if own.size else own
         yield expected, part.replaced(expected, values)
         other = own

@@ -35,11 +35,12 @@ class Resize(Noted):
 
     @model_validator(mode="after")
     def _floats_have_a_float_kernel(self) -> "Resize":
-        for kernel in filter(None, (self.kernel, self.enlarge_kernel)) if self.floats else ():
-            if kernel not in FLOAT_KERNELS:
-                raise SpecError(
-                    f"{kernel} works on bytes", ["floats"], advice="remove this key, or choose a float kernel"
-                )
+        if self.floats:
+            for kernel in filter(None, (self.kernel, self.enlarge_kernel)):
+                if kernel not in FLOAT_KERNELS:
+                    raise SpecError(
+                        f"{kernel} works on bytes", ["floats"], advice="remove this key, or choose a float kernel"
+                    )
         return self
 
 

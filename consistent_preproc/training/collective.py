@@ -186,7 +186,7 @@ def _odd_ranks(values: Sequence[Any]) -> list[int]:
 
 
 def _listed(odd: Sequence[int]) -> str:
-    return f"rank{'s' * (len(odd) > 1)} {_some(odd)}"
+    return f"{'ranks' if len(odd) > 1 else 'rank'} {_some(odd)}"
 
 
 def _some(names: Sequence[Any]) -> str:

@@ -61,12 +61,12 @@ def chosen_numbering(numberings: list[Numbering], votes: Votes) -> Numbering:
     best, *others = sorted(distinct, key=lambda numbering: (-numbering.hits(votes), not numbering.is_default))
     if best.fault:
         raise InputError(best.fault)
-    rival = next((other for other in others if not (best.is_default or best.beats(other, votes))), None)
-    if rival:
-        options = dict.fromkeys(numbering.option for numbering in (best, rival) if not numbering.fault)
+    contender = next((other for other in others if not (best.is_default or best.beats(other, votes))), None)
+    if contender:
+        options = dict.fromkeys(numbering.option for numbering in (best, contender) if not numbering.fault)
         raise InputError(
             f"the model gets {best.hits(votes)} of {sum(votes.values())} images right if the labels are "
-            f"{best.meaning}, and {rival.hits(votes)} if they are {rival.meaning}, which does not decide",
+            f"{best.meaning}, and {contender.hits(votes)} if they are {contender.meaning}, which does not decide",
             f"give {' or '.join(options)}",
         )
     if best.is_sorted:

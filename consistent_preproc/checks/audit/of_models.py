@@ -94,7 +94,8 @@ class ModelSurvey(Survey):
             allowed = self._comparator.budget(change.total)
             is_lost = -change.count > allowed and change.high < 0
             summary = f"{change.count:+d} of {change.total} labelled images"
-            summary += f", beyond chance and the {allowed} allowed" * is_lost
+            if is_lost:
+                summary += f", beyond chance and the {allowed} allowed"
             yield Check("accuracy", "failed" if is_lost else "passed", summary, change.total)
 
 

@@ -55,9 +55,10 @@ def _recorded_frames(bundle: Bundle, joined: ModelInfo) -> Iterator[ModelCase]:
 
 def _made_probes(bundle: Bundle, joined: ModelInfo) -> Iterator[ModelCase]:
     size = _fixed_size(joined)
-    for probe in sized_probes(size) if size else ():
-        pixels = as_nv12(probe.pixels) if joined.pixel_input["format"] == "nv12" else probe.pixels
-        yield _made(bundle, joined, probe.name, pixels, is_probe=True)
+    if size:
+        for probe in sized_probes(size):
+            pixels = as_nv12(probe.pixels) if joined.pixel_input["format"] == "nv12" else probe.pixels
+            yield _made(bundle, joined, probe.name, pixels, is_probe=True)
 
 
 def _made_image(bundle: Bundle, joined: ModelInfo, case: Case) -> ModelCase:

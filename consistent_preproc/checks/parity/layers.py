@@ -110,14 +110,15 @@ def between_runs(expected: Run, actual: Run, precision: Precision) -> Divergence
 
 def _too_coarse(tensor: Intermediate, reference: dict[str, LayerSample]) -> Divergence | None:
     """Scores that are joined to coordinates get the coordinates' step, and vanish in an error that looks small."""
-    for name in tensor.joins if tensor.step else ():
-        if name in reference and 0 < reference[name].peak < _FEWEST_STEPS * tensor.step:
-            return Divergence(
-                tensor.layer,
-                f"the first layer that diverges is the node {tensor.layer}, which is quantised in steps of "
-                f"{tensor.step:.3g}, while its input {name} reaches only {reference[name].peak:.3g}",
-                "Leave that node and those after it out of the quantisation (nodes_to_exclude in onnxruntime).",
-            )
+    if tensor.step:
+        for name in tensor.joins:
+            if name in reference and 0 < reference[name].peak < _FEWEST_STEPS * tensor.step:
+                return Divergence(
+                    tensor.layer,
+                    f"the first layer that diverges is the node {tensor.layer}, which is quantised in steps of "
+                    f"{tensor.step:.3g}, while its input {name} reaches only {reference[name].peak:.3g}",
+                    "Leave that node and those after it out of the quantisation (nodes_to_exclude in onnxruntime).",
+                )
     return None
 
 

@@ -82,19 +82,17 @@ class BoxComparison:
 
     def result(self) -> Check:
         """An application shows no scores, so near ties that are too one-sided for noise all count as changes."""
-        counts, remarks, surplus = self.check.counts, [], 0
+        counts, notes, surplus = self.check.counts, [], 0
         if counts.one_sided_ties:
             surplus = abs(counts.ties_lost - counts.ties_gained)
-            remarks.append(
-                f"those are too one-sided for noise: {counts.ties_lost} lost and {counts.ties_gained} gained"
-            )
+            notes.append(f"those are too one-sided for noise: {counts.ties_lost} lost and {counts.ties_gained} gained")
         if drift := self.drift.found():
-            remarks.append(drift)
+            notes.append(drift)
         if self._not_finite:
-            remarks.append(f"{self._not_finite} are NaN or infinite, which no precision allows")
-        remarks.append(f"the largest move is {self._largest_move:.2g} px")
+            notes.append(f"{self._not_finite} are NaN or infinite, which no precision allows")
+        notes.append(f"the largest move is {self._largest_move:.2g} px")
         is_over_budget = counts.changed + surplus > self.check.comparator.budget(counts.predictions)
-        return self.check.result(remarks, must_fail=bool(is_over_budget or drift or self._not_finite))
+        return self.check.result(notes, must_fail=bool(is_over_budget or drift or self._not_finite))
 
 
 def _shown(box: np.ndarray) -> str:

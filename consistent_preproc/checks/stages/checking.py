@@ -131,9 +131,13 @@ def _compared(run: RecordedRun, result_of: Callable[[Case, Frame], FrameResult])
     return inputs, boxes, crops, labels
 
 
-def _unless(doubt: str, check: Check) -> Check:
+def _unless(failed_control: str, check: Check) -> Check:
     """A check that could not have failed is no pass."""
-    return dataclasses.replace(check, status="unavailable", summary=doubt, is_unsure=True) if doubt else check
+    return (
+        dataclasses.replace(check, status="unavailable", summary=failed_control, is_unsure=True)
+        if failed_control
+        else check
+    )
 
 
 def _check_model(

@@ -21,7 +21,7 @@ class PredictionCheck:
         self.counts.changed += 1
         self.changes.append(Finding(name, self.stage, message))
 
-    def result(self, remarks: list[str], *, must_fail: bool = False) -> Check:
+    def result(self, notes: list[str], *, must_fail: bool = False) -> Check:
         counts, precision = self.counts, self.comparator.precision.name
         if not counts.predictions:
             return Check(self.stage, "unavailable", f"no {self.stage} could be compared")
@@ -38,4 +38,4 @@ class PredictionCheck:
         if must_fail or self.comparator.predictions_fail(counts):
             status = "failed"
         figures = {"changed": float(counts.changed), "near_ties": float(counts.near_ties)}
-        return Check(self.stage, status, "; ".join([*parts, *remarks]), counts.predictions, self.changes, figures)
+        return Check(self.stage, status, "; ".join([*parts, *notes]), counts.predictions, self.changes, figures)

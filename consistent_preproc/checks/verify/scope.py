@@ -15,10 +15,10 @@ FIXED_CASES = "This bundle has a fixed list of cases, which wrong rounding, shor
 
 
 def caught_mistakes(bundle: Bundle, inputs: Sequence[InputCase] | None = None) -> CaughtMistakes | None:
-    """By these inputs, or by all of its cases. None if the cases were not chosen against rivals."""
+    """By these inputs, or by all of its cases. None if the cases were not chosen against mistakes."""
     inputs = all_as_recorded(bundle) if inputs is None else inputs
     first, *others = {_region_kind(bundle, given.route) for given in inputs} or {None}
-    kind = None if others else first  # cases that are all warps have rivals of their own
+    kind = None if others else first  # cases that are all warps have mistakes of their own
     coverage = (bundle.manifest.warp_coverage or {}).get(kind) if kind else bundle.manifest.coverage
     if coverage is None or not inputs:
         return None

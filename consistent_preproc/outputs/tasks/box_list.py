@@ -44,7 +44,8 @@ class BoxList(ListDetector):
                 parts.append(Part(name, name, PREDICTIONS))
             elif name == self._keypoints:
                 parts.append(Part(name, name, COORDINATES, axis=-1, channels=(0, 1)))
-                parts += [Part(f"{name} visibility", name, SCORES, -1, (2,))] * (sample[name].shape[-1] == 3)
+                if sample[name].shape[-1] == 3:
+                    parts.append(Part(f"{name} visibility", name, SCORES, -1, (2,)))
             elif sample[name].dtype.kind != "f":
                 parts.append(Part(name, name, INTEGERS))
             elif name not in (boxes, scores):

@@ -155,4 +155,4 @@ def describe_box_changes(changes: dict[str, np.ndarray]) -> str:
 
 def _by_class(labels: np.ndarray) -> str:
     counts = collections.Counter(labels.tolist()).most_common()
-    return ", ".join([f"{count} of class {label:g}" for label, count in counts[:4]] + ["..."] * (len(counts) > 4))
+    return ", ".join(f"{count} of class {label:g}" for label, count in counts[:4]) + (", ..." if counts[4:] else "")

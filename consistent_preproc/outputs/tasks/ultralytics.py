@@ -76,8 +76,8 @@ class _Extras:
             scores = channels[2::3] if self._keypoints[1] == 3 else ()
             positions = tuple(channel for channel in channels if channel not in scores)
             parts = [Part(f"{output} keypoints", output, COORDINATES, axis, positions)]
-            return parts + [Part(f"{output} keypoint scores", output, SCORES, axis, scores)] * bool(scores)
-        return [Part(f"{output} angles", output, FEATURES, axis, channels)] * self.is_oriented
+            return [*parts, Part(f"{output} keypoint scores", output, SCORES, axis, scores)] if scores else parts
+        return [Part(f"{output} angles", output, FEATURES, axis, channels)] if self.is_oriented else []
 
     def of(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         """As fields of Detections."""

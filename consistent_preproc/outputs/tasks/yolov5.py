@@ -32,7 +32,7 @@ class YoloV5(Detector):
             Part(f"{output} objectness", output, SCORES, 2, span(4, 1)),
             Part(f"{output} scores", output, SCORES, 2, tuple(self._scores)),
         ]
-        return parts + [Part(f"{output} beside its scores", output, UNKNOWN, 2, tuple(others))] * bool(others)
+        return [*parts, Part(f"{output} beside its scores", output, UNKNOWN, 2, tuple(others))] if others else parts
 
     def candidates(self, outputs: Outputs) -> Candidates:
         rows = outputs[self._output][0].astype(np.float64)
