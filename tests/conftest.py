@@ -4,7 +4,7 @@ import sys
 
 import pytest
 from PIL import Image
-from support import GOLDEN, INSTRUCTION_SETS, IS_ARM, copy_of_photos, image
+from support import CAMERA, GOLDEN, INSTRUCTION_SETS, IS_ARM, copy_of_photos, image
 
 import consistent_preproc as cp
 from consistent_preproc.cli import main
@@ -101,8 +101,15 @@ def pre():
 
 @pytest.fixture
 def bundle(tmp_path):
-    """A copy of the shipped bundle with a model, whose spec is `pre`'s."""
+    """A copy of the shipped bundle with a model, whose spec is `pre`'s. It is too old to pass a user's code."""
     return shutil.copytree(GOLDEN / "tiny-classifier", tmp_path / "bundle")
+
+
+@pytest.fixture(scope="session")
+def recorded(tmp_path_factory):
+    """A bundle of `pre` as it is recorded today, with no model. Shared, so no test may change it."""
+    pre = cp.preset("torchvision-imagenet", size=32)
+    return cp.make_golden(pre, tmp_path_factory.mktemp("recorded") / "bundle", frame_sizes=[CAMERA])
 
 
 @pytest.fixture

@@ -22,6 +22,12 @@ GOLDEN = ROOT / "golden"
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 BT601_LIMITED = {"matrix": "bt601", "range": "limited"}  # as cv2.cvtColor converts
 BT709_LIMITED = {"matrix": "bt709", "range": "limited"}
+CAMERA = 486, 650  # the frame size that the `recorded` bundle was asked for
+
+
+def as_opencv(format):
+    """The matrix and range with which cv2.cvtColor reads this format, if it is YUV."""
+    return BT601_LIMITED if format in ("nv12", "nv21", "i420", "yuyv", "uyvy") else {}
 
 
 def _instruction_sets():

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageFile, ImageOps
-from support import assert_identical, image
+from support import BT601_LIMITED, assert_identical, image
 
 import consistent_preproc as cp
 from consistent_preproc.inputs.folders import find_images
@@ -175,7 +175,7 @@ def test_yuv_equals_opencv(format, backend):
             np.pad(plane, ((0, 0), (0, 3 + index)))[:, : -3 - index] for index, plane in enumerate([rows, *planes])
         ]
         for given in (frame, pitched[0], tuple(pitched[1:])):
-            assert_identical(pipeline(given, format=format), expected, (height, width))
+            assert_identical(pipeline(given, format=format, **BT601_LIMITED), expected, (height, width))
 
 
 @pytest.mark.parametrize("yuv_range", ["limited", "full"])
@@ -206,7 +206,10 @@ def test_yuv_is_within_a_level_of_the_standards_formula(matrix, red, blue, yuv_r
         (image(8, 8), {"format": "yv12"}, "with format='i420'"),
         (image(8, 8), {"format": "rgb", "matrix": "bt709"}, "apply to YUV"),
         (image(8, 8, 1)[..., 0], {"format": "nv12"}, "3H/2"),
-        (image(12, 8, 1)[..., 0], {"format": "nv12", "range": "tv"}, "unknown range"),
+        (image(12, 8, 1)[..., 0], {"format": "nv12", "matrix": "bt601", "range": "tv"}, "unknown range"),
+        (image(12, 8, 1)[..., 0], {"format": "nv12"}, "HD video usually has matrix='bt709', range='limited'"),
+        (image(12, 8, 1)[..., 0], {"format": "i420", "matrix": "bt709"}, "must name its matrix and its range"),
+        (image(8, 8, 2), {"format": "yuyv", "range": "full"}, "must name its matrix and its range"),
         ((image(8, 8, 1)[..., 0], image(4, 16, 1)[..., 0]), {"format": "nv12"}, "4 x 8 UV plane"),
         (image(8, 7, 2), {"format": "yuyv"}, "even W"),
         (Image.new("RGB", (8, 8)), {"format": "bgr"}, "describe arrays"),

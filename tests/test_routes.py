@@ -1,8 +1,10 @@
 """What a bundle covers on each route and each kind of file, and what its verdict says of that."""
 
 import csv
+import functools
 import io
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -11,7 +13,7 @@ import numpy as np
 import PIL
 import pytest
 from PIL import Image, ImageCms, ImageOps
-from support import GOLDEN, ROOT, image
+from support import BT601_LIMITED, BT709_LIMITED, CAMERA, GOLDEN, ROOT, as_opencv, assert_identical, image
 from test_inputs import encoded
 
 import consistent_preproc as cp
@@ -19,17 +21,11 @@ from consistent_preproc import _native
 from consistent_preproc.bundle import Bundle
 from consistent_preproc.bundle.kind_probes import kind_probes
 from consistent_preproc.bundle.routes import Route, cases_on
-from consistent_preproc.inputs.kinds import kinds_of
+from consistent_preproc.inputs.kinds import KINDS, kinds_of
+from consistent_preproc.testing import assert_golden
 from consistent_preproc.views.words import verdict
 
 PRE = cp.preset("torchvision-imagenet", size=32)
-CAMERA = 486, 650
-
-
-@pytest.fixture(scope="module")
-def recorded(tmp_path_factory):
-    """Shared, so no test may change it."""
-    return cp.make_golden(PRE, tmp_path_factory.mktemp("routes") / "bundle", frame_sizes=[CAMERA])
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +69,7 @@ def test_a_default_imagenet_bundle_is_small_and_says_what_it_covers(cli):
         {},
         {"candidate_format": "gray"},
         {"candidate_format": "uyvy", "matrix": "bt709", "range": "full"},
-        {"candidate_format": "i420", "matrix": "bt709", "crops": True},
+        {"candidate_format": "i420", "crops": True, **BT709_LIMITED},
     ],
 )
 def test_every_route_has_the_camera_1080p_and_portrait(route, recorded):
@@ -93,7 +89,8 @@ def test_every_route_has_the_camera_1080p_and_portrait(route, recorded):
 
 @pytest.mark.parametrize("route", [{}, {"candidate_format": "nv12"}, {"candidate_format": "bgr", "crops": True}])
 def test_every_route_has_the_sizes_for_which_code_has_a_branch(route, stretching):
-    opened, chosen = Bundle(stretching), Route.of(route.get("candidate_format"), crops="crops" in route)
+    format = route.get("candidate_format")
+    opened, chosen = Bundle(stretching), Route.of(format, crops="crops" in route, **as_opencv(format))
     sizes = {opened.source_size(given.case) for given in cases_on(opened, chosen)}
     assert {(32, 48), (96, 144)} < sizes and any(height == width > 48 for height, width in sizes)
 
@@ -119,9 +116,44 @@ def test_a_frame_in_a_layout_that_was_not_recorded_is_not_judged_by_a_faulty_bac
         return is_done
 
     monkeypatch.setattr(_native, "run", wrong_on_i420)
-    assert (
-        cp.verify(recorded, candidate=lambda frame: PRE(frame, format="i420"), candidate_format="i420").exit_status == 1
-    )
+    port = functools.partial(PRE, format="i420", **BT601_LIMITED)
+    assert cp.verify(recorded, candidate=port, candidate_format="i420", **BT601_LIMITED).exit_status == 1
+
+
+def test_a_yuv_route_names_its_conversion_if_the_bundle_has_no_frames_of_the_user(recorded, cli):
+    for options in ({}, {"matrix": "bt709"}, {"range": "full"}):
+        with pytest.raises(cp.InputError, match="matrix='bt709', range='limited'"):
+            cp.verify(recorded, candidate=PRE, candidate_format="nv12", **options)
+    with pytest.raises(cp.InputError, match="must name its matrix and its range"):
+        cp.diagnose(PRE, format="yuyv")
+    printed = cli("verify-golden", recorded, "--write-inputs", "inputs", "--candidate-format=nv12", status=2)
+    assert "--matrix and --range" in printed and not Path("inputs").exists()
+
+
+def test_the_users_own_frames_settle_the_conversion_and_must_be_compared(tmp_path):
+    frame = image(60, 64, 1)[..., 0]
+    bundle = cp.make_golden(PRE, tmp_path / "bundle", images=[frame], format="nv12", **BT709_LIMITED)
+
+    def verify(conversion, **named):
+        port = functools.partial(PRE, format="nv12", **conversion)
+        return cp.verify(bundle, candidate=port, candidate_format="nv12", **named)
+
+    assert verify(BT709_LIMITED).ok
+    wrong = verify(BT601_LIMITED)
+    assert wrong.exit_status == 1 and "where the frames are bt709 limited" in wrong.differences[0].message
+    for report in (verify(BT601_LIMITED, **BT601_LIMITED), cp.verify(bundle, candidate=PRE)):
+        assert (report.exit_status, report.check("tensor").status) == (4, "passed")
+        assert "--candidate-format nv12 --matrix bt709 --range limited" in report.check("scope").summary
+
+    def on_box(frame, box):
+        return PRE.crops(frame, [box], format="nv12", **BT601_LIMITED)
+
+    boxes = cp.verify(bundle, candidate=on_box, candidate_format="nv12", crops=True, **BT601_LIMITED)
+    assert boxes.exit_status == 4 and "--matrix bt709 --range limited" in boxes.check("scope").summary
+
+    cp.write_inputs(bundle, tmp_path / "inputs", format="nv12")
+    rows = csv.DictReader((tmp_path / "inputs/cases.csv").read_text().splitlines())
+    assert {(row["matrix"], row["range"]) for row in rows} == {("bt709", "limited")}
 
 
 def test_inputs_for_other_code(recorded, cli):
@@ -135,7 +167,7 @@ def test_inputs_for_other_code(recorded, cli):
             PRE(f"inputs/{row['file']}").tofile(f"out/{row['name']}.raw")
         elif (row["format"], row["matrix"], row["range"], row["x1"]) == ("nv12", "bt601", "limited", ""):
             frame = np.fromfile(f"inputs/{row['file']}", np.uint8).reshape(-1, int(row["pitch"]))
-            PRE(frame[:, : int(row["width"])], format="nv12").tofile(f"out/{row['name']}.raw")
+            PRE(frame[:, : int(row["width"])], format="nv12", **BT601_LIMITED).tofile(f"out/{row['name']}.raw")
     assert "were compared too" in cli("verify-golden", recorded, "--tensors", "out")
 
     # A wrong tensor fails, whichever route was asked for.
@@ -143,7 +175,8 @@ def test_inputs_for_other_code(recorded, cli):
     wrong.write_bytes(Path("out/wide.raw").read_bytes())
     assert wrong.stem in cli("verify-golden", recorded, "--tensors", "out", status=1)
     wrong.unlink()
-    assert "--write-inputs" in cli("verify-golden", recorded, "--tensors", "out", "--candidate-format=nv12", status=4)
+    nv12 = "--candidate-format=nv12", "--matrix=bt601", "--range=limited"
+    assert "--write-inputs" in cli("verify-golden", recorded, "--tensors", "out", *nv12, status=4)
 
 
 @pytest.mark.parametrize(
@@ -153,21 +186,71 @@ def test_inputs_for_other_code(recorded, cli):
         (on_pil(lambda picture: picture.convert("RGB")), ("16-bit",), "16-bit"),
         (on_pil(color_managed), ("icc",), "ICC-tagged"),
         (on_pil(turned_by_xmp), ("xmp",), "XMP-turned"),
-        (lambda path: 1 / 0 if Image.open(path).mode == "CMYK" else PRE(path), ("cmyk",), "CMYK"),
     ],
-    ids=range(5),
+    ids=range(4),
 )
-def test_a_rare_kind_is_named_in_the_verdict_and_fails_on_request(candidate, kinds, words, recorded):
+def test_a_kind_that_differs_fails_until_it_is_left_out(candidate, kinds, words, recorded):
     report = cp.verify(recorded, candidate=candidate)
-    assert report.file_kinds.differing == kinds and verdict(report) == f"PASSED, but {words} files differ"
-    strict = cp.verify(recorded, candidate=candidate, all_file_kinds=True)
-    assert not strict.ok and (strict.exit_status == 4 or f"it reads {words} files" in strict.differences[0].message)
+    assert (report.exit_status, report.file_kinds.differing) == (1, kinds)
+    assert f"it reads {words} files" in report.differences[0].message
+    narrowed = cp.verify(recorded, candidate=candidate, file_kinds=advised_kinds(" ".join(report.notes)))
+    assert verdict(narrowed) == "PASSED" and narrowed.file_kinds.left_out == kinds
+
+
+def advised_kinds(text):
+    return re.search(r"leave them out with --file-kinds (\S+)", text)[1]
+
+
+@pytest.mark.parametrize("how", ["--candidate", "--tensors", "diagnose"])
+def test_each_command_says_which_kinds_to_name(how, recorded, cli):
+    Path("imread_port.py").write_text("from test_routes import with_imread")
+    command = {
+        "--candidate": ["verify-golden", recorded, "--candidate", "imread_port:with_imread"],
+        "--tensors": ["verify-golden", recorded, "--tensors", "."],
+        "diagnose": ["diagnose", "imread_port:with_imread", "--expected", recorded],
+    }[how]
+    for path in (recorded / "inputs").iterdir() if how == "--tensors" else ():
+        if path.suffix != ".raw":
+            np.save(path.stem, with_imread(str(path)))
+    kinds = advised_kinds(cli(*command, status=1))
+    assert set(KINDS) - set(kinds.split(",")) == {"cmyk"}
+    assert "Left out of the check: CMYK files." in cli(*command, "--file-kinds", kinds)
+
+
+def test_so_does_the_helper_for_a_users_own_tests(recorded):
+    with pytest.raises(AssertionError, match="it reads CMYK files differently") as failure:
+        assert_golden(recorded, with_imread)
+    assert_golden(recorded, with_imread, file_kinds=advised_kinds(str(failure.value)))
+
+
+def test_a_bundle_from_before_every_kind_counted_counts_them_all():
+    stored = ROOT / "tests/frozen/format-2/bundle"
+    pre = cp.load(stored)
+
+    def off_on_cmyk(path):
+        return pre(cp.decode(path) ^ 1, format="rgb") if Image.open(path).mode == "CMYK" else pre(path)
+
+    right, wrong = (cp.verify(stored, candidate=candidate, model=False) for candidate in (pre, off_on_cmyk))
+    assert right.ok and right.file_kinds.counted == KINDS
+    assert (wrong.exit_status, wrong.file_kinds.differing) == (1, ("cmyk",))
+
+
+def test_a_rare_kind_that_the_code_refuses_is_listed_and_passes(recorded):
+    def no_cmyk(path):
+        return 1 / 0 if Image.open(path).mode == "CMYK" else PRE(path)
+
+    report = cp.verify(recorded, candidate=no_cmyk)
+    assert verdict(report) == "PASSED" and report.file_kinds.refused == ("cmyk",)
+    assert "cmyk" not in report.file_kinds.counted and "no tensor for CMYK files" in report.notes[0]
+    assert cp.verify(recorded, candidate=no_cmyk, all_file_kinds=True).exit_status == 4
 
 
 def test_a_kind_counts_once_an_image_of_the_user_has_it(tmp_path):
     Image.new("CMYK", (40, 30)).save(tmp_path / "blank.jpg")  # on which OpenCV and Pillow agree
     report = cp.verify(cp.make_golden(PRE, tmp_path / "bundle", images=tmp_path / "blank.jpg"), candidate=with_imread)
     assert report.stage == "decode" and [found.case for found in report.check("tensor").findings] == ["kind-cmyk"]
+    assert "--file-kinds" not in " ".join(report.notes)  # which would not help
+    assert cp.verify(tmp_path / "bundle", candidate=with_imread, file_kinds="none").exit_status == 1
 
 
 def test_kinds_can_be_left_out(recorded, cli):
@@ -179,13 +262,41 @@ def test_kinds_can_be_left_out(recorded, cli):
     narrowed = cp.make_golden(PRE, "narrowed", frame_sizes=[CAMERA], file_kinds=["exif", "gray"])
     for bundle, options in ((recorded, {"file_kinds": "jpeg"}), (narrowed, {})):
         report = cp.verify(bundle, candidate=only_for_jpegs, **options)
-        assert verdict(report) == "PASSED, but palette and alpha files were left out"
+        assert verdict(report) == "PASSED" and report.file_kinds.counted == ("exif", "gray")
+        assert report.notes == ["Left out of the check: palette, alpha, 16-bit, CMYK, ICC-tagged and XMP-turned files."]
+
+    # A release that reads only format 2 would not know what was left out.
+    assert [Bundle(bundle).manifest.format for bundle in (recorded, narrowed)] == [2, 3]
+    assert cp.verify(narrowed, candidate=with_imread).ok
+    assert cp.verify(narrowed, candidate=with_imread, all_file_kinds=True).exit_status == 1
 
 
-def test_a_rare_kind_without_a_tensor_is_said_not_to_have_been_tried(recorded, cli):
+def test_a_kind_that_the_spec_cannot_match_is_refused_and_left_out(tmp_path):
+    """Training read with cv2.imread, whose CMYK no spec gives."""
+    pre = PRE.with_spec(PRE.spec.replace(decode={"unmatched": ["cmyk"]}))
+    picture, path = Image.fromarray(image(40, 60)), tmp_path / "print.jpg"
+    picture.convert("CMYK").save(path)
+    for refused in (pre, pre.to_torch(), lambda path: pre(path.read_bytes()), lambda path: pre.batch([path])):
+        with pytest.raises(cp.InputError, match=r"training's loader gives for CMYK files.*approximate=True"):
+            refused(path)
+    with pytest.raises(cp.InputError, match=r"print\.jpg: .*CMYK files"):
+        cp.make_golden(pre, tmp_path / "bundle", images=path)
+    assert_identical(pre(encoded(picture, "JPEG")), PRE(encoded(picture, "JPEG")))
+
+    bundle = cp.make_golden(pre, tmp_path / "bundle")
+    assert cp.load(bundle).spec.decode.unmatched == ("cmyk",)
+    for options in ({}, {"candidate": with_imread}, {"candidate": with_imread, "all_file_kinds": True}):
+        report = cp.verify(bundle, **options)
+        assert report.ok and report.file_kinds.left_out == ("cmyk",)
+    assert cp.diagnose(with_imread, pre).ok
+    assert cp.verify(bundle, candidate=on_pil(color_managed)).file_kinds.differing == ("icc",)
+
+
+def test_a_rare_kind_without_a_tensor_is_listed(recorded, cli):
     files = [path for path in (recorded / "inputs").iterdir() if path.suffix != ".raw" and "cmyk" not in path.name]
     cli("apply", recorded, *files, "-o", "out")
-    assert cli("verify-golden", recorded, "--tensors", "out").endswith("PASSED, but CMYK files were not tried\n")
+    printed = cli("verify-golden", recorded, "--tensors", "out")
+    assert "no tensor for CMYK files" in printed and printed.endswith("\nPASSED\n")
     cli("verify-golden", recorded, "--tensors", "out", "--all-file-kinds", status=4)
 
 
@@ -222,7 +333,8 @@ def test_frame_sizes_that_are_not_a_list_of_sizes(sizes, message, tmp_path):
 
 def test_an_older_bundle_says_how_to_record_a_stronger_one(cli):
     old = GOLDEN / "torchvision-imagenet"
-    assert "For a stronger one" in cli("verify-golden", old)
+    Path("deploy.py").write_text("from rewrites import imagenet")
+    assert "make-golden BUNDLE NEW --images DIR\n" in cli("verify-golden", old, "--candidate=deploy:imagenet", status=4)
     assert "record it again" in cli("verify-golden", old, "--all-file-kinds", status=4)
 
 
@@ -232,5 +344,6 @@ def test_an_older_bundles_files_that_xmp_turned(cli):
     assert [case.decoded_size for case in Bundle(old).cases] == [(20, 12)] * 2
     assert "apply_with_xmp" in cli("verify-golden", old)
     pre = cp.load(old)
-    assert cp.verify(old, candidate=pre.with_spec(pre.spec.replace(decode={"exif": "apply_with_xmp"}))).ok
+    turning = cp.verify(old, candidate=pre.with_spec(pre.spec.replace(decode={"exif": "apply_with_xmp"})))
+    assert (turning.check("tensor").status, turning.check("tensor").compared) == ("passed", 2)
     assert cp.verify(old, candidate=pre).exit_status == 1

@@ -11,7 +11,7 @@ import onnx
 import pytest
 from conftest import quick, sample
 from rewrites import MISTAKES, imagenet
-from support import GOLDEN, assert_identical, python
+from support import BT601_LIMITED, GOLDEN, as_opencv, assert_identical, python
 
 import consistent_preproc as cp
 from consistent_preproc.backends import reference
@@ -30,10 +30,12 @@ def test_the_shipped_bundles_pass_and_are_small(cli):
     assert sum(path.stat().st_size for path in GOLDEN.rglob("*") if path.is_file()) < 3_500_000
 
 
-def test_a_correct_rewrite_passes():
-    report = cp.verify(IMAGENET, candidate=imagenet)
+def test_a_correct_rewrite_passes(tmp_path):
+    """Pillow clips 16-bit gray, so the spec must say that training did."""
+    bundle = cp.make_golden(cp.preset("torchvision-imagenet", sixteen_bit="clip_gray"), tmp_path / "bundle")
+    report = cp.verify(bundle, candidate=imagenet)
     assert report.ok and report.check("tensor").compared >= 15
-    assert cp.verify(IMAGENET, candidate=lambda path: imagenet(path)[None]).ok
+    assert cp.verify(IMAGENET, candidate=lambda path: imagenet(path)[None]).check("tensor").status == "passed"
 
 
 @pytest.mark.parametrize("mistake", MISTAKES)
@@ -48,7 +50,8 @@ def test_each_mistake_is_caught_by_the_probes_alone(mistake, cli, tmp_path):
 @pytest.mark.parametrize("sizes", quick(sample([(32, 36), (64, 64), (227, 256), (299, 342)], 2), 1), ids=str)
 def test_probes_follow_the_spec(sizes, tmp_path):
     crop, short = sizes
-    cp.make_golden(cp.preset("torchvision-imagenet", size=crop, resize=short), tmp_path / "bundle")
+    pre = cp.preset("torchvision-imagenet", size=crop, resize=short, sixteen_bit="clip_gray")
+    cp.make_golden(pre, tmp_path / "bundle")
     for mistake in (None, *MISTAKES):
         report = cp.verify(
             tmp_path / "bundle", candidate=functools.partial(imagenet, mistake=mistake, crop=crop, short=short)
@@ -85,11 +88,29 @@ def test_without_a_runtime(bundle, cli, monkeypatch):
     assert "not checked, because onnxruntime is not installed" in cli("verify-golden")
 
 
-def test_tensors_from_other_code(bundle, cli, tmp_path):
-    verify = functools.partial(cli, "verify-golden", bundle, "--tensors")
-    files = [path for path in (bundle / "inputs").iterdir() if path.suffix != ".raw"]
-    cli("apply", bundle, *files, "-o", "raw", "--raw")
-    cli("apply", bundle, *files, "-o", "npy")
+@pytest.fixture(scope="module")
+def with_model(tmp_path_factory):
+    old = GOLDEN / "tiny-classifier"
+    images = sorted(old.glob("inputs/image-*"))
+    return cp.make_golden(
+        cp.load(old), tmp_path_factory.mktemp("v") / "bundle", images=images, model=old / "model.onnx"
+    )
+
+
+def test_a_bundle_of_format_1_passes_no_code_but_ours(bundle, with_model, pre):
+    report = cp.verify(bundle, candidate=pre)
+    scope = report.check("scope")
+    assert report.exit_status == 4 and [check for check in report.checks if check.status != "passed"] == [scope]
+    assert "make-golden BUNDLE NEW --images DIR --model BUNDLE/model.onnx" in scope.summary
+    assert cp.verify(with_model, candidate=pre).ok  # which was recorded so
+    assert cp.verify(bundle).ok
+
+
+def test_tensors_from_other_code(with_model, cli, tmp_path):
+    verify = functools.partial(cli, "verify-golden", with_model, "--tensors")
+    files = [path for path in (with_model / "inputs").iterdir() if path.suffix != ".raw"]
+    cli("apply", with_model, *files, "-o", "raw", "--raw")
+    cli("apply", with_model, *files, "-o", "npy")
     verify("raw"), verify("npy")
     good = np.load("npy/wide.npy")
     for wrong in (good.astype("f8"), good.transpose(1, 2, 0), good[:, 1:], np.nextafter(good, 9), good * np.nan):
@@ -106,29 +127,30 @@ def test_tensors_from_other_code(bundle, cli, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("format", ["rgb", "bgr", "rgba", "bgra", "gray", "nv12", "i420", "yuyv", "uyvy"])
-def test_a_candidate_can_take_arrays(format, bundle, pre):
+def test_a_candidate_can_take_arrays(format, recorded, bundle, pre):
     def convert(frame):
         code = f"YUV2RGB_{format}" if format in ("nv12", "i420", "yuyv", "uyvy") else f"{format}2RGB"
         return frame if format == "rgb" else cv2.cvtColor(frame, getattr(cv2, f"COLOR_{code.upper()}"))
 
-    assert cp.verify(bundle, candidate=lambda frame: pre(convert(frame), format="rgb"), candidate_format=format).ok
-    wrong = cp.verify(bundle, candidate=lambda frame: pre(convert(frame)[::-1], format="rgb"), candidate_format=format)
-    assert wrong.exit_status == 1
+    verify = functools.partial(cp.verify, candidate_format=format, **as_opencv(format))
+    assert verify(recorded, candidate=lambda frame: pre(convert(frame), format="rgb")).ok
+    assert verify(bundle, candidate=lambda frame: pre(convert(frame)[::-1], format="rgb")).exit_status == 1
 
 
-def test_frames_keep_their_pitch_and_conversion(bundle, pre):
+def test_frames_keep_their_pitch_and_conversion(recorded, bundle, pre):
     def candidate(frame):
         assert frame.strides[0] > frame.shape[1]
         return pre(frame, format="nv12", matrix="bt709", range="full")
 
-    assert cp.verify(bundle, candidate=candidate, candidate_format="nv12", matrix="bt709", range="full").ok
-    assert cp.verify(bundle, candidate=candidate, candidate_format="nv12").exit_status == 1
-    assert cp.verify(GOLDEN / "pillow.box", candidate=candidate, candidate_format="nv12").exit_status == 4
+    verify = functools.partial(cp.verify, candidate=candidate, candidate_format="nv12")
+    assert verify(recorded, matrix="bt709", range="full").ok
+    assert verify(bundle, **BT601_LIMITED).exit_status == 1
+    assert verify(GOLDEN / "pillow.box", **BT601_LIMITED).check("tensor").status == "unavailable"
 
 
 @pytest.mark.parametrize("candidate", [lambda path: 1 / 0, lambda path: sys.exit(0), lambda path: None])
-def test_a_candidate_that_gives_nothing_is_no_pass(candidate, bundle):
-    report = cp.verify(bundle, candidate=candidate)
+def test_a_candidate_that_gives_nothing_is_no_pass(candidate, with_model):
+    report = cp.verify(with_model, candidate=candidate)
     assert report.exit_status == 4 and not report
 
 
@@ -141,7 +163,7 @@ def test_another_jpeg_decoder_is_named_and_the_resize_is_still_tested(bundle, mo
 
     monkeypatch.setattr(reading, "to_frame", other_decoder)
     report = cp.verify(bundle)
-    assert [check.status for check in report.checks] == ["passed", "failed", "passed", "passed", "passed", "failed"]
+    assert [check.status for check in report.checks] == ["passed", "failed", *["passed"] * 4, "failed"]
     assert report.stage == "decode"
     assert report.check("decode").findings[0].distance.largest == 1
 

@@ -1,13 +1,16 @@
 """Warps: the kernels against OpenCV 4 and 5, mmpose's rules, face alignment, and the checks on all of them."""
 
+import functools
+import json
 import random
+import re
 
 import cv2
 import numpy as np
 import openmmlab
 import pytest
 from float_oracles import compare_warps, random_matrix
-from support import GOLDEN, IS_ARM, ROOT, assert_identical, environment, image, run
+from support import BT601_LIMITED, GOLDEN, IS_ARM, ROOT, assert_identical, environment, image, run
 
 import consistent_preproc as cp
 from consistent_preproc.bundle import Bundle
@@ -132,10 +135,13 @@ def test_a_similarity_is_recovered_and_never_mirrors():
 
 
 @pytest.mark.parametrize("backend", ["reference", "native", "torch", "onnx"])
-def test_warps_on_a_spec_with_no_warp_step(backend, pre):
+def test_warps_need_a_warp_step_and_the_refusal_has_one_to_paste(backend, pre):
     frame, matrices = image(60, 80), [SHIFT, [[0.5, 0.1, 0], [0, 0.5, 1], [0.001, 0, 1]]]
-    with pytest.warns(cp.Caveat, match="as OpenCV 4 does"):
-        tensors = pre.with_backend(backend).warps(frame, matrices, format="bgr")
+    with pytest.raises(cp.InputError, match="as OpenCV 4 or as OpenCV 5") as refusal:
+        pre.with_backend(backend).warps(frame, matrices, format="bgr")
+    step = json.loads(re.search("{.*}", str(refusal.value))[0])
+    warper = cp.Pipeline(pre.spec.replace(steps=[step, *pre.spec.steps]), backend=backend)
+    tensors = warper.warps(frame, matrices, format="bgr")
     faces = [cp.warp(frame, matrix, (32, 32), kernel="opencv.linear@4") for matrix in matrices]
     assert_identical(faces[0], frame[2:34, 3:35])
     assert_identical(tensors, pre.batch(faces, format="bgr"))
@@ -187,10 +193,10 @@ def test_verify_golden_checks_a_warp(candidate, cause, face_bundle):
 
 
 def test_perspectives_are_a_route_of_their_own(face_bundle):
-    options = {"candidate_format": "nv12", "perspective": True}
-    pipeline = warping({"rule": "given"})
-    assert cp.verify(face_bundle, candidate=lambda f, m: pipeline.warps(f, [m.reshape(3, 3)], format="nv12"), **options)
-    assert not cp.verify(face_bundle, candidate=lambda f, m: pipeline.warps(f, [m[:2]], format="nv12"), **options)
+    options = {"candidate_format": "nv12", "perspective": True, **BT601_LIMITED}
+    warps = functools.partial(warping({"rule": "given"}).warps, format="nv12", **BT601_LIMITED)
+    assert cp.verify(face_bundle, candidate=lambda f, m: warps(f, [m.reshape(3, 3)]), **options)
+    assert not cp.verify(face_bundle, candidate=lambda f, m: warps(f, [m[:2]]), **options)
 
 
 @pytest.mark.slow
@@ -228,11 +234,15 @@ def test_a_boxs_matrix_in_closed_form_is_caught(method, tmp_path):
     assert cp.verify(bundle, candidate=port, candidate_format="bgr", crops=True).exit_status == 1
 
 
-def test_a_pass_with_no_warped_case_says_so(face_bundle, bundle, cli, tmp_path):
+def test_code_that_was_never_asked_to_warp_is_no_pass(face_bundle, bundle, cli, tmp_path):
     report = cp.verify(face_bundle, candidate=lambda rgb: rgb, candidate_format="rgb")
-    assert report.ok and any("add --warps" in note for note in report.notes)
-    assert "add --warps" not in cli("verify-golden", face_bundle)
-    cli("verify-golden", face_bundle, "--write-inputs", "inputs", "--candidate-format", "nv21", "--warps")
+    assert (report.exit_status, report.check("tensor").status) == (4, "passed")
+    assert report.check("scope").summary.endswith("with --warps.")
+    on_files = cp.verify(face_bundle, candidate=cp.load(face_bundle))
+    assert on_files.exit_status == 4 and "with --candidate-format bgr --warps" in on_files.check("scope").summary
+    assert "--warps" not in cli("verify-golden", face_bundle)
+    nv21 = "--candidate-format=nv21", "--matrix=bt601", "--range=limited"
+    cli("verify-golden", face_bundle, "--write-inputs", "inputs", *nv21, "--warps")
     header, *rows = (tmp_path / "inputs/cases.csv").read_text().splitlines()
     assert header.endswith(",warp") and {len(row.split(",")[-1].split()) for row in rows} == {6}
     assert "no warp step" in cli(
@@ -247,9 +257,10 @@ def test_verify_golden_checks_a_pose_crop(tmp_path):
     def causes(pipeline):
         report = cp.verify(
             bundle,
-            candidate=lambda frame, box: pipeline.crops(frame, [box], format="nv12"),
+            candidate=lambda frame, box: pipeline.crops(frame, [box], format="nv12", **BT601_LIMITED),
             candidate_format="nv12",
             crops=True,
+            **BT601_LIMITED,
         )
         assert report.ok != bool(report.differences)
         return [each.message for each in report.differences]
@@ -258,7 +269,8 @@ def test_verify_golden_checks_a_pose_crop(tmp_path):
     assert causes(warping({"rule": "box", "padding": 1})) == ["its box rule's padding is 1.0, not 1.25"]
     assert causes(warping({"rule": "box", "method": "udp"})) == ["its box rule's method is udp, not three_points"]
     whole = cp.verify(bundle, candidate=lambda frame: pose(frame, format="bgr"), candidate_format="bgr")
-    assert whole.ok and any("add --crops" in note for note in whole.notes)
+    assert (whole.exit_status, whole.check("tensor").status) == (4, "passed")
+    assert whole.check("scope").summary.endswith("with --crops.")
 
 
 @pytest.mark.parametrize(
@@ -279,10 +291,9 @@ def test_verify_golden_checks_a_pose_crop(tmp_path):
         (lambda pre, frame: pre(frame, format="rgb", matrix=np.array(SHIFT)), r"call warps\(frame"),
         (lambda pre, frame: cp.similarity_matrix([[1, 2], [3]], cp.ARCFACE_TEMPLATE), "points must be an array"),
         (lambda pre, frame: warping({"rule": "matrix", "matrix": [[1, 2, 0], [2, 4, 0]]}), "no inverse"),
-        (lambda pre, frame: cp.preset("mmdet").warps(frame, [SHIFT], format="rgb"), "no one size"),
+        (lambda pre, frame: cp.preset("mmdet").warps(frame, [SHIFT], format="rgb"), "no warp step"),
     ],
 )
-@pytest.mark.filterwarnings("ignore::consistent_preproc.Caveat")
 def test_bad_input(call, message):
     with pytest.raises(cp.InputError, match=message):
         call(warping({"rule": "box"}), image(20, 30))
