@@ -60,6 +60,11 @@ class Recipe:
         return cp.Pipeline(spec.for_pillow(PIL.__version__))
 
     @property
+    def file_kinds(self):
+        """Those that the right port reads as the spec does: OpenCV has its own CMYK, and Pillow clips 16-bit gray."""
+        return ["exif", "gray", "palette", "alpha", "icc", "xmp", "16-bit" if "opencv" in self.kernel else "cmyk"]
+
+    @property
     def cap(self):
         return self.short * 5 // 3
 

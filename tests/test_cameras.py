@@ -1,6 +1,7 @@
 """What cameras give and NPUs take: NV21, Bayer, odd YUV sizes, 16-bit windows, quantised tensors and small masks."""
 
 import csv
+import functools
 import io
 
 import cv2
@@ -11,7 +12,7 @@ import pytest
 import torch
 from conftest import quick
 from PIL import Image
-from support import MEAN, STD, assert_identical, image, run, source_sizes
+from support import BT601_LIMITED, MEAN, STD, as_opencv, assert_identical, image, run, source_sizes
 
 import consistent_preproc as cp
 
@@ -22,7 +23,8 @@ OPENCV_BAYER = {"bayer_rggb": "BG", "bayer_bggr": "RG", "bayer_grbg": "GB", "bay
 
 
 def as_rgb(backend, frame, format):
-    return AS_RGB.with_backend(backend)(torch.tensor(frame) if backend == "torch" else frame, format=format)
+    given = torch.tensor(frame) if backend == "torch" else frame
+    return AS_RGB.with_backend(backend)(given, format=format, **as_opencv(format))
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -48,16 +50,17 @@ def test_an_odd_frame_is_an_even_one_less_its_last_row_and_column(backend):
     u, v = chroma[:, ::2], chroma[:, 1::2]
     for height, width in ((19, 24), (20, 23), (19, 23)):
         for format, planes in {"nv12": [chroma], "nv21": [np.dstack([v, u])], "i420": [u, v]}.items():
-            ours = AS_RGB.with_backend(backend)((luma[:height, :width], *planes), format=format)
+            ours = AS_RGB.with_backend(backend)((luma[:height, :width], *planes), format=format, **BT601_LIMITED)
             assert_identical(ours, whole[:height, :width], format)
 
 
 @pytest.mark.parametrize("format", ["nv21", "bayer_grbg"])
-def test_a_new_format_can_be_checked_and_diagnosed(format, pre, tmp_path):
-    bundle, wrong = cp.make_golden(pre, tmp_path / "bundle"), {"nv21": "nv12", "bayer_grbg": "bayer_gbrg"}[format]
-    assert cp.verify(bundle, candidate=lambda frame: pre(frame, format=format), candidate_format=format).ok
-    assert cp.verify(bundle, candidate=lambda frame: pre(frame, format=wrong), candidate_format=format).exit_status == 1
-    assert cp.diagnose(lambda frame: pre(frame, format=format), pre, format=format).ok
+def test_a_new_format_can_be_checked_and_diagnosed(format, pre, recorded):
+    other, conversion = {"nv21": "nv12", "bayer_grbg": "bayer_gbrg"}[format], as_opencv(format)
+    right, wrong = (functools.partial(pre, format=name, **conversion) for name in (format, other))
+    assert cp.verify(recorded, candidate=right, candidate_format=format, **conversion).ok
+    assert cp.verify(recorded, candidate=wrong, candidate_format=format, **conversion).exit_status == 1
+    assert cp.diagnose(right, pre, format=format, **conversion).ok
 
 
 @pytest.mark.parametrize("window", [(7000, 9000), (0, 65535), (100, 101), (5, 515)])
@@ -120,7 +123,8 @@ def test_verify_golden_checks_the_window(name, thermal_bundle):
 def test_16_bit_frames_for_other_code(thermal_bundle, cli, tmp_path):
     pipeline, route = cp.load(thermal_bundle), "--candidate-format=gray16"
     report = cp.verify(thermal_bundle, candidate=lambda gray: pipeline(gray, format="gray"), candidate_format="gray")
-    assert report.ok and any("gray16" in note for note in report.notes)
+    assert (report.exit_status, report.check("tensor").status) == (4, "passed")
+    assert "with --candidate-format gray16" in report.check("scope").summary
     cli("verify-golden", thermal_bundle, "--write-inputs", "inputs", route)
     for row in csv.DictReader((tmp_path / "inputs/cases.csv").read_text().splitlines()):
         deep = np.fromfile(f"inputs/{row['file']}", "<u2").reshape(int(row["height"]), int(row["pitch"]) // 2)
@@ -212,3 +216,14 @@ def test_the_geometry_of_a_crop_is_in_the_frames_coordinates(pre):
     alone = pre.geometry((45, 60))
     assert np.allclose(geometry.points_to_source([5, 9]), alone.points_to_source([5, 9]) + np.array([10, 20]))
     assert_identical(geometry.mask_to_model(labels), alone.mask_to_model(labels[20:65, 10:70]))
+
+
+def test_a_box_is_clipped_to_its_tile():
+    """The tile is letterboxed at half its size, with 16 rows of padding above and below."""
+    letterbox, everything = cp.preset("yolov5", size=64), [-8, 0, 72, 64]
+    geometry = letterbox.geometry((300, 400), box=(100, 50, 228, 114))
+    assert geometry.boxes_to_source(everything).tolist() == [100, 50, 228, 114]
+    assert geometry.boxes_to_source(everything, clip=False).tolist() == [84, 18, 244, 146]
+    assert geometry.boxes_to_source([10, 20, 30, 40]).tolist() == [120, 58, 160, 98]
+    over_the_edge = letterbox.geometry((300, 400), box=(300, -20, 428, 44))
+    assert over_the_edge.boxes_to_source(everything).tolist() == [300, 0, 400, 44]

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from conftest import sample
 from ports import Port, Recipe
-from support import GOLDEN, random_cases
+from support import BT601_LIMITED, GOLDEN, as_opencv, random_cases
 
 import consistent_preproc as cp
 from consistent_preproc.views.words import diagnosis_verdict, verdict
@@ -54,7 +54,8 @@ def causes(result):
     ],
 )
 def test_a_mistake_that_no_spec_can_state(format, slip, stage, words):
-    found = cp.diagnose(Port(LETTERBOX, format, slip), LETTERBOX.pipeline(), format=format)
+    options = {"format": format, **as_opencv(format)} if format else {"file_kinds": LETTERBOX.file_kinds}
+    found = cp.diagnose(Port(LETTERBOX, format, slip), LETTERBOX.pipeline(), **options)
     assert causes(found) == [(stage, True)] and words in found.differences[0].message
 
 
@@ -90,7 +91,7 @@ def test_another_arithmetic_for_yuv_is_not_blamed_on_the_resize():
         rgb = np.dstack([1.596 * v, -0.392 * u - 0.813 * v, 2.017 * u]) + 1.164 * (luma[..., None] - 16)
         return BYTES(np.clip(rgb, 0, 255).astype(np.uint8), format="rgb")  # truncated, where it should be rounded
 
-    found = cp.diagnose(by_float_formula, BYTES, format="nv12")
+    found = cp.diagnose(by_float_formula, BYTES, format="nv12", **BT601_LIMITED)
     assert causes(found) == [("color", False)] and "arithmetic of its own" in found.differences[0].message
 
 
@@ -129,12 +130,15 @@ def test_a_kind_of_file_that_is_read_wrongly(slip, words):
     assert cp.diagnose(port, LETTERBOX.pipeline(), file_kinds="gray").ok
 
 
-def test_a_function_that_keeps_all_16_bits_is_recovered_with_that_said(cli):
+def test_a_function_that_keeps_all_16_bits_is_recovered_only_for_the_other_kinds():
     def full_depth(path):
         pixels = cv2.imread(path, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
         return cv2.resize(pixels, (40, 40)).astype(np.float32) / np.iinfo(pixels.dtype).max
 
-    assert diagnosis_verdict(cp.diagnose(full_depth)) == "RECOVERED exactly, but 16-bit and CMYK files differ"
+    found = cp.diagnose(full_depth)
+    assert (found.exact, found.exit_status, found.file_kinds.differing) == (True, 1, ("16-bit", "cmyk"))
+    assert found.notes[-1].endswith("--file-kinds exif,gray,palette,alpha,icc,xmp")
+    assert diagnosis_verdict(cp.diagnose(full_depth, file_kinds=found.notes[-1].split()[-1])) == "RECOVERED exactly"
 
 
 if __name__ == "__main__":

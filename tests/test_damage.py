@@ -29,6 +29,7 @@ def flipped(content):
 @pytest.mark.parametrize("damage", [flipped, lambda content: content[:-1], lambda content: content + b" ", None])
 def test_no_damage_to_any_file_passes(damage, bundle, cli):
     files = contents(bundle)
+    del files[".gitattributes"]  # which only git reads
     assert len(files) > 80
     for name, content in files.items():
         (bundle / name).write_bytes(damage(content)) if damage else (bundle / name).unlink()
@@ -51,6 +52,11 @@ def test_mixed_up_files_do_not_pass_even_with_fitting_checksums(source, target, 
     shutil.copy(bundle / source, bundle / target)
     reseal(bundle, manifest_of(bundle))
     assert message in cli("verify-golden", bundle, status=status)
+
+
+def test_a_copy_without_hidden_files_passes(bundle, cli):
+    (bundle / ".gitattributes").unlink()
+    cli("verify-golden", bundle, "--no-model")
 
 
 def test_a_bundle_without_cases_is_no_pass(bundle, cli):

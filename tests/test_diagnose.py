@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import io
 import json
+import os
 import random
 from pathlib import Path
 
@@ -14,10 +15,11 @@ from black_boxes import Recipe, assert_equal_on_fresh_images, faulty, random_rec
 from conftest import quick, sample
 from PIL import Image
 from rewrites import MISTAKES, imagenet
-from support import GOLDEN
+from support import GOLDEN, as_opencv, image
 from torchvision import transforms
 
 import consistent_preproc as cp
+from consistent_preproc.spec.kernels import FLOAT_KERNELS
 
 SMALL = Recipe(size=(96, 96), short=110)
 FIRST_SEEDS = (0, 10, 20, 30, 40, 80)  # of six runs of ten, which between them have every fault
@@ -206,7 +208,9 @@ def test_a_candidate_that_fails(cli):
 
 @pytest.mark.parametrize(("format", "code"), [("nv12", cv2.COLOR_YUV2RGB_NV12), ("bgr", cv2.COLOR_BGR2RGB)])
 def test_a_candidate_that_takes_frames(format, code, pre):
-    assert cp.diagnose(lambda frame: pre(cv2.cvtColor(frame, code), format="rgb"), pre, format=format).ok
+    assert cp.diagnose(
+        lambda frame: pre(cv2.cvtColor(frame, code), format="rgb"), pre, format=format, **as_opencv(format)
+    ).ok
 
 
 def test_the_wrong_yuv_range_on_frames(pre, bundle):
@@ -320,3 +324,44 @@ def test_a_mend_for_bgr_covers_statistics_in_that_order():
 def test_no_resize_is_not_described_as_one(bundle, pre):
     report = cp.verify(bundle, candidate=pre.with_spec(pre.spec.replace(steps=[])), model=False)
     assert "it does no resize, crop or padding" in report.differences[0].message
+
+
+def test_the_closest_spec_to_opencvs_resize_of_floats_resizes_floats_too():
+    def on_floats(bgr):
+        return cv2.resize(bgr.astype(np.float32) / 255, (64, 48))
+
+    found = cp.diagnose(on_floats, format="bgr")
+    (resize,) = found.pipeline.spec.steps
+    assert not found.exact and found.exit_status == 1 and resize.kernel in FLOAT_KERNELS and resize.floats
+    frame = image(90, 130)
+    assert abs(found.pipeline(frame, format="bgr") - on_floats(frame)).max() * 255 < 0.01  # bytes are up to 0.5 off
+
+
+def only_rgb(path, side=16):
+    """Leaves the file open where it raises."""
+    picture = Image.open(path)
+    if picture.mode != "RGB":
+        raise ValueError("only RGB images are taken")
+    return np.asarray(picture.resize((side, side), Image.NEAREST), np.float32).transpose(2, 0, 1)
+
+
+def test_a_probe_that_the_candidate_left_open_is_no_error_on_windows(monkeypatch):
+    unlink, kept = Path.unlink, []
+
+    def as_on_windows(path, **options):
+        if any(os.path.realpath(entry) == os.path.realpath(path) for entry in os.scandir("/proc/self/fd")):
+            kept.append(path)
+            raise PermissionError(13, "still open", path.name)
+        unlink(path, **options)
+
+    monkeypatch.setattr(Path, "unlink", as_on_windows)
+    found = cp.diagnose(only_rgb)
+    assert found.ok and "cmyk" in found.file_kinds.refused
+    assert kept and not any(path.exists() for path in kept)
+
+
+def test_a_tensor_too_small_to_read_is_never_called_bgr():
+    """64 pixels picked from noise say little about where they came from."""
+    found = cp.diagnose(functools.partial(only_rgb, side=8))
+    assert found.pipeline.spec.output.channels == "rgb" or not (found.exact or found.ok)
+    assert not any(difference.certain for difference in found.differences)

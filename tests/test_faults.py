@@ -7,6 +7,7 @@ import struct
 import subprocess
 import sys
 import zlib
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from support import GOLDEN, ROOT, assert_identical, contents, image, python, run
 
 import consistent_preproc as cp
 from consistent_preproc.testing import assert_golden
+from consistent_preproc.views.terminal import say
 
 SPEC = json.loads((GOLDEN / "torchvision-imagenet/spec.json").read_text())
 PEAK = """
@@ -80,7 +82,7 @@ COMMANDS = {
     "bundle": ["make-golden", "new.json", "bundle", "--overwrite"],
     "kit": ["export-c", GOLDEN / "pillow.bicubic", "kit", "--overwrite"],
     "old.json": ["init", "--preset", "mmdet", "-o", "old.json", "--overwrite"],
-    "out/small.npy": ["apply", "new.json", GOLDEN / "yolov5/inputs/small.png", "-o", "out"],
+    "out/small.npy": ["apply", "new.json", GOLDEN / "yolov5/inputs/small.png", "-o", "out", "--overwrite"],
     "graph.onnx": ["export-onnx", "new.json", "-o", "graph.onnx", "--input-size", "20x30"],
 }
 
@@ -109,7 +111,7 @@ def test_stopped_at_any_point_a_command_leaves_the_old_output_or_the_new(output,
         left = tmp_path / f"left/{number}"
         assert contents(left / output) in {0: [new], 2: [old], -9: [old, new]}[status], number
         for half in left.glob(".bundle*"):
-            if contents(half) not in (old, new):
+            if {**contents(half), ".gitattributes": b"* -text\n"} not in (old, new):  # which only git needs
                 with pytest.raises(cp.Error):
                     cp.verify(half)
 
@@ -157,9 +159,21 @@ def test_the_verdict_does_not_depend_on_anyone_reading_it(sink, options, status,
     os.close(writer)
 
 
-def test_the_helper_for_a_users_own_tests(bundle, pre):
-    assert assert_golden(bundle, pre.to_torch()).check("tensor").compared > 10
+@pytest.mark.parametrize("is_legacy", [False, True])
+def test_a_windows_console_that_would_show_escape_codes_gets_none(is_legacy, monkeypatch):
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    monkeypatch.setattr("rich.console.detect_legacy_windows", lambda: is_legacy)
+    with mock.patch.dict(os.environ, {"TERM": "xterm"}, clear=True), mock.patch("sys.stdout", Terminal()) as screen:
+        say(("PASSED", "bold green"))
+    assert screen.getvalue() == ("PASSED\n" if is_legacy else "\x1b[1;32mPASSED\x1b[0m\n")
+
+
+def test_the_helper_for_a_users_own_tests(recorded, bundle, pre):
+    assert assert_golden(recorded, pre.to_torch()).check("tensor").compared > 10
     with pytest.raises(AssertionError, match="color: its channels are BGR, not RGB\n    fix: Convert"):
         assert_golden(bundle, lambda path: pre(cp.decode(path), format="bgr"))
     with pytest.raises(AssertionError, match="INCOMPLETE"):
-        assert_golden(bundle, lambda path: None)
+        assert_golden(recorded, lambda path: None)

@@ -322,6 +322,8 @@ def test_apply_and_what_a_folder_stands_for(cli, pre, photos):
     shutil.copy(write_video("clips/a.mkv", frames), photos)
     np.save("dump.npy", stack)
     nv12 = "--format", "nv12", "--matrix", "bt601", "--range", "limited"
+    for command in (["apply", "spec.json", "-o", "out"], ["make-golden", "spec.json", "bundle", "--images"]):
+        assert "--matrix and --range" in cli(*command, "dump.npy", *nv12[:4], status=2)
     assert "up to 2 evenly" in cli("apply", "spec.json", "clips", "dump.npy", "-o", "out", "--frames", 2, *nv12)
     assert_identical(np.load("out/a-000002.npy"), pre(tuple(frames[2]), format="i420", **BT601_LIMITED))
     assert_identical(np.load("out/dump-000001.npy"), pre(stack[1], format="nv12", **BT601_LIMITED))
