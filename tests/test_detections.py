@@ -1,17 +1,21 @@
 """cp.detections against Ultralytics' own NMS, and the matching of two lists of boxes."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import onnx
 import pytest
 import torch
 import torchvision
+import transformers
 from scipy.optimize import linear_sum_assignment
-from support import GOLDEN
+from support import GOLDEN, image
 from ultralytics.utils.nms import non_max_suppression
 from ultralytics.utils.ops import xywh2xyxy
 
 import consistent_preproc as cp
 from consistent_preproc.models.boxes import pair_up
+from consistent_preproc.models.runtimes import open_session
 
 EXTRAS = {"ultralytics": 0, "ultralytics-segment": 32, "ultralytics-pose": 51, "ultralytics-obb": 1}
 
@@ -71,11 +75,11 @@ def test_keypoints_are_not_taken_for_scores():
 @pytest.mark.parametrize(
     ("metadata", "outputs", "expected"),
     [
-        ({"task": "detect", "head": "RTDETRDecoder"}, [[[0.5, 0.5, 0.25, 0.5, 0.9, 3]]], [0.375, 0.25, 0.625, 0.75]),
+        ({"task": "detect", "head": "RTDETRDecoder"}, [[[0.5, 0.5, 0.25, 0.5, 0.9, 3]]], [75, 25, 125, 75]),
         (
             {"task": "detect", "description": "rtdetr-l"},
             [[[0.5, 0.5, 0.25, 0.5, 0.1, 0.9]]],
-            [0.375, 0.25, 0.625, 0.75],
+            [75, 25, 125, 75],
         ),
         ({"task": "pose", "kpt_shape": "[1, 2]"}, [[[50], [50], [20], [40], [0.9], [0.95], [0.99]]], [40, 30, 60, 70]),
     ],
@@ -85,8 +89,66 @@ def test_the_layout_comes_from_the_files_metadata(metadata, outputs, expected, t
     model = onnx.load(GOLDEN / "tiny-classifier/model.onnx")
     onnx.helper.set_model_props(model, {**metadata, "names": "{0: 'thing'}"})
     onnx.save(model, tmp_path / "model.onnx")
-    boxes, scores, _ = cp.detections(np.array(outputs), model=tmp_path / "model.onnx")
+    boxes, scores, _ = cp.detections(np.array(outputs), model=tmp_path / "model.onnx", input_size=(100, 200))
     assert (boxes.tolist(), scores.tolist()) == ([expected], [0.9])
+
+
+def assert_equals_transformers(found, processor, outputs, size, threshold):
+    tensors = SimpleNamespace(**{name: torch.tensor(values).double() for name, values in outputs.items()})
+    (theirs,) = processor().post_process_object_detection(tensors, threshold, [size])
+    order = theirs["scores"].argsort(descending=True)
+    assert 0 < len(order) < outputs["logits"].shape[1] and found.classes.tolist() == theirs["labels"][order].tolist()
+    assert found.scores.tolist() == pytest.approx(theirs["scores"][order].tolist())
+    assert found.boxes.ravel().tolist() == pytest.approx(theirs["boxes"][order].ravel().tolist())
+
+
+@pytest.mark.parametrize(("task", "family"), [("detr-softmax", "Detr"), ("detr-sigmoid", "RTDetr")])
+def test_a_detrs_logits_are_read_as_transformers_reads_them(task, family):
+    random = np.random.default_rng(0)
+    outputs = {"logits": random.normal(-3, 2, (1, 100, 4)), "pred_boxes": random.uniform(0.1, 0.6, (1, 100, 4))}
+    found = cp.detections(outputs, task=task, input_size=(48, 80), score_threshold=0.6)
+    assert_equals_transformers(found, getattr(transformers, f"{family}ImageProcessor"), outputs, (48, 80), 0.6)
+    if task == "detr-sigmoid":  # a query may count for several classes, up to a limit
+        assert len(np.unique(found.boxes, axis=0)) < len(found.boxes)
+        assert len(cp.detections(outputs, task=task, input_size=(48, 80), score_threshold=0).boxes) == 100
+    for vague in (None, "detector"):
+        with pytest.raises(cp.InputError, match=r"task='detr-softmax'.*task='detr-sigmoid'"):
+            cp.detections(outputs, task=vague, input_size=(48, 80))
+    with pytest.raises(cp.InputError, match=r"input_size=geometry\.model_size"):
+        cp.detections(outputs, task=task)
+
+
+class TinyDetr(transformers.PreTrainedModel):
+    """A query for each 8x8 cell. It stands for a class of transformers' own, whose export takes much longer."""
+
+    __module__ = "transformers.models.detr"
+
+    def __init__(self, logits):
+        super().__init__(transformers.PretrainedConfig(num_labels=3))
+        torch.manual_seed(0)
+        self.cells = torch.nn.Conv2d(3, 4 + logits, 8, 8)
+
+    def forward(self, pixel_values):
+        rows = 3 * self.cells(pixel_values).flatten(2).transpose(1, 2)
+        return {"logits": rows[..., 4:], "pred_boxes": rows[..., :4].sigmoid()}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("logits", "family"), [(4, "Detr"), (3, "RTDetr")])
+def test_an_exported_file_says_how_its_logits_are_read(logits, family, pre, cli):
+    cp.export(TinyDetr(logits), pre, "out")
+    outputs = open_session("out/model.onnx").run_one(pre(image(5, 5), format="rgb"))
+    found = cp.detections(list(outputs.values()), model="out/model.onnx", input_size=(32, 32), score_threshold=0.8)
+    assert_equals_transformers(found, getattr(transformers, f"{family}ImageProcessor"), outputs, (32, 32), 0.8)
+
+    bare = onnx.load("out/model.onnx")
+    onnx.helper.set_model_props(bare, {})
+    onnx.save(bare, "bare.onnx")
+    with pytest.raises(cp.InputError, match="detr-sigmoid"):
+        cp.detections(outputs, model="bare.onnx", input_size=(32, 32))
+    with pytest.raises(cp.InputError, match="detr-sigmoid"):
+        cp.audit(pre, [image(5, 5)], "bare.onnx", format="rgb")
+    assert "detr-sigmoid" in cli("make-golden", "out", "again", "--model=bare.onnx", status=2)
 
 
 def test_nothing_found():

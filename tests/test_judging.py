@@ -13,7 +13,7 @@ from consistent_preproc.parity.tally import OutputTally
 
 
 def judged(was, now, precision="fp32", task=None, probes=0, **options):
-    """The model's check, the self-test's if there is one, and the warnings. The last `probes` cases are probes."""
+    """The model's check, the self-test's, and its remedies. The last `probes` cases are probes."""
     was, now = ([one if isinstance(one, dict) else {"y": np.asarray(one)} for one in side] for side in (was, now))
     images = len(was) - probes
     layout = chosen_layout(task, None, was[0])
@@ -122,6 +122,13 @@ def test_boxes_as_the_application_sees_them(task, second, changed, near_ties):
     was, now = (boxes(task, (20, 0, 0.9), box, (120, 0, 0.01)) for box in ((70, 1, 0.41), second))
     check, *_ = judged([was], [now], "fp16", task, score_threshold=0.4)
     assert (*counts(check)[1:], check.figures["predictions"]) == (changed, near_ties, 2)
+
+
+def test_the_second_class_of_a_sigmoid_detrs_query_is_a_prediction_too():
+    places = np.full((1, 2, 4), 0.5)
+    was, now = ({"logits": np.array([[[3, second], [-9, -9]]]), "boxes": places} for second in (2.0, -2.0))
+    check, *_ = judged([was], [now], "int8", "detr-sigmoid")
+    assert (*counts(check), check.figures["predictions"]) == ("failed", 1, 0, 2)
 
 
 def test_nms_comes_before_the_matching():
@@ -259,12 +266,12 @@ FAINT = [boxes("ultralytics", (20 + 9 * index, 0, 0.02 * index), (99, 1, 0.01)) 
 @pytest.mark.parametrize(
     ("was", "options", "reason", "remedy"),
     [
-        (logits(), {"probes": 20}, "only your own images are judged, and there are none", "--images"),
-        (logits(), {"probes": 19}, "with another case's values in y would pass", "--images"),
+        (logits(), {"probes": 20}, "only your own images are judged, and there are none of the 10", "--images"),
+        (logits(), {"probes": 11}, "there are 9 of the 10 that it takes", "--images"),
         (ALIKE, {"probes": 10}, "with another case's values in y would pass", "as varied as"),
         (1000 + logits() / 9, {}, "with a constant in y would pass", "--images"),
         (1e-9 * logits(), {}, "with zeros in y would pass", "--images"),
-        (logits()[[0, 0, 0]], {}, "the same on every case", "weights were loaded"),
+        (logits()[[0] * 10], {}, "the same on every case", "weights were loaded"),
         (FAINT, {"task": "ultralytics"}, "no box has a score over 0.25", "--score-threshold"),
         (logits().reshape(20, 1, 5, 10), {"task": "classifier"}, "the layout of y is not known", "--task"),
         (logits().reshape(20, 1, 5, 10), {"task": "ultralytics"}, "the layout of y is not known", "--task"),
@@ -278,10 +285,18 @@ def test_a_check_that_could_not_have_failed_is_no_pass(was, options, reason, rem
     assert reason in spoiled.summary and remedy in " ".join(remedies)
 
 
-def test_at_fp32_that_is_a_warning():
-    check, warning = judged(FAINT, FAINT, task="ultralytics")
-    assert check.status == "passed" and warning.startswith("Warning: no box has a score over 0.25")
-    assert len(judged(FAINT, FAINT, task="ultralytics", score_threshold=0.1)) == 1
+def test_nor_is_it_at_fp32():
+    check, spoiled, _ = judged(FAINT, FAINT, task="ultralytics")
+    assert (check.status, spoiled.status, spoiled.is_unsure) == ("passed", "unavailable", True)
+    assert spoiled.summary.startswith("no box has a score over 0.25")
+    checks = judged(FAINT, FAINT, task="ultralytics", score_threshold=0.1)
+    assert [check.status for check in checks] == ["passed"] * 2
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+def test_a_reduced_precision_takes_ten_images(precision):
+    with_nine, with_ten = (judged(logits(), logits(), precision, probes=probes)[1].status for probes in (11, 10))
+    assert (with_nine, with_ten) == ("passed" if precision == "fp32" else "unavailable", "passed")
 
 
 def test_images_that_are_too_much_alike_do_not_convict_a_sound_model():

@@ -77,8 +77,7 @@ class BoxFinder:
         )
 
     def _check_classes(self, crops: Crops) -> None:
-        scores = self.task.candidates(self.bundle.outputs(self.bundle.model_cases[0])).class_scores
-        count = math.inf if scores is None else scores.shape[1]  # a list of boxes does not say
+        count = self.task.candidates(self.bundle.outputs(self.bundle.model_cases[0])).class_count or math.inf
         for label in () if crops.classes is None else crops.classes:
             if not 0 <= label < count:
                 raise InputError(f"{crops.detector}: its model has no class {label}; they are counted from 0")

@@ -21,14 +21,16 @@ _SAME_POSE = 0.1
 
 
 class Candidates(NamedTuple):
-    """Every row of a detector's output, with its best class, and the scores of all classes if it has those."""
+    """Every box that a detector could report, with its class, and the scores of all classes if only the best counts."""
 
     found: Detections
     class_scores: np.ndarray | None = None
+    class_count: int | None = None  # a list of boxes does not say
 
     @classmethod
     def of(cls, boxes: np.ndarray, class_scores: np.ndarray, **more: np.ndarray) -> Candidates:
-        return cls(Detections(boxes, class_scores.max(axis=1), class_scores.argmax(axis=1), **more), class_scores)
+        found = Detections(boxes, class_scores.max(axis=1), class_scores.argmax(axis=1), **more)
+        return cls(found, class_scores, class_scores.shape[1])
 
     def scores_for(self, rows: np.ndarray, classes: np.ndarray) -> np.ndarray:
         if self.class_scores is not None:

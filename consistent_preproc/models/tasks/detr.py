@@ -7,7 +7,7 @@ from typing import Sequence
 import numpy as np
 
 from ...errors import InputError
-from ..boxes import corners_of
+from ..boxes import Detections, corners_of
 from .base import named
 from .classes import softmax
 from .detecting import Candidates, Detector
@@ -34,8 +34,18 @@ class Detr(Detector):
 
     def candidates(self, outputs: Outputs) -> Candidates:
         logits = outputs[self._logits][0].astype(np.float64)
-        if self.head.sigmoid or self.class_count == 1:
-            scores = (1 + np.tanh(logits / 2)) / 2
-        else:
-            scores = softmax(logits, axis=1)[:, :-1]  # the last class is "no object"
-        return Candidates.of(corners_of(outputs[self._boxes][0].astype(np.float64)), scores)
+        boxes = corners_of(outputs[self._boxes][0].astype(np.float64))
+        if not self.head.sigmoid and self.class_count > 1:
+            return Candidates.of(boxes, softmax(logits, axis=1)[:, :-1])  # the last class is "no object"
+        # As in transformers, a query gives its box once for each class, and not just for its best.
+        queries, classes = np.indices(logits.shape).reshape(2, -1)
+        found = Detections(boxes[queries], (1 + np.tanh(logits.ravel() / 2)) / 2, classes)
+        return Candidates(found, class_count=self.class_count)
+
+    def kept_rows(
+        self, found: Detections, threshold: float, nms_iou: float | None = None, most: int | None = None
+    ) -> np.ndarray:
+        """RT-DETR keeps no more boxes than it has queries."""
+        if self.head.sigmoid and most is None:
+            most = len(found.scores) // self.class_count
+        return super().kept_rows(found, threshold, nms_iou, most)
