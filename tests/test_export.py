@@ -6,12 +6,16 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from support import ROOT, assert_identical, environment, python, run
+from support import BT709_LIMITED, GOLDEN, ROOT, assert_identical, environment, image, python, run
 from torch import nn
+from videos import BT709, planes_of, write_video
 
 import consistent_preproc as cp
 from consistent_preproc.bundle import Bundle
 from consistent_preproc.models.onnxfile import read_model_info
+from consistent_preproc.models.runtimes import open_session
+
+TEN_COLORS = [image(2, 2, seed=seed) for seed in range(10)]
 
 
 def classifier():
@@ -48,7 +52,7 @@ def test_export_writes_a_checked_bundle_and_leaves_the_model_alone(pre, photos, 
     assert read_model_info(tmp_path / "out/model.onnx").input.shape == (None, 3, 32, 32)
     assert cp.load(tmp_path / "out/model.onnx") == cp.load(tmp_path / "out") == pre
     assert Bundle(tmp_path / "out").manifest.model.recorded_precision.name == "fp32"
-    assert [check.status for check in result.parity.checks] == ["passed"] * 3
+    assert [check.status for check in result.parity.checks] == ["passed"] * 4
     assert "batch    pass" in cli("check-parity", "out")
     with pytest.raises(cp.InputError, match="overwrite"):
         cp.export(model, pre, tmp_path / "out")
@@ -57,10 +61,10 @@ def test_export_writes_a_checked_bundle_and_leaves_the_model_alone(pre, photos, 
 @pytest.mark.slow
 def test_the_lowest_opset_that_works_is_written(pre, tmp_path, capfd):
     needs_14 = Then(lambda logits: torch.tril(logits[:, None] * logits[..., None]))
-    assert cp.export(needs_14, pre, tmp_path / "a").opset == 14
+    assert cp.export(needs_14, pre, tmp_path / "a", task="values").opset == 14
     assert not capfd.readouterr().out
     with pytest.raises(cp.UnsupportedError, match="opset 13"):
-        cp.export(needs_14, pre, tmp_path / "b", opset=13)
+        cp.export(needs_14, pre, tmp_path / "b", task="values", opset=13)
     with pytest.warns(cp.Caveat, match="TensorRT 8.5 .* opset 18, but may misread it"):
         assert cp.export(classifier(), pre, tmp_path / "c", opset=18).opset == 18
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "c"]
@@ -79,7 +83,9 @@ def test_the_dynamo_exporters_side_file_is_checksummed(pre, tmp_path):
     ("function", "error", "message"),
     [
         (lambda logits: logits + logits[0, 0].item(), cp.MismatchError, "model check"),
-        (lambda logits: logits - logits.mean(0), cp.MismatchError, "batch check"),
+        (lambda logits: logits + logits.mean(0), cp.MismatchError, "batch check"),
+        (lambda logits: logits * 0 + 1, cp.InputError, "same outputs for every input"),
+        (lambda logits: logits[:, None] * logits[..., None], cp.UnavailableError, "spoiled check: the layout"),
         (lambda logits: logits / 0, cp.InputError, "NaN or infinite"),
         (lambda logits: logits.sum(), cp.UnsupportedError, "no batch axis"),
         (lambda logits: logits @ logits, cp.InputError, "the model fails"),
@@ -128,7 +134,7 @@ def test_another_exporters_file(pre, real_photos, tmp_path):
         torch.onnx.export(Then(function).eval(), torch.zeros(1, 3, 32, 32), tmp_path / name, dynamo=False)
     result = cp.export(model, pre, tmp_path / "out", onnx=tmp_path / "right", images=real_photos)
     assert result and (tmp_path / "out/model.onnx").read_bytes() == (tmp_path / "right").read_bytes()
-    assert not any("own outputs" in note for note in cp.check_parity(tmp_path / "out").notes)
+    assert not cp.check_parity(tmp_path / "out").against_onnx_outputs
 
     with pytest.raises(cp.MismatchError, match="top-1 predictions changed"):
         cp.export(model, pre, tmp_path / "not", onnx=tmp_path / "wrong")
@@ -136,20 +142,57 @@ def test_another_exporters_file(pre, real_photos, tmp_path):
         cp.export(model, pre, tmp_path / "not", onnx=tmp_path / "other")
     with pytest.raises(cp.InputError, match="lacks the model's output logits"):
         cp.export(model, pre, tmp_path / "not", onnx=tmp_path / "aux")
-    with pytest.raises(cp.UnavailableError, match="only your own images are judged"):
+    with pytest.raises(cp.InputError, match="no model can pass at fp16 on 0 images"):
         cp.export(model, pre, tmp_path / "not", onnx=tmp_path / "right", precision="fp16")
     assert not (tmp_path / "not").exists()
 
 
-def test_a_precision_for_later_does_not_keep_the_bundle_from_being_written(pre, tmp_path, capsys):
-    with pytest.warns(cp.Caveat, match="No model can pass at int8 with 0 images"):
-        assert cp.export(classifier(), pre, tmp_path / "out", precision="int8")
-    assert cp.check_parity(tmp_path / "out").exit_status == 4
+def test_a_precision_for_later_takes_ten_images(pre, tmp_path, capsys):
+    out, options = tmp_path / "out", {"format": "rgb", "precision": "int8"}
+    with pytest.raises(cp.InputError, match="no model can pass at int8 on 9 images"):
+        cp.export(classifier(), pre, out, images=TEN_COLORS[:9], **options)
+    with pytest.raises(cp.InputError, match="no model can pass at int8 on 9 images"):
+        cp.make_golden(pre, out, model=GOLDEN / "tiny-classifier/model.onnx", images=TEN_COLORS[:9], **options)
+    assert not out.exists()
+    assert cp.export(classifier(), pre, out, images=TEN_COLORS, **options)
+    assert Bundle(out).manifest.model.recorded_precision.name == "int8" and cp.check_parity(out)
     assert "writing model.onnx" in capsys.readouterr().err
 
 
-def test_a_model_in_float16(pre, real_photos, tmp_path):
-    assert cp.export(classifier().half(), pre, tmp_path / "out", images=real_photos, outputs=["output"])
+@pytest.mark.parametrize("named", [{}, {"range": "full"}], ids=["as the video says", "as named"])
+def test_a_joined_nv12_model_converts_as_the_camera_does(named, pre, cli):
+    frames = [planes_of(each.repeat(24, axis=0).repeat(32, axis=1)) for each in TEN_COLORS[:2]]
+    video = write_video("camera.mkv", frames, matrix=BT709)
+    joining = {"join": True, "input_format": "nv12", "input_size": (48, 64)}
+    result = cp.export(classifier(), pre, "out", images=video, **joining, **named)
+    conversion, joined = {**BT709_LIMITED, **named}, open_session("out/joined.onnx")
+    for luma, *chroma in frames:
+        nv12 = np.vstack([luma, np.dstack(chroma).reshape(24, 64)])
+        expected = open_session("out/model.onnx").run_one(pre(nv12, format="nv12", **conversion))
+        assert_identical(joined.run_one(nv12)["output"], expected["output"])
+    assert result and "joined   pass" in cli("verify-golden", "out")
+
+    # A graph for BT.601: first with the right graph's metadata, and then with its own.
+    camera = "export-onnx", "out", "--model=out/model.onnx", "--input-size=48x64", "--format=nv12"
+    cli(*camera, "--matrix=bt601", f"--range={conversion['range']}", "-o", "bt601.onnx")
+    mislabelled = onnx.load("bt601.onnx")
+    onnx.helper.set_model_props(mislabelled, joined.info.metadata)
+    onnx.save(mislabelled, "mislabelled.onnx")
+    findings = cp.check_parity("out", model="mislabelled.onnx", trace=False).check("joined").findings
+    assert len({finding.case for finding in findings if finding.case.startswith("image-camera")}) == 2
+    for command in ("check-parity", "verify-golden"):
+        assert f"--matrix bt709 --range {conversion['range']}" in cli(command, "out", "--model=bt601.onnx", status=4)
+
+
+@pytest.mark.parametrize("named", [{}, {"matrix": "bt709"}])
+def test_a_joined_nv12_model_is_refused_if_nothing_names_its_conversion(named, pre, photos, tmp_path):
+    with pytest.raises(cp.InputError, match="must name its matrix and its range"):
+        cp.export(classifier(), pre, tmp_path / "out", images=photos, join=True, input_format="nv12", **named)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_model_in_float16(pre, tmp_path):
+    assert cp.export(classifier().half(), pre, tmp_path / "out", images=TEN_COLORS, format="rgb", outputs=["output"])
     assert read_model_info(tmp_path / "out/model.onnx").input.dtype == "float16" and cp.verify(tmp_path / "out")
 
 

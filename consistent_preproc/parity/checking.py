@@ -25,7 +25,7 @@ from .remarks import ONNX_OUTPUTS, notes_on_layout, notes_on_precision, training
 from .spoiling import self_test
 from .tally import OutputTally
 from .totals import Totals
-from .trials import Trial, trials_for
+from .trials import Trial, scope_checks, trials_for
 
 
 def check_parity(
@@ -166,7 +166,11 @@ class Parity:
                 session, tally = runtime.open(path), self.tally(name)
                 self._run(session, tally)
                 result = tally.result()
-                batch = [check_batch(session, self._bundle, self.judge)] if name == "model" else []
+                more = (
+                    [check_batch(session, self._bundle, self.judge)]
+                    if name == "model"
+                    else list(scope_checks(self._bundle, info))
+                )
             except UnavailableError as error:
                 checks.append(Check(name, "unavailable", str(error)))
                 continue
@@ -178,7 +182,7 @@ class Parity:
                 self._try_exact_options(path, runtime, session)
             if name == "model":
                 self.session = session
-            checks, engine, seen = [*checks, result, *batch], session.description, [*seen, tally.judged]
+            checks, engine, seen = [*checks, result, *more], session.description, [*seen, tally.judged]
         return self._with_self_test(checks, seen), engine
 
     def of_written_outputs(self, folder: PathLike) -> list[Check]:

@@ -9,11 +9,12 @@ import numpy as np
 from .._support.bounds import limits
 from ..bundle import Bundle, Case
 from ..bundle.rawframes import to_nv12
-from ..bundle.routes import Route, cases_on, input_of
+from ..bundle.routes import Route, cases_on, input_of, own_conversions
 from ..inputs.probes import as_nv12, blocks, sized_probes
 from ..models.onnxfile import PIXELS_KEY, ModelInfo
 from ..pipeline import Pipeline
 from ..plan import Size
+from ..results.report import Check
 
 
 class Trial(NamedTuple):
@@ -41,6 +42,19 @@ def trials_for(bundle: Bundle, model: ModelInfo, needs_images: bool) -> Iterator
     if needs_images:
         images = [case for case in bundle.model_cases if not case.is_probe and case.name not in taken]
         yield from (_made_image(bundle, model, case) for case in images)
+
+
+def scope_checks(bundle: Bundle, joined: ModelInfo) -> Iterator[Check]:
+    """A graph for another camera agrees on frames that are made for it, and is wrong on the user's."""
+    conversion, own = _conversion(joined), own_conversions(bundle)
+    if own and "matrix" in conversion and (conversion["matrix"], conversion["range"]) not in own:
+        matrix, yuv_range = min(own)
+        yield Check(
+            "scope",
+            "unavailable",
+            f"it converts by {conversion['matrix']}, {conversion['range']} range, so none of your own frames was "
+            f"compared. Export it for those, with --matrix {matrix} --range {yuv_range}",
+        )
 
 
 def _recorded_frames(bundle: Bundle, joined: ModelInfo) -> Iterator[Trial]:
