@@ -9,6 +9,9 @@ from onnxruntime import quantization
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
 PRECISIONS = "fp32", "tf32", "fp16", "int8"
+# onnxruntime's INT8 sums saturate on a CPU without VNNI. With this setting, a test sees the same outputs on either.
+EXACT_INT8 = {"session.x64quantprecision": "1"}
+EXACT_INT8_FLAG = "--runtime-option=session.x64quantprecision=1"
 
 
 class _Calibration(quantization.CalibrationDataReader):

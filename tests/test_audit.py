@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 import pytest
 from conftest import sample
-from conversions import converted, planted
+from conversions import EXACT_INT8, EXACT_INT8_FLAG, converted, planted
 from PIL import Image
 from scipy import stats
 from support import GOLDEN, ROOT, assert_identical, image, python
@@ -63,7 +63,7 @@ def test_a_candidate(discs, pre):
 
 def test_the_usual_rewrites_use_the_real_libraries(pre):
     pixels = image(50, 77)
-    samples = Sampler(1, "rgb").samples(pixels)
+    samples = Sampler(1, format="rgb").samples(pixels)
     seen = Item("image", *samples).read(pre.spec)
     tensors = {name: rewrite(seen) for name, rewrite in usual_rewrites(pre, samples).items()}
     normalized = pre.with_spec(pre.spec.replace(steps=[]))
@@ -198,7 +198,7 @@ def test_an_audit_that_left_out_its_point_is_no_pass(discs, pre, tmp_path):
 def test_one_model_against_another(discs, pre, cli):
     converted(MODEL, "sound.onnx", "int8", [pre(discs / name) for name in NAMES])
     planted("sound.onnx", "broken.onnx", "output", order=[0, 2, 1])
-    audit = "audit", BUNDLE, discs, "--model", MODEL, "--html", "page.html", "--against"
+    audit = "audit", BUNDLE, discs, "--model", MODEL, "--html", "page.html", EXACT_INT8_FLAG, "--against"
     assert "PASSED at int8 on 20 images" in cli(*audit, "sound.onnx", "--precision", "int8")
     assert "img" in Page("page.html").tags
     assert "See --precision int8" in cli(*audit, "sound.onnx", status=1)
@@ -206,11 +206,12 @@ def test_one_model_against_another(discs, pre, cli):
     printed = cli(*audit, "broken.onnx", "--precision", "int8", status=1)
     assert "13 of 20 top-1 predictions changed (1 allowed)" in printed and "-65.0% [" in printed
     assert Page("page.html").tags.count("img") >= 12
-    result = cp.audit(pre, discs, MODEL, against="broken.onnx", precision="int8")
+    broken = {"against": "broken.onnx", "precision": "int8", "runtime_options": EXACT_INT8}
+    result = cp.audit(pre, discs, MODEL, **broken)
     (outcome,) = result.outcomes
     assert not result and outcome.changed.count == outcome.confident_changed.count == 13
     assert (result.accuracy.count, outcome.accuracy.count) == (20, 7)
-    unlabelled = cp.audit(pre, discs / CLASSES[2], MODEL, against="broken.onnx", precision="int8")
+    unlabelled = cp.audit(pre, discs / CLASSES[2], MODEL, **broken)
     assert (unlabelled.exit_status, unlabelled.accuracy, unlabelled.outcomes[0].changed.count) == (1, None, 6)
 
     assert "not both" in cli(*audit, "sound.onnx", "--candidate", "audited:pre", status=2)
@@ -218,6 +219,14 @@ def test_one_model_against_another(discs, pre, cli):
     assert "INCONCLUSIVE" in cli(*audit[:2], discs / NAMES[0], *audit[3:], MODEL, "--precision", "int8", status=4)
     (discs / "cut.jpg").write_bytes(b"\xff\xd8\xff")
     assert "INCOMPLETE" in cli(*audit, "sound.onnx", "--precision", "int8", status=4)
+
+
+def test_a_reduced_precision_takes_ten_images(discs, pre, tmp_path):
+    half = {"against": converted(MODEL, tmp_path / "half.onnx", "fp16"), "precision": "fp16", "format": "rgb"}
+    images = [cp.decode(discs / name) for name in NAMES]
+    with_nine, with_ten = (cp.audit(pre, images[:count], MODEL, **half) for count in (9, 10))
+    assert (with_nine.exit_status, with_ten.exit_status) == (4, 0)
+    assert "there are 9 of the 10 that it takes" in with_nine.checks[-1].summary
 
 
 def test_near_ties_that_all_go_the_wrong_way_fail_by_accuracy(discs, pre, tmp_path):
@@ -281,5 +290,6 @@ def test_a_result_never_replaces_an_input(discs, bundle, cli):
     assert "is an input" in cli("verify-golden", bundle, "--json", bundle / "spec.json", status=2)
     assert "is a folder" in cli("verify-golden", "--json", bundle, status=2)
     assert "not that of the images" in cli(*audit, bundle, status=2)
+    assert "inside the bundle" in cli(*audit, discs, "--json", bundle / "result.json", status=2)
     for _ in range(2):
-        cli(*audit, discs, "--json", bundle / "result.json", "--html", discs / "page.html")
+        cli(*audit, discs, "--json", "result.json", "--html", discs / "page.html")

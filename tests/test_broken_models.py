@@ -2,12 +2,12 @@
 
 import pytest
 from conftest import quick
-from conversions import PRECISIONS, converted, planted
+from conversions import EXACT_INT8, PRECISIONS, converted, planted
 from zoo import FAULTS_OF_ANY, SIDE, ZOO, written
 
 import consistent_preproc as cp
 from consistent_preproc.bundle import Bundle
-from consistent_preproc.models.tasks import TASKS
+from consistent_preproc.models.tasks import DETR_TASKS, TASKS
 from consistent_preproc.parity import checking
 
 PRE = cp.preset("torchvision-imagenet", size=SIDE)
@@ -25,7 +25,8 @@ def statuses(name, folder, photos, monkeypatch):
     """The exit status by fault, precision, and whether the task was named. The sound conversion's fault is ""."""
     animal, tensors = ZOO[name], [PRE(path) for path in sorted(photos.iterdir())]
     sources = checkpoints(animal, folder, tensors)
-    bundle = cp.make_golden(PRE, folder / "bundle", images=photos, model=sources[""])
+    required_task = animal.task if animal.task in DETR_TASKS else None
+    bundle = cp.make_golden(PRE, folder / "bundle", images=photos, model=sources[""], task=required_task)
     opened = Bundle(bundle)  # once, since reading it again would be half of each check's time
     for reader in ("tensor", "pixels", "outputs"):
         read = {case.name: getattr(opened, reader)(case) for case in opened.cases}
@@ -42,7 +43,8 @@ def statuses(name, folder, photos, monkeypatch):
             files[fault] = planted(files[""], folder / f"{fault}.{precision}.onnx", port, **change)
         for fault, file in files.items():
             for task in (animal.task, None):
-                report = cp.check_parity(bundle, model=file, precision=precision, task=task, trace=False)
+                options = {"precision": precision, "task": task, "runtime_options": EXACT_INT8}
+                report = cp.check_parity(bundle, model=file, trace=False, **options)
                 found[fault, precision, task is not None] = report.exit_status
     return found
 
@@ -54,9 +56,9 @@ def test_no_broken_model_passes_and_every_sound_one_does(name, tmp_path, ten_pho
     assert [found["", precision, True] for precision in PRECISIONS] == [0] * 4
     unnamed = [found["", precision, False] for precision in PRECISIONS]
     if name == "end-to-end pose":  # its rows change places, and nothing says that they may
-        assert unnamed[0] == 0 not in unnamed[1:]
+        assert unnamed[0] == 4 and 0 not in unnamed
     else:  # a raw head has no predictions that could be compared
-        assert unnamed == ([0, 4, 4, 4] if name in ("ultralytics", "yolov5", "segment", "pose", "obb") else [0] * 4)
+        assert unnamed == ([4] * 4 if name in ("ultralytics", "yolov5", "segment", "pose", "obb") else [0] * 4)
 
 
 def test_those_are_every_task_and_over_fifteen_kinds_of_fault():

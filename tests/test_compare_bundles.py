@@ -109,10 +109,12 @@ def test_a_retrained_classifier(record, tmp_path):
     Image.new("RGB", (40, 30), (0, 0, 250)).save(tmp_path / "photos/red.png")
     swapped = classifier(np.eye(3)[[1, 0, 2]])
     onnx.helper.set_model_props(swapped, {"names": "green, red, blue"})
+    for level in range(6):  # fp16 takes ten images
+        Image.new("L", (4, 4), level).save(tmp_path / f"photos/gray-{level}.png")
     result = cp.compare_bundles(old, record(swapped, precision="fp16"))
     assert set(result.predictions) == {"image-green", "image-renamed"} and result.compared == 3
     assert result.model[1:] == ["its precision was fp32, and is now fp16", "its metadata changed: names"]
-    assert result.notes == ["1 of the second bundle's images are not in the first."]
+    assert result.notes == ["7 of the second bundle's images are not in the first."]
 
 
 @pytest.mark.slow
@@ -132,8 +134,9 @@ def test_detectors_of_two_sizes_meet_in_the_images_pixels(record):
 def test_a_detrs_relative_boxes_meet_there_too(record):
     def detr(width, side):
         constants = f"float[1, 1, 4] places = {{0.5, 0.5, {width}, 0.5}}, float[1, 1, 2] sure = {{3.0, 0.0}}"
-        nodes = "boxes = Identity(places) logits = Identity(sure)"
-        return record(graph("float[1, 1, 4] boxes, float[1, 1, 2] logits", constants, nodes, side), side=side)
+        nodes = "boxes = Identity(places) brightness = ReduceMean(colors) logits = Add(sure, brightness)"
+        model = graph("float[1, 1, 4] boxes, float[1, 1, 2] logits", constants, nodes, side)
+        return record(model, side=side, task="detr-softmax")
 
     old = detr(0.5, side=16)
     same = cp.compare_bundles(old, detr(0.5, side=32))

@@ -28,6 +28,7 @@ from consistent_preproc.exporting.model_recording import ModelRecording
 from consistent_preproc.inputs.probes import lossless_probes
 from consistent_preproc.inputs.samples import Sampler
 from consistent_preproc.models.runtimes import open_session
+from consistent_preproc.parity.tally import FEWEST_IMAGES
 
 slow = pytest.mark.slow
 core_objects = test_c_kit.core_objects
@@ -147,7 +148,9 @@ def record(model, task, precision, photos, folder, score_threshold=None, run_mod
     with new_folder(folder / "bundle") as scratch:
         shutil.copy(model, scratch / "model.onnx")
         options = {"task": task, "declared": None, "precision": precision, "score_threshold": score_threshold}
-        recording = ModelRecording(run_model or open_session(model).run_one, "onnxruntime", **options)
+        run_model = run_model or open_session(model).run_one
+        # Whatever their true count is: an earlier release recorded too few, and its bundles still become kits.
+        recording = ModelRecording(run_model, "onnxruntime", image_count=FEWEST_IMAGES, **options)
         recorder = Recorder(scratch, PRE.spec, recording)
         recorder.add_probes(lossless_probes(PRE.spec))
         recorder.add_images(Sampler(1).samples(photos))

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from conversions import at, converted, planted, quantized, swapped
+from conversions import EXACT_INT8, at, converted, planted, quantized, swapped
 from PIL import Image
 from support import assert_identical, copy_of_photos
 from test_parity import tensors_of, with_weights
@@ -19,6 +19,7 @@ from consistent_preproc.bundle import Bundle
 from consistent_preproc.models.runtimes import open_session
 
 pytestmark = pytest.mark.thorough  # the guides export the same three models in every full run
+AT_INT8 = {"precision": "int8", "runtime_options": EXACT_INT8}
 
 
 def resnet18():
@@ -50,7 +51,7 @@ def pictures(folder):
 
 def checked(bundle, precision, **options):
     file = converted(f"{bundle}/model.onnx", f"{bundle}.{precision}.onnx", precision, tensors_of(bundle))
-    return cp.check_parity(bundle, model=file, precision=precision, **options)
+    return cp.check_parity(bundle, model=file, precision=precision, runtime_options=EXACT_INT8, **options)
 
 
 def test_resnet18(ten_photos, cli):
@@ -72,40 +73,39 @@ def test_resnet18(ten_photos, cli):
     assert cp.check_parity("out", model="changed.onnx").first_layer == name
 
     assert checked("out", "fp16") and checked("out", "int8")
-    assert cp.audit(pre, ten_photos, "out/model.onnx", against="out.int8.onnx", precision="int8")
+    assert cp.audit(pre, ten_photos, "out/model.onnx", against="out.int8.onnx", **AT_INT8)
     halved = planted("out.int8.onnx", "halved.onnx", "output", gain=0.5)
-    assert cp.check_parity("out", model=halved, precision="int8", trace=False).exit_status == 1
+    assert cp.check_parity("out", model=halved, trace=False, **AT_INT8).exit_status == 1
 
     # With one scale for all of a layer's weights, this checkpoint takes a rocket for a lighthouse.
-    report = cp.check_parity(
-        "out", model=quantized("out/model.onnx", "coarse.onnx", tensors_of("out")), precision="int8"
-    )
+    report = cp.check_parity("out", model=quantized("out/model.onnx", "coarse.onnx", tensors_of("out")), **AT_INT8)
     assert report.check("model").figures["changed"] >= 3 and "per channel" in report.differences[0].mend
 
 
-def test_dinov2(real_photos, cli):
+def test_dinov2(ten_photos, cli):
     model, _, pre = dinov2()
-    cp.export(model, pre, "out", images=real_photos)
+    cp.export(model, pre, "out", images=ten_photos)
     record = Bundle("out").manifest.model
     assert (record.task, record.outputs) == ("embedding", ("last_hidden_state", "pooler_output"))
     report = checked("out", "fp16")
     assert report and report.check("model").figures["lowest_cosine"] > 0.9999
 
 
-def test_detr(real_photos, cli):
+def test_detr(ten_photos, cli):
     model, processor, pre = detr()
-    result = cp.export(model, pre, "out", images=real_photos, join=True)
+    result = cp.export(model, pre, "out", images=ten_photos, join=True)
     assert Bundle("out").manifest.model.outputs == ("logits", "pred_boxes")
     assert "boxes changed" in result.parity.check("joined").summary
 
     joined, seen = open_session("out/joined.onnx"), set()
-    for picture in pictures(real_photos):
+    for picture in pictures(ten_photos):
         with torch.no_grad():
             (theirs,) = processor.post_process_object_detection(model(**processor(picture, return_tensors="pt")), 0.9)
-        found = cp.detections(joined.run_one(np.asarray(picture)), score_threshold=0.9)
+        size, outputs = pre.geometry(picture.size[::-1]).model_size, joined.run_one(np.asarray(picture))
+        found = cp.detections(outputs, model="out/joined.onnx", input_size=size, score_threshold=0.9)
         order = theirs["scores"].argsort(descending=True)
         assert found.classes.tolist() == theirs["labels"][order].tolist()
-        np.testing.assert_allclose(found.boxes, theirs["boxes"][order], atol=1e-4)
+        np.testing.assert_allclose(found.boxes / np.tile(size[::-1], 2), theirs["boxes"][order], atol=1e-4)
         seen.update(model.config.id2label[label] for label in found.classes)
     assert {"cat", "cup", "person"} <= seen
     assert checked("out", "fp16")
@@ -140,7 +140,8 @@ if __name__ == "__main__":
             show(f"{bundle.name} {precision}", checked(bundle, precision))
         for fault, (port, change) in kinds.items():
             file = planted(f"{bundle}.{precisions[-1]}.onnx", folder / "broken.onnx", port, **change)
-            show(f"{bundle.name} {fault}", cp.check_parity(bundle, model=file, precision=precisions[-1], trace=False))
+            options = {**AT_INT8, "precision": precisions[-1]}
+            show(f"{bundle.name} {fault}", cp.check_parity(bundle, model=file, trace=False, **options))
         if load is resnet18:
             file = quantized(bundle / "model.onnx", folder / "broken.onnx", tensors_of(bundle))
-            show("resnet18 per tensor", cp.check_parity(bundle, model=file, precision="int8", trace=False))
+            show("resnet18 per tensor", cp.check_parity(bundle, model=file, trace=False, **AT_INT8))

@@ -9,15 +9,15 @@ import numpy as np
 import onnx
 import pytest
 from conftest import quick
-from conversions import at, converted, planted
+from conversions import EXACT_INT8, at, converted, planted
 from PIL import Image
-from support import GOLDEN, assert_identical
+from support import BT601_LIMITED, BT709_LIMITED, GOLDEN, assert_identical
 from test_parity import tensors_of
 from two_stages import CLASSES, CLASSIFIER, MARGIN, THRESHOLD, Application, fragile_classifier, scene, scenes
 
 import consistent_preproc as cp
 from consistent_preproc.bundle import Bundle
-from consistent_preproc.inputs.video import Video
+from consistent_preproc.inputs import video, video_decoding
 
 
 @pytest.fixture
@@ -95,7 +95,7 @@ def test_at_a_reduced_precision_boxes_may_move_but_labels_must_hold(here):
     half = converted("detector.onnx", "half.onnx", "fp16")
     assert checked(detector_model=half, detector_precision="fp16")
     small = converted(CLASSIFIER, "small.onnx", "int8", tensors_of("classifier"))
-    assert checked(classifier_model=small, classifier_precision="int8")
+    assert checked(classifier_model=small, classifier_precision="int8", runtime_options=EXACT_INT8)
 
     moved = with_steps(boxes=lambda self, tensor: Application.boxes(self, tensor) + 0.2)
     assert checked(moved, detector_precision="int8") and not checked(moved)
@@ -248,14 +248,15 @@ def test_bundles_that_do_not_belong_together(here, cli):
 def test_a_recorded_crop_is_that_of_the_whole_frame(format, here, pre):
     pixels = scenes(1)[0][..., {"rgb": slice(3), "uyvy": slice(2), "bayer_gbrg": 0}[format]]
     options = {"model": "detector.onnx", "task": "ultralytics"}
-    cp.make_golden(cp.load("detector"), "first", images=pixels, format=format, **options)
+    layout = {"format": format, **(BT709_LIMITED if format == "uyvy" else {})}
+    cp.make_golden(cp.load("detector"), "first", images=pixels, **layout, **options)
     if format == "rgb":  # a pose model's, which looks beyond its box
         pre = cp.Pipeline(
             cp.Spec(steps=[{"op": "warp", "kernel": "opencv.linear@4", "size": [32, 24], "by": {"rule": "box"}}])
         )
     bundle = Bundle(cp.make_golden(pre, "second", crops="first"))
     cases = [case for case in bundle.cases if case.found]
-    expected = pre.crops(pixels, [case.found.box for case in cases], format=format)
+    expected = pre.crops(pixels, [case.found.box for case in cases], **layout)
     assert len(cases) > 3
     assert_identical([bundle.tensor(case) for case in cases], expected)
 
@@ -263,11 +264,13 @@ def test_a_recorded_crop_is_that_of_the_whole_frame(format, here, pre):
 @pytest.mark.parametrize("crops", [None, "detector"])
 @pytest.mark.parametrize("against", [None, "f.onnx"])
 def test_how_often_an_audit_decodes_a_video(crops, against, here, monkeypatch):
-    decoded, frames = Video._decoded, []
-    monkeypatch.setattr(Video, "_decoded", lambda video: (frames.append(0) or frame for frame in decoded(video)))
+    decoded, frames = video_decoding.decoded_frames, []
+    for module in (video, video_decoding):
+        monkeypatch.setattr(module, "decoded_frames", lambda path: (frames.append(0) or each for each in decoded(path)))
     other = {"against": fragile_classifier(against)} if against else {}
     result = cp.audit(cp.load("classifier"), "discs#1.mkv", CLASSIFIER, frames=2, crops=crops, **other)
-    assert len(frames) == 12 + 7 * (2 if against else 1)  # all to count them, and then as far as frame 6
+    # The first to refuse early, all to count them, and then as far as frame 6.
+    assert len(frames) == 1 + 12 + 7 * (2 if against else 1)
     shown = [change for outcome in result.outcomes for change in outcome.changes[:12]]
     assert all(change.pictures for change in shown) and (shown or not crops)
 
@@ -293,6 +296,9 @@ def test_an_audit_counts_the_labels_that_flip(here, cli):
 
     pre, crops = cp.load("classifier"), cp.Crops("detector", CLASSES, MARGIN)
     options = {"frames": 2, "crops": crops, "candidate_format": "nv12"}
-    assert cp.audit(
-        pre, "discs#1.mkv", CLASSIFIER, candidate=lambda f, box: pre.crops(f, [box], format="nv12"), **options
-    )
+    for conversion, status in ((BT601_LIMITED, 0), (BT709_LIMITED, 1)):
+
+        def cropped(frame, box, conversion=conversion):
+            return pre.crops(frame, [box], format="nv12", **conversion)
+
+        assert cp.audit(pre, "discs#1.mkv", CLASSIFIER, candidate=cropped, **options).exit_status == status

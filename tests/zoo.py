@@ -85,6 +85,11 @@ def _queries(maps):
     return torch.cat([logits, logits[:, :1] * 0 + 3], 1).transpose(1, 2), _boxes(maps).transpose(1, 2) / PIXELS
 
 
+def _sigmoid_queries(maps):
+    logits, boxes = _queries(maps)
+    return logits[..., :CLASSES] - 3, boxes
+
+
 def _yolov5(maps):
     objectness, scores = torch.sigmoid(2 * maps[:, 7:8]).flatten(2), torch.sigmoid(2 * maps[:, 4:7]).flatten(2)
     return torch.cat([_boxes(maps), objectness, scores], 1).transpose(1, 2)
@@ -207,11 +212,18 @@ ZOO = {
         class_channel=None,
     ),
     "detr": Animal(
-        "detector",
+        "detr-softmax",
         7,
         ["logits", "pred_boxes"],
         _queries,
         {**_class_faults("logits", 2, 4), **_box_faults("pred_boxes", 2, 4, shift=_SHIFT / PIXELS)},
+    ),
+    "sigmoid detr": Animal(
+        "detr-sigmoid",
+        7,
+        ["logits", "pred_boxes"],
+        _sigmoid_queries,
+        {**_class_faults("logits", 2, 3), **_box_faults("pred_boxes", 2, 4, shift=_SHIFT / PIXELS)},
     ),
     "box list": Animal(
         "detector",
