@@ -42,7 +42,7 @@ def fixed_graphs(sizes_per_kernel, specs):
     rng = random.Random(0)
     cases = [
         (cp.preset("torchvision-imagenet").spec, PixelInput((480, 640))),
-        (cp.preset("yolov5").spec, PixelInput((720, 1280), "nv12").checked()),
+        (cp.preset("yolov5").spec, PixelInput((720, 1280), "nv12", "bt601", "limited")),
     ]
     for kernel in cp.KERNELS:
         for source, target in size_pairs(sizes_per_kernel, seed=kernel):

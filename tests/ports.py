@@ -60,11 +60,6 @@ class Recipe:
         return cp.Pipeline(spec.for_pillow(PIL.__version__))
 
     @property
-    def file_kinds(self):
-        """Those that the right port reads as the spec does: OpenCV has its own CMYK, and Pillow clips 16-bit gray."""
-        return ["exif", "gray", "palette", "alpha", "icc", "xmp", "16-bit" if "opencv" in self.kernel else "cmyk"]
-
-    @property
     def cap(self):
         return self.short * 5 // 3
 
@@ -93,9 +88,18 @@ class Port:
 
     # Reading
 
+    @property
+    def uses_imread(self):
+        return self.recipe.kernel.startswith("opencv") and not self.slip.startswith(("Pillow", "EXIF only"))
+
+    @property
+    def file_kinds(self):
+        """All but the one that would fail it with no slip: OpenCV has its own CMYK, and Pillow clips 16-bit gray."""
+        return ["exif", "gray", "palette", "alpha", "icc", "xmp", "16-bit" if self.uses_imread else "cmyk"]
+
     def read_file(self, path):
         slip, exif = self.slip, self.recipe.exif != (self.slip == "EXIF the other way")
-        if self.recipe.kernel.startswith("opencv") and not slip.startswith(("Pillow", "EXIF only")):
+        if self.uses_imread:
             flags = cv2.IMREAD_COLOR | (0 if exif else cv2.IMREAD_IGNORE_ORIENTATION)
             if slip == "imread at half size" and min(Image.open(path).size) > 4 * max(self.recipe.size):
                 flags |= cv2.IMREAD_REDUCED_COLOR_2

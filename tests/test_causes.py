@@ -54,8 +54,9 @@ def causes(result):
     ],
 )
 def test_a_mistake_that_no_spec_can_state(format, slip, stage, words):
-    options = {"format": format, **as_opencv(format)} if format else {"file_kinds": LETTERBOX.file_kinds}
-    found = cp.diagnose(Port(LETTERBOX, format, slip), LETTERBOX.pipeline(), **options)
+    port = Port(LETTERBOX, format, slip)
+    options = {"format": format, **as_opencv(format)} if format else {"file_kinds": port.file_kinds}
+    found = cp.diagnose(port, LETTERBOX.pipeline(), **options)
     assert causes(found) == [(stage, True)] and words in found.differences[0].message
 
 

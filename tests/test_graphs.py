@@ -12,7 +12,18 @@ from conftest import IS_THOROUGH, sample
 from graph_properties import expected_for, fixed_graphs, frames_for, random_input, save_graphs
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
-from support import GOLDEN, ROOT, assert_identical, environment, image, random_cases, run, size_pairs, source_sizes
+from support import (
+    BT709_LIMITED,
+    GOLDEN,
+    ROOT,
+    assert_identical,
+    environment,
+    image,
+    random_cases,
+    run,
+    size_pairs,
+    source_sizes,
+)
 
 import consistent_preproc as cp
 from consistent_preproc.backends.onnx.checking import caveats
@@ -140,7 +151,7 @@ def test_graphs_for_any_size_have_every_rule_step_and_format():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["torchvision-imagenet", "yolov5", "mmdet", "detectron2"])
 def test_presets_at_photo_sizes_in_one_graph(name):
-    pre = cp.preset(name)
+    pre = cp.preset(name, **({"size_divisibility": 0} if name == "detectron2" else {}))
     session = open_session(pre.to_onnx().SerializeToString())
     for size in [(427, 640), (1080, 1920), (500, 194)]:
         assert_identical(session.run(image(*size)[None])["tensor"][0], pre(image(*size), format="rgb"), size)
@@ -164,11 +175,20 @@ def test_export_onnx(cli, tmp_path):
     assert (tmp_path / "a.onnx").stat().st_size < 1_000_000
     assert cp.load("a.onnx") == cp.load(imagenet)
     options = "--input-size", "48x64", "--format", "nv12", "--range", "full", "--input-dtype", "float32"
-    cli("export-onnx", imagenet, "-o", "b.onnx", *options)
+    assert "--matrix and --range" in cli("export-onnx", imagenet, "-o", "b.onnx", *options, status=2)
+    cli("export-onnx", imagenet, "-o", "b.onnx", *options, "--matrix", "bt601")
     assert read_model_info("b.onnx").input == ("image", "float32", (None, 72, 64))
     assert "not TensorRT" in cli("export-onnx", imagenet, "-o", "c.onnx")
     assert "even sides" in cli("export-onnx", imagenet, "-o", "d.onnx", "--input-size=5x5", "--format=nv12", status=2)
     assert "HEIGHTxWIDTH" in cli("export-onnx", imagenet, "-o", "d.onnx", "--input-size", "640", status=2)
+
+
+def test_an_nv12_graph_names_its_conversion_and_converts_so(pre):
+    with pytest.raises(cp.InputError, match="matrix='bt709', range='limited'"):
+        pre.to_onnx((48, 64), format="nv12")
+    frames = frames_for(PixelInput((48, 64), "nv12"))
+    actual = output_of(pre.to_onnx((48, 64), format="nv12", **BT709_LIMITED), frames)
+    assert_identical(actual, pre.batch(frames, format="nv12", **BT709_LIMITED))
 
 
 def test_a_graph_that_fails_its_own_check_is_not_written(cli, monkeypatch, tmp_path):

@@ -49,7 +49,13 @@ def imported(importer, *arguments, **options):
 
 
 def differing(pipeline, theirs, files):
-    return {name for name, path in files.items() if not np.array_equal(pipeline(path), theirs(path))}
+    """The files on which the spec does not give their tensor. The pipeline must refuse each of them."""
+    heedless = pipeline.with_spec(pipeline.spec.replace(decode=pipeline.spec.decode.replace(unmatched=None)))
+    names = {name for name, path in files.items() if not np.array_equal(heedless(path), theirs(path))}
+    for name in names:
+        with pytest.raises(cp.InputError, match="does not give the tensor that training's loader gives"):
+            pipeline(files[name])
+    return names
 
 
 def refused(pipeline, images, folder):

@@ -110,7 +110,7 @@ def test_memory_is_small_and_flat():
 import tracemalloc, numpy as np, consistent_preproc as cp
 pre, large = cp.preset("torchvision-imagenet"), np.zeros((4000, 6000, 3), np.uint8)
 tracemalloc.start()
-pre(large, format="bgr"), pre(large[..., 0].copy()[:3000], format="nv12")
+pre(large, format="bgr"), pre(large[..., 0].copy()[:3000], format="nv12", matrix="bt601", range="limited")
 print(tracemalloc.get_traced_memory()[1] - large[..., 0].size)
 for _ in range(2):  # far more sizes than plans are kept, and the same ones last
     for index in range(1000):

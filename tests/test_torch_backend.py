@@ -5,7 +5,7 @@ import random
 
 import pytest
 import torch
-from support import assert_identical, image, random_cases, size_pairs
+from support import as_opencv, assert_identical, image, random_cases, size_pairs
 
 import consistent_preproc as cp
 from consistent_preproc.backends.torch.backend import TorchBackend
@@ -46,8 +46,9 @@ def test_any_spec_and_format(device):
     for (reference, size, rng), format in zip(random_cases(360, seed=8), itertools.cycle(SHAPES)):
         reference = reference.with_spec(reference.spec.replace(decode={"alpha": rng.choice(["drop", "composite"])}))
         batch = frames(*SHAPES[format](*(side + side % 2 for side in size)))
-        actual = reference.with_backend("torch").batch(batch.to(device), format=format)
-        assert_identical(actual.cpu(), reference.batch(batch.numpy(), format=format), (reference.spec, format))
+        options = {"format": format, **as_opencv(format)}
+        actual = reference.with_backend("torch").batch(batch.to(device), **options)
+        assert_identical(actual.cpu(), reference.batch(batch.numpy(), **options), (reference.spec, format))
 
 
 @on_each_device
@@ -72,8 +73,9 @@ def test_crops_of_every_format(format, device, pre):
     corners = [(rng.randint(-9, 46), rng.randint(-9, 32)) for _ in range(60)]
     sizes = [(7, 5)] * 20 + [(rng.randint(1, 50), rng.randint(1, 40)) for _ in range(40)]
     boxes = [(0, 0, 44, 30), (1, 1, 45, 31), *((x, y, x + w, y + h) for (x, y), (w, h) in zip(corners, sizes))]
-    actual = pre.with_backend("torch").crops(frame.to(device), boxes, format=format)
-    assert_identical(actual.cpu(), pre.with_backend("reference").crops(frame.numpy(), boxes, format=format))
+    options = {"format": format, **as_opencv(format)}
+    actual = pre.with_backend("torch").crops(frame.to(device), boxes, **options)
+    assert_identical(actual.cpu(), pre.with_backend("reference").crops(frame.numpy(), boxes, **options))
 
 
 def test_a_plan_is_prepared_once_and_a_batch_runs_as_one(pre, monkeypatch):

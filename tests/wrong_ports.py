@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 from ports import BY_SHAPE, YUV, Port, random_recipe, saved, slips_for
+from support import as_opencv
 
 import consistent_preproc as cp
 
@@ -98,12 +99,15 @@ def read_input(folder, row):
 
 
 def verify(bundle, port, route):
-    options = {"candidate_format": route.format, "crops": route.crops}
+    conversion = as_opencv(route.format)
+    options = {"candidate_format": route.format, "crops": route.crops, **conversion}
+    if route.format is None:
+        options["file_kinds"] = port.file_kinds
     if not route.through_files:
         return cp.verify(bundle, candidate=port, **options)
     inputs = bundle.with_name("inputs")
     if not inputs.exists():
-        cp.write_inputs(bundle, inputs, format=route.format, crops=route.crops)
+        cp.write_inputs(bundle, inputs, format=route.format, crops=route.crops, **conversion)
     with tempfile.TemporaryDirectory() as tensors:
         for row in csv.DictReader((inputs / "cases.csv").read_text().splitlines()):
             if row["format"] == (route.format or "file"):
