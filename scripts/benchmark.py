@@ -204,8 +204,9 @@ def yolo_row(height: int, width: int, format: str = "bgr") -> Row:
         OPENCV_PEER: Contender(lambda frame: cv2.dnn.blobFromImage(letterbox(frame), 1 / 255, swapRB=True)[0], frame),
     }
     yolo = cp.preset("yolov5")
+    as_opencv = {} if format == "bgr" else {"matrix": "bt601", "range": "limited"}
     return Row(
-        Contender(functools.partial(yolo, format=format), frame),
+        Contender(functools.partial(yolo, format=format, **as_opencv), frame),
         peers,
         {OPENCV_PEER: 1.2} if format == "bgr" else {},
         yolo.spec,
@@ -430,7 +431,7 @@ def scaling(folder: Path) -> Iterator[tuple[str, bool]]:
     for times, size in ((1, (3000, 4000)), (10, (9487, 12649))):
         Image.fromarray(photo(*size)).save(folder / "large.jpg")
         for backend in ("native", "reference"):
-            command = "apply", spec, folder / "large.jpg", "-o", folder / "out", "--backend", backend
+            command = "apply", spec, folder / "large.jpg", "-o", folder / "out", "--backend", backend, "--overwrite"
             costs[f"apply on {backend}, a 12-megapixel JPEG"].append(cost(*command))
         (folder / f"{times}").mkdir()
         Image.fromarray(photo(375, 500)).save(folder / "small.jpg")

@@ -13,6 +13,7 @@ import numpy as np
 import consistent_preproc as cp
 from consistent_preproc._support.files import new_folder
 from consistent_preproc.bundle.recording import Recorder
+from consistent_preproc.inputs.kinds import KindRules
 from consistent_preproc.inputs.probes import proof_probes
 from consistent_preproc.spec import CenterCrop, Exact, FixedMatrix, Normalize, Resize, Warp
 from consistent_preproc.spec.kernels import FLOAT_KERNELS
@@ -34,7 +35,7 @@ def record_kernel(kernel: str, folder: Path) -> None:
     with new_folder(folder) as scratch:
         recorder = Recorder(scratch, spec)
         recorder.add_probes(probe for probe in proof_probes(spec) if probe.name.startswith(KERNEL_PROBES))
-        recorder.finish(file_kinds=())
+        recorder.finish(kinds=KindRules(required=()))
 
 
 def record_warp(kernel: str, folder: Path) -> None:
@@ -48,7 +49,7 @@ def record_warp(kernel: str, folder: Path) -> None:
         recorder = Recorder(scratch, spec)
         recorder.add_probes(probe for probe in proof_probes(spec) if probe.name in KERNEL_PROBES)
         recorder.add_warps()
-        recorder.finish(file_kinds=())
+        recorder.finish(kinds=KindRules(required=()))
 
 
 def colored_disc(label: int, random: np.random.Generator) -> np.ndarray:
