@@ -57,6 +57,13 @@ def test_a_near_tie_is_counted_apart_from_a_change_which_has_a_budget(margin, pr
     assert check.findings[0].message.startswith(f"top-1 changed from 0 (margin {margin}) to 1")
 
 
+def test_int8_noise_does_not_hide_a_factor():
+    was = logits()
+    noise = 0.4 * np.random.default_rng(1).normal(size=was.shape)
+    assert judged(was, was + noise, "int8")[0].status == "passed"
+    assert judged(was, 0.75 * (was + noise), "int8")[0].status == "failed"
+
+
 def test_classifiers_by_top_k():
     was, now = logits(), logits()
     was[0, 0, :3], now[0, 0, :3] = (12, 11.9, 11.7), (12, 11.7, 11.9)

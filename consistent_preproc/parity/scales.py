@@ -12,7 +12,7 @@ from ..models.tasks.parts import UNKNOWN
 
 # Runtimes compute a sigmoid or a sum to a few float32 steps of 1, or of the output's peak, however small the result.
 _FLOAT32_NOISE = 2**-21
-_MOSTLY, _VALUES_FOR_A_GAIN = 0.9, 10  # noise seldom lines up with that much of the recording, over that many values
+_VALUES_FOR_A_GAIN = 10
 
 
 class Errors(NamedTuple):
@@ -81,8 +81,9 @@ class PartScale(NamedTuple):
         values = errors.values * (1 if is_by_channel else len(errors.total))
         if self.part.is_whole_numbers or values < _VALUES_FOR_A_GAIN:
             return np.ones(len(signal))
+        mostly = 0.5 + 4 / values  # over few values, noise may line up with the recording by chance
         with np.errstate(all="ignore"):
-            return np.where(shared**2 > _MOSTLY * signal * noise, 1 + shared / signal, 1.0)
+            return np.where(shared**2 > mostly * signal * noise, 1 + shared / signal, 1.0)
 
     def largest_share(self, errors: Errors) -> np.ndarray:
         largest = errors.largest if self.part.meaning is UNKNOWN else errors.largest.max(keepdims=True)
