@@ -81,3 +81,9 @@ def test_a_pose_bundle_keeps_each_frame_once(two_stages, tmp_path):
     boxes = [case for case in Bundle(bundle).cases if case.found]
     assert len({case.input for case in boxes}) == len({case.found.case for case in boxes}) < len(boxes)
     assert cp.verify(bundle)
+
+
+def test_a_generator_may_give_tiff_images(pre, tmp_path):
+    Image.new("RGB", (40, 30), "teal").save(tmp_path / "scan.tif")
+    bundle = cp.make_golden(pre, tmp_path / "bundle", images=(Image.open(path) for path in [tmp_path / "scan.tif"]))
+    assert cp.verify(bundle).ok

@@ -15,6 +15,7 @@ from torchvision import datasets, transforms
 
 import consistent_preproc as cp
 from consistent_preproc.bundle.recording import Recorder
+from consistent_preproc.inputs.orientation import xmp_with
 from consistent_preproc.inputs.samples import Sampler
 
 pytestmark = pytest.mark.filterwarnings("ignore:Fail to import", "ignore:a 16-bit gray image")
@@ -283,3 +284,13 @@ def test_no_probe_is_skipped_silently():
     assert "probe images (such as 29x79: division by zero)" in warned and "it fails on" in pipeline.spec.decode.note
     with pytest.raises(cp.UnsupportedError, match="it fails on"):
         cp.from_torchvision(failing_on(lambda picture: picture.size != (79, 29)))
+
+
+def test_the_advice_for_a_photo_that_xmp_turns_gives_trainings_bytes(tmp_path):
+    photo = tmp_path / "turned.jpg"
+    Image.fromarray(image(60, 90)).save(photo, xmp=xmp_with(6))
+    for exif in (None, "apply"):
+        with pytest.raises(cp.InputError, match='exif="apply_with_xmp"'):
+            cp.make_golden(imported(cp.from_torchvision, TRANSFORM, exif=exif)[0], tmp_path / "b", images=[photo])
+    pipeline, _ = imported(cp.from_torchvision, TRANSFORM, exif="apply_with_xmp")
+    assert_identical(pipeline(photo), TRANSFORM(ImageOps.exif_transpose(Image.open(photo))).numpy())

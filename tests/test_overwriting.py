@@ -24,7 +24,7 @@ def test_apply_leaves_the_labels_beside_the_images(cli, pre, photos):
     assert np.load(photos / "dog.npy").shape == (3, 32, 32)
 
 
-def test_export_onnx_replaces_only_its_own_graphs(cli, pre):
+def test_export_onnx_replaces_no_file_unasked(cli, pre):
     pre.save("spec.json")
     shutil.copy(MODEL, "model.onnx")
     assert "--overwrite" in cli("export-onnx", "spec.json", "-o", "model.onnx", status=2)
@@ -33,7 +33,7 @@ def test_export_onnx_replaces_only_its_own_graphs(cli, pre):
     )
     assert contents(Path("model.onnx")) == contents(MODEL)
     cli("export-onnx", "spec.json", "-o", "model.onnx", "--overwrite")
-    cli("export-onnx", "spec.json", "-o", "model.onnx", "--input-size", "48x64")
+    cli("export-onnx", "spec.json", "-o", "model.onnx", "--input-size", "48x64", status=2)  # it may have been edited
 
 
 @pytest.mark.parametrize("command", [["verify-golden"], ["check-parity"], ["compare-bundles", "bundle"]])

@@ -154,7 +154,8 @@ def test_an_onnx_file_that_is_taken_along_loses_its_exporters_notes(tmp_path, pr
     model.doc_string = model.graph.doc_string = model.graph.node[0].doc_string = "/home/ward-7/net.py"
     for part in (model.graph, model.graph.node[1], model.graph.input[0], model.graph.initializer[0]):
         part.metadata_props.add(key="stack_trace", value="OWNER-NAME")
-    model.metadata_props.add(key="description", value=r"YOLO model trained on C:\My data\ward-7\coco.yaml")
+    model.metadata_props.add(key="description", value=r"Cat/dog model trained on C:\Sean O'Brien\ward-7")
+    model.metadata_props.add(key="args", value=str({"data": "/home/Sean O'Brien/ward-7", "nms": False}))
     model.metadata_props.add(key="labels", value="cat/kitten")
     onnx.save(model, tmp_path / "m.onnx")
 
@@ -162,7 +163,8 @@ def test_an_onnx_file_that_is_taken_along_loses_its_exporters_notes(tmp_path, pr
     stored = onnx.load(bundle / "model.onnx")
     assert [node.SerializeToString() for node in stored.graph.node] == nodes
     metadata = {entry.key: entry.value for entry in stored.metadata_props}
-    assert (metadata["description"], metadata["labels"]) == ("YOLO model trained on coco.yaml", "cat/kitten")
+    assert (metadata["description"], metadata["labels"]) == ("Cat/dog model", "cat/kitten")
+    assert metadata["args"] == str({"data": None, "nms": False})
     assert not secrets_in(stored.SerializeToString() + pre.to_onnx(model=tmp_path / "m.onnx").SerializeToString())
 
 

@@ -347,3 +347,13 @@ def test_an_older_bundles_files_that_xmp_turned(cli):
     turning = cp.verify(old, candidate=pre.with_spec(pre.spec.replace(decode={"exif": "apply_with_xmp"})))
     assert (turning.check("tensor").status, turning.check("tensor").compared) == ("passed", 2)
     assert cp.verify(old, candidate=pre).exit_status == 1
+
+
+def test_a_tensor_that_is_missing_from_a_folder_is_no_refusal(recorded, pre, tmp_path):
+    for path in cp.write_inputs(recorded, tmp_path / "inputs"):
+        if path.suffix in (".png", ".jpg") and "cmyk" not in path.name:
+            np.save(tmp_path / f"{path.stem}.npy", pre(path))
+    report = cp.verify(recorded, tensors=tmp_path)
+    assert report.exit_status == 4
+    (kinds,) = [note.rpartition("--file-kinds ")[2] for note in report.notes if "--file-kinds" in note]
+    assert cp.verify(recorded, tensors=tmp_path, file_kinds=kinds).ok

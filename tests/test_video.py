@@ -348,3 +348,8 @@ def test_an_audit_of_videos(tmp_path, pre):
     assert audited(pre) == audited(lambda array: pre(array, format="nv12", **BT709_LIMITED), "nv12") == 0
     assert audited(lambda array: pre(array, format="nv12", **BT601_LIMITED), "nv12") == 1
     assert audited(lambda array: pre(array, format="gray"), "gray") == 4
+
+
+def test_a_clip_of_one_frame_is_not_taken_for_one_that_was_cut_short(tmp_path):
+    write_video(tmp_path / "one.flv", [[image(48, 64)[..., 0], *[image(24, 32)[..., 0]] * 2]], codec="flv")
+    assert len(list(cp.video_frames(tmp_path / "one.flv", matrix="bt601", range="limited"))) == 1

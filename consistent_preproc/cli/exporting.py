@@ -7,10 +7,9 @@ import typer
 
 from .._support.files import check_new_file, check_spares_inputs, write_bytes
 from ..bundle.loading import load
-from ..errors import InputError
 from ..inputs.kinds import left_out_note
 from ..inputs.samples import FRAMES_FOR_A_BUNDLE
-from ..models.onnxfile import PIXELS_KEY, read_model_info
+from ..models.onnxfile import read_model_info
 from ..models.tensorrt import jetpack_5_notes
 from ..verification.scope import own_images_note, rivals_told
 from ..views.terminal import say
@@ -146,7 +145,7 @@ def export_onnx(
       consistent-preproc export-onnx bundle -o camera.onnx --input-size 480x640 --model bundle/model.onnx
     """
     check_spares_inputs(output, [spec, model])
-    check_new_file(output, overwrite or _is_our_graph(output))
+    check_new_file(output, overwrite)
     size = None if input_size is None else parse_size(input_size, "--input-size")
     graph = load(spec).to_onnx(
         size, format=format, matrix=matrix, range=yuv_range, input_dtype=input_dtype, model=model
@@ -158,10 +157,3 @@ def export_onnx(
     say((str(output), "bold"), f": takes {format} as {info.input}, opset {info.opset}; {info.metadata[CHECKED_KEY]}")
     for note in jetpack_5_notes(info) if size else ["For any size it needs float64, so onnxruntime and not TensorRT."]:
         say(f"  {note}")
-
-
-def _is_our_graph(path: Path) -> bool:
-    try:
-        return path.is_file() and PIXELS_KEY in read_model_info(path).metadata
-    except InputError:
-        return False

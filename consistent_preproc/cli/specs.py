@@ -13,8 +13,8 @@ from ..bundle.loading import load
 from ..diagnosis import diagnose
 from ..errors import Caveat, Error, InputError, UnsupportedError
 from ..importers import IMPORTERS, Importer
-from ..inputs.kinds import TURNED_KINDS, in_order, in_words
-from ..inputs.loaders import DISPUTED_KINDS
+from ..inputs.kinds import in_order, in_words
+from ..inputs.loaders import DISPUTED_KINDS, settled_by
 from ..pipeline import Pipeline
 from ..plan.wording import describe
 from ..presets import PRESETS, preset
@@ -127,7 +127,7 @@ def _from_function(
         verdict += f"; it reads {in_words(differing)} as no spec does"
         warnings.warn(f"{function}: {verdict}", Caveat, stacklevel=1)
     # A function that takes arrays shows nothing of how files were read.
-    guessed = set(DISPUTED_KINDS if format else ()).difference(TURNED_KINDS if exif else ())
+    guessed = set(DISPUTED_KINDS if format else ()).difference(settled_by(exif))
     spec = found.pipeline.spec.for_pillow(pillow)
     decode = spec.decode.replace(
         exif=exif or spec.decode.exif,

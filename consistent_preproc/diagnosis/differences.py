@@ -154,7 +154,7 @@ def _resize(found: tuple[Step, ...], expected: tuple[Step, ...]) -> Iterator[tup
             f"{s.kernel} ({s.enlarge_kernel} to enlarge)" if s.enlarge_kernel else s.kernel for s in (step, wanted)
         ]
         message = f"it resizes with {names[0]}, not {names[1]}"
-        fix = f'Resize with cp.resize(image, size, kernel="{wanted.kernel}").'
+        fix = f'Resize with cp.resize(image, (height, width), kernel="{wanted.kernel}").'
         if wanted.kernel in FLOAT_KERNELS:
             fix = USE_OURS
         if has[:2] == should[:2] and has[1].startswith("float") and has != should:

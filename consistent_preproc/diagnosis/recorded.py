@@ -12,7 +12,7 @@ from ..errors import InputError, choice, without_caveats
 from ..inputs import to_frame
 from ..inputs.candidates import CandidateError, without_batch_axis
 from ..inputs.folders import find_images
-from ..inputs.kinds import KINDS, Kind, kind_rules
+from ..inputs.kinds import KINDS, Kind, kind_rules, missing_note
 from ..inputs.probes import plan_if_possible
 from ..pipeline import Pipeline, as_pipeline
 from ..results.report import Finding
@@ -81,7 +81,7 @@ def diagnose_recorded(
     )
     if shape is not None and not (isinstance(shape, (tuple, list)) and all(isinstance(side, int) for side in shape)):
         raise InputError(f"shape must be whole numbers, such as (3, 224, 224), not {shape!r}")
-    seen, missed, refused = [], [], set()
+    seen, missed, missing_kinds = [], [], set()
     for image in find_images(probes):
         role, kind = _role_and_kind(image.path.stem) or (None, None)
         if role is None or kind in kinds.left_out:
@@ -89,13 +89,12 @@ def diagnose_recorded(
         with without_caveats():
             frame = to_frame(image.path, spec.decode if spec else Decode())
         plan = plan_if_possible(spec, frame.size) if spec else None
-        is_required = kind is None or (spec is not None and kind in kinds.required)
         path = find_tensor(as_path(tensors), [image.path.stem, image.name])
         if path is None:
-            if is_required and (plan or not spec):
+            if plan or not (spec or kind):
                 missed.append(Finding(image.name, None, f"there is no {image.path.stem}.npy, .raw or .bin"))
-            elif kind:
-                refused.add(kind)
+            if plan and kind and kind not in kinds.required:
+                missing_kinds.add(kind)
             continue
         wanted = tuple(shape or (plan.shape if plan else ()))
         tensor = read_tensor(path, dtype, wanted)
@@ -110,7 +109,10 @@ def diagnose_recorded(
         seen.append(Observation(image.path.stem, role, source, without_batch_axis(tensor), kind))
     if not seen:
         raise CandidateError(f"{tensors}: has no tensor of any probe, such as markers-0.npy, .raw or .bin")
-    return conclude(f"the tensors in {tensors}", account_of(spec, seen), spec, seen, missed, kinds, refused)
+    result = conclude(f"the tensors in {tensors}", account_of(spec, seen), spec, seen, missed, kinds)
+    if missing_kinds:
+        result.notes.append(missing_note(kinds, missing_kinds))
+    return result
 
 
 def _spec_of(expected: Pipeline | None) -> Spec | None:

@@ -35,7 +35,9 @@ def pixel_symptoms(scorer: Scorer, found: Found, expected: Steps) -> list[Differ
         message = f"it resizes in floating point, {found.model}{rounded}{like}, which no spec equals"
         kernel = kernel_of(expected) or found.model.closest_kernel
         fix = (
-            USE_OURS if kernel in FLOAT_KERNELS else f'Resize the bytes with cp.resize(image, size, kernel="{kernel}").'
+            USE_OURS
+            if kernel in FLOAT_KERNELS
+            else f'Resize the bytes with cp.resize(image, (height, width), kernel="{kernel}").'
         )
         return [Difference("resize", message, fix, certain=error < 0.05)]
 

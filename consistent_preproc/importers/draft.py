@@ -12,7 +12,7 @@ import PIL
 from .._support.host import as_host_array
 from ..errors import Caveat, InputError, SpecError, UnsupportedError, choice
 from ..inputs.kinds import TURNED_KINDS, Kind, in_order, in_words
-from ..inputs.loaders import DISPUTED_KINDS
+from ..inputs.loaders import DISPUTED_KINDS, settled_by
 from ..pipeline import Pipeline
 from ..presets import WITH_INIT
 from ..spec import Decode, Normalize, Output, Resize, Spec, Step
@@ -147,7 +147,7 @@ class Draft:
         if exif is None:
             return
         wanted = choice("exif policy", exif, get_args(Exif))
-        self.guessed.difference_update(TURNED_KINDS)
+        self.guessed.difference_update(settled_by(wanted))
         if wanted == self.decode.exif:
             return
         self.unmatched.difference_update(TURNED_KINDS)

@@ -17,6 +17,13 @@ from .samples import Sample
 DISPUTED_KINDS: Kinds = (*TURNED_KINDS, "16-bit", "cmyk")
 
 
+def settled_by(exif: str | None) -> Kinds:
+    """The kinds that a named policy leaves no doubt about. Of the loaders that apply EXIF, only Pillow reads XMP."""
+    if exif is None:
+        return ()
+    return ("exif",) if exif.lower() == "apply" else TURNED_KINDS
+
+
 def require_known_loader(sample: Sample, decode: Decode) -> None:
     """Raises if the image, which is known to decode, is of a kind that `decode` lists as guessed or unmatched."""
     if not (decode.guessed or decode.unmatched):
@@ -27,7 +34,9 @@ def require_known_loader(sample: Sample, decode: Decode) -> None:
         return  # no loader has a part in a video frame or an array
     if guessed := kinds_for_loaders(image, in_doubt(decode.guessed, decode)):
         advice = "pass the importer loader=, your data set's function from a path to an image"
-        if set(guessed).issubset(TURNED_KINDS):
+        if guessed == ("xmp",):
+            advice = f'pass the importer exif="apply_with_xmp" if training used ImageOps.exif_transpose; or {advice}'
+        elif guessed == ("exif",):
             advice = f'pass the importer exif="apply" if training turned them upright, or exif="ignore"; or {advice}'
         raise InputError(
             f"loaders disagree on {in_words(guessed)}, and the spec's loader is a guess; {advice}. "

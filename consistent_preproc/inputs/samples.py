@@ -168,12 +168,17 @@ def _taken_from(generator: Iterable[Any], count: int | None) -> list[tuple[int, 
         held_bytes += _bytes_of(item)
         advice = "say how many to take with frames="
         limits.check("generator_bytes", held_bytes, "the generator's frames, in bytes", advice)
-        frames.append((number, copy.deepcopy(item)))
+        frames.append((number, _copy_of(item)))
         if count and len(frames) > 2 * count:
             frames, stride = frames[::2], 2 * stride
             held_bytes = sum(_bytes_of(frame) for _, frame in frames)
     chosen = [frames[index] for index in evenly_spaced(count or len(frames), len(frames))]
     return sorted([*paths, *chosen], key=lambda numbered: numbered[0])
+
+
+def _copy_of(image: Any) -> Any:
+    is_tiff = isinstance(image, Image.Image) and image.format == "TIFF"
+    return image.copy() if is_tiff else copy.deepcopy(image)  # a deep copy of a TIFF can't be read
 
 
 def _bytes_of(image: Any) -> int:

@@ -89,7 +89,8 @@ class _PlayedTime:
     def __init__(self, video: Any) -> None:
         self._video_index = video.index
         self._last_frame_time: float | None = None
-        self.seconds = self.longest_pause = 0.0  # the last frame may be shown for as long as any other
+        self.seconds = 0.0
+        self.longest_pause = 1 / float(video.average_rate or 25)  # the last frame may be shown for as long as any other
 
     def add(self, packet: Any) -> None:
         ticks = packet.dts if packet.pts is None else packet.pts

@@ -19,8 +19,11 @@ _MESSAGES: dict[str, tuple[tuple[int, ...], dict[int, str]]] = {
     "value": ((3, 4), {}),
 }
 _MODEL_METADATA = 14  # which runtimes and Ultralytics read, so it stays
-_KEYS_WITH_PATHS = ("description", "args")  # in which Ultralytics names the data set's file
-_FOLDERS = re.compile(r"""[^\s'"]*[/\\](?:[^'"]*[/\\])?""")  # up to a path's last slash, spaces included
+# Where Ultralytics names the data set: by the key, the pattern of that place.
+_DATA_SET = {
+    "description": re.compile(" trained on .*", re.DOTALL),
+    "args": re.compile(r"""(?<='data': )(\w*Path\()?('[^']*'|"[^"]*")\)?"""),
+}
 
 
 def without_paths(model: PathLike) -> bytes:
@@ -38,6 +41,7 @@ def _stripped(kind: str, message: Message) -> Pieces:
 
 
 def _entry_without_folders(entry: Message) -> Pieces:
-    if entry.text(1) not in _KEYS_WITH_PATHS:
+    if (key := entry.text(1)) not in _DATA_SET:
         return entry.rewritten((), {})
-    return [*entry.rewritten((2,), {}), *bytes_field(2, [_FOLDERS.sub("", entry.text(2)).encode()])]
+    text = _DATA_SET[key].sub("None" if key == "args" else "", entry.text(2))
+    return [*entry.rewritten((2,), {}), *bytes_field(2, [text.encode()])]

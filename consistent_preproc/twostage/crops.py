@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import math
 import numbers
+from pathlib import PurePosixPath
 from typing import Iterator, NamedTuple, Sequence
 
 import numpy as np
@@ -132,5 +133,6 @@ class BoxFinder:
     def recorded_crops(self) -> Iterator[RecordedCrop]:
         for case in self.cases:
             frame = self.frame(case)
+            name = PurePosixPath(case.origin).name  # an older bundle names the folders too
             for number, box in enumerate(self.boxes(self.bundle.outputs(case), frame.size).boxes.tolist()):
-                yield RecordedCrop(frame, f"{case.origin} box {number}", FoundBox(case=case.name, box=box))
+                yield RecordedCrop(frame, f"{name} box {number}", FoundBox(case=case.name, box=box))

@@ -83,12 +83,14 @@ def verify(
     whole, explainer = WholePipeline(opened, parity, kinds), Explainer(opened)
     if candidate is not None and function is not None:
         subject, inputs = f"the candidate {name_of(candidate)}, given {route}", cases_on(opened, route)
-        checks = _check_theirs(inputs, functools.partial(from_function, opened, function), kinds, whole, explainer)
+        checks = _check_theirs(
+            inputs, functools.partial(from_function, opened, function), kinds, whole, explainer, is_function=True
+        )
     elif tensors is not None:
         subject, inputs = f"the tensors in {tensors}, of {route}", cases_on(opened, route)
         others = _also_written(opened, tensors, inputs)
         tensor_of = functools.partial(from_folder, opened, as_path(tensors))
-        checks = _check_theirs([*inputs, *others], tensor_of, kinds, whole, explainer)
+        checks = _check_theirs([*inputs, *others], tensor_of, kinds, whole, explainer, is_function=False)
         notes += _notes_on_others(others, route, checks[0])
     else:
         inputs = all_as_recorded(opened)
@@ -160,6 +162,7 @@ def _check_theirs(
     kinds: KindsTally,
     whole: WholePipeline,
     explainer: Explainer,
+    is_function: bool,
 ) -> list[Check]:
     tally = Tally("tensor", "tensors")
     for given in kinds.chosen(inputs):
@@ -167,7 +170,7 @@ def _check_theirs(
             tensor = tensor_of(given)
             finding = whole.add(given, tensor)
         except (CandidateError, UnavailableError) as error:
-            if not (isinstance(error, CandidateError) and kinds.excuses(given)):
+            if not (isinstance(error, CandidateError) and kinds.excuses(given, raised=is_function)):
                 tally.missed(given.name, str(error))
                 whole.missed(given.name, str(error))
             continue

@@ -6,7 +6,7 @@ from typing import Iterable
 
 from ..bundle import Bundle
 from ..bundle.routes import Given
-from ..inputs.kinds import Kind, in_words
+from ..inputs.kinds import Kind, in_words, missing_note
 from ..results import FileKinds
 from ..results.report import Check
 
@@ -19,18 +19,19 @@ class KindsTally:
         self._rules = asked.requiring(self._seen).without_unmatched(bundle.spec)
         self._differing: set[Kind] = set()
         self._refused: set[Kind] = set()
+        self._missing: set[Kind] = set()
         self._others_differ = False
 
     def chosen(self, inputs: Iterable[Given]) -> list[Given]:
         return [given for given in inputs if _kind_of(given) not in self._rules.left_out]
 
-    def excuses(self, given: Given) -> bool:
-        """For an input that gave no tensor: whether it is of a rare kind, which code may refuse."""
+    def excuses(self, given: Given, *, raised: bool) -> bool:
+        """For an input that gave no tensor. Code may raise on a rare kind, but a missing file shows no refusal."""
         kind = _kind_of(given)
         if kind is None or kind in self._rules.required:
             return False
-        self._refused.add(kind)
-        return True
+        (self._refused if raised else self._missing).add(kind)
+        return raised
 
     def differs(self, given: Given) -> None:
         if kind := _kind_of(given):
@@ -52,7 +53,8 @@ class KindsTally:
 
     def notes(self) -> list[str]:
         result = self.result()
-        return list(result.notes(unavoidable=self._seen)) if result else []
+        notes = list(result.notes(unavoidable=self._seen)) if result else []
+        return [*notes, missing_note(self._rules, self._missing)] if self._missing else notes
 
 
 def _kind_of(given: Given) -> Kind | None:
