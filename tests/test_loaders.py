@@ -15,6 +15,7 @@ from torchvision import datasets, transforms
 
 import consistent_preproc as cp
 from consistent_preproc.bundle.recording import Recorder
+from consistent_preproc.inputs.orientation import xmp_with
 from consistent_preproc.inputs.samples import Sampler
 
 pytestmark = pytest.mark.filterwarnings("ignore:Fail to import", "ignore:a 16-bit gray image")
@@ -49,7 +50,13 @@ def imported(importer, *arguments, **options):
 
 
 def differing(pipeline, theirs, files):
-    return {name for name, path in files.items() if not np.array_equal(pipeline(path), theirs(path))}
+    """The files on which the spec does not give their tensor. The pipeline must refuse each of them."""
+    heedless = pipeline.with_spec(pipeline.spec.replace(decode=pipeline.spec.decode.replace(unmatched=None)))
+    names = {name for name, path in files.items() if not np.array_equal(heedless(path), theirs(path))}
+    for name in names:
+        with pytest.raises(cp.InputError, match="does not give the tensor that training's loader gives"):
+            pipeline(files[name])
+    return names
 
 
 def refused(pipeline, images, folder):
@@ -277,3 +284,13 @@ def test_no_probe_is_skipped_silently():
     assert "probe images (such as 29x79: division by zero)" in warned and "it fails on" in pipeline.spec.decode.note
     with pytest.raises(cp.UnsupportedError, match="it fails on"):
         cp.from_torchvision(failing_on(lambda picture: picture.size != (79, 29)))
+
+
+def test_the_advice_for_a_photo_that_xmp_turns_gives_trainings_bytes(tmp_path):
+    photo = tmp_path / "turned.jpg"
+    Image.fromarray(image(60, 90)).save(photo, xmp=xmp_with(6))
+    for exif in (None, "apply"):
+        with pytest.raises(cp.InputError, match='exif="apply_with_xmp"'):
+            cp.make_golden(imported(cp.from_torchvision, TRANSFORM, exif=exif)[0], tmp_path / "b", images=[photo])
+    pipeline, _ = imported(cp.from_torchvision, TRANSFORM, exif="apply_with_xmp")
+    assert_identical(pipeline(photo), TRANSFORM(ImageOps.exif_transpose(Image.open(photo))).numpy())

@@ -322,6 +322,8 @@ def test_apply_and_what_a_folder_stands_for(cli, pre, photos):
     shutil.copy(write_video("clips/a.mkv", frames), photos)
     np.save("dump.npy", stack)
     nv12 = "--format", "nv12", "--matrix", "bt601", "--range", "limited"
+    for command in (["apply", "spec.json", "-o", "out"], ["make-golden", "spec.json", "bundle", "--images"]):
+        assert "--matrix and --range" in cli(*command, "dump.npy", *nv12[:4], status=2)
     assert "up to 2 evenly" in cli("apply", "spec.json", "clips", "dump.npy", "-o", "out", "--frames", 2, *nv12)
     assert_identical(np.load("out/a-000002.npy"), pre(tuple(frames[2]), format="i420", **BT601_LIMITED))
     assert_identical(np.load("out/dump-000001.npy"), pre(stack[1], format="nv12", **BT601_LIMITED))
@@ -346,3 +348,8 @@ def test_an_audit_of_videos(tmp_path, pre):
     assert audited(pre) == audited(lambda array: pre(array, format="nv12", **BT709_LIMITED), "nv12") == 0
     assert audited(lambda array: pre(array, format="nv12", **BT601_LIMITED), "nv12") == 1
     assert audited(lambda array: pre(array, format="gray"), "gray") == 4
+
+
+def test_a_clip_of_one_frame_is_not_taken_for_one_that_was_cut_short(tmp_path):
+    write_video(tmp_path / "one.flv", [[image(48, 64)[..., 0], *[image(24, 32)[..., 0]] * 2]], codec="flv")
+    assert len(list(cp.video_frames(tmp_path / "one.flv", matrix="bt601", range="limited"))) == 1

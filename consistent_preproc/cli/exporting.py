@@ -8,7 +8,6 @@ import typer
 from .._support.files import check_new_file, check_spares_inputs, write_bytes
 from ..bundle.loading import load
 from ..checks.verify.scope import caught_mistakes, own_images_note
-from ..errors import InputError
 from ..inputs.kinds import left_out_note
 from ..inputs.samples import FRAMES_FOR_A_BUNDLE
 from ..report.terminal import say
@@ -126,7 +125,7 @@ def export_onnx(
       consistent-preproc export-onnx bundle -o camera.onnx --input-size 480x640 --model bundle/model.onnx
     """
     check_spares_inputs(output, [spec, model])
-    check_new_file(output, overwrite or _is_our_graph(output))
+    check_new_file(output, overwrite)
     size = None if input_size is None else parse_size(input_size, "--input-size")
     graph = load(spec).to_onnx(
         size, format=format, matrix=matrix, range=yuv_range, input_dtype=input_dtype, model=model
@@ -138,10 +137,3 @@ def export_onnx(
     say((str(output), "bold"), f": takes {format} as {info.input}, opset {info.opset}; {info.metadata[CHECKED_KEY]}")
     for note in info.portability_notes if size else ["For any size it needs float64, so onnxruntime and not TensorRT."]:
         say(f"  {note}")
-
-
-def _is_our_graph(path: Path) -> bool:
-    try:
-        return path.is_file() and bool(read_model_info(path).pixel_input)
-    except InputError:
-        return False

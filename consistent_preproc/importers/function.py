@@ -6,8 +6,8 @@ import warnings
 
 from ..diagnosis import diagnose
 from ..errors import Caveat, UnsupportedError
-from ..inputs.kinds import TURNED_KINDS, in_order, in_words
-from ..inputs.loaders import DISPUTED_KINDS
+from ..inputs.kinds import in_order, in_words
+from ..inputs.loaders import DISPUTED_KINDS, settled_by
 from ..pipeline import Pipeline
 
 
@@ -32,7 +32,7 @@ def from_function(
         verdict += f"; it reads {in_words(differing)} as no spec does"
         warnings.warn(f"{function}: {verdict}", Caveat, stacklevel=1)
     # A function that takes arrays shows nothing of how files were read.
-    guessed = set(DISPUTED_KINDS if format else ()).difference(TURNED_KINDS if exif else ())
+    guessed = set(DISPUTED_KINDS if format else ()).difference(settled_by(exif))
     spec = found.pipeline.spec.for_pillow(pillow)
     decode = spec.decode.replace(
         exif=exif or spec.decode.exif,

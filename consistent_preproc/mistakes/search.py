@@ -30,7 +30,7 @@ class SizeSearch(NamedTuple):
 def search_sizes(
     steps: Steps, mistakes: Iterable[StepMistake], given: Sequence[Size] = (), confirm: Confirm | None = None
 ) -> SizeSearch:
-    """`given` sizes are taken in any case. `confirm` says whether a mistake's other numbers really give other pixels."""
+    """`given` sizes are taken in any case. `confirm` says whether a mistake really changes pixels at a size."""
     search = _Search(steps, list(mistakes), confirm)
     for size in sorted(given, key=_is_odd):
         search.take(size, search.goals_met_by(size))

@@ -56,7 +56,7 @@ FORMULAS: dict[str, Formula] = {
 
 
 def keeps_ratio(rule: SizeRule) -> TypeGuard[KeepsRatio]:
-    """Whether one side decides the scale, as `reach_of` works out. Other rules get the mistakes that need no such side."""
+    """Whether one side decides the scale, as `reach_of` works out. Other rules get only the other mistakes."""
     return isinstance(rule, get_args(KeepsRatio))
 
 

@@ -59,7 +59,7 @@ class OutputCheck:
 def finding_of(case: str, comparison: Comparison) -> Finding | None:
     messages = [fault.message for fault in comparison.faults]
     severity = max((fault.severity for fault in comparison.faults), default=0.0)
-    if (agreement := comparison.agreement) and agreement.message:
+    if (agreement := comparison.agreement) and agreement.differs:
         messages.insert(0, agreement.message + ("" if agreement.changed else ", which is a near tie"))
         severity = _CHANGE_FIRST * (1 + agreement.confidence) if agreement.changed else severity
     return Finding(case, "model", "; ".join(messages), severity=severity) if messages else None

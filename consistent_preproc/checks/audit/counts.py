@@ -49,10 +49,10 @@ class Statistics:
     def add_prediction(self, image: str, agreement: Agreement) -> None:
         """An image counts as changed if any of its predictions does."""
         changed, confident, both = (
-            int(bool(each)) for each in (agreement.message, agreement.confident, agreement.confident_changed)
+            int(bool(each)) for each in (agreement.differs, agreement.confident, agreement.confident_changed)
         )
         self.images += Counts(predictions=1, changed=changed, confident=confident, confident_changed=both)
-        if agreement.message:
+        if agreement.differs:
             finding = Finding(image, None, agreement.message, severity=agreement.confidence)
             self.changes = _first([*self.changes, finding], _LISTED_CHANGES)
 

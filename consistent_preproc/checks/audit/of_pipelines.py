@@ -67,7 +67,9 @@ class PipelineSurvey(Survey):
             return None
         if agreement is None:
             own = self._comparator.compare(image, expected, expected).agreement or Agreement()
-            agreement = own._replace(confident_changed=own.confident, message="the outputs are NaN or infinite")
+            agreement = own._replace(
+                changed=1, confident_changed=own.confident, message="the outputs are NaN or infinite"
+            )
         if self._comparator.unit:
             statistics.add_prediction(image, agreement)
         return actual

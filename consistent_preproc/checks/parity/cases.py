@@ -9,10 +9,11 @@ import numpy as np
 from ..._support.bounds import limits
 from ...bundle import Bundle, Case
 from ...bundle.rawframes import to_nv12
-from ...bundle.routes import Route, cases_on, input_of
+from ...bundle.routes import Route, cases_on, input_of, own_conversions
 from ...mistakes.probes import as_nv12, blocks, sized_probes
 from ...pipeline import Pipeline
 from ...plan import Size
+from ...results.report import Check
 from ...runtimes.session import ModelInfo
 
 
@@ -41,6 +42,17 @@ def cases_for(bundle: Bundle, model: ModelInfo, needs_images: bool) -> Iterator[
     if needs_images:
         images = [case for case in bundle.model_cases if not case.is_probe and case.name not in taken]
         yield from (_made_image(bundle, model, case) for case in images)
+
+
+def scope_checks(bundle: Bundle, joined: ModelInfo) -> Iterator[Check]:
+    """A graph for another camera agrees on frames that are made for it, and is wrong on the user's."""
+    takes, own = joined.pixel_input, own_conversions(bundle)
+    if own and "matrix" in takes and (takes["matrix"], takes["range"]) not in own:
+        matrix, yuv_range = min(own)
+        problem = f"it converts by {takes['matrix']}, {takes['range']} range, so none of your own frames was compared"
+        yield Check(
+            "scope", "unavailable", f"{problem}. Export it for those, with --matrix {matrix} --range {yuv_range}"
+        )
 
 
 def _recorded_frames(bundle: Bundle, joined: ModelInfo) -> Iterator[ModelCase]:

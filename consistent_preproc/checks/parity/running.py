@@ -22,7 +22,7 @@ from ...outputs.verdict import OutputCheck
 from ...results.report import Check, Difference
 from ...runtimes import Runtime, Session, open_session
 from .batches import check_batch
-from .cases import ModelCase, cases_for
+from .cases import ModelCase, cases_for, scope_checks
 from .external import read_outputs
 from .layers import Run
 from .notes import notes_on_layout, notes_on_precision, training_mode
@@ -133,7 +133,9 @@ def _check_file(bundle: Bundle, comparator: Comparator, path: Path, runtime: Run
         session = runtime.open(path)
         outputs = _run(name, bundle, comparator, session, result.notes)
         checks = [outputs.result()]
-        if not info.pixel_input:
+        if info.pixel_input:
+            checks += scope_checks(bundle, info)
+        else:
             checks.append(check_batch(session, bundle, comparator))
             result.session = session
     except UnavailableError as error:

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import math
 import numbers
+from pathlib import PurePosixPath
 from typing import Iterator, NamedTuple, Sequence
 
 import numpy as np
@@ -78,8 +79,7 @@ class BoxFinder:
         self._check_classes(crops)
 
     def _check_classes(self, crops: Crops) -> None:
-        scores = self.task.candidates(self.bundle.outputs(self.bundle.model_cases[0])).class_scores
-        count = math.inf if scores is None else scores.shape[1]  # a list of boxes does not say
+        count = self.task.candidates(self.bundle.outputs(self.bundle.model_cases[0])).class_count or math.inf
         for label in self.record.classes or ():
             if not 0 <= label < count:
                 raise InputError(f"{crops.detector}: its model has no class {label}; they are counted from 0")
@@ -133,5 +133,6 @@ class BoxFinder:
     def recorded_crops(self) -> Iterator[RecordedCrop]:
         for case in self.cases:
             frame = self.frame(case)
+            name = PurePosixPath(case.origin).name  # an older bundle names the folders too
             for number, box in enumerate(self.boxes(self.bundle.outputs(case), frame.size).boxes.tolist()):
-                yield RecordedCrop(frame, f"{case.origin} box {number}", FoundBox(case=case.name, box=box))
+                yield RecordedCrop(frame, f"{name} box {number}", FoundBox(case=case.name, box=box))

@@ -159,7 +159,9 @@ def _check_theirs(
                 tensor = theirs.tensor(_request(bundle, given))
             finding = whole.add(given, tensor)
         except (CandidateError, UnavailableError) as error:
-            if not (isinstance(error, CandidateError) and kinds.excuses(given)):
+            if not (
+                isinstance(error, CandidateError) and kinds.excuses(given, raised=isinstance(theirs, FunctionCandidate))
+            ):
                 check.missed(given.name, str(error))
                 whole.missed(given.name, str(error))
             continue

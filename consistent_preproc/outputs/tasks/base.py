@@ -45,6 +45,10 @@ class Agreement(NamedTuple):
     ties_gained: int = 0
     cosine: float | None = None
 
+    @property
+    def differs(self) -> bool:
+        return bool(self.changed or self.near_ties)
+
 
 class Incomparable(Exception):
     """The outputs don't have the form of the recorded ones."""
