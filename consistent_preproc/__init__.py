@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from .checks.audit import Audit, audit
     from .checks.compare import compare_bundles
     from .checks.parity import check_parity
-    from .checks.runs.comparing import compare_runs
+    from .checks.runs import compare_runs
     from .checks.stages import Crops, FrameResult, verify_stages
     from .checks.verify import verify, write_inputs
     from .diagnosis import Diagnosis, diagnose, diagnose_recorded, write_probes
@@ -61,7 +61,7 @@ _NAMES_BY_MODULE = {
     "checks.audit": "Audit audit",
     "checks.compare": "compare_bundles",
     "checks.parity": "check_parity",
-    "checks.runs.comparing": "compare_runs",
+    "checks.runs": "compare_runs",
     "checks.stages": "Crops FrameResult verify_stages",
     "checks.verify": "verify write_inputs",
     "diagnosis": "Diagnosis diagnose diagnose_recorded write_probes",

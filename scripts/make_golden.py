@@ -14,7 +14,7 @@ import consistent_preproc as cp
 from consistent_preproc._support.files import new_folder
 from consistent_preproc.bundle.recording import Recorder
 from consistent_preproc.inputs.kinds import KindRules
-from consistent_preproc.inputs.probes import proof_probes
+from consistent_preproc.mistakes.probes import proof_probes
 from consistent_preproc.spec import CenterCrop, Exact, FixedMatrix, Normalize, Resize, Warp
 from consistent_preproc.spec.kernels import FLOAT_KERNELS
 

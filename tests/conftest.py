@@ -3,8 +3,8 @@ import shutil
 import sys
 
 import pytest
+from helpers import CAMERA, GOLDEN, IS_ARM, copy_of_photos, image
 from PIL import Image
-from support import CAMERA, GOLDEN, INSTRUCTION_SETS, IS_ARM, copy_of_photos, image
 
 import consistent_preproc as cp
 from consistent_preproc.cli import main
@@ -14,14 +14,10 @@ os.environ.update(
 )
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests already run one process per core
 sys.modules["openvino_telemetry"] = None  # OpenVINO then uses its silent stand-in
-IS_THOROUGH = bool(os.environ.get("THOROUGH"))
 LONGEST_FILES = {"test_docs.py", "test_guides.py", "test_install.py", "test_ranks.py"}
 
 
-def pytest_collection_modifyitems(config, items):
-    left_out = [item for item in items if item.get_closest_marker("thorough") and not IS_THOROUGH]
-    config.hook.pytest_deselected(items=left_out)
-    items[:] = [item for item in items if item not in left_out]
+def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.name not in LONGEST_FILES)  # or one core would end the run alone
 
 
@@ -41,32 +37,6 @@ def skip_tests_that_need_x86_opencv():
 
 if IS_ARM:
     skip_tests_that_need_x86_opencv()
-
-runs_host_programs = pytest.mark.skipif(
-    IS_ARM and "QEMU_CPU" in os.environ, reason="under qemu, the compiler and the installed commands are the host's"
-)
-each_instruction_set = pytest.mark.parametrize(
-    "isa",
-    [
-        pytest.param(isa, marks=pytest.mark.skipif(isa not in INSTRUCTION_SETS, reason=f"this CPU has no {isa}"))
-        for isa in ("scalar", "neon" if IS_ARM else "avx2")
-    ],
-)
-
-
-def quick(values, count):
-    """The first few for every run, and the others marked as slow."""
-    return [pytest.param(value, marks=[pytest.mark.slow] * (index >= count)) for index, value in enumerate(values)]
-
-
-def thorough_where(values, condition):
-    """All the values, with those that meet the condition marked as thorough."""
-    return [pytest.param(value, marks=pytest.mark.thorough if condition(value) else ()) for value in values]
-
-
-def sample(values, count):
-    """The first few, unless `scripts/test --thorough` asks for all. CI has no time for the others."""
-    return list(values)[: None if IS_THOROUGH else count]
 
 
 @pytest.fixture

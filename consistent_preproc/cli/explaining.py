@@ -9,9 +9,8 @@ import typer
 from .. import diagnosis
 from .._support import ranks
 from ..bundle.loading import load
-from ..checks import compare
+from ..checks import compare, runs
 from ..checks.audit import audit as run_audit
-from ..checks.runs import comparing
 from ..errors import Error, InputError
 from ..inputs.samples import FRAMES_FOR_A_DATA_SET
 from ..report.terminal import progress_bar, say
@@ -159,7 +158,7 @@ def compare_runs(
       consistent-preproc compare-runs run-a/trace run-b/trace
     """
     with ResultFiles(json_file, None, first, second, overwrite=overwrite) as files:
-        result = comparing.compare_runs(first, second)
+        result = runs.compare_runs(first, second)
     files.finish(result)
 
 

@@ -15,8 +15,7 @@ from ..spec.kernels import FLOAT_KERNELS
 from .observations import Role
 from .proposals import kernel_of
 from .reading import LIMITED_STEPS
-from .scoring import Scorer
-from .search import CLOSE, Found
+from .search import CLOSE, Found, Scorer
 
 USE_OURS = "Call the pipeline, its C kit or its ONNX graph in place of that code."
 UNKNOWN_FIX = f"Look at the pictures that --html writes. Or else: c{USE_OURS[1:]}"

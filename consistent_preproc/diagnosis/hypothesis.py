@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import SpecError
 from ..inputs.candidate import CandidateError
-from ..mistakes.shortcuts import SHORTCUT_FIX
+from ..mistakes.sizing import SHORTCUT_FIX
 from ..pipeline import Pipeline
 from ..plan.color import YUV_NAMES, YuvRule
 from ..results.distance import Distance, distance

@@ -26,10 +26,21 @@ from ..spec.steps import Padding
 from . import proposals
 from .heuristics import is_float16, pixel_heuristics, table_difference
 from .observations import LOSSLESS, Observation, Role
-from .placement import Placement, channel_sources, measure
-from .reading import Content, Turn, View, expected_scale, infer_output, infer_scale, padding_value, thinned, view_of
-from .scoring import Scorer, content_of, pixel_spec
-from .search import CLOSE, Found, placed, search, toward
+from .reading import (
+    Content,
+    Placement,
+    Turn,
+    View,
+    channel_sources,
+    expected_scale,
+    infer_output,
+    infer_scale,
+    measure,
+    padding_value,
+    thinned,
+    view_of,
+)
+from .search import CLOSE, Found, Scorer, content_of, pixel_spec, placed, search, toward
 from .statistics import closest_normalize, exact_normalize
 
 # How well a marker image correlates with its tensor, at the place that was found for it.

@@ -27,7 +27,7 @@ from ..spec import (
     SizeRule,
 )
 from ..spec.steps import Padding, Position
-from .placement import Placement
+from .reading import Placement
 
 
 def first_guesses(placements: Sequence[Placement], kernel: str) -> Iterator[Steps]:

@@ -13,7 +13,7 @@ from ..pipeline import Pipeline
 from ..results.distance import distance
 from ..spec import AroundBox, Decode, Output, PadToMultiple, Resize, Spec, Warp
 from .draft import Draft, statistics
-from .mmengine_source import real_pipeline, without_ipp
+from .mmengine_files import real_pipeline, without_ipp
 from .mmengine_steps import Config, read_transform, swapped
 from .proof import Source
 from .torchvision import Loader, checked_loader

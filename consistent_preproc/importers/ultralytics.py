@@ -16,12 +16,12 @@ from ..pipeline import Pipeline
 from ..presets import Side, ultralytics_spec
 from ..runtimes.onnx_file import read_model_info
 from ..runtimes.session import SPEC_KEY, ModelInfo
-from ..spec import Decode, Exact, Output
+from ..spec import CenterCrop, Decode, Exact, Output, RelativeCrop, Resize, ShortSide
 from ..spec.storage import parse_spec
 from .checkpoints import read_inert
-from .draft import Draft
+from .draft import Draft, statistics
 from .proof import Source
-from .ultralytics_classifiers import classifier_draft
+from .torchvision_steps import read_transform
 
 _USUAL_SIZE, _USUAL_STRIDE = 640, 32
 
@@ -150,3 +150,32 @@ def _trained_size(path: Path, arguments: Any) -> tuple[int, int]:
         return _as_size(size[0] if isinstance(size, (list, tuple)) and len(size) == 1 else size)
     except ValueError:
         raise InputError(f"{path}: its imgsz, {size!r:.40}, is no size", "pass the model's as size=") from None
+
+
+def classifier_draft(transforms: Any, size: Sequence[int], wanted: Sequence[int] | None) -> Draft:
+    """As Ultralytics' predictor chooses: the kept transforms, unless they state another size."""
+    steps = list(getattr(transforms, "transforms", ()))
+    if steps and not hasattr(steps[0], "size"):
+        return _of_version_8_0(steps, wanted)
+    if steps and np.resize(steps[0].size, 2).tolist() == list(size):
+        return read_transform(transforms, "pil", "Ultralytics")
+    rule = ShortSide(length=size[0]) if size[0] == size[1] else Exact(size=size)
+    usual: Any = [Resize(kernel="pillow.bilinear", to=rule), CenterCrop(size=size)]
+    return Draft("Ultralytics", steps=usual, normalize=statistics("divide_then_standardize", 0.0, 1.0))
+
+
+def _of_version_8_0(steps: list[Any], wanted: Sequence[int] | None) -> Draft:
+    """Its own CenterCrop cuts the largest square and resizes that with OpenCV."""
+    draft, crop = Draft("Ultralytics"), steps[0]
+    names = [f"{type(step).__module__.partition('.')[0]}.{type(step).__name__}" for step in steps]
+    is_known = names[:2] == ["ultralytics.CenterCrop", "ultralytics.ToTensor"]
+    if not is_known or names[2:] not in ([], ["torchvision.Normalize"]) or getattr(steps[1], "half", False):
+        why = "of its own transforms, only CenterCrop and then ToTensor in float32 are imported"
+        raise draft.refuse(", ".join(names), why)
+    size = Exact(size=(getattr(crop, "h", None), getattr(crop, "w", None)))
+    if wanted and tuple(wanted) != size.size:
+        raise InputError(f"this classifier's own transforms always give {list(size.size)}", "leave out size")
+    draft.steps = [RelativeCrop(share=1), Resize(kernel="opencv.linear", to=size)]
+    mean, std = (steps[2].mean, steps[2].std) if steps[2:] else (0.0, 1.0)
+    draft.normalize = statistics("divide_then_standardize", mean, std)
+    return draft

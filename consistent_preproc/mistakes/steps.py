@@ -13,8 +13,7 @@ from ..spec import Step
 from . import variations
 from .moves import StepMistake, Steps
 from .placing import pair_mistakes, window_mistakes
-from .shortcuts import shortcuts
-from .sizing import size_mistakes
+from .sizing import shortcuts, size_mistakes
 from .warping import warp_mistakes
 
 

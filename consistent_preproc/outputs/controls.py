@@ -97,7 +97,7 @@ def _on_predictions(comparator: Comparator, counts: Counts) -> Iterator[FailedCo
 
 
 def _blind_channels(comparator: Comparator, part: Part, corruption: _Corruption) -> np.ndarray:
-    """Where the corrupted part would pass: one answer for the whole of it, or one for each channel of an unknown one."""
+    """Where the corrupted part would pass: one answer for all of it, or one for each channel of an unknown one."""
     scale, counts = comparator.scales[part.name], Counts()
     is_spoiled = comparator.overall_scales[part.name].reach > 0
     for index, (expected, corrupted) in enumerate(_corrupted_cases(comparator, part, corruption)):

@@ -7,7 +7,7 @@ from typing import Sequence, Union
 
 from ..checks.audit.result import Audit, Share
 from ..checks.compare import BundleComparison
-from ..checks.runs.comparing import RunComparison
+from ..checks.runs import RunComparison
 from ..diagnosis import Diagnosis
 from ..errors import Error
 from ..plan.wording import describe

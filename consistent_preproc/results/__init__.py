@@ -1,6 +1,6 @@
 """What the results of all checks share."""
 
-from .base import Result
+from .report import Result
 from .scope import CaughtMistakes, FileKinds
 
 __all__ = ["CaughtMistakes", "FileKinds", "Result"]

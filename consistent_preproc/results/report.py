@@ -1,7 +1,8 @@
-"""The result of verifying a bundle or a model."""
+"""The base of every check's result, and the result of verifying a bundle or a model."""
 
 from __future__ import annotations
 
+import abc
 from dataclasses import dataclass, field
 from typing import Iterable, NamedTuple, get_args
 
@@ -9,9 +10,25 @@ import numpy as np
 from typing_extensions import Literal  # Python 3.8's own does not nest
 
 from ..spec import Spec
-from .base import Result
 from .distance import Distance, as_levels
 from .scope import CaughtMistakes, FileKinds
+
+
+class Result(abc.ABC):
+    """False unless it is `ok`, so that `assert check(...)` can fail. Each subclass is a dataclass."""
+
+    @property
+    @abc.abstractmethod
+    def exit_status(self) -> int:
+        """0 if all that was asked for ran and passed, 1 for a mismatch, 4 if a check could not run or tell."""
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_status == 0
+
+    def __bool__(self) -> bool:
+        return self.ok
+
 
 ApplicationStage = Literal["input", "detector", "boxes", "crops", "classifier", "labels"]  # of two models in a row
 Stage = Literal["decode", "color", "resize", "geometry", "normalize", "layout", "model", ApplicationStage, "unknown"]

@@ -4,7 +4,7 @@ from .._support.extras import require
 
 require("torch", "consistent_preproc.training")
 
-from ..checks.runs.comparing import compare_runs  # noqa: E402
+from ..checks.runs import compare_runs  # noqa: E402
 from .augment import Augment  # noqa: E402
 from .collective import Gathered, RankReport, check_ranks, gather_results, sync_buffers  # noqa: E402
 from .dataset import AugmentedDataset  # noqa: E402

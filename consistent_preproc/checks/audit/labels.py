@@ -8,8 +8,7 @@ from typing import NamedTuple, Sequence
 
 from ..._support.files import PathLike
 from ...errors import InputError, suggest
-from .class_names import read_class_names
-from .label_files import LabelRow, caseless, normalized, read_label_file
+from .label_files import LabelRow, caseless, normalized, read_class_names, read_label_file
 from .numbering import Numbering, sorted_numberings
 
 FOLDERS = "folders"

@@ -19,10 +19,9 @@ from ...outputs.tasks import Outputs
 from ...outputs.verdict import verdict
 from ...results.report import Check
 from ..parity.notes import notes_on_layout, notes_on_precision, training_mode
-from .cases import AuditCase
 from .counts import Statistics
 from .result import Audit, Outcome, Share
-from .survey import Subject, Survey, is_finite
+from .survey import AuditCase, Subject, Survey, is_finite
 
 Value = TypeVar("Value")
 

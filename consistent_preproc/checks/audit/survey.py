@@ -1,11 +1,11 @@
-"""What both kinds of audit do: every image through the spec and the model, one image at a time."""
+"""What both kinds of audit do: every image, or every box in it, through the spec and the model, one at a time."""
 
 from __future__ import annotations
 
 import abc
 import functools
 import hashlib
-from typing import Callable, Iterable, Mapping
+from typing import Callable, Iterable, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
@@ -21,12 +21,36 @@ from ...outputs.tasks.classifier import Classifier
 from ...pipeline import Pipeline
 from ...results.report import Finding, Pictures, as_picture
 from ...runtimes import Runtime, Session
+from ...spec import Decode, Spec
 from ..stages.crops import BoxFinder
-from .cases import AuditCase, cases_in
 from .counts import Statistics
 from .labels import FOLDERS, Labels, read_labels
 from .numbering import chosen_numbering
 from .result import Audit
+
+
+class AuditCase(NamedTuple):
+    name: str
+    sample: Sample
+    box: Sequence[float] | None = None
+    decode: Decode | None = None  # the detector's, since the box is in the pixels that it saw
+
+    def read(self, spec: Spec) -> Source:
+        whole, file = self.sample.frame(self.decode or spec.decode), self.sample.path
+        frame = whole.at_box(spec, self.box) if self.box else whole
+        return Source(frame, self.box, self.name, file if self.sample.is_image_file else None)
+
+
+def cases_in(sample: Sample, finder: BoxFinder | None) -> list[AuditCase]:
+    if finder is None:
+        return [AuditCase(sample.name, sample)]
+    try:
+        frame = sample.frame(finder.bundle.spec.decode)
+    except (InputError, LimitError):
+        return [AuditCase(sample.name, sample)]  # so that the run lists it as unreadable
+    boxes, decode = finder.detect(frame).boxes.tolist(), finder.bundle.spec.decode
+    return [AuditCase(f"{sample.name} box {number}", sample, box, decode) for number, box in enumerate(boxes)]
+
 
 _ORIGINAL = ""  # the key of the ledger of the spec with the model
 

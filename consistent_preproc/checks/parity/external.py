@@ -14,7 +14,7 @@ from ...errors import InputError
 from ...inputs.candidate import FolderCandidate
 from ...outputs.tasks import Outputs
 from ...runtimes.onnx_file import read_model_info
-from ...runtimes.trtexec import read_trtexec
+from ...runtimes.tensorrt import read_trtexec
 from ...spec.wording import by
 
 

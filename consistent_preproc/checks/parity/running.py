@@ -1,11 +1,14 @@
-"""Running a model on a bundle's cases, or reading what another engine made of them."""
+"""Running a model on a bundle's cases, alone and in batches, or reading what another engine made of them."""
 
 from __future__ import annotations
 
+import collections
 import functools
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Iterator, NamedTuple
+
+import numpy as np
 
 from ..._support.files import PathLike, as_path
 from ...bundle import Bundle, Case
@@ -21,7 +24,7 @@ from ...outputs.tasks import Outputs, chosen_layout
 from ...outputs.verdict import OutputCheck
 from ...results.report import Check, Difference
 from ...runtimes import Runtime, Session, open_session
-from .batches import check_batch
+from ...spec.wording import by
 from .cases import ModelCase, cases_for, scope_checks
 from .external import read_outputs
 from .layers import Run
@@ -186,3 +189,39 @@ def _worst_case(bundle: Bundle, comparator: Comparator, session: Session, check:
     cases = cases_for(bundle, session.info, needs_images=comparator.precision.is_reduced)
     failed = (case for case in cases if case.name in ranks and case.given is not None)
     return min(failed, key=lambda case: (comparator.is_apart(case.is_probe), ranks[case.name]))
+
+
+_SIZE = 4
+_CONSTANT = "the batch size is a constant in the graph, though its input takes any"
+_REMEDY = "use -1 or x.shape[0] where the model reshapes, and not len(x) or int(...), or export it for a batch of one"
+
+
+def check_batch(session: Session, bundle: Bundle, comparator: Comparator) -> Check:
+    if session.batch_size:
+        return Check("batch", "skipped", f"the graph has a constant batch of {session.batch_size}")
+    ((usual_shape, _),) = collections.Counter(case.tensor_shape for case in bundle.model_cases).most_common(1)
+    cases = [case for case in bundle.model_cases if case.tensor_shape == usual_shape]
+    cases = sorted(cases, key=lambda case: case.is_probe)[:_SIZE]
+    rows = [(case.name, case, bundle.tensor(case)) for case in cases]
+    if len(rows) == 1:
+        rows.append((f"{cases[0].name}, mirrored", cases[0], rows[0][2][:, ::-1]))
+    shapes = ([values.shape for values in session.run_one(tensor).values()] for _, _, tensor in rows)
+    if any(shape[:1] != (1,) for of_one in shapes for shape in of_one):
+        return Check("batch", "skipped", "an output has no batch axis, so the model is for one image at a time")
+
+    try:
+        together = session.run_batch(np.stack([tensor for _, _, tensor in rows]))
+    except UnavailableError as error:
+        summary = f"it runs alone, but not in a batch of {len(rows)}: {error}; probably {_CONSTANT}: {_REMEDY}"
+        return Check("batch", "failed", summary, 1)
+    for name, values in together.items():
+        if values.shape[:1] != (len(rows),):
+            found = f"for a batch of {len(rows)}, {name} has shape {by(values.shape)}"
+            return Check("batch", "failed", f"{_CONSTANT}: {found}; {_REMEDY}", 1)
+
+    check = OutputCheck("batch", comparator)
+    for row, (name, case, tensor) in enumerate(rows):  # each is run alone again, so that only one is held at a time
+        own = {output: values[row : row + 1] for output, values in together.items()}
+        picture = functools.partial(bundle.pixels, case)
+        check.add(name, session.run_one(tensor), own, is_probe=case.is_probe, picture=picture)
+    return check.result()

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import Any, Callable, Mapping, NamedTuple
 
 import numpy as np
 
 from ..._support.host import as_host_array
+from ..._support.tables import Table, TableRow, columns_named
 from ..._support.tensorfiles import read_tensor
 from ...bundle import Case
 from ...bundle.rawframes import in_format
-from ...errors import UnavailableError, first_line
+from ...errors import InputError, UnavailableError, first_line
 from ...inputs import Frame
 from ...inputs.candidate import CandidateError, FolderCandidate, FunctionCandidate, without_batch_axis
 from ...inputs.video import VideoFrame
@@ -19,8 +21,7 @@ from ...outputs.comparator import with_names_of
 from ...outputs.tasks import Outputs
 from ...pipeline import Pipeline
 from ...runtimes import Session
-from .boxes_file import read_boxes
-from .recorded import RecordedRun
+from .crops import RecordedRun
 
 
 class FrameResult(NamedTuple):
@@ -113,3 +114,52 @@ def _like(recorded: Outputs, outputs: Outputs) -> Outputs:
         if name not in named or named[name].ndim != values.ndim or not np.isfinite(named[name]).all():
             raise UnavailableError(f"the output {name} is missing, of another shape, or not finite")
     return named
+
+
+_HEADINGS = (
+    ("x1", "xmin", "left"),
+    ("y1", "ymin", "top"),
+    ("x2", "xmax", "right"),
+    ("y2", "ymax", "bottom"),
+    ("label", "labelid", "classid", "class"),
+)
+_NUMBER = re.compile(r"[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
+_MAY_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+
+
+def read_boxes(path: Path) -> np.ndarray:
+    """A row of x1, y1, x2, y2 and the label for each box."""
+    rows = list(Table(path))
+    while rows[1:] and _is_title(rows[0]):
+        del rows[0]
+    columns = columns_named(rows[0].cells, _HEADINGS) if rows else None
+    header = rows[0].cells if columns else None
+    boxes = []
+    for line, cells in rows:
+        if cells == header:
+            continue
+        fits = max(columns) < len(cells) <= len(header) if columns and header else len(cells) == len(_HEADINGS)
+        numbers = [cells[column] for column in columns or range(len(_HEADINGS))] if fits else []
+        if not (numbers and all(map(_NUMBER.fullmatch, numbers))):
+            raise InputError(
+                f"{path}: line {line} is not the five numbers x1, y1, x2, y2 and label, in that order or under "
+                f"a header with those names, but {str(cells)[:120]}"
+            )
+        boxes.append(TableRow(line, numbers))
+    _check_commas(boxes, path)
+    return np.reshape([[float(cell.replace(",", ".")) for cell in cells] for _, cells in boxes], (-1, len(_HEADINGS)))
+
+
+def _is_title(row: TableRow) -> bool:
+    """A header such as x,y,w,h,label is no title: it says that the numbers are something else."""
+    return sum(map(bool, row.cells)) < 4 and not _NUMBER.fullmatch(row.cells[0])
+
+
+def _check_commas(boxes: list[TableRow], path: Path) -> None:
+    """1,234 has a decimal comma only if another number shows that the file uses those."""
+    with_comma = [(line, cell) for line, cells in boxes for cell in cells if "," in cell]
+    if with_comma and all(_MAY_BE_THOUSANDS.fullmatch(cell) for _, cell in with_comma):
+        line, cell = with_comma[0]
+        raise InputError(
+            f"{path}: line {line}: {cell} could be {cell.replace(',', '.')} or {cell.replace(',', '')}", "write that"
+        )

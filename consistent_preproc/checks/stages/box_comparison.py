@@ -1,20 +1,52 @@
-"""An application's boxes against the recorded ones."""
+"""An application's boxes against the recorded ones: which changed, and whether they all moved one way."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
 from typing import Mapping
 
 import numpy as np
 
 from ...bundle import Case
 from ...outputs.boxes import SAME_BOX_IOU, Detections, is_same_box, paired
+from ...outputs.comparator import Comparator
 from ...outputs.counts import Counts
-from ...outputs.precisions import PRECISIONS
+from ...outputs.precisions import PRECISIONS, Precision
 from ...plan import Size
-from ...results.report import Check
-from .drift import Drift
-from .predictions import PredictionCheck
-from .recorded import RecordedRun
+from ...results.report import ApplicationStage, Check, Finding, Status
+from .crops import RecordedRun
+
+
+@dataclass
+class PredictionCheck:
+    stage: ApplicationStage
+    comparator: Comparator
+    counts: Counts = field(default_factory=Counts)
+    missed_frames: int = 0
+    changes: list[Finding] = field(default_factory=list)
+
+    def add_change(self, name: str, message: str) -> None:
+        self.counts.changed += 1
+        self.changes.append(Finding(name, self.stage, message))
+
+    def result(self, notes: list[str], *, must_fail: bool = False) -> Check:
+        counts, precision = self.counts, self.comparator.precision.name
+        if not counts.predictions:
+            return Check(self.stage, "unavailable", f"no {self.stage} could be compared")
+        allowed = self.comparator.budget(counts.predictions)
+        parts = [f"{counts.changed} of {counts.predictions} {self.stage} changed, and {precision} allows {allowed}"]
+        if counts.near_ties:
+            parts.append(f"{counts.near_ties} near ties")
+        if lost := self.comparator.lost_classes(counts):
+            parts.append(f"no crop has the label {lost[0]} any more")
+        status: Status = "passed"
+        if self.missed_frames:
+            status = "unavailable"
+            parts.append(f"those of {self.missed_frames} frames could not be compared")
+        if must_fail or self.comparator.predictions_fail(counts):
+            status = "failed"
+        figures = {"changed": float(counts.changed), "near_ties": float(counts.near_ties)}
+        return Check(self.stage, status, "; ".join([*parts, *notes]), counts.predictions, self.changes, figures)
 
 
 class BoxComparison:
@@ -97,3 +129,46 @@ class BoxComparison:
 
 def _shown(box: np.ndarray) -> str:
     return f"({', '.join(f'{edge:.1f}' for edge in box)})"
+
+
+FEWEST_BOXES = 10
+_EDGES = ("left", "top", "right", "bottom")
+_DIRECTIONS = (("right", "left"), ("down", "up"))
+_NEARLY_ALL = 0.9
+_OF_THE_TYPICAL = 1 / 16  # 2.2% of a box's side at int8. docs/two-stages.md has the measurement
+_ALIKE = 1.5  # the largest of nearly equal moves, over the least
+
+
+class Drift:
+    def __init__(self, precision: Precision) -> None:
+        self._precision = precision
+        self._moves: list[np.ndarray] = []
+        self._sides: list[float] = []
+        self._rounding = 0.5  # pixels
+
+    def add(self, was: np.ndarray, now: np.ndarray, frame_size: Size) -> None:
+        is_clipped = (was <= 0) | (was >= np.tile(frame_size[::-1], 2))  # such an edge may not show a move
+        self._moves.append(np.where(is_clipped, np.nan, now - was))
+        self._sides.append(float((was[2:] - was[:2]).max()))
+        self._rounding = max(self._rounding, self._precision.rounding * max(frame_size) / 2)
+
+    @property
+    def can_tell(self) -> bool:
+        """Whether a shift would show, along both axes."""
+        counts = np.isfinite(np.reshape(self._moves, (-1, 2, 2))).sum(axis=0)
+        return bool((counts.max(axis=0) >= FEWEST_BOXES).all())
+
+    def found(self) -> str:
+        """In words, or empty. Noise has a bias too, but a small one, and it differs from box to box."""
+        for edge, moves in enumerate(np.reshape(self._moves, (-1, 4)).T):
+            is_free = np.isfinite(moves)
+            if is_free.sum() < FEWEST_BOXES:
+                continue
+            for sign, direction in zip((1, -1), _DIRECTIONS[edge % 2]):
+                pixels = sign * moves[is_free]
+                least, usual, most = np.quantile(pixels, [1 - _NEARLY_ALL, 0.5, _NEARLY_ALL])
+                share = np.quantile(pixels / np.array(self._sides)[is_free], 1 - _NEARLY_ALL)
+                is_far = share > _OF_THE_TYPICAL * self._precision.typical
+                if least > self._rounding and (is_far or most < _ALIKE * least):
+                    return f"the {_EDGES[edge]} edge of nearly every box moved {direction}, by about {usual:.2g} px"
+        return ""

@@ -20,7 +20,7 @@ from ..parity import ModelResult, check_models
 from .application import FrameResult, by_ourselves, from_folder, from_function
 from .comparing import StageComparison
 from .controls import control_of_boxes, control_of_labels
-from .recorded import RecordedRun
+from .crops import RecordedRun
 
 _CAUSES: dict[ApplicationStage, tuple[str, str]] = {
     "input": (

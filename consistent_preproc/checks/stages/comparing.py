@@ -19,9 +19,8 @@ from ...results.distance import distance
 from ...results.report import ByteCheck, Check, Finding, tensor_finding
 from ...runtimes import Session, open_session
 from .application import FrameResult
-from .box_comparison import BoxComparison
-from .predictions import PredictionCheck
-from .recorded import RecordedRun
+from .box_comparison import BoxComparison, PredictionCheck
+from .crops import RecordedRun
 
 
 class StageComparison:

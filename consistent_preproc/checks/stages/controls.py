@@ -6,9 +6,8 @@ import collections
 
 from ...outputs.counts import Counts
 from ...outputs.verdict import FEWEST_IMAGES
-from .box_comparison import BoxComparison
-from .drift import FEWEST_BOXES
-from .recorded import RecordedRun
+from .box_comparison import FEWEST_BOXES, BoxComparison
+from .crops import RecordedRun
 
 _MORE_FRAMES = "record both bundles again on more frames (--images, --frames)"
 

@@ -17,10 +17,8 @@ from ...outputs.comparator import Comparator
 from ...results.report import ByteCheck, Check, Report
 from ...runtimes import Runtime
 from ..parity import ModelResult, ParityOptions, check_models, comparator_for, files_check
-from .backend import check_backend
-from .comparing import WholePipeline
-from .kinds import KindCheck
-from .scope import caught_mistakes, notes_on_frames, notes_on_xmp, scope_checks
+from .comparing import WholePipeline, check_backend
+from .scope import KindCheck, caught_mistakes, notes_on_frames, notes_on_xmp, scope_checks
 
 
 def verify(

@@ -7,8 +7,8 @@ import struct
 import zlib
 from typing import Iterator, NamedTuple
 
-from ..jpeg import END_MARKER, segments
 from ..orientation import XMP_IN_JPEG
+from ..readers import END_MARKER, segments
 
 
 class Orientation(NamedTuple):

@@ -42,10 +42,10 @@ class Detr(Detector):
         found = Detections(boxes[queries], (1 + np.tanh(logits.ravel() / 2)) / 2, classes)
         return Candidates(found, class_count=self.class_count)
 
-    def kept_rows(
+    def _kept_rows(
         self, found: Detections, threshold: float, nms_iou: float | None = None, most: int | None = None
     ) -> np.ndarray:
         """RT-DETR keeps no more boxes than it has queries."""
         if self.head.sigmoid and most is None:
             most = len(found.scores) // self.class_count
-        return super().kept_rows(found, threshold, nms_iou, most)
+        return super()._kept_rows(found, threshold, nms_iou, most)

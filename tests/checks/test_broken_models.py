@@ -1,0 +1,66 @@
+"""The measure of the parity check: faults in real ONNX files that it must not pass, and conversions that it must."""
+
+import pytest
+from conversions import EXACT_INT8, PRECISIONS, converted, planted
+from marks import marked
+from zoo import FAULTS_OF_ANY, SIDE, ZOO, written
+
+import consistent_preproc as cp
+from consistent_preproc.bundle import Bundle
+from consistent_preproc.checks.parity import checking
+from consistent_preproc.outputs.tasks import DETR_TASKS, TASKS
+
+PRE = cp.preset("torchvision-imagenet", size=SIDE)
+
+
+def checkpoints(animal, folder, tensors):
+    files = {"": written(animal, folder / "sound.onnx", tensors)}
+    files["another checkpoint"] = written(animal, folder / "another.onnx", tensors, seed=1)
+    if animal.class_channel is not None:
+        files["a class lost"] = written(animal, folder / "lost.onnx", tensors, loses_a_class=True)
+    return files
+
+
+def statuses(name, folder, photos, monkeypatch):
+    """The exit status by fault, precision, and whether the task was named. The sound conversion's fault is ""."""
+    animal, tensors = ZOO[name], [PRE(path) for path in sorted(photos.iterdir())]
+    sources = checkpoints(animal, folder, tensors)
+    required_task = animal.task if animal.task in DETR_TASKS else None
+    bundle = cp.make_golden(PRE, folder / "bundle", images=photos, model=sources[""], task=required_task)
+    opened = Bundle(bundle)  # once, since reading it again would be half of each check's time
+    for reader in ("tensor", "pixels", "outputs"):
+        read = {case.name: getattr(opened, reader)(case) for case in opened.cases}
+        setattr(opened, reader, lambda case, read=read: read[case.name])
+    monkeypatch.setattr(checking, "Bundle", lambda folder: opened)
+    found = {}
+    for precision in PRECISIONS:
+        options = {"op_types_to_quantize": ["Conv", "Relu"]} if precision == "int8" else {}
+        files = {
+            fault: converted(source, folder / f"{fault}.{precision}.onnx", precision, tensors, **options)
+            for fault, source in sources.items()
+        }
+        for fault, (port, change) in {**animal.faults, **FAULTS_OF_ANY}.items():
+            files[fault] = planted(files[""], folder / f"{fault}.{precision}.onnx", port, **change)
+        for fault, file in files.items():
+            for task in (animal.task, None):
+                options = {"precision": precision, "task": task, "runtime_options": EXACT_INT8}
+                report = cp.check_parity(bundle, model=file, trace=False, **options)
+                found[fault, precision, task is not None] = report.exit_status
+    return found
+
+
+@pytest.mark.parametrize("name", marked(ZOO, quick=1))
+def test_no_broken_model_passes_and_every_sound_one_does(name, tmp_path, ten_photos, monkeypatch):
+    found = statuses(name, tmp_path, ten_photos, monkeypatch)
+    assert {key: status for key, status in found.items() if key[0] and status != 1} == {}
+    assert [found["", precision, True] for precision in PRECISIONS] == [0] * 4
+    unnamed = [found["", precision, False] for precision in PRECISIONS]
+    if name == "end-to-end pose":  # its rows change places, and nothing says that they may
+        assert unnamed[0] == 4 and 0 not in unnamed
+    else:  # a raw head has no predictions that could be compared
+        assert unnamed == ([4] * 4 if name in ("ultralytics", "yolov5", "segment", "pose", "obb") else [0] * 4)
+
+
+def test_those_are_every_task_and_over_fifteen_kinds_of_fault():
+    assert {animal.task for animal in ZOO.values()} == set(TASKS)
+    assert len({fault for animal in ZOO.values() for fault in animal.faults}) >= 15

@@ -1,0 +1,90 @@
+"""Each guide, in an empty folder, with a wheel that is installed outside the checkout.
+
+From the heading "On the device" on, its commands run where there is no torch.
+"""
+
+import json
+import os
+import sysconfig
+from pathlib import Path
+
+import pytest
+from conversions import at, planted, swapped
+from filelock import FileLock
+from helpers import copy_of_sources, onnxruntime_root, python, run
+from test_docs import GUIDES, follow
+
+pytestmark = pytest.mark.slow
+TRAIN_A_MODEL = {"yolo-int8"}
+
+
+@pytest.fixture(scope="session")
+def machines(tmp_path_factory, worker_id):
+    """The folder of two environments, which pytest's processes share. The trainer borrows our copy of the libraries."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base if worker_id == "master" else base.parent) / "machines"
+    with FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            python("-m", "pip", "wheel", "--no-deps", "-w", folder, copy_of_sources(folder / "source"))
+            (wheel,) = folder.glob("*.whl")
+            for name, wanted in (("trainer", ["--no-deps", wheel]), ("device", [f"{wheel}[runtime,video]"])):
+                python("-m", "venv", "--without-pip", folder / name)
+                python("-m", "pip", "--python", folder / name / "bin/python", "install", "--no-compile", *wanted)
+            (packages,) = folder.glob("trainer/lib/*/site-packages")
+            (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+    where = "import consistent_preproc as cp; print(cp.__file__)"
+    assert run(folder / "trainer/bin/python", "-c", where, cwd="/").startswith(str(folder))
+    assert "No module named 'torch'" in run(folder / "device/bin/python", "-c", "import torch", status=1)
+    return folder
+
+
+@pytest.mark.parametrize(
+    "guide",
+    [pytest.param(guide, marks=pytest.mark.thorough if guide.stem in TRAIN_A_MODEL else ()) for guide in GUIDES],
+    ids=lambda guide: guide.stem,
+)
+def test_a_guide_runs_as_written(guide, machines, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ONNXRUNTIME_ROOT", onnxruntime_root())
+    monkeypatch.setenv("YOLO_CONFIG_DIR", str(machines))
+    path, parts = os.environ["PATH"], guide.read_text("utf-8").split("## On the device")
+    for machine, part in zip(("trainer", "device"), parts):
+        monkeypatch.setenv("PATH", f"{machines / machine / 'bin'}:{path}")
+        follow(part)
+    if guide.stem == "two-stage":
+        assert len({line.split()[-1] for line in Path("cpp.txt").read_text().splitlines()}) > 10
+        plant_a_fault_in_each_stage()
+
+
+def plant_a_fault_in_each_stage():
+    """In the example's own source, and in its models. tests/checks/test_two_stages.py has many more, on small models."""
+
+    def stage_named(*options):
+        run(
+            "consistent-preproc",
+            "verify-stages",
+            "detector",
+            "classifier",
+            *options,
+            "--json",
+            "out",
+            cwd=".",
+            status=1,
+        )
+        return json.loads(Path("out").read_text())["stage"]
+
+    source = Path("app.py").read_text()
+    faults = [
+        ("input", "for_frames(frame)", "for_frames(frame.pixels, format='i420', matrix='bt709', range='limited')"),
+        ("boxes", "geometry.boxes_to_source(", "("),
+        ("crops", "crops(frame, boxes)", "crops(frame.rgb(), boxes, format='bgr')"),
+        ("labels", "argmax(axis=1)", "argmax(axis=1)[::-1]"),
+    ]
+    for stage, right, wrong in faults:
+        assert right in source
+        Path(f"wrong_{stage}.py").write_text(source.replace(right, wrong))
+        assert stage_named("--candidate", f"wrong_{stage}:process") == stage
+    planted("detector/model.onnx", "shifted.onnx", "pred_boxes", axis=2, offset=at(4, 0, 0.01, 0))
+    assert stage_named("--results", "results", "--detector-model", "shifted.onnx") == "detector"
+    planted("classifier/model.onnx", "swapped.onnx", "output", order=swapped(1000, [475], [817]))
+    assert stage_named("--results", "results", "--classifier-model", "swapped.onnx") == "classifier"
