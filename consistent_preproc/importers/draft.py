@@ -17,7 +17,7 @@ from ..pipeline import Pipeline
 from ..presets import WITH_INIT
 from ..spec import Decode, Normalize, Output, Resize, Spec, Step
 from ..spec.sections import Exif
-from .builds import OTHER_BUILD, has_other_opencv_build
+from .opencv_builds import OTHER_BUILD, has_other_opencv_build
 from .proof import OnPixels, Source, closest_spec, prove_on_files, prove_on_pixels, prove_on_plain_files
 
 _ACCEPT = "pass approximate=True (--approximate)"

@@ -15,11 +15,11 @@ from ..inputs.kinds import Kinds
 from ..inputs.loaders import DISPUTED_KINDS
 from ..pipeline import Pipeline
 from ..presets import WITH_INIT
-from .builds import ask_for_threads, on_threads
 from .draft import Draft
 from .huggingface_inputs import refuse_other_inputs
 from .huggingface_readings import fill_by_trial
 from .proof import USERS_LOADER, Source
+from .torch_builds import ask_for_threads, on_threads
 from .torchvision import Loader, checked_loader
 
 _IMAGE_KEYS = ("pixel_values", "pixel_values_images", "images")

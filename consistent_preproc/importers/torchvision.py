@@ -14,8 +14,8 @@ from ..errors import InputError, choice
 from ..inputs.candidate import imported
 from ..inputs.loaders import DISPUTED_KINDS
 from ..pipeline import Pipeline
-from .builds import ask_for_threads, on_threads
 from .proof import USERS_LOADER, Source
+from .torch_builds import ask_for_threads, on_threads
 from .torchvision_steps import flatten, read_transform
 
 Loader = Union[Callable[[str], Any], str]  # from a path to an image; as text, "module:function"

@@ -3,22 +3,12 @@
 import pytest
 from conversions import EXACT_INT8, PRECISIONS, converted, planted
 from marks import marked
-from zoo import FAULTS_OF_ANY, SIDE, ZOO, written
+from zoo import FAULTS_OF_ANY, PRE, ZOO, checkpoints
 
 import consistent_preproc as cp
 from consistent_preproc.bundle import Bundle
 from consistent_preproc.checks.parity import checking
 from consistent_preproc.outputs.tasks import DETR_TASKS, TASKS
-
-PRE = cp.preset("torchvision-imagenet", size=SIDE)
-
-
-def checkpoints(animal, folder, tensors):
-    files = {"": written(animal, folder / "sound.onnx", tensors)}
-    files["another checkpoint"] = written(animal, folder / "another.onnx", tensors, seed=1)
-    if animal.class_channel is not None:
-        files["a class lost"] = written(animal, folder / "lost.onnx", tensors, loses_a_class=True)
-    return files
 
 
 def statuses(name, folder, photos, monkeypatch):

@@ -4,13 +4,12 @@ import json
 import re
 
 import numpy as np
-import onnx
 import pytest
 import torch
-from conversions import EXACT_INT8, EXACT_INT8_FLAG, converted, planted, quantized
+from conversions import EXACT_INT8, EXACT_INT8_FLAG, converted, planted, quantized, tensors_of, with_weights
 from helpers import BT709_LIMITED, GOLDEN, reseal
 from onnxruntime import quantization
-from test_export import Then, classifier
+from small_models import Then, classifier
 from torch import nn
 from two_stages import colored_disc
 from zoo import SIDE, ZOO, written
@@ -31,19 +30,6 @@ def ten_discs(tmp_path_factory):
     options = {"images": [colored_disc(index % 3, random) for index in range(10)], "format": "rgb"}
     folder = tmp_path_factory.mktemp("ten-discs") / "bundle"
     return cp.make_golden(cp.load(shipped), folder, model=shipped / "model.onnx", **options)
-
-
-def with_weights(path, change, layer=None, saved_as="changed.onnx"):
-    """The model with the weights of one Conv, counted from 0, or of all, put through `change`. Returns its name."""
-    model = onnx.load(path)
-    convs = [node for node in model.graph.node if node.op_type == "Conv"]
-    convs = convs if layer is None else [convs[layer]]
-    for weights in model.graph.initializer:
-        if weights.name in [node.input[1] for node in convs]:
-            values = change(onnx.numpy_helper.to_array(weights)).astype(np.float32)
-            weights.CopyFrom(onnx.numpy_helper.from_array(values, weights.name))
-    onnx.save(model, saved_as)
-    return convs[0].name
 
 
 @pytest.mark.parametrize(("runtime", "shown"), [(OPENVINO, "OpenVINO"), (["--runtime=opencv"], "dnn")])
@@ -160,11 +146,6 @@ def test_export_can_join(size, format, pre, tmp_path, cli):
     assert "joined   pass" in cli("verify-golden", "out")
     name = with_weights("out/joined.onnx", lambda weights: weights * 1.2, layer=1)
     assert cp.check_parity("out", model="changed.onnx").first_layer == name
-
-
-def tensors_of(bundle):
-    opened = Bundle(bundle)
-    return [opened.tensor(case) for case in opened.cases if not case.is_probe]
 
 
 def test_a_float16_input_in_every_check(ten_discs, cli, tmp_path):

@@ -1,6 +1,6 @@
 """Trained models from the hub on real photos: their exports, and onnxruntime's conversions of them.
 
-`PYTHONPATH=tests/support python tests/checks/test_real_models.py FOLDER` prints the distances that docs/parity.md gives.
+`PYTHONPATH=tests/support python tests/checks/test_real_models.py FOLDER` prints the distances in docs/parity.md.
 """
 
 import sys
@@ -9,10 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from conversions import EXACT_INT8, at, converted, planted, quantized, swapped
+from conversions import EXACT_INT8, at, converted, planted, quantized, swapped, tensors_of, with_weights
 from helpers import assert_identical, copy_of_photos
 from PIL import Image
-from test_parity import tensors_of, with_weights
 
 import consistent_preproc as cp
 from consistent_preproc.bundle import Bundle

@@ -13,9 +13,8 @@ import numpy as np
 import PIL
 import pytest
 from consistent_preproc.report.words import verdict
-from helpers import BT601_LIMITED, BT709_LIMITED, CAMERA, GOLDEN, ROOT, as_opencv, assert_identical, image
+from helpers import BT601_LIMITED, BT709_LIMITED, CAMERA, GOLDEN, ROOT, as_opencv, assert_identical, encoded, image
 from PIL import Image, ImageCms, ImageOps
-from test_inputs import encoded
 
 import consistent_preproc as cp
 from consistent_preproc import _native

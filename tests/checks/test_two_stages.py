@@ -8,11 +8,10 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from conversions import EXACT_INT8, at, converted, planted
+from conversions import EXACT_INT8, at, converted, planted, tensors_of
 from helpers import BT601_LIMITED, BT709_LIMITED, GOLDEN, assert_identical
 from marks import marked
 from PIL import Image
-from test_parity import tensors_of
 from two_stages import CLASSES, CLASSIFIER, MARGIN, THRESHOLD, Application, fragile_classifier, scene, scenes
 
 import consistent_preproc as cp

@@ -1,6 +1,7 @@
 """diagnose names a cause only when it has evidence.
 
-PYTHONPATH=tests/support python tests/diagnosis/test_causes.py 200     diagnoses that many random specs against themselves; the tests take 12
+PYTHONPATH=tests/support python tests/diagnosis/test_causes.py 200
+diagnoses that many random specs against themselves. The tests take 12.
 """
 
 import dataclasses

@@ -7,6 +7,7 @@ import onnx
 import pytest
 import torch
 from helpers import BT709_LIMITED, GOLDEN, ROOT, assert_identical, environment, image, python, run
+from small_models import Then, classifier
 from torch import nn
 from videos import BT709, planes_of, write_video
 
@@ -16,25 +17,6 @@ from consistent_preproc.runtimes.onnx_file import read_model_info
 from consistent_preproc.runtimes.session import open_session
 
 TEN_COLORS = [image(2, 2, seed=seed) for seed in range(10)]
-
-
-def classifier():
-    torch.manual_seed(0)
-    return nn.Sequential(
-        *(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.Dropout(), nn.Conv2d(4, 4, 3), nn.ReLU()),
-        *(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(4, 5)),
-    )
-
-
-class Then(nn.Module):
-    """The classifier, followed by a function of its logits."""
-
-    def __init__(self, function):
-        super().__init__()
-        self.net, self.function = classifier(), function
-
-    def forward(self, batch):
-        return self.function(self.net(batch))
 
 
 def test_export_writes_a_checked_bundle_and_leaves_the_model_alone(pre, photos, tmp_path, cli):

@@ -16,10 +16,9 @@ from conversions import converted, planted
 from helpers import GOLDEN, ROOT, assert_identical, image, onnxruntime_root, run
 from marks import marked
 from PIL import Image
-from test_broken_models import PRE, checkpoints
 from test_c_kit import STRICT, build
 from videos import BT709, FULL, planes_of, write_video
-from zoo import FAULTS_OF_ANY, ZOO, written
+from zoo import FAULTS_OF_ANY, PRE, ZOO, checkpoints, written
 
 import consistent_preproc as cp
 from consistent_preproc._support.files import new_folder

@@ -10,9 +10,8 @@ import cv2
 import numpy as np
 import pillow_heif
 import pytest
-from helpers import ROOT, assert_identical, environment, image, python, run
+from helpers import ROOT, assert_identical, encoded, environment, image, python, run
 from PIL import Image, ImageFile, ImageOps, PngImagePlugin
-from test_inputs import encoded
 
 import consistent_preproc as cp
 from consistent_preproc.inputs.pillow_memory import Canvas, canvases_work

@@ -7,7 +7,7 @@ import zlib
 import cv2
 import numpy as np
 import pytest
-from helpers import BT601_LIMITED, assert_identical, image
+from helpers import BT601_LIMITED, assert_identical, encoded, image
 from PIL import Image, ImageFile, ImageOps
 
 import consistent_preproc as cp
@@ -23,12 +23,6 @@ MODES = {
     "GIF": ["L", "P"],
     "PPM": ["1", "L", "RGB"],
 }
-
-
-def encoded(picture, kind, **options):
-    stream = io.BytesIO()
-    picture.save(stream, kind, **options)
-    return stream.getvalue()
 
 
 def png_chunk(kind, body):

@@ -57,7 +57,7 @@ def test_a_guide_runs_as_written(guide, machines, tmp_path, monkeypatch):
 
 
 def plant_a_fault_in_each_stage():
-    """In the example's own source, and in its models. tests/checks/test_two_stages.py has many more, on small models."""
+    """In the example's own source, and in its models. tests/checks/test_two_stages.py has more, on small models."""
 
     def stage_named(*options):
         run(

@@ -9,9 +9,8 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from conversions import EXACT_INT8, EXACT_INT8_FLAG, converted
+from conversions import EXACT_INT8, EXACT_INT8_FLAG, converted, with_weights
 from helpers import GOLDEN, IS_ARM, run
-from test_parity import with_weights
 
 import consistent_preproc as cp
 

@@ -8,6 +8,8 @@ from onnx import helper, numpy_helper
 from onnxruntime import quantization
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
+from consistent_preproc.bundle import Bundle
+
 PRECISIONS = "fp32", "tf32", "fp16", "int8"
 # onnxruntime's INT8 sums saturate on a CPU without VNNI. With this setting, a test sees the same outputs on either.
 EXACT_INT8 = {"session.x64quantprecision": "1"}
@@ -84,3 +86,21 @@ def swapped(count, first, second):
     order = np.arange(count)
     order[first], order[second] = order[second].copy(), order[first].copy()
     return order
+
+
+def with_weights(path, change, layer=None, saved_as="changed.onnx"):
+    """The model with the weights of one Conv, counted from 0, or of all, put through `change`. Returns its name."""
+    model = onnx.load(path)
+    convs = [node for node in model.graph.node if node.op_type == "Conv"]
+    convs = convs if layer is None else [convs[layer]]
+    for weights in model.graph.initializer:
+        if weights.name in [node.input[1] for node in convs]:
+            values = change(onnx.numpy_helper.to_array(weights)).astype(np.float32)
+            weights.CopyFrom(onnx.numpy_helper.from_array(values, weights.name))
+    onnx.save(model, saved_as)
+    return convs[0].name
+
+
+def tensors_of(bundle):
+    opened = Bundle(bundle)
+    return [opened.tensor(case) for case in opened.cases if not case.is_probe]

@@ -1,5 +1,6 @@
 """Seeded inputs and exact comparisons, shared by all tests."""
 
+import io
 import json
 import os
 import platform
@@ -321,3 +322,9 @@ def contents(path):
     if path.is_file():
         return path.read_bytes()
     return {file.relative_to(path).as_posix(): file.read_bytes() for file in path.rglob("*") if file.is_file()}
+
+
+def encoded(picture, kind, **options):
+    stream = io.BytesIO()
+    picture.save(stream, kind, **options)
+    return stream.getvalue()

@@ -8,6 +8,8 @@ import torch
 from conversions import at, swapped
 from torch import nn
 
+import consistent_preproc as cp
+
 SIDE, CELLS, CLASSES = 64, 8, 3
 PIXELS = 640  # the range of the coordinates, as in a real head, beside scores within 1
 _SHIFT = 24
@@ -282,3 +284,14 @@ ZOO = {
         {**_list_faults(57), **_keypoint_faults(2, 6)},
     ),
 }
+
+
+PRE = cp.preset("torchvision-imagenet", size=SIDE)
+
+
+def checkpoints(animal, folder, tensors):
+    files = {"": written(animal, folder / "sound.onnx", tensors)}
+    files["another checkpoint"] = written(animal, folder / "another.onnx", tensors, seed=1)
+    if animal.class_channel is not None:
+        files["a class lost"] = written(animal, folder / "lost.onnx", tensors, loses_a_class=True)
+    return files

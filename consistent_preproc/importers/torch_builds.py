@@ -1,10 +1,9 @@
-"""torch and OpenCV resize differently from build to build. This finds out how the installed ones do."""
+"""Which of its answers torch gives in this process, for a resize of floats."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import importlib
 from typing import Any, Iterator
 
 import numpy as np
@@ -13,7 +12,7 @@ from ..errors import InputError
 from ..mistakes.probes import noise
 from ..pipeline import Pipeline
 from ..plan.extent import natural_size
-from ..spec import Exact, Output, Resize, Spec
+from ..spec import Exact, Resize, Spec
 from ..spec.kernels import builds_of
 from .draft import Draft
 
@@ -73,23 +72,3 @@ def ask_for_threads(draft: Draft, threads: int | None) -> None:
                         "training resized in a DataLoader's worker, or threads=2 if it did so in the main process"
                     )
                     return
-
-
-OTHER_BUILD = "this OpenCV resizes differently from its x86-64 build, as its ARM build does"
-
-_FLAGS = {"opencv.linear": "INTER_LINEAR", "opencv.area": "INTER_AREA"}
-_SOURCE, _TARGETS = (96, 132), ((48, 66), (37, 53), (141, 203))
-
-
-def has_other_opencv_build(spec: Spec) -> bool:
-    """Whether cv2.resize differs here from a kernel that the spec uses."""
-    used = {name for step in spec.steps if isinstance(step, Resize) for name in (step.kernel, step.enlarge_kernel)}
-    return any(_differs(kernel, size) for kernel in _FLAGS if kernel in used for size in _TARGETS)
-
-
-def _differs(kernel: str, size: tuple[int, int]) -> bool:
-    cv2 = importlib.import_module("cv2")  # which a source with this kernel has just run on
-    pixels = noise((*_SOURCE, 3), "builds")
-    spec = Spec(steps=[Resize(kernel=kernel, to=Exact(size=size))], output=Output(layout="hwc", dtype="uint8"))
-    theirs = cv2.resize(pixels, size[::-1], interpolation=getattr(cv2, _FLAGS[kernel]))
-    return not np.array_equal(Pipeline(spec)(pixels, format="rgb"), theirs)
