@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
+import importlib
 from typing import Mapping, NamedTuple
 
 from .._support.extras import require
 from .._support.files import PathLike
 from ..errors import InputError, UnavailableError, choice
-from .onnxruntime import OnnxRuntime
-from .opencv import OpenCvDnn
-from .openvino import OpenVino
 from .session import ModelInfo, Port, Session
 
 __all__ = ["DEFAULT_RUNTIME", "RUNTIMES", "ModelInfo", "Port", "Runtime", "Session", "open_session"]
 
 DEFAULT_RUNTIME = "onnxruntime"
-RUNTIMES: dict[str, type[Session]] = {DEFAULT_RUNTIME: OnnxRuntime, "openvino": OpenVino, "opencv": OpenCvDnn}
+# The class of each, in the module of its name.
+RUNTIMES = {"onnxruntime": "OnnxRuntime", "openvino": "OpenVino", "opencv": "OpenCvDnn"}
 
 
 class Runtime(NamedTuple):
@@ -32,19 +31,24 @@ class Runtime(NamedTuple):
     @property
     def is_installed(self) -> bool:
         try:
-            require(RUNTIMES[self.name].library, "")
+            require(self._session_class().library, "")
         except UnavailableError:
             return False
         return True
 
     def describe(self, model: PathLike) -> ModelInfo:
-        return RUNTIMES[choice("runtime", self.name, RUNTIMES)].describe(model)
+        return self._session_class().describe(model)
 
     def open(self, model: PathLike | bytes) -> Session:
         if not isinstance(self.options or {}, Mapping):
             raise InputError(f"runtime_options must be a dict, not {type(self.options).__name__}")
         options = {str(key): str(value) for key, value in (self.options or {}).items()}
-        return RUNTIMES[choice("runtime", self.name, RUNTIMES)](model, self.provider, options)
+        return self._session_class()(model, self.provider, options)
+
+    def _session_class(self) -> type[Session]:
+        name = choice("runtime", self.name, RUNTIMES)
+        found: type[Session] = getattr(importlib.import_module(f"{__name__}.{name}"), RUNTIMES[name])
+        return found
 
 
 def open_session(model: PathLike | bytes) -> Session:

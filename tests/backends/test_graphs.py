@@ -27,9 +27,10 @@ from onnx.reference.op_run import OpRun
 
 import consistent_preproc as cp
 from consistent_preproc.backends.onnx.checking import caveats
-from consistent_preproc.backends.onnx.graph import PixelInput, build_model, fixed
+from consistent_preproc.backends.onnx.graph import PixelInput, build_model, static
+from consistent_preproc.runtimes import Runtime, open_session
 from consistent_preproc.runtimes.onnx_file import read_model_info
-from consistent_preproc.runtimes.session import open_session, precision_settings
+from consistent_preproc.runtimes.onnxruntime import precision_settings
 from consistent_preproc.spec.kernels import FLOAT_KERNELS
 
 NEED_A_SIZE = ["opencv.linear_exact", "opencv.area", "opencv.cubic", "opencv.lanczos4"]
@@ -53,7 +54,7 @@ def portable_graphs():
 
 
 def output_of(model, frames, runtime="onnxruntime"):
-    return open_session(model.SerializeToString(), runtime).run(frames)["tensor"]
+    return Runtime(runtime).open(model.SerializeToString()).run_batch(frames)["tensor"]
 
 
 def resizing(kernel, **rule):
@@ -127,7 +128,7 @@ def test_fixed_graphs_are_exact_with_tf32(monkeypatch):
         assert_identical(with_tf32(model, frames), expected, case)
 
     # Wider limbs are still exact in float32, so this shows that the rounding above has teeth.
-    monkeypatch.setattr(fixed, "_weight_limbs", lambda weights, largest: fixed.split_constant(weights, 14))
+    monkeypatch.setattr(static, "_weight_limbs", lambda weights, largest: static.split_constant(weights, 14))
     spec, pixels = resizing("pillow.bilinear", rule="exact", size=(50, 70)), PixelInput((77, 99))
     model, frames = build_model(spec, pixels), frames_for(pixels)
     assert_identical(output_of(model, frames), expected_for(spec, pixels, frames))
@@ -146,7 +147,7 @@ def test_one_graph_takes_any_size(count, kernel):
     sessions = [(pre, open_session(pre.to_onnx().SerializeToString()), rule) for pre, rule in pairs]
     for size, (pre, session, rule) in zip(sizes, itertools.cycle(sessions)):
         pixels = image(*size)
-        assert_identical(session.run(pixels[None])["tensor"][0], pre(pixels, format="rgb"), (size, rule))
+        assert_identical(session.run_batch(pixels[None])["tensor"][0], pre(pixels, format="rgb"), (size, rule))
 
 
 @pytest.mark.slow
@@ -164,7 +165,7 @@ def test_presets_at_photo_sizes_in_one_graph(name):
     pre = cp.preset(name, **({"size_divisibility": 0} if name == "detectron2" else {}))
     session = open_session(pre.to_onnx().SerializeToString())
     for size in [(427, 640), (1080, 1920), (500, 194)]:
-        assert_identical(session.run(image(*size)[None])["tensor"][0], pre(image(*size), format="rgb"), size)
+        assert_identical(session.run_batch(image(*size)[None])["tensor"][0], pre(image(*size), format="rgb"), size)
 
 
 @pytest.mark.parametrize("kernel", NEED_A_SIZE)
@@ -202,7 +203,7 @@ def test_an_nv12_graph_names_its_conversion_and_converts_so(pre):
 
 
 def test_a_graph_that_fails_its_own_check_is_not_written(cli, monkeypatch, tmp_path):
-    monkeypatch.setattr(fixed, "_weight_limbs", lambda weights, largest: fixed.split_constant(weights, 12)[1:])
+    monkeypatch.setattr(static, "_weight_limbs", lambda weights, largest: static.split_constant(weights, 12)[1:])
     printed = cli("export-onnx", GOLDEN / "torchvision-imagenet", "-o", "a.onnx", "--input-size", "300x400", status=1)
     assert "is not exact" in printed and not list(tmp_path.iterdir())
 
@@ -227,8 +228,8 @@ def test_joining_keeps_the_models_names_opset_and_metadata(size, bundle, pre):
     assert {node.name for node in model.graph.node} < {node.name for node in joined.graph.node}
     frames = frames_for(PixelInput((48, 64)), 3)
     assert_identical(
-        open_session(joined.SerializeToString()).run(frames)["output"],
-        open_session(bundle / "model.onnx").run(pre.batch(frames, format="bgr"))["output"],
+        open_session(joined.SerializeToString()).run_batch(frames)["output"],
+        open_session(bundle / "model.onnx").run_batch(pre.batch(frames, format="bgr"))["output"],
     )
 
 

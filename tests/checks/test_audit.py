@@ -17,10 +17,11 @@ from PIL import Image
 from scipy import stats
 
 import consistent_preproc as cp
+from consistent_preproc.backends.reference import run_stage
 from consistent_preproc.checks.audit.result import Share
-from consistent_preproc.checks.audit.survey import AuditCase
-from consistent_preproc.inputs.samples import Sampler
-from consistent_preproc.mistakes.libraries import usual_rewrites
+from consistent_preproc.inputs import to_frame
+from consistent_preproc.mistakes import Source
+from consistent_preproc.mistakes.libraries import usual_ports
 
 sys.path.append(str(ROOT / "scripts"))
 from make_golden import colored_disc
@@ -60,11 +61,10 @@ def test_a_candidate(discs, pre):
     assert cp.audit(pre, discs, MODEL, candidate=lambda path: pre(path).T).exit_status == 1
 
 
-def test_the_usual_rewrites_use_the_real_libraries(pre):
+def test_the_usual_ports_use_the_real_libraries(pre):
     pixels = image(50, 77)
-    samples = Sampler(1, format="rgb").samples(pixels)
-    seen = AuditCase("image", *samples).read(pre.spec)
-    tensors = {name: rewrite(seen) for name, rewrite in usual_rewrites(pre, samples).items()}
+    source = Source(to_frame(pixels, pre.spec.decode, "rgb"))
+    tensors = {name: port(source) for name, port in usual_ports(pre, run_stage, False, False).items()}
     normalized = pre.with_spec(pre.spec.replace(steps=[]))
     own = np.asarray(Image.fromarray(pixels).resize((55, 36), Image.BILINEAR))
     for name, expected in {

@@ -16,8 +16,8 @@ from zoo import SIDE, ZOO, written
 
 import consistent_preproc as cp
 from consistent_preproc.bundle import Bundle
+from consistent_preproc.runtimes import open_session
 from consistent_preproc.runtimes.onnx_file import read_model_info
-from consistent_preproc.runtimes.session import open_session
 
 NV12 = "--format=nv12", "--matrix=bt601", "--range=limited"
 OPENVINO = "--runtime=openvino", "--runtime-option=INFERENCE_PRECISION_HINT=f32"  # some CPUs would take bfloat16
@@ -93,7 +93,7 @@ def test_another_engine_through_files(kind, bundle, cli, tmp_path):
 
     def run_engine(case, offset=0.0):
         batch = np.fromfile(f"inputs/{case}.input.raw", "<f4").reshape(1, 3, 32, 32)
-        values = session.run(batch)["output"] + np.float32(offset)
+        values = session.run_batch(batch)["output"] + np.float32(offset)
         if kind == "trtexec":
             numbers = ", ".join(f"{value:g}" for value in values.ravel())
             text = f'[\n  {{ "name" : "output"\n  , "dimensions" : "1x3"\n  , "values" : [ {numbers} ]\n  }}\n]\n'
@@ -160,7 +160,7 @@ def test_a_float16_input_in_every_check(ten_discs, cli, tmp_path):
 
     assert "float16 1x3x32x32" in cli("check-parity", bundle, "--model", "half.onnx", "--write-inputs", "inputs")
     for path in (tmp_path / "inputs").iterdir():
-        (values,) = open_session("half.onnx").run(np.fromfile(path, "<f2").reshape(1, 3, 32, 32)).values()
+        (values,) = open_session("half.onnx").run_batch(np.fromfile(path, "<f2").reshape(1, 3, 32, 32)).values()
         values.tofile(str(path).replace(".input.", ".output."))
     cli("check-parity", bundle, "--outputs", "inputs", "--precision", "fp16")
 

@@ -15,7 +15,7 @@ from PIL import Image
 
 import consistent_preproc as cp
 from consistent_preproc.bundle import Bundle
-from consistent_preproc.runtimes.session import open_session
+from consistent_preproc.runtimes import open_session
 
 pytestmark = pytest.mark.thorough  # the guides export the same three models in every full run
 AT_INT8 = {"precision": "int8", "runtime_options": EXACT_INT8}

@@ -12,7 +12,6 @@ import cv2
 import numpy as np
 import PIL
 import pytest
-from consistent_preproc.report.words import verdict
 from helpers import BT601_LIMITED, BT709_LIMITED, CAMERA, GOLDEN, ROOT, as_opencv, assert_identical, encoded, image
 from PIL import Image, ImageCms, ImageOps
 
@@ -22,6 +21,7 @@ from consistent_preproc.bundle import Bundle
 from consistent_preproc.bundle.routes import Route, cases_on
 from consistent_preproc.inputs.kinds import KINDS, kinds_of
 from consistent_preproc.mistakes.kind_probes import kind_probes
+from consistent_preproc.report.results import layout_of
 from consistent_preproc.testing import assert_golden
 
 PRE = cp.preset("torchvision-imagenet", size=32)
@@ -193,7 +193,7 @@ def test_a_kind_that_differs_fails_until_it_is_left_out(candidate, kinds, words,
     assert (report.exit_status, report.file_kinds.differing) == (1, kinds)
     assert f"it reads {words} files" in report.differences[0].message
     narrowed = cp.verify(recorded, candidate=candidate, file_kinds=advised_kinds(" ".join(report.notes)))
-    assert verdict(narrowed) == "PASSED" and narrowed.file_kinds.left_out == kinds
+    assert layout_of(narrowed).verdict == "PASSED" and narrowed.file_kinds.left_out == kinds
 
 
 def advised_kinds(text):
@@ -239,7 +239,7 @@ def test_a_rare_kind_that_the_code_refuses_is_listed_and_passes(recorded):
         return 1 / 0 if Image.open(path).mode == "CMYK" else PRE(path)
 
     report = cp.verify(recorded, candidate=no_cmyk)
-    assert verdict(report) == "PASSED" and report.file_kinds.refused == ("cmyk",)
+    assert layout_of(report).verdict == "PASSED" and report.file_kinds.refused == ("cmyk",)
     assert "cmyk" not in report.file_kinds.counted and "no tensor for CMYK files" in report.notes[0]
     assert cp.verify(recorded, candidate=no_cmyk, all_file_kinds=True).exit_status == 4
 
@@ -261,7 +261,7 @@ def test_kinds_can_be_left_out(recorded, cli):
     narrowed = cp.make_golden(PRE, "narrowed", frame_sizes=[CAMERA], file_kinds=["exif", "gray"])
     for bundle, options in ((recorded, {"file_kinds": "jpeg"}), (narrowed, {})):
         report = cp.verify(bundle, candidate=only_for_jpegs, **options)
-        assert verdict(report) == "PASSED" and report.file_kinds.counted == ("exif", "gray")
+        assert layout_of(report).verdict == "PASSED" and report.file_kinds.counted == ("exif", "gray")
         assert report.notes == ["Left out of the check: palette, alpha, 16-bit, CMYK, ICC-tagged and XMP-turned files."]
 
     # A release that reads only format 2 would not know what was left out.

@@ -11,12 +11,12 @@ import warnings
 import cv2
 import numpy as np
 import pytest
-from consistent_preproc.report.words import diagnosis_verdict, verdict
 from helpers import BT601_LIMITED, GOLDEN, as_opencv, random_cases
 from marks import marked
 from ports import Port, Recipe
 
 import consistent_preproc as cp
+from consistent_preproc.report.results import layout_of
 
 LETTERBOX = Recipe("letterbox", (48, 48), 48, "opencv.linear", exif=True)
 BYTES = cp.Pipeline(LETTERBOX.pipeline().spec.geometry_only())
@@ -107,7 +107,7 @@ def test_where_nothing_fits_the_cause_is_unknown(bundle, pre):
     )
     for result in (found, report):
         assert causes(result) == [("unknown", False)] and "levels off on average" in result.differences[0].message
-    assert "unknown" in diagnosis_verdict(found) and verdict(report) == "MISMATCH: the cause is unknown"
+    assert "unknown" in layout_of(found).verdict and layout_of(report).verdict == "MISMATCH: the cause is unknown"
 
 
 def test_the_most_damaging_cause_comes_first():
@@ -115,7 +115,10 @@ def test_the_most_damaging_cause_comes_first():
     floored = pre.with_spec(pre.spec.replace(steps=[pre.spec.steps[0], pre.spec.steps[1].replace(offset="floor")]))
     report = cp.verify(GOLDEN / "torchvision-imagenet", candidate=lambda path: floored(cv2.imread(path), format="rgb"))
     assert [found.stage for found in report.differences] == ["color", "geometry", "decode"]
-    assert verdict(report) == "MISMATCH: of 3 causes, the most damaging is in color: its channels are BGR, not RGB"
+    assert (
+        layout_of(report).verdict
+        == "MISMATCH: of 3 causes, the most damaging is in color: its channels are BGR, not RGB"
+    )
 
 
 @pytest.mark.parametrize(
@@ -140,7 +143,7 @@ def test_a_function_that_keeps_all_16_bits_is_recovered_only_for_the_other_kinds
     found = cp.diagnose(full_depth)
     assert (found.exact, found.exit_status, found.file_kinds.differing) == (True, 1, ("16-bit", "cmyk"))
     assert found.notes[-1].endswith("--file-kinds exif,gray,palette,alpha,icc,xmp")
-    assert diagnosis_verdict(cp.diagnose(full_depth, file_kinds=found.notes[-1].split()[-1])) == "RECOVERED exactly"
+    assert layout_of(cp.diagnose(full_depth, file_kinds=found.notes[-1].split()[-1])).verdict == "RECOVERED exactly"
 
 
 if __name__ == "__main__":

@@ -13,8 +13,8 @@ from videos import BT709, planes_of, write_video
 
 import consistent_preproc as cp
 from consistent_preproc.bundle import Bundle
+from consistent_preproc.runtimes import open_session
 from consistent_preproc.runtimes.onnx_file import read_model_info
-from consistent_preproc.runtimes.session import open_session
 
 TEN_COLORS = [image(2, 2, seed=seed) for seed in range(10)]
 

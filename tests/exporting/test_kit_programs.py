@@ -27,7 +27,7 @@ from consistent_preproc.exporting.model_recording import ModelRecording
 from consistent_preproc.inputs.samples import Sampler
 from consistent_preproc.mistakes.probes import lossless_probes
 from consistent_preproc.outputs.verdict import FEWEST_IMAGES
-from consistent_preproc.runtimes.session import open_session
+from consistent_preproc.runtimes import open_session
 
 slow = pytest.mark.slow
 core_objects = test_c_kit.core_objects

@@ -20,7 +20,7 @@ from ultralytics.utils.nms import non_max_suppression
 import consistent_preproc as cp
 from consistent_preproc.bundle import Bundle
 from consistent_preproc.mistakes.probes import lossless_probes
-from consistent_preproc.runtimes.session import open_session
+from consistent_preproc.runtimes import open_session
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 HEADS = {

@@ -9,7 +9,7 @@ from helpers import assert_identical, image, random_cases
 
 import consistent_preproc as cp
 from consistent_preproc.bundle.rawframes import camera_layout, generated_array, raw_bytes
-from consistent_preproc.mistakes import mistakes_in, separate, steps_for
+from consistent_preproc.mistakes import mistakes_in, search_sizes, steps_for
 from consistent_preproc.mistakes.moves import outcome
 
 
@@ -31,7 +31,7 @@ def test_a_rival_can_be_run_as_ordinary_steps():
 )
 def test_a_rival_that_the_search_leaves_untold_shows_on_no_ordinary_size(rule, target):
     steps = cp.Spec(steps=[{"op": "resize", "kernel": "opencv.linear", "to": rule}]).steps
-    found, rng = separate(steps, mistakes_in(steps)), random.Random(0)
+    found, rng = search_sizes(steps, mistakes_in(steps)), random.Random(0)
     assert len(found.sizes) < 40 and len(found.told) > 8 * len(found.untold) > 0
     for _ in range(4000):
         # Every second size scales to a whole number or a half, where float error can tip a rounding.
@@ -44,7 +44,7 @@ def test_a_rival_that_the_search_leaves_untold_shows_on_no_ordinary_size(rule, t
 
 def test_a_rival_counts_as_told_only_if_its_pixels_differ():
     steps = cp.preset("yolov5", size=32).spec.steps
-    found = separate(steps, mistakes_in(steps)[:20], confirm=lambda rival, size: False)
+    found = search_sizes(steps, mistakes_in(steps)[:20], confirm=lambda rival, size: False)
     assert not found.told and not found.sizes and len(found.untold) == 20
 
 

@@ -13,18 +13,18 @@ from consistent_preproc.outputs.verdict import OutputCheck
 
 
 def judged(was, now, precision="fp32", task=None, probes=0, **options):
-    """The model's check, the self-test's, and its remedies. The last `probes` cases are probes."""
+    """The model's check, the negative controls', and its remedies. The last `probes` cases are probes."""
     was, now = ([one if isinstance(one, dict) else {"y": np.asarray(one)} for one in side] for side in (was, now))
     images = len(was) - probes
     layout = chosen_layout(task, None, was[0])
     comparator = Comparator(
         layout, Recorded.in_memory(was[:images]), Recorded.in_memory(was[images:]), PRECISIONS[precision], **options
     )
-    tally = OutputCheck("model", comparator)
+    check = OutputCheck("model", comparator)
     for index, pair in enumerate(zip(was, now)):
-        tally.add(str(index), *pair, is_probe=index >= images)
-    checks, notes = negative_controls(comparator, tally.judged)
-    return tally.result(), *checks, *notes
+        check.add(str(index), *pair, is_probe=index >= images)
+    checks, notes = negative_controls(comparator, check.judged)
+    return check.result(), *checks, *notes
 
 
 def logits(cases=20, classes=50):

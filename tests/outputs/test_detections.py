@@ -15,7 +15,7 @@ from ultralytics.utils.ops import xywh2xyxy
 
 import consistent_preproc as cp
 from consistent_preproc.outputs.boxes import pair_up
-from consistent_preproc.runtimes.session import open_session
+from consistent_preproc.runtimes import open_session
 
 EXTRAS = {"ultralytics": 0, "ultralytics-segment": 32, "ultralytics-pose": 51, "ultralytics-obb": 1}
 

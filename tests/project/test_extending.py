@@ -114,7 +114,7 @@ def test_mypy_names_every_dispatch_that_lacks_a_case(edit, tmp_path):
     lines = [line for line in mypy_in(tmp_path).splitlines() if re.search('"assert_never"|"_samples"', line)]
     assert sorted(line.split(":")[0].partition("/")[2] for line in lines) == [
         "backends/native/extension.py",  # the stage
-        *["backends/onnx/graph/fixed.py"] * 2,  # the stage and the arithmetic
+        *["backends/onnx/graph/static.py"] * 2,  # the stage and the arithmetic
         *["backends/reference.py"] * 2,
         "backends/torch/colors.py",  # the format
         *["backends/torch/stages.py"] * 2,
@@ -156,3 +156,35 @@ def test_a_rule_cannot_branch_on_a_size():
     for rule in (lambda h, w: (0, 0, h if h < w else w, w), lambda h, w: (0, 0, 1 + (h == w), w)):
         with pytest.raises(TypeError, match="not known yet"):
             edges_function("step", rule)
+
+
+RUNTIME = """
+import numpy as np
+from . import open_session
+from .session import ModelInfo, Port, Session
+
+class Scaled(Session):
+    library = "numpy"
+
+    @staticmethod
+    def describe(model):
+        takes, gives = Port("in", "float32", (None, 3, 32, 32)), Port("out", "float32", (None, None))
+        return ModelInfo(str(model), inputs=[takes], outputs=[gives])
+
+    def _load(self, model, provider, options):
+        self.description, self._factor = "a runtime with files of its own", np.float32(open(model).read())
+        self._inner = open_session("bundle/model.onnx")
+
+    def _run(self, inputs):
+        return [self._factor * values for values in self._inner.run_batch(inputs["in"]).values()]
+"""
+
+
+@pytest.mark.parametrize(("factor", "status"), [("1", 0), ("1.1", 1)])
+def test_a_new_runtime_takes_one_file_and_one_line(factor, status, edit, bundle, tmp_path):
+    (tmp_path / "consistent_preproc/runtimes/scaled.py").write_text(RUNTIME)
+    edit("runtimes/__init__.py", "RUNTIMES = {", 'RUNTIMES = {"scaled": "Scaled", ')
+    (tmp_path / "model.factor").write_text(factor)
+    command = "check-parity", bundle, "--runtime", "scaled", "--model", "model.factor"
+    printed = python("-m", "consistent_preproc", *command, cwd=tmp_path, status=status)
+    assert "a runtime with files of its own" in printed

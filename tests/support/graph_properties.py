@@ -9,7 +9,7 @@ import numpy as np
 from helpers import assert_identical, image, random_cases, size_pairs
 
 import consistent_preproc as cp
-from consistent_preproc.runtimes.session import open_session
+from consistent_preproc.runtimes import open_session
 
 
 def frames_for(pixels, count=2):
@@ -64,5 +64,5 @@ if __name__ == "__main__":
     paths = sorted(Path(sys.argv[1]).glob("*.onnx"))
     for path in paths:
         session, saved = open_session(path), np.load(path.with_suffix(".npz"))
-        assert_identical(session.run(saved["frames"])["tensor"], saved["expected"], path)
+        assert_identical(session.run_batch(saved["frames"])["tensor"], saved["expected"], path)
     print(f"{len(paths)} graphs on {platform.machine()}, {session.description}")
