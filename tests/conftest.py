@@ -7,6 +7,7 @@ from helpers import CAMERA, GOLDEN, IS_ARM, copy_of_photos, image
 from PIL import Image
 
 import consistent_preproc as cp
+from consistent_preproc.bundle import recording
 from consistent_preproc.cli import main
 
 os.environ.update(
@@ -62,6 +63,18 @@ def cli(capsys, monkeypatch, tmp_path):
         return printed
 
     return run
+
+
+@pytest.fixture
+def without_4k_probes(monkeypatch):
+    """They take half of a recording's time, and only show a port's shortcuts on large images."""
+    search = recording.exposing_sizes
+
+    def smaller(*arguments):
+        found = search(*arguments)
+        return found._replace(sizes=[size for size in found.sizes if size != recording.LARGE_FRAME])
+
+    monkeypatch.setattr(recording, "exposing_sizes", smaller)
 
 
 @pytest.fixture

@@ -10,3 +10,10 @@ import numpy as np
 def as_host_array(values: Any, dtype: Any = None) -> np.ndarray:
     """From a list, an array, or a tensor on any device. It may share their memory."""
     return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values, dtype)
+
+
+def contiguous(array: np.ndarray) -> np.ndarray:
+    """NumPy copies a view of pixels several times faster channel by channel."""
+    if array.ndim == 3 and array.shape[2] == 3 and array.strides[1:] != (3 * array.itemsize, array.itemsize):
+        array = np.stack([array[..., channel] for channel in range(3)], axis=2)
+    return np.ascontiguousarray(array)

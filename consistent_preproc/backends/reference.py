@@ -8,6 +8,7 @@ from typing import Iterable, Sequence
 import numpy as np
 from typing_extensions import assert_never
 
+from .._support.host import contiguous
 from ..inputs import Frame, Memory
 from ..plan import (
     Arithmetic,
@@ -53,8 +54,8 @@ def run_stage(image: np.ndarray, stage: Stage) -> np.ndarray:
     if isinstance(stage, Resample):
         arithmetic = stage.filter.arithmetic
         if isinstance(arithmetic, FloatArithmetic):
-            contiguous = np.ascontiguousarray(image)  # or else NumPy copies all of it again for each tap
-            return np.asarray(floats.float_resize(NUMPY, stage, arithmetic)(contiguous), stage.dtype)
+            image = contiguous(image)  # or else NumPy copies all of it again for each tap
+            return np.asarray(floats.float_resize(NUMPY, stage, arithmetic)(image), stage.dtype)
         return _resample(image, stage.filter, arithmetic)
     if isinstance(stage, WarpStage):
         return np.asarray(floats.warp(NUMPY, stage)(image), np.uint8)
@@ -119,7 +120,7 @@ def _sum_down(pixels: np.ndarray, taps: Taps) -> np.ndarray:
 def _sum_across(pixels: np.ndarray, taps: Taps) -> np.ndarray:
     # Each row is handled as flat samples: NumPy is slow along an axis as short as the channels.
     height, _, channels = pixels.shape
-    samples = np.ascontiguousarray(pixels).reshape(height, -1)
+    samples = contiguous(pixels).reshape(height, -1)
     total = np.zeros((height, len(taps.index) * channels), taps.weight.dtype)
     for index, weight in zip(taps.index.T, taps.weight.T):
         positions = (index[:, None] * channels + np.arange(channels)).ravel()

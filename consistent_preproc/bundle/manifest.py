@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import AfterValidator, Field, model_validator
 from typing_extensions import Annotated
 
+from .._support.host import contiguous
 from ..errors import SpecError
 from ..inputs.frames import Format
 from ..inputs.kinds import Kind
@@ -177,7 +178,7 @@ class Manifest(Model):
 
 def array_digest(array: np.ndarray) -> str:
     """SHA-256 of the values in row-major order, little-endian."""
-    return hashlib.sha256(np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data).hexdigest()
+    return hashlib.sha256(contiguous(array).astype(array.dtype.newbyteorder("<"), copy=False).data).hexdigest()
 
 
 def text_digest(content: bytes) -> str:

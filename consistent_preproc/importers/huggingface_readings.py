@@ -34,7 +34,6 @@ from ..spec import (
     Snap,
     Spec,
 )
-from . import huggingface_readings as readings
 from .draft import Draft, statistics, table_of
 from .proof import mean_error
 from .torch_builds import float_kernel
@@ -194,7 +193,7 @@ def _trial_images() -> list[np.ndarray]:
 
 def fill_by_trial(draft: Draft, processor: Any, run: Callable[[np.ndarray], np.ndarray], approximate: bool) -> None:
     """Fills the draft with the first reading that gives every byte, or else with the closest one."""
-    images, settings = _trial_images(), readings.Settings(processor)
+    images, settings = _trial_images(), Settings(processor)
     try:
         tensors = [run(image) for image in images]
     except Exception as error:  # a processor may raise anything
@@ -204,7 +203,7 @@ def fill_by_trial(draft: Draft, processor: Any, run: Callable[[np.ndarray], np.n
     if any(tensor.ndim != 3 or len(tensor) != 3 for tensor in tensors):
         why = "it is a patch sequence, tiles or several images, as for a vision-language model; a spec gives one image"
         raise draft.refuse("its output", why)
-    sized = [steps for steps in dict.fromkeys(readings.geometries(settings)) if _gives_sizes(steps, images, tensors)]
+    sized = [steps for steps in dict.fromkeys(geometries(settings)) if _gives_sizes(steps, images, tensors)]
     if not sized:
         why = "no size rule gives them, as none gives a vision-language model's pixel budget or tiles; try diagnose()"
         raise draft.refuse("its sizes", why)
@@ -232,18 +231,14 @@ def _gives(spec: Spec, images: Sequence[np.ndarray], tensors: Sequence[np.ndarra
     return all(np.array_equal(pipeline(image, format="rgb"), tensor) for image, tensor in zip(images, tensors))
 
 
-def _specs(
-    settings: readings.Settings, geometries: Sequence[Steps], image: np.ndarray, tensor: np.ndarray
-) -> Iterator[Spec]:
+def _specs(settings: Settings, sized: Sequence[Steps], image: np.ndarray, tensor: np.ndarray) -> Iterator[Spec]:
     """Formulas go before measured tables, which say less."""
     dtype = "uint8" if tensor.dtype == np.uint8 else "float32"
-    for fields, steps, (normalize, channels) in itertools.product(
-        readings.kernels(settings), geometries, readings.values(settings)
-    ):
+    for fields, steps, (normalize, channels) in itertools.product(kernels(settings), sized, values(settings)):
         with contextlib.suppress(SpecError):
             with_kernel = [step.replace(**fields) if isinstance(step, Resize) else step for step in steps]
             yield Spec(steps=with_kernel, normalize=normalize, output=Output(channels=channels, dtype=dtype))
-    for steps, channels in itertools.product(geometries, ("rgb", "bgr")):
+    for steps, channels in itertools.product(sized, ("rgb", "bgr")):
         on_bytes = Spec(steps=steps, output=Output(channels=channels)).for_pillow(PIL.__version__)
         levels = Pipeline(on_bytes)(image, format="rgb").astype(np.intp).reshape(3, -1)
         table = np.full((3, 256), np.nan)

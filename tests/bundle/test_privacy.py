@@ -18,6 +18,8 @@ from consistent_preproc.inputs import to_frame
 from consistent_preproc.inputs.stripping import without_metadata
 from consistent_preproc.spec import Decode
 
+pytestmark = pytest.mark.usefixtures("without_4k_probes")
+
 MODEL = GOLDEN / "tiny-classifier/model.onnx"
 PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 LATITUDE = 52, 31, 1234567

@@ -10,6 +10,8 @@ from consistent_preproc.bundle import Bundle
 from consistent_preproc.checks.parity import checking
 from consistent_preproc.outputs.tasks import DETR_TASKS, TASKS
 
+pytestmark = pytest.mark.usefixtures("without_4k_probes")
+
 
 def statuses(name, folder, photos, monkeypatch):
     """The exit status by fault, precision, and whether the task was named. The sound conversion's fault is ""."""

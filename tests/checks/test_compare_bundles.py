@@ -14,6 +14,8 @@ from PIL import Image
 import consistent_preproc as cp
 from consistent_preproc.checks.compare import spec_changes
 
+pytestmark = pytest.mark.usefixtures("without_4k_probes")
+
 COLORS = {"red": (200, 10, 40), "green": (10, 200, 40), "blue": (40, 10, 200)}
 
 

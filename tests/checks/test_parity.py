@@ -19,6 +19,8 @@ from consistent_preproc.bundle import Bundle
 from consistent_preproc.runtimes import open_session
 from consistent_preproc.runtimes.onnx_file import read_model_info
 
+pytestmark = pytest.mark.usefixtures("without_4k_probes")
+
 NV12 = "--format=nv12", "--matrix=bt601", "--range=limited"
 OPENVINO = "--runtime=openvino", "--runtime-option=INFERENCE_PRECISION_HINT=f32"  # some CPUs would take bfloat16
 
@@ -233,7 +235,7 @@ def test_a_tolerance_of_format_1_is_read_as_its_precision(of_peak, precision, bu
     manifest["model"]["tolerance"]["of_peak"] = of_peak
     reseal(bundle, manifest)
     report = cp.check_parity(bundle)
-    assert Bundle(bundle).manifest.model.recorded_precision.name == precision
+    assert Bundle(bundle).model.precision.name == precision
     assert (report.check("model").status, report.exit_status) == ("passed", 0 if precision == "fp32" else 4)  # 3 images
 
 

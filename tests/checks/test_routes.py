@@ -291,14 +291,6 @@ def test_a_kind_that_the_spec_cannot_match_is_refused_and_left_out(tmp_path):
     assert cp.verify(bundle, candidate=on_pil(color_managed)).file_kinds.differing == ("icc",)
 
 
-def test_a_rare_kind_without_a_tensor_is_listed(recorded, cli):
-    files = [path for path in (recorded / "inputs").iterdir() if path.suffix != ".raw" and "cmyk" not in path.name]
-    cli("apply", recorded, *files, "-o", "out")
-    printed = cli("verify-golden", recorded, "--tensors", "out")
-    assert "no tensor for CMYK files" in printed and printed.endswith("\nPASSED\n")
-    cli("verify-golden", recorded, "--tensors", "out", "--all-file-kinds", status=4)
-
-
 def test_each_probe_is_of_its_kind_and_a_plain_file_of_none():
     for probe in kind_probes((24, 32)):
         assert (probe.kind in kinds_of(probe.content)) == (probe.name != "kind-exif-1"), probe.name

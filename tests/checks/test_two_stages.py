@@ -18,6 +18,8 @@ import consistent_preproc as cp
 from consistent_preproc.bundle import Bundle
 from consistent_preproc.inputs import video, video_decoding
 
+pytestmark = pytest.mark.usefixtures("without_4k_probes")
+
 
 @pytest.fixture
 def here(two_stages, cli):
@@ -90,6 +92,7 @@ def test_a_broken_model_is_named(here, cli):
     assert checked(detector_model="nan.onnx").stage == "detector"
 
 
+@pytest.mark.slow
 def test_at_a_reduced_precision_boxes_may_move_but_labels_must_hold(here):
     half = converted("detector.onnx", "half.onnx", "fp16")
     assert checked(detector_model=half, detector_precision="fp16")
@@ -188,6 +191,7 @@ def test_the_name_of_an_only_output_does_not_matter(here):
     assert cp.check_parity("detector", model="renamed.onnx").check("batch").status == "passed"
 
 
+@pytest.mark.slow
 def test_what_gives_no_verdict(here):
     application = Application("detector.onnx")
     for broken, cause in [

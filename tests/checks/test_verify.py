@@ -106,6 +106,7 @@ def test_a_bundle_of_format_1_passes_no_code_but_ours(bundle, with_model, pre):
     assert cp.verify(bundle).ok
 
 
+@pytest.mark.slow
 def test_tensors_from_other_code(with_model, cli, tmp_path):
     verify = functools.partial(cli, "verify-golden", with_model, "--tensors")
     files = [path for path in (with_model / "inputs").iterdir() if path.suffix != ".raw"]

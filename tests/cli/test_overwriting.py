@@ -9,6 +9,8 @@ from helpers import GOLDEN, contents
 
 import consistent_preproc as cp
 
+pytestmark = pytest.mark.usefixtures("without_4k_probes")
+
 MODEL = GOLDEN / "tiny-classifier/model.onnx"
 
 

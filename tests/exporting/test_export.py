@@ -16,6 +16,8 @@ from consistent_preproc.bundle import Bundle
 from consistent_preproc.runtimes import open_session
 from consistent_preproc.runtimes.onnx_file import read_model_info
 
+pytestmark = pytest.mark.usefixtures("without_4k_probes")
+
 TEN_COLORS = [image(2, 2, seed=seed) for seed in range(10)]
 
 
@@ -33,7 +35,7 @@ def test_export_writes_a_checked_bundle_and_leaves_the_model_alone(pre, photos, 
     assert (result.opset, result.ir_version) == (written.opset_import[0].version, written.ir_version) == (13, 7)
     assert read_model_info(tmp_path / "out/model.onnx").input.shape == (None, 3, 32, 32)
     assert cp.load(tmp_path / "out/model.onnx") == cp.load(tmp_path / "out") == pre
-    assert Bundle(tmp_path / "out").manifest.model.recorded_precision.name == "fp32"
+    assert Bundle(tmp_path / "out").model.precision.name == "fp32"
     assert [check.status for check in result.parity.checks] == ["passed"] * 4
     assert "batch    pass" in cli("check-parity", "out")
     with pytest.raises(cp.InputError, match="overwrite"):
@@ -52,6 +54,7 @@ def test_the_lowest_opset_that_works_is_written(pre, tmp_path, capfd):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "c"]
 
 
+@pytest.mark.slow
 def test_the_dynamo_exporters_side_file_is_checksummed(pre, tmp_path):
     with pytest.warns(cp.Caveat, match="JetPack 5"):
         assert cp.export(classifier(), pre, tmp_path / "out", opset=21).exporter == "dynamo"
@@ -137,7 +140,7 @@ def test_a_precision_for_later_takes_ten_images(pre, tmp_path, capsys):
         cp.make_golden(pre, out, model=GOLDEN / "tiny-classifier/model.onnx", images=TEN_COLORS[:9], **options)
     assert not out.exists()
     assert cp.export(classifier(), pre, out, images=TEN_COLORS, **options)
-    assert Bundle(out).manifest.model.recorded_precision.name == "int8" and cp.check_parity(out)
+    assert Bundle(out).model.precision.name == "int8" and cp.check_parity(out)
     assert "writing model.onnx" in capsys.readouterr().err
 
 

@@ -10,6 +10,8 @@ from videos import BT709, FULL, planes_of, write_video
 import consistent_preproc as cp
 from consistent_preproc.exporting import ckit
 
+pytestmark = pytest.mark.usefixtures("without_4k_probes")
+
 SECRETS = b"OWNER-NAME", b"SERIAL-12345", b"MOTION-PHOTO", b"ward-7", b"jane-doe"
 
 

@@ -29,6 +29,8 @@ from consistent_preproc.mistakes.probes import lossless_probes
 from consistent_preproc.outputs.verdict import FEWEST_IMAGES
 from consistent_preproc.runtimes import open_session
 
+pytestmark = pytest.mark.usefixtures("without_4k_probes")
+
 slow = pytest.mark.slow
 core_objects = test_c_kit.core_objects
 

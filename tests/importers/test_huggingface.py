@@ -10,6 +10,8 @@ from PIL import Image
 
 import consistent_preproc as cp
 
+pytestmark = pytest.mark.usefixtures("without_4k_probes")
+
 PROCESSORS = [
     ("ViT", {"size": {"height": 30, "width": 41}}),
     ("ViT", {"size": {"height": 30, "width": 41}, "do_normalize": False, "resample": 0}),

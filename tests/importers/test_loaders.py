@@ -18,7 +18,10 @@ from consistent_preproc.bundle.recording import Recorder
 from consistent_preproc.inputs.orientation import xmp_with
 from consistent_preproc.inputs.samples import Sampler
 
-pytestmark = pytest.mark.filterwarnings("ignore:Fail to import", "ignore:a 16-bit gray image")
+pytestmark = [
+    pytest.mark.usefixtures("without_4k_probes"),
+    pytest.mark.filterwarnings("ignore:Fail to import", "ignore:a 16-bit gray image"),
+]
 
 TRANSFORM = transforms.Compose([transforms.Resize(24), transforms.ToTensor()])
 RESIZE = {"type": "Resize", "scale": (32, 24)}
@@ -78,7 +81,8 @@ def refused(pipeline, images, folder):
         ({}, {"exif", "xmp", "deep", "cmyk"}),
         ({"approximate": True}, {"exif", "xmp", "deep", "cmyk"}),
         ({"exif": "ignore"}, {"deep", "cmyk"}),
-        ({"exif": "apply"}, {"deep", "cmyk"}),
+        ({"exif": "apply"}, {"xmp", "deep", "cmyk"}),
+        ({"exif": "apply_with_xmp"}, {"deep", "cmyk"}),
         ({"loader": datasets.folder.pil_loader}, set()),
         ({"loader": lambda path: Image.fromarray(cv2.imread(path)[..., ::-1])}, {"cmyk"}),
         ({"loader": lambda path: Image.fromarray(cv2.imread(path)[..., ::-1]), "approximate": True}, set()),

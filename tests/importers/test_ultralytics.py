@@ -22,7 +22,10 @@ from consistent_preproc.bundle import Bundle
 from consistent_preproc.mistakes.probes import lossless_probes
 from consistent_preproc.runtimes import open_session
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [
+    pytest.mark.usefixtures("without_4k_probes"),
+    pytest.mark.filterwarnings("ignore"),
+]
 HEADS = {
     "yolo11n-pose.yaml": ("ultralytics-pose", 1),
     "yolo11n-seg.yaml": ("ultralytics-segment", 2),

@@ -21,6 +21,8 @@ import consistent_preproc as cp
 from consistent_preproc.bundle import Bundle
 from consistent_preproc.inputs.samples import Sampler
 
+pytestmark = pytest.mark.usefixtures("without_4k_probes")
+
 MODEL = GOLDEN / "tiny-classifier/model.onnx"
 
 

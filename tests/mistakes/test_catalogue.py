@@ -1,4 +1,4 @@
-"""The search for sizes that tell a spec from its rivals, against brute force."""
+"""The search for sizes that tell a spec from its mistakes, against brute force."""
 
 import hashlib
 import math
@@ -13,7 +13,7 @@ from consistent_preproc.mistakes import mistakes_in, search_sizes, steps_for
 from consistent_preproc.mistakes.moves import outcome
 
 
-def test_a_rival_can_be_run_as_ordinary_steps():
+def test_a_mistake_can_be_run_as_ordinary_steps():
     for pipeline, size, _ in random_cases(150, seed=11):
         spec, pixels = pipeline.spec.geometry_only(), image(*size)
         concrete = cp.Pipeline(spec.replace(steps=steps_for(spec.steps, size)))
@@ -29,23 +29,25 @@ def test_a_rival_can_be_run_as_ordinary_steps():
         ({"rule": "fit", "size": (320, 533), "rounding": "round_half_up", "either_orientation": True}, 533),
     ],
 )
-def test_a_rival_that_the_search_leaves_untold_shows_on_no_ordinary_size(rule, target):
+def test_a_mistake_that_the_search_cannot_catch_shows_on_no_ordinary_size(rule, target):
     steps = cp.Spec(steps=[{"op": "resize", "kernel": "opencv.linear", "to": rule}]).steps
     found, rng = search_sizes(steps, mistakes_in(steps)), random.Random(0)
-    assert len(found.sizes) < 40 and len(found.told) > 8 * len(found.untold) > 0
+    assert len(found.sizes) < 40 and len(found.caught) > 8 * len(found.indistinguishable) > 0
     for _ in range(4000):
         # Every second size scales to a whole number or a half, where float error can tip a rounding.
         base = rng.randint(100, 3000)
         stride = rng.choice([1, base // math.gcd(base, 2 * target)])
         size = rng.sample([base, stride * max(rng.randint(base // 3, 3 * base) // stride, 1)], 2)
         own = outcome(steps, tuple(size))
-        assert [rival.mistake for rival in found.untold if outcome(rival.steps, tuple(size)) != own] == [], size
+        assert [mistake for mistake in found.indistinguishable if outcome(mistake.steps, tuple(size)) != own] == [], (
+            size
+        )
 
 
-def test_a_rival_counts_as_told_only_if_its_pixels_differ():
+def test_a_mistake_counts_as_caught_only_if_its_pixels_differ():
     steps = cp.preset("yolov5", size=32).spec.steps
-    found = search_sizes(steps, mistakes_in(steps)[:20], confirm=lambda rival, size: False)
-    assert not found.told and not found.sizes and len(found.untold) == 20
+    found = search_sizes(steps, mistakes_in(steps)[:20], confirm=lambda mistake, size: False)
+    assert not found.caught and not found.sizes and len(found.indistinguishable) == 20
 
 
 @pytest.mark.parametrize("seed", ["frames", "flat"])

@@ -17,6 +17,8 @@ import consistent_preproc as cp
 from consistent_preproc.outputs.boxes import pair_up
 from consistent_preproc.runtimes import open_session
 
+pytestmark = pytest.mark.usefixtures("without_4k_probes")
+
 EXTRAS = {"ultralytics": 0, "ultralytics-segment": 32, "ultralytics-pose": 51, "ultralytics-obb": 1}
 
 

@@ -12,6 +12,8 @@ import consistent_preproc as cp
 from consistent_preproc.bundle.recording import Recorder
 from consistent_preproc.mistakes.probes import lossless_probes
 
+pytestmark = pytest.mark.usefixtures("without_4k_probes")
+
 
 def test_a_failed_check_is_false(pre, photos):
     from consistent_preproc.training.nondeterminism import Nondeterminism

@@ -24,6 +24,7 @@ def test_a_bundle_needs_no_hidden_file(bundle):
 
 
 @pytest.mark.parametrize("first", [{"op": "grayscale", "formula": "pillow"}, {"op": "pad_to_square"}])
+@pytest.mark.slow
 def test_a_float_resize_between_other_steps_is_recorded_and_checked(first, tmp_path):
     steps = [first, resize(12, "torch.float_bilinear", floats="scaled"), {"op": "center_crop", "size": [8, 8]}]
     pre = cp.Pipeline(cp.Spec(steps=steps, normalize=TO_FLOATS))

@@ -87,7 +87,8 @@ def verify(
         others = _also_written(opened, theirs, inputs)
         subject = f"{theirs.description}, {'given' if tensors is None else 'of'} {route}"
         checks = [_check_theirs(opened, theirs, kinds.chosen([*inputs, *others]), kinds, whole, explainer)]
-        notes += _notes_on_others(others, route, checks[0])
+        if tensors is not None:
+            notes += _notes_on_folder(others, route, checks[0])
     else:
         inputs = all_as_recorded(opened)
         subject, checks = check_backend(opened, backend, options, kinds.chosen(inputs), whole)
@@ -183,8 +184,10 @@ def _also_written(bundle: Bundle, theirs: Candidate, inputs: Sequence[InputCase]
     return [given for given in others if theirs.find(_request(bundle, given).names)]
 
 
-def _notes_on_others(others: Sequence[InputCase], route: Route, check: Check) -> Iterator[str]:
+def _notes_on_folder(others: Sequence[InputCase], route: Route, check: Check) -> Iterator[str]:
     if others:
         yield f"Beside those of {route}, the folder has {len(others)} tensors of other cases, which were compared too."
+    if check.status == "unavailable" and route.format:
+        yield "--write-inputs writes the frames that your code must be run on."
     if others and check.status == "unavailable" and route.format is None:
         yield "If your code takes only frames, name their format with --candidate-format."
