@@ -139,7 +139,7 @@ def test_the_users_own_frames_settle_the_conversion_and_must_be_compared(tmp_pat
 
     assert verify(BT709_LIMITED).ok
     wrong = verify(BT601_LIMITED)
-    assert wrong.exit_status == 1 and "where the frames are bt709 limited" in wrong.differences[0].message
+    assert wrong.exit_status == 1 and wrong.differences[0].code == "yuv-conversion"
     for report in (verify(BT601_LIMITED, **BT601_LIMITED), cp.verify(bundle, candidate=PRE)):
         assert (report.exit_status, report.check("tensor").status) == (4, "passed")
         assert "--candidate-format nv12 --matrix bt709 --range limited" in report.check("scope").summary

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import pickle
 import struct
 import subprocess
 import sys
@@ -176,3 +177,12 @@ def test_the_helper_for_a_users_own_tests(recorded, bundle, pre):
         assert_golden(bundle, lambda path: pre(cp.decode(path), format="bgr"))
     with pytest.raises(AssertionError, match="INCOMPLETE"):
         assert_golden(recorded, lambda path: None)
+
+
+def test_an_error_has_its_problem_advice_and_source_as_fields(pre, tmp_path):
+    (tmp_path / "notes.jpg").write_text("no picture")
+    with pytest.raises(cp.InputError) as raised:
+        pre(tmp_path / "notes.jpg")
+    error = raised.value
+    assert error.source == str(tmp_path / "notes.jpg") and error.advice
+    assert str(pickle.loads(pickle.dumps(error))) == f"{error.source}: {error.problem}; {error.advice}"

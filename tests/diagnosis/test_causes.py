@@ -44,21 +44,21 @@ def causes(result):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("format", "slip", "stage", "words"),
+    ("format", "mistake", "stage", "code"),
     [
-        (None, "even sides", "geometry", "down to even numbers"),
-        (None, "by a scale with four decimals", "geometry", "resized size is one pixel off"),
-        (None, "mirrored padding", "geometry", "pads with the image mirrored"),
-        ("nv12", "U and V swapped", "color", "swaps the chroma planes"),
-        ("nv12", "chroma pitch is the width", "color", "wrong pitch"),
-        ("gray", "autocontrast", "normalize", "stretches each image"),
+        (None, "even sides", "geometry", "even-sides"),
+        (None, "by a scale with four decimals", "geometry", "resized-size"),
+        (None, "mirrored padding", "geometry", "padding-fill"),
+        ("nv12", "U and V swapped", "color", "chroma-order"),
+        ("nv12", "chroma pitch is the width", "color", "chroma-pitch"),
+        ("gray", "autocontrast", "normalize", "min-max"),
     ],
 )
-def test_a_mistake_that_no_spec_can_state(format, slip, stage, words):
-    port = Port(LETTERBOX, format, slip)
+def test_a_mistake_that_no_spec_can_state(format, mistake, stage, code):
+    port = Port(LETTERBOX, format, mistake)
     options = {"format": format, **as_opencv(format)} if format else {"file_kinds": port.file_kinds}
     found = cp.diagnose(port, LETTERBOX.pipeline(), **options)
-    assert causes(found) == [(stage, True)] and words in found.differences[0].message
+    assert causes(found) == [(stage, True)] and found.differences[0].code == code
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,7 @@ def test_another_arithmetic_for_yuv_is_not_blamed_on_the_resize():
         return BYTES(np.clip(rgb, 0, 255).astype(np.uint8), format="rgb")  # truncated, where it should be rounded
 
     found = cp.diagnose(by_float_formula, BYTES, format="nv12", **BT601_LIMITED)
-    assert causes(found) == [("color", False)] and "arithmetic of its own" in found.differences[0].message
+    assert causes(found) == [("color", False)] and found.differences[0].code == "yuv-arithmetic"
 
 
 def test_where_nothing_fits_the_cause_is_unknown(bundle, pre):
@@ -122,14 +122,14 @@ def test_the_most_damaging_cause_comes_first():
 
 
 @pytest.mark.parametrize(
-    ("slip", "words"),
+    ("mistake", "words"),
     [
         ("EXIF only rotations", "kind-exif-2, kind-exif-4, kind-exif-5, kind-exif-7"),
         ("Pillow palette indices", "palette"),
     ],
 )
-def test_a_kind_of_file_that_is_read_wrongly(slip, words):
-    port = Port(LETTERBOX, None, slip)
+def test_a_kind_of_file_that_is_read_wrongly(mistake, words):
+    port = Port(LETTERBOX, None, mistake)
     found = cp.diagnose(port, LETTERBOX.pipeline())
     assert causes(found) == [("decode", True)] and words in found.differences[0].message
     assert cp.diagnose(port, LETTERBOX.pipeline(), file_kinds="gray").ok

@@ -153,20 +153,20 @@ def with_opencvs_color_conversion(picture):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("candidate", "stage", "words"),
+    ("candidate", "stage", "code"),
     [
-        (lambda path: SMALL(path).astype("f2").astype("f4"), "normalize", "float16 rounding"),
-        (lambda path: SMALL(path).astype("f8"), "layout", "float64"),
-        (lambda path: SMALL(path)[:, :, ::-1], "geometry", "mirrored"),
-        (after(with_opencvs_color_conversion), "decode", "another JPEG decoder"),
-        (levels_scaled(219 / 255, 16), "color", "limited-range YUV is read as full"),
-        (levels_scaled(255 / 219, -16 * 255 / 219), "color", "full-range YUV is read as limited"),
+        (lambda path: SMALL(path).astype("f2").astype("f4"), "normalize", "float16-rounding"),
+        (lambda path: SMALL(path).astype("f8"), "layout", "dtype"),
+        (lambda path: SMALL(path)[:, :, ::-1], "geometry", "turned"),
+        (after(with_opencvs_color_conversion), "decode", "jpeg-decoder"),
+        (levels_scaled(219 / 255, 16), "color", "yuv-range"),
+        (levels_scaled(255 / 219, -16 * 255 / 219), "color", "yuv-range"),
     ],
     ids=range(6),
 )
-def test_what_is_recognised_without_being_reproduced(candidate, stage, words):
+def test_what_is_recognised_without_being_reproduced(candidate, stage, code):
     found = cp.diagnose(candidate, SMALL.pipeline())
-    assert not found.exact and stages(found) == [stage] and words in found.differences[0].message
+    assert not found.exact and stages(found) == [stage] and found.differences[0].code == code
 
 
 def test_the_alpha_policy():
@@ -221,7 +221,7 @@ def test_the_wrong_yuv_range_on_frames(pre, bundle):
     report = cp.verify(bundle, candidate=candidate, candidate_format="nv12", matrix="bt709", range="full")
     for result in (diagnosis, report):
         assert stages(result) == ["color"] and result.stage == "color"
-        assert "as bt601 limited range, where the frames are bt709 full range" in result.differences[0].message
+        assert result.differences[0].code == "yuv-conversion"
 
 
 @pytest.mark.parametrize("seed", marked(range(400, 406), quick=1, default=2))

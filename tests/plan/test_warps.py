@@ -203,7 +203,7 @@ def test_perspectives_are_a_route_of_their_own(face_bundle):
 
 
 @pytest.mark.slow
-def test_slips_in_a_matrixs_last_bits_are_caught_on_opencv_4(tmp_path):
+def test_mistakes_in_a_matrixs_last_bits_are_caught_on_opencv_4(tmp_path):
     """Its positions are rounded to 1/32, so most matrices hide them."""
     face = cp.preset("insightface", opencv=4, mean=127.5, std=127.5)
     bundle, frames = cp.make_golden(face, tmp_path / "bundle", frame_sizes=[(1200, 1600)]), set()
@@ -218,8 +218,8 @@ def test_slips_in_a_matrixs_last_bits_are_caught_on_opencv_4(tmp_path):
     right = check(lambda matrix: matrix)
     assert right.ok and (right.rivals.told, right.rivals.untold) == (10, ()) and (1200, 1600, 3) in frames
     assert [each.message for each in check(np.float32).differences] == ["it rounds the matrix to float32"]
-    for slip in (lambda m: np.c_[m[:, :2], np.float32(m[:, 2])], lambda m: np.c_[np.float32(m[:, :2]), m[:, 2]]):
-        assert check(slip).exit_status == 1
+    for mistake in (lambda m: np.c_[m[:, :2], np.float32(m[:, 2])], lambda m: np.c_[np.float32(m[:, :2]), m[:, 2]]):
+        assert check(mistake).exit_status == 1
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""Deployments as people write them, with Pillow and OpenCV alone: right, or with one slip.
+"""Deployments as people write them, with Pillow and OpenCV alone: right, or with one mistake.
 
 Nothing here knows the package's list of rivals. Only `Recipe.pipeline` touches the package at all.
 """
@@ -70,70 +70,70 @@ class Port:
 
     recipe: Recipe
     format: str = None
-    slip: str = ""
+    mistake: str = ""
 
     def __call__(self, source, box=None):
         pixels = self.read_file(source) if self.format is None else self.read_frame(source)
         pixels = pixels if box is None else self.cut(pixels, box)
-        if self.slip == "autocontrast":
+        if self.mistake == "autocontrast":
             pixels = cv2.normalize(pixels, None, 0, 255, cv2.NORM_MINMAX)
         for operation, *arguments in self.operations(*pixels.shape[:2]):
             pixels = getattr(self, operation)(pixels, *arguments)
-        if self.recipe.bgr != (self.slip == "channels swapped"):
+        if self.recipe.bgr != (self.mistake == "channels swapped"):
             pixels = pixels[..., ::-1]
         mean, std = f32([0.485, 0.456, 0.406]), f32([0.229, 0.224, 0.225])
-        if self.slip == "times 1/255":
+        if self.mistake == "times 1/255":
             return ((pixels * f32(1 / 255) - mean) / std).transpose(2, 0, 1)
-        return ((pixels / f32(255) - mean) / (f32(0.226) if self.slip == "one std" else std)).transpose(2, 0, 1)
+        return ((pixels / f32(255) - mean) / (f32(0.226) if self.mistake == "one std" else std)).transpose(2, 0, 1)
 
     # Reading
 
     @property
     def uses_imread(self):
-        return self.recipe.kernel.startswith("opencv") and not self.slip.startswith(("Pillow", "EXIF only"))
+        return self.recipe.kernel.startswith("opencv") and not self.mistake.startswith(("Pillow", "EXIF only"))
 
     @property
     def file_kinds(self):
-        """All but the one that would fail it with no slip: OpenCV has its own CMYK, and Pillow clips 16-bit gray."""
+        """All but the one that would fail it with no mistake: OpenCV has its own CMYK, and Pillow clips 16-bit gray."""
         return ["exif", "gray", "palette", "alpha", "icc", "xmp", "16-bit" if self.uses_imread else "cmyk"]
 
     def read_file(self, path):
-        slip, exif = self.slip, self.recipe.exif != (self.slip == "EXIF the other way")
+        mistake, exif = self.mistake, self.recipe.exif != (self.mistake == "EXIF the other way")
         if self.uses_imread:
             flags = cv2.IMREAD_COLOR | (0 if exif else cv2.IMREAD_IGNORE_ORIENTATION)
-            if slip == "imread at half size" and min(Image.open(path).size) > 4 * max(self.recipe.size):
+            if mistake == "imread at half size" and min(Image.open(path).size) > 4 * max(self.recipe.size):
                 flags |= cv2.IMREAD_REDUCED_COLOR_2
             return cv2.cvtColor(cv2.imread(path, flags), cv2.COLOR_BGR2RGB)
         with Image.open(path) as picture:
             orientation = picture.getexif().get(274) if "exif" in picture.info else None
-            if slip == "Pillow draft":
+            if mistake == "Pillow draft":
                 picture.draft("RGB", (2 * self.recipe.short,) * 2)
-            handled = {"EXIF only quarter turns": (6, 8), "EXIF only rotations": (3, 6, 8)}.get(slip, range(9))
+            handled = {"EXIF only quarter turns": (6, 8), "EXIF only rotations": (3, 6, 8)}.get(mistake, range(9))
             if exif and orientation in handled:
                 picture = ImageOps.exif_transpose(picture)
-            if slip == "Pillow alpha on white" and picture.has_transparency_data:
+            if mistake == "Pillow alpha on white" and picture.has_transparency_data:
                 picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
-            if slip == "Pillow palette indices" and picture.mode == "P":
+            if mistake == "Pillow palette indices" and picture.mode == "P":
                 return np.dstack([np.asarray(picture)] * 3)
-            if slip == "Pillow gray into red" and picture.mode == "L":
+            if mistake == "Pillow gray into red" and picture.mode == "L":
                 return np.pad(np.asarray(picture)[..., None], ((0, 0), (0, 0), (0, 2)))
             return np.asarray(picture.convert("RGB"))
 
     def read_frame(self, frame):
-        slip, format = self.slip, self.format
-        if slip == "pitch ignored":
+        mistake, format = self.mistake, self.format
+        if mistake == "pitch ignored":
             frame = np.lib.stride_tricks.as_strided(frame, strides=np.empty_like(frame, order="C").strides)
-        if slip == "chroma pitch is the width":
+        if mistake == "chroma pitch is the width":
             chroma = frame[len(frame) // 3 * 2 :]
             frame = np.vstack(
                 [frame[: -len(chroma)], np.lib.stride_tricks.as_strided(chroma, strides=(len(chroma.T), 1))]
             )
-        if slip == "chroma of every second row":
+        if mistake == "chroma of every second row":
             frame, place = frame.copy(), int(format == "yuyv")
             frame[1::2, :, place] = frame[0::2, :, place]
-        if slip == "alpha multiplied in":
+        if mistake == "alpha multiplied in":
             frame = cv2.cvtColor(frame, cv2.COLOR_RGBA2mRGBA)
-        if slip == "U and V swapped":
+        if mistake == "U and V swapped":
             format = {"nv12": "nv21", "i420": "yv12", "yuyv": "yvyu"}[format]
         if format == "rgb":
             return frame
@@ -153,34 +153,34 @@ class Port:
             ),
             "box clipped": lambda: (max(x1, 0), max(y1, 0), min(x2, pixels.shape[1]), min(y2, len(pixels))),
             "box one too large": lambda: (x1, y1, round(x2) + 1, round(y2) + 1),
-        }.get(self.slip, lambda: box)()
+        }.get(self.mistake, lambda: box)()
         return np.asarray(Image.fromarray(pixels).crop(box))
 
     # Geometry
 
     def operations(self, height, width):
         """A list of methods with their arguments. It is cheap, and so is used to look for an image that differs."""
-        slip, recipe, first = self.slip, self.recipe, []
-        if slip == "skipped at the model's size" and (height, width) == recipe.size:
+        mistake, recipe, first = self.mistake, self.recipe, []
+        if mistake == "skipped at the model's size" and (height, width) == recipe.size:
             return []
-        if slip == "capped at 1600 first" and max(height, width) > 1600:
+        if mistake == "capped at 1600 first" and max(height, width) > 1600:
             height, width = (side * 1600 // max(height, width) for side in (height, width))
             first = [("resize", recipe.kernel, (height, width))]
         new = self.new_size(height, width)
-        if slip == "skipped if the width is right" and width == new[1]:
+        if mistake == "skipped if the width is right" and width == new[1]:
             new = height, width
-        if slip == "never enlarges" and new[0] > height:
+        if mistake == "never enlarges" and new[0] > height:
             new = height, width
-        if slip == "pyrDown first" and min(height / new[0], width / new[1]) > 5:
+        if mistake == "pyrDown first" and min(height / new[0], width / new[1]) > 5:
             first = [("pyr_down",)]
         window = self.window_of(*new)
-        if slip == "cropped first":
+        if mistake == "cropped first":
             side = int(min(height, width) * recipe.size[0] / recipe.short)
             return [
                 ("window", (height - side) // 2, (width - side) // 2, side, side),
                 ("resize", recipe.kernel, recipe.size),
             ]
-        if slip == "padded to a square first":
+        if mistake == "padded to a square first":
             side = max(height, width)
             square = "window", -((side - height) // 2), -((side - width) // 2), side, side
             return [square, ("resize", recipe.kernel, recipe.size)]
@@ -191,20 +191,20 @@ class Port:
         ]
 
     def new_size(self, height, width):
-        slip, recipe, sides = self.slip, self.recipe, (height, width)
+        mistake, recipe, sides = self.mistake, self.recipe, (height, width)
         if recipe.shape == "stretch":
-            return recipe.size[::-1] if slip == "height and width swapped" else recipe.size
+            return recipe.size[::-1] if mistake == "height and width swapped" else recipe.size
         if recipe.shape in ("crop", "capped"):
             base, target, rounded = min(sides), recipe.short, int
-            base = height if slip == "landscape assumed" else base
+            base = height if mistake == "landscape assumed" else base
         else:
             box, rounded = recipe.size, round
             if recipe.shape == "detector":
                 box, rounded = sorted((recipe.short, recipe.cap), reverse=height >= width), half_up
-            axis = int(slip == "landscape assumed" or box[1] / width < box[0] / height)
+            axis = int(mistake == "landscape assumed" or box[1] / width < box[0] / height)
             base, target = sides[axis], box[axis]
-        rounded = {"std::round": half_up, "truncated": int, "ceil": math.ceil, "round()": round}.get(slip, rounded)
-        if slip == "std::round if tall" and height > width:
+        rounded = {"std::round": half_up, "truncated": int, "ceil": math.ceil, "round()": round}.get(mistake, rounded)
+        if mistake == "std::round if tall" and height > width:
             rounded = half_up
         formula = {
             "by a scale": lambda side: side * (target / base),
@@ -213,14 +213,14 @@ class Port:
             "by a float divisor": lambda side: float(f32(side) / (f32(base) / f32(target))),
             "by the aspect ratio": lambda side: target * (side / base),
             "by a scale with four decimals": lambda side: side * round(target / base, 4),
-        }.get(slip, lambda side: side * target / base if rounded is int and base == min(sides) else None)
+        }.get(mistake, lambda side: side * target / base if rounded is int and base == min(sides) else None)
         if recipe.shape in ("crop", "capped"):
             new = [rounded(formula(side) or side * target / base) for side in sides]
         else:
-            new = [rounded((slip.startswith("by ") and formula(side)) or side * (target / base)) for side in sides]
-        if recipe.shape == "capped" and max(new) > recipe.cap and slip != "no cap":
+            new = [rounded((mistake.startswith("by ") and formula(side)) or side * (target / base)) for side in sides]
+        if recipe.shape == "capped" and max(new) > recipe.cap and mistake != "no cap":
             new = [rounded(recipe.cap * side / max(new)) for side in new]
-        if slip == "even sides":
+        if mistake == "even sides":
             new = [side - side % 2 for side in new]
         return max(new[0], 1), max(new[1], 1)
 
@@ -235,21 +235,21 @@ class Port:
             "nearest on 4K": "opencv.nearest" if max(size) > 3000 else kernel,
             "reducing_gap": f"{kernel}.gap" if size[0] >= 6 * new[0] else kernel,
             "two resizes": f"{kernel}.twice" if new[0] != size[0] and new[1] != size[1] else kernel,
-        }.get(self.slip, kernel)
+        }.get(self.mistake, kernel)
 
     def window_of(self, height, width):
         """Top, left, height and width."""
-        slip, recipe, sides = self.slip, self.recipe, (height, width)
+        mistake, recipe, sides = self.mistake, self.recipe, (height, width)
         if recipe.shape == "crop":
             start = {
                 "offset floored": lambda side, crop: (side - crop) // 2,
                 "offset by std::round": lambda side, crop: half_up((side - crop) / 2),
                 "offset from the centre": lambda side, crop: side // 2 - crop // 2,
-            }.get(slip, lambda side, crop: round((side - crop) / 2))
+            }.get(mistake, lambda side, crop: round((side - crop) / 2))
             top, left = map(start, sides, recipe.size)
-            return (height - recipe.size[0]) // 2 if slip == "top offset floored" else top, left, *recipe.size
+            return (height - recipe.size[0]) // 2 if mistake == "top offset floored" else top, left, *recipe.size
         if recipe.shape == "detector":
-            extra = 16 if slip == "a whole stride more" else 15
+            extra = 16 if mistake == "a whole stride more" else 15
             return 0, 0, *((side + extra) // 16 * 16 for side in sides)
         if recipe.shape in ("letterbox", "rectangle"):
             padding = [full - side for full, side in zip(recipe.size, sides)]
@@ -258,7 +258,7 @@ class Port:
                 "odd padding first": lambda amount: (amount + 1) // 2,
                 "padding by round()": lambda amount: round(amount / 2),
                 "padded below and right": lambda amount: 0,
-            }.get(slip, lambda amount: amount // 2)
+            }.get(mistake, lambda amount: amount // 2)
             return -before(padding[0]), -before(padding[1]), height + padding[0], width + padding[1]
         return None
 
@@ -279,8 +279,10 @@ class Port:
         margins = [
             max(margin, 0) for margin in (-top, top + height - len(pixels), -left, left + width - pixels.shape[1])
         ]
-        border = {"mirrored padding": cv2.BORDER_REFLECT_101, "repeated edge": cv2.BORDER_REPLICATE}.get(self.slip, 0)
-        fill = 0 if self.recipe.shape == "crop" or self.slip == "black padding" else self.recipe.fill
+        border = {"mirrored padding": cv2.BORDER_REFLECT_101, "repeated edge": cv2.BORDER_REPLICATE}.get(
+            self.mistake, 0
+        )
+        fill = 0 if self.recipe.shape == "crop" or self.mistake == "black padding" else self.recipe.fill
         padded = cv2.copyMakeBorder(np.ascontiguousarray(pixels), *margins, border, value=(fill,) * 3)
         return padded[max(top, 0) :, max(left, 0) :][:height, :width]
 
@@ -289,7 +291,7 @@ SIZE = r"geometry: .*(size|side|scale|ratio|round)"
 PLACE = r"geometry: .*(offset|starts|one pixel off|pads)"
 KERNEL = r"resize: "
 
-# Each slip with what a cause that is given as certain must say, to be true of it.
+# Each mistake with what a cause that is given as certain must say, to be true of it.
 ANYWHERE = {
     **dict.fromkeys(("cv2 linear", "cv2 exact linear", "Pillow bicubic", "two resizes", "nearest on 4K"), KERNEL),
     **dict.fromkeys(("area when shrinking", "lanczos when enlarging", "pyrDown first", "capped at 1600 first"), KERNEL),
@@ -353,15 +355,15 @@ BY_FORMAT = {
 }
 
 
-def slips_for(recipe, format, takes_boxes):
-    """Two dicts: the slips in the steps, and those that belong to this way of getting the pixels."""
+def mistakes_for(recipe, format, takes_boxes):
+    """Two dicts: the mistakes in the steps, and those that belong to this way of getting the pixels."""
     in_steps = {**ANYWHERE, **BY_SHAPE[recipe.shape]}
     if format != "gray":
         in_steps["channels swapped"] = "color: its channels are"
     if recipe.kernel.startswith("pillow"):
         in_steps["reducing_gap"] = KERNEL
     if format is not None:
-        of_format = {slip: truth for slip, (formats, truth) in BY_FORMAT.items() if format in formats}
+        of_format = {mistake: truth for mistake, (formats, truth) in BY_FORMAT.items() if format in formats}
         return in_steps, ON_BOXES if takes_boxes else of_format
     of_files = dict(ON_FILES)
     if recipe.exif:

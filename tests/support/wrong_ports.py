@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from helpers import as_opencv
 from PIL import Image
-from ports import BY_SHAPE, YUV, Port, random_recipe, saved, slips_for
+from ports import BY_SHAPE, YUV, Port, mistakes_for, random_recipe, saved
 
 import consistent_preproc as cp
 
@@ -24,7 +24,7 @@ Verdict = collections.namedtuple("Verdict", "port route truth report")
 
 SEEDS = range(20)
 FORMATS = ("bgr", "nv12", "rgb", "i420", "rgba", "yuyv", "bgra", "uyvy", "gray")
-SLIPS_FOR_EACH_ROUTE = 5
+MISTAKES_FOR_EACH_ROUTE = 5
 USUAL_SIZES = [(375, 500), (500, 333), (480, 640), (853, 1280), (720, 1280), (1080, 1920), (60, 80), (2160, 3840)]
 OTHER_SIZES = [
     size for size in np.random.default_rng(0).integers(100, 2000, (20_000, 2)).tolist() if max(size) < 3 * min(size)
@@ -46,7 +46,7 @@ def routes_for(seed):
 def ordinary_inputs(port, route, folder):
     """Arguments for the port. Sizes are tried only where its list of operations is not the right one."""
     right, step = Port(port.recipe, port.format), 2 if port.format in YUV and not route.crops else 1
-    is_rare = port.slip.startswith(("by ", "std::round", "round()", "skipped"))
+    is_rare = port.mistake.startswith(("by ", "std::round", "round()", "skipped"))
     sizes = [*USUAL_SIZES, port.recipe.size, *OTHER_SIZES[: None if is_rare else 100]]
     sizes = (size for size in sizes if size[0] % step == size[1] % step == 0)
     telling = (size for size in sizes if port.operations(*size) != right.operations(*size))
@@ -116,19 +116,19 @@ def verify(bundle, port, route):
 
 
 def verdicts(seed, folder):
-    """For each of three routes, the right port, which has no slip, and then the wrong ones."""
+    """For each of three routes, the right port, which has no mistake, and then the wrong ones."""
     rng = random.Random(seed)
     recipe = random_recipe(rng, list(BY_SHAPE)[seed % len(BY_SHAPE)])
     bundle = cp.make_golden(recipe.pipeline(), folder / "bundle")
     for route in routes_for(seed):
         right = Port(recipe, route.format)
         yield Verdict(right, route, None, verify(bundle, right, route))
-        in_steps, of_route = slips_for(recipe, route.format, route.crops)
-        slips = [*rng.sample(sorted(of_route), min(len(of_route), 2)), *rng.sample(sorted(in_steps), len(in_steps))]
-        ports = (Port(recipe, route.format, slip) for slip in slips)
+        in_steps, of_route = mistakes_for(recipe, route.format, route.crops)
+        mistakes = [*rng.sample(sorted(of_route), min(len(of_route), 2)), *rng.sample(sorted(in_steps), len(in_steps))]
+        ports = (Port(recipe, route.format, mistake) for mistake in mistakes)
         wrong = (port for port in ports if changes_an_ordinary_image(port, route, folder))
-        for _, port in zip(range(SLIPS_FOR_EACH_ROUTE), wrong):
-            yield Verdict(port, route, {**in_steps, **of_route}[port.slip], verify(bundle, port, route))
+        for _, port in zip(range(MISTAKES_FOR_EACH_ROUTE), wrong):
+            yield Verdict(port, route, {**in_steps, **of_route}[port.mistake], verify(bundle, port, route))
 
 
 def false_causes(verdict):
@@ -142,7 +142,7 @@ def measure(seeds):
         with tempfile.TemporaryDirectory() as folder:
             for verdict in verdicts(seed, Path(folder)):
                 port, report = verdict.port, verdict.report
-                if not port.slip:
+                if not port.mistake:
                     outcome = "right, passed" if report.ok else "RIGHT, NOT PASSED"
                 elif report.exit_status != 1:
                     outcome = f"WRONG, EXIT {report.exit_status}"
@@ -152,7 +152,9 @@ def measure(seeds):
                     outcome = "wrong, true cause" if report.stage else "wrong, no certain cause"
                 counts[outcome] += 1
                 if outcome.isupper():
-                    print(seed, outcome, port.recipe.shape, port.recipe.kernel, tuple(verdict.route), repr(port.slip))
+                    print(
+                        seed, outcome, port.recipe.shape, port.recipe.kernel, tuple(verdict.route), repr(port.mistake)
+                    )
                     print("   ", *report.differences or report.check("tensor").findings[:2])
     print(dict(counts), f"in {time.perf_counter() - start:.0f} s")
 
