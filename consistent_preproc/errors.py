@@ -32,7 +32,8 @@ class Error(Exception):
 
     def at(self, source: object) -> Self:
         """The same error, with the image or file that it is about, unless it names one already."""
-        self.source = self.source or str(source)
+        if not self.source and str(source) not in self.problem:
+            self.source = str(source)
         return self
 
 

@@ -30,7 +30,7 @@ class Limits:
         if amount > (limit := self._limit(name)):
             moving = f"if that is intended, raise consistent_preproc.limits.{name} or set {_variable(name)}"
             remedy = f"{advice}, or {moving}" if advice else moving
-            raise LimitError(f"{what}: {amount:,} is over the {name} limit of {limit:,}", f"{remedy}")
+            raise LimitError(f"{what}: {amount:,} is over the {name} limit of {limit:,}", remedy)
 
     def allows_image(self, name: str, size: tuple[int, int]) -> bool:
         return size[0] * size[1] <= self._limit(name) and max(size) <= self._limit("side")

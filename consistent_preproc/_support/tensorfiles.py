@@ -71,8 +71,8 @@ class NpyFile:
         except MemoryError:
             raise
         except Exception as error:  # the header is a Python literal, which can fail in many ways
-            problem = f"{self._path}: is not a .npy file of numbers ({first_line(error)}); write it again"
-            raise InputError(problem) from error
+            problem = f"is not a .npy file of numbers ({first_line(error)})"
+            raise InputError(problem, "write it again", self._path) from error
 
 
 def read_tensor(path: Path, dtype: Any, shape: tuple[int, ...]) -> np.ndarray:

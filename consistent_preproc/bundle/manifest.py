@@ -178,7 +178,10 @@ class Manifest(Model):
 
 def array_digest(array: np.ndarray) -> str:
     """SHA-256 of the values in row-major order, little-endian."""
-    return hashlib.sha256(contiguous(array).astype(array.dtype.newbyteorder("<"), copy=False).data).hexdigest()
+    digest = hashlib.sha256()
+    for start in range(0, len(array), 256):  # so that a view of a large photo is never copied whole
+        digest.update(contiguous(array[start : start + 256]).astype(array.dtype.newbyteorder("<"), copy=False).data)
+    return digest.hexdigest()
 
 
 def text_digest(content: bytes) -> str:

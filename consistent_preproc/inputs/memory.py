@@ -66,7 +66,7 @@ class HostMemory(Memory):
                 "f": "a float array may be scaled or normalised already, so pass the original 8-bit pixels",
                 "u": "for 16-bit gray give the spec a decode.window, or else reduce the samples to 8 bits first",
             }.get(array.dtype.kind, "convert it with astype('uint8') if its values are 0 to 255")
-            raise InputError(f"pixels must be uint8, not {array.dtype}", f"{fix}")
+            raise InputError(f"pixels must be uint8, not {array.dtype}", fix)
         return array
 
     def composite(self, pixels: np.ndarray, background: Sequence[int]) -> np.ndarray:

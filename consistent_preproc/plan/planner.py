@@ -95,7 +95,7 @@ def _add_steps(stages: list[Stage], ops: NumberedOps, form: Form, matrix: Matrix
                 form = stage.gives
         except NothingLeft:
             problem = f"{_where(number, op, source)} leaves nothing of it"
-            raise InputError(f"{problem}", "use a larger image or change the step") from None
+            raise InputError(problem, "use a larger image or change the step") from None
         if op.step.op != "grayscale" and not fits_inside(form.size, allowed):
             if not limits.allows_image("step_pixels", form.size):
                 limits.check_image("step_pixels", form.size, f"the result of {_where(number, op, source)}")

@@ -114,12 +114,12 @@ class Normalize(Noted):
             for name, values in (("mean", self.mean), ("std", self.std)):
                 if all(0 < value < 1 for value in values):
                     problem = f"{list(values)} looks like the 0-1 scale, but {self.formula} takes 0-255"
-                    raise SpecError(f"{problem}", [name], advice=f"multiply by 255, {escape}")
+                    raise SpecError(problem, [name], advice=f"multiply by 255, {escape}")
             return
         for name, values, largest in (("mean", self.mean, 1.5), ("std", self.std, 5)):
             if max(map(abs, values)) > largest:
                 problem = f"{list(values)} looks like the 0-255 scale, but {self.formula} takes 0-1"
-                raise SpecError(f"{problem}", [name], advice=f"divide by 255, use standardize_bytes, {escape}")
+                raise SpecError(problem, [name], advice=f"divide by 255, use standardize_bytes, {escape}")
 
 
 class Quantization(Model):

@@ -57,7 +57,7 @@ def _check_format(data: dict[str, Any]) -> None:
     problem = f"this release reads formats up to {NEWEST_FORMAT}, not {number!r:.40}"
     if isinstance(number, (int, float)) and number > NEWEST_FORMAT:
         raise UnknownNameError(problem, ["format"], advice=UPGRADE)
-    raise SpecError(f"{problem}", ["format"], advice="write 1")
+    raise SpecError(problem, ["format"], advice="write 1")
 
 
 def _lower_case(value: Any, key: str = "") -> Any:

@@ -146,7 +146,7 @@ class _Watcher:
                     total.backward()  # type: ignore[no-untyped-call]
             except Exception as error:
                 problem = f"the loss or its backward pass fails in {self.running[-1]} ({first_line(error)})"
-                raise InputError(f"{problem}", "loss takes the model's output and returns one number") from error
+                raise InputError(problem, "loss takes the model's output and returns one number") from error
         self._events.append(_Event(_ROOT, "backward", digest([total, *(leaf.grad for leaf in leaves)])))
         return self._events
 

@@ -191,7 +191,7 @@ def _worst_case(bundle: Bundle, comparator: Comparator, session: Session, check:
     return min(failed, key=lambda case: (comparator.is_apart(case.is_probe), ranks[case.name]))
 
 
-_SIZE = 4
+_BATCH, _BATCH_OF_LARGE_OUTPUTS, _LARGE_OUTPUT_BYTES = 4, 2, 16 * 2**20
 _CONSTANT = "the batch size is a constant in the graph, though its input takes any"
 _REMEDY = "use -1 or x.shape[0] where the model reshapes, and not len(x) or int(...), or export it for a batch of one"
 
@@ -201,7 +201,8 @@ def check_batch(session: Session, bundle: Bundle, comparator: Comparator) -> Che
         return Check("batch", "skipped", f"the graph has a constant batch of {session.batch_size}")
     ((usual_shape, _),) = collections.Counter(case.tensor_shape for case in bundle.model_cases).most_common(1)
     cases = [case for case in bundle.model_cases if case.tensor_shape == usual_shape]
-    cases = sorted(cases, key=lambda case: case.is_probe)[:_SIZE]
+    is_large = sum(values.nbytes for values in bundle.outputs(cases[0]).values()) > _LARGE_OUTPUT_BYTES
+    cases = sorted(cases, key=lambda case: case.is_probe)[: _BATCH_OF_LARGE_OUTPUTS if is_large else _BATCH]
     rows = [(case.name, case, bundle.tensor(case)) for case in cases]
     if len(rows) == 1:
         rows.append((f"{cases[0].name}, mirrored", cases[0], rows[0][2][:, ::-1]))

@@ -44,10 +44,11 @@ class Agreement(NamedTuple):
     ties_lost: int = 0  # boxes that only just fell under the threshold
     ties_gained: int = 0
     cosine: float | None = None
+    reports_ties: bool = False  # among many boxes or pixels, some are always near ties
 
     @property
     def differs(self) -> bool:
-        return bool(self.changed or self.near_ties)
+        return bool(self.changed or (self.near_ties and self.reports_ties))
 
 
 class Incomparable(Exception):

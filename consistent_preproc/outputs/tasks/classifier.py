@@ -58,6 +58,7 @@ class Classifier(Task):
             confident=int(is_confident),
             confident_changed=int(is_confident and is_changed),
             message=message,
+            reports_ties=True,
             confidence=confidence,
             classes_now=frozenset([now]),
             classes_lost=(was,) if is_changed and was != now else (),
