@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from .._support.files import PathLike, as_path, write_bytes
-from ..checks.runs import FORMAT, Header, StepRecord, read_trace
+from ..checks.traces import FORMAT, Header, StepRecord, read_trace
 from ..errors import InputError, WriteError, first_line
 from .hashing import digest, weights_digest, whole_number
 from .seeding import current_settings, torch_rng_state, training_environment
