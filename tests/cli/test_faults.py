@@ -83,7 +83,7 @@ COMMANDS = {
     "kit": ["export-c", GOLDEN / "pillow.bicubic", "kit", "--overwrite"],
     "old.json": ["init", "--preset", "mmdet", "-o", "old.json", "--overwrite"],
     "out/small.npy": ["apply", "new.json", GOLDEN / "yolov5/inputs/small.png", "-o", "out", "--overwrite"],
-    "graph.onnx": ["export-onnx", "new.json", "-o", "graph.onnx", "--input-size", "20x30"],
+    "graph.onnx": ["export-onnx", "new.json", "-o", "graph.onnx", "--input-size", "20x30", "--overwrite"],
 }
 
 

@@ -277,7 +277,7 @@ def test_the_commands(cli):
     cli("init", "--from-function", "boxes:good", "-o", "spec.json")
     assert cp.load("spec.json") == Recipe().pipeline()
     assert "IDENTICAL" in cli("diagnose", "boxes:good", "--expected", "spec.json")
-    assert "closest" in cli("diagnose", "--candidate", "boxes:soft", "--expected", "spec.json", status=1)
+    assert "closest" in cli("diagnose", "boxes:soft", "--expected", "spec.json", status=1)
     assert "--approximate" in cli("init", "--from-function", "boxes:soft", "-o", "soft.json", status=2)
     assert "not exact" in cli("init", "--from-function", "boxes:soft", "-o", "soft.json", "--approximate")
     assert "give one of" in cli("diagnose", status=2)

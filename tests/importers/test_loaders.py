@@ -115,7 +115,10 @@ def test_init_from_a_function_records_what_it_could_not_show(cli):
     cli("init", "--from-function", "own:on_file", "-o", "file.json")
     cli("init", "--from-function", "own:on_array", "--set", "format=bgr", "--exif", "apply", "-o", "array.json")
     decodes = [cp.load(name).spec.decode for name in ("file.json", "array.json")]
-    assert [(each.guessed, each.unmatched) for each in decodes] == [(None, ("cmyk",)), (("16-bit", "cmyk"), None)]
+    assert [(each.guessed, each.unmatched) for each in decodes] == [
+        (None, ("cmyk",)),
+        (("16-bit", "cmyk", "xmp"), None),
+    ]
 
 
 def test_open_clip_is_refused_only_the_images_on_which_it_differs(files, tmp_path):

@@ -22,6 +22,7 @@ import consistent_preproc as cp
 from consistent_preproc._support.tensorfiles import npy_bytes
 from consistent_preproc.checks.audit.labels import read_labels
 from consistent_preproc.checks.parity.external import read_outputs
+from consistent_preproc.inputs.candidate import FolderCandidate
 from consistent_preproc.spec.storage import spec_text
 
 WILD = [
@@ -126,7 +127,7 @@ class Readers:
 
     def trtexec(self, rng):
         (self.folder / "a.json").write_bytes(mutate_json([{"name": "y", "dimensions": "1x2", "values": [1, 2]}], rng))
-        read_outputs(self.folder, "a", {})
+        read_outputs(FolderCandidate(self.folder), "a", {})
 
     def labels(self, rng):
         self.file.write_bytes(mutate_bytes(b'File;Label\r\n"a\\x.png";1\r\nb/y.png;2\r\n', rng))
