@@ -31,9 +31,8 @@ class Error(Exception):
         return f"{self.source}: {self.without_source}" if self.source else self.without_source
 
     def at(self, source: object) -> Self:
-        """The same error, with the image or file that it is about, unless it names one already."""
-        if not self.source and str(source) not in self.problem:
-            self.source = str(source)
+        """The same error, with the image or file that it is about, unless it has a source already."""
+        self.source = self.source or str(source)
         return self
 
 

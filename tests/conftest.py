@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import sys
@@ -7,19 +8,23 @@ from helpers import CAMERA, GOLDEN, IS_ARM, copy_of_photos, image
 from PIL import Image
 
 import consistent_preproc as cp
-from consistent_preproc.bundle import recording
+from consistent_preproc.bundle import choosing
 from consistent_preproc.cli import main
 
 os.environ.update(
     YOLO_OFFLINE="true", NO_ALBUMENTATIONS_UPDATE="1", ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1"
 )
-os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests already run one process per core
+for threads in ("OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
+    os.environ.setdefault(threads, "1")  # the tests already run one process per core
 sys.modules["openvino_telemetry"] = None  # OpenVINO then uses its silent stand-in
 LONGEST_FILES = {"test_docs.py", "test_guides.py", "test_install.py", "test_ranks.py"}
 
 
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.name not in LONGEST_FILES)  # or one core would end the run alone
+    # The collector would walk the millions of objects of torch and transformers again and again.
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def skip_tests_that_need_x86_opencv():
@@ -68,13 +73,13 @@ def cli(capsys, monkeypatch, tmp_path):
 @pytest.fixture
 def without_4k_probes(monkeypatch):
     """They take half of a recording's time, and only show a port's shortcuts on large images."""
-    search = recording.exposing_sizes
+    search = choosing.exposing_sizes
 
     def smaller(*arguments):
         found = search(*arguments)
-        return found._replace(sizes=[size for size in found.sizes if size != recording.LARGE_FRAME])
+        return found._replace(sizes=[size for size in found.sizes if size != choosing.LARGE_FRAME])
 
-    monkeypatch.setattr(recording, "exposing_sizes", smaller)
+    monkeypatch.setattr(choosing, "exposing_sizes", smaller)
 
 
 @pytest.fixture

@@ -26,20 +26,20 @@ class Limits:
     table_bytes: int = 256_000_000
     checkpoint_bytes: int = 4_000_000_000
 
-    def check(self, name: str, amount: int, what: str, advice: str = "") -> None:
+    def check(self, name: str, amount: int, what: str, advice: str = "", source: object = "") -> None:
         if amount > (limit := self._limit(name)):
             moving = f"if that is intended, raise consistent_preproc.limits.{name} or set {_variable(name)}"
             remedy = f"{advice}, or {moving}" if advice else moving
-            raise LimitError(f"{what}: {amount:,} is over the {name} limit of {limit:,}", remedy)
+            raise LimitError(f"{what}: {amount:,} is over the {name} limit of {limit:,}", remedy, source)
 
     def allows_image(self, name: str, size: tuple[int, int]) -> bool:
         return size[0] * size[1] <= self._limit(name) and max(size) <= self._limit("side")
 
-    def check_image(self, name: str, size: tuple[int, int], what: str) -> None:
+    def check_image(self, name: str, size: tuple[int, int], what: str = "the image", source: object = "") -> None:
         if not self.allows_image(name, size):
             what = f"{what} is {size[0]}x{size[1]}"
-            self.check(name, size[0] * size[1], what)
-            self.check("side", max(size), what)
+            self.check(name, size[0] * size[1], what, source=source)
+            self.check("side", max(size), what, source=source)
 
     def _limit(self, name: str) -> int:
         text = os.environ.get(_variable(name))

@@ -25,7 +25,5 @@ def require(module: str, purpose: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise UnavailableError(
-            f"{purpose} needs {package} ({first_line(error)})",
-            f"install it with: pip install {_INSTALL.get(package, package)}",
-        ) from error
+        advice = f"install it with: pip install {_INSTALL.get(package, package)}"
+        raise UnavailableError(f"{purpose} needs {package} ({first_line(error)})", advice) from error

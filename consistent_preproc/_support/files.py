@@ -37,12 +37,11 @@ def read_bytes(path: PathLike, limit: str | None = None) -> bytes:
             if limit is None:
                 return stream.read()
             # Counted while reading too, because a pipe or a device has no size to ask for.
-            what = f"{path}: size in bytes"
-            limits.check(limit, os.fstat(stream.fileno()).st_size, what)
+            limits.check(limit, os.fstat(stream.fileno()).st_size, "size in bytes", source=path)
             content = bytearray()
             while chunk := stream.read(1 << 20):
                 content += chunk
-                limits.check(limit, len(content), what)
+                limits.check(limit, len(content), "size in bytes", source=path)
             return bytes(content)
     except OSError as error:
         raise InputError(f"can't be read ({first_line(error)})", "check the path", path) from error

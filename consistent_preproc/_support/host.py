@@ -13,7 +13,11 @@ def as_host_array(values: Any, dtype: Any = None) -> np.ndarray:
 
 
 def contiguous(array: np.ndarray) -> np.ndarray:
+    return np.asarray(array) if array.flags.c_contiguous else packed_copy(array)
+
+
+def packed_copy(array: np.ndarray) -> np.ndarray:
     """NumPy copies a view of pixels several times faster channel by channel."""
     if array.ndim == 3 and array.shape[2] == 3 and array.strides[1:] != (3 * array.itemsize, array.itemsize):
-        array = np.stack([array[..., channel] for channel in range(3)], axis=2)
-    return np.ascontiguousarray(array)
+        return np.stack([array[..., channel] for channel in range(3)], axis=2, out=np.empty(array.shape, array.dtype))
+    return np.array(array, order="C")

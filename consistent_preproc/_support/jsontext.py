@@ -30,11 +30,9 @@ def parse(text: str, source: PathLike, *, ignores_case: bool = False) -> Any:
         return json.loads(text, object_pairs_hook=without_duplicates)
     except json.JSONDecodeError as error:
         found = text[error.pos : error.pos + 20].partition("\n")[0]
-        raise InputError(
-            f"line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}, at {found!r})",
-            "JSON needs straight double quotes, and has no comments or trailing commas",
-            source,
-        ) from None
+        problem = f"line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}, at {found!r})"
+        advice = "JSON needs straight double quotes, and has no comments or trailing commas"
+        raise InputError(problem, advice, source) from None
     except InputError:
         raise
     except (ValueError, RecursionError) as error:
@@ -48,7 +46,7 @@ def _check_nesting(text: str, source: PathLike) -> None:
         depth += (opening in "[{") - (opening in "]}")
         if depth > deepest:
             deepest = depth
-            limits.check("nesting", depth, f"{source}: depth of nesting")
+            limits.check("nesting", depth, "depth of nesting", source=source)
 
 
 def dump(value: Any) -> str:

@@ -8,7 +8,7 @@ import sys
 import weakref
 from typing import Any, Iterator, TypeVar
 
-from ..errors import UnavailableError, first_line
+from ..errors import InputError, UnavailableError, first_line
 from .extras import require
 
 Item = TypeVar("Item")
@@ -51,6 +51,14 @@ def _on_the_cpu(module: Any, group: Any) -> Any:
 
 def is_launched_by_torchrun() -> bool:
     return "RANK" in os.environ and os.environ.get("WORLD_SIZE", "1") != "1"
+
+
+def own_rank_and_world_size() -> tuple[int, int]:
+    """Without a process group, each of torchrun's ranks would take itself for the only one, and agree with itself."""
+    rank, world_size = rank_and_world_size()
+    if world_size == 1 and is_launched_by_torchrun():
+        raise InputError("torchrun started this, but no process group is up", "call init_process_group first")
+    return rank, world_size
 
 
 @contextlib.contextmanager

@@ -86,10 +86,8 @@ def common_shape(shapes: Sequence[tuple[int, ...]], output: Output, pad: bool, n
     """The shape that holds them all. They may differ only if `pad` is set."""
     for index, shape in enumerate(shapes):
         if shape != shapes[0] and not (pad and output.layout != "hwc_as_chw"):
-            raise InputError(
-                f"{noun} {index} gives shape {shape} but {noun} 0 gives {shapes[0]}",
-                "pass pad=True to pad chw or hwc tensors with zeros, or run them one by one",
-            )
+            advice = "pass pad=True to pad chw or hwc tensors with zeros, or run them one by one"
+            raise InputError(f"{noun} {index} gives shape {shape} but {noun} 0 gives {shapes[0]}", advice)
     return tuple(map(max, zip(*shapes)))
 
 

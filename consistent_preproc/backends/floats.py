@@ -10,8 +10,9 @@ from typing import Callable
 import numpy as np
 from typing_extensions import assert_never
 
-from ..plan import FloatArithmetic, NormalizeStage, Resample, Taps, WarpStage
 from ..plan.arrays import Array, Arrays
+from ..plan.kernels.taps import FloatArithmetic, Taps
+from ..plan.stages import NormalizeStage, Resample, WarpStage
 
 OnImages = Callable[[Array], Array]
 

@@ -10,28 +10,16 @@ from typing_extensions import assert_never
 
 from .._support.host import contiguous
 from ..inputs import Frame, Memory
-from ..plan import (
-    Arithmetic,
-    CropStage,
-    Filter,
-    FloatArithmetic,
-    Gray,
-    Lookup,
-    NormalizeStage,
-    PadStage,
-    Plan,
-    Resample,
-    Stage,
-    Taps,
-    TransposeStage,
-    WarpStage,
-)
+from ..plan import Plan
 from ..plan.arrays import NUMPY
 from ..plan.color import gray_rule
-from ..plan.kernels.taps import FINAL_BITS, PRODUCT_BITS, ROW_BITS
+from ..plan.kernels.taps import FINAL_BITS, PRODUCT_BITS, ROW_BITS, Arithmetic, Filter, FloatArithmetic, Taps
+from ..plan.stages import CropStage, Gray, Lookup, NormalizeStage, PadStage, Resample, Stage, TransposeStage, WarpStage
 from ..spec.steps import GrayFormula
 from . import floats
 from .base import Backend, Run
+
+_BAND = 32  # rows, whose products stay in the cache
 
 
 class ReferenceBackend(Backend):
@@ -124,7 +112,9 @@ def _sum_across(pixels: np.ndarray, taps: Taps) -> np.ndarray:
     total = np.zeros((height, len(taps.index) * channels), taps.weight.dtype)
     for index, weight in zip(taps.index.T, taps.weight.T):
         positions = (index[:, None] * channels + np.arange(channels)).ravel()
-        total += samples.take(positions, axis=1) * weight.repeat(channels)
+        weights = weight.repeat(channels)
+        for top in range(0, height, _BAND):
+            total[top : top + _BAND] += samples[top : top + _BAND].take(positions, axis=1) * weights
     return total.reshape(height, -1, channels)
 
 

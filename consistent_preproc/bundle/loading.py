@@ -20,6 +20,6 @@ def load(path: PathLike, *, backend: str | None = None) -> Pipeline:
 
         spec = read_model_info(location).spec
         if spec is None:
-            raise InputError(f"{path}: has no spec in its metadata; only export() and export-onnx write one there")
+            raise InputError("has no spec in its metadata; only export() and export-onnx write one there", source=path)
         return Pipeline(spec, backend=backend)
     return Pipeline(read_spec(location), backend=backend)

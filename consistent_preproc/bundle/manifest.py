@@ -94,6 +94,12 @@ class Case(Model):
     def is_probe(self) -> bool:
         return self.origin == "probe"
 
+    @property
+    def frame_number(self) -> Optional[str]:
+        """The origin of a video's frame is stored as NAME#NUMBER."""
+        found = re.fullmatch(r".*#([0-9]+)", self.origin, re.DOTALL)
+        return found and found[1]
+
     @model_validator(mode="after")
     def _has_one_input(self) -> "Case":
         is_stored = self.input is not None and self.seed is None and self.decoded_sha256 is not None

@@ -36,13 +36,13 @@ def read_output(path: Path) -> np.ndarray:
     try:
         with zipfile.ZipFile(path) as archive:
             (member,) = archive.infolist()
-            limits.check("output_bytes", member.file_size, f"{path}: size in bytes")
+            limits.check("output_bytes", member.file_size, "size in bytes", source=path)
             with archive.open(member) as stream:
                 return _from_planes(stream, member.file_size, np.dtype(Path(member.filename).stem))
     except Error:
         raise
     except Exception as error:  # zipfile, zlib and NumPy each have their own
-        raise InputError(f"{path}: is not a recorded output ({first_line(error)})", "write it again") from error
+        raise InputError(f"is not a recorded output ({first_line(error)})", "write it again", path) from error
 
 
 def _from_planes(stream: IO[bytes], file_size: int, dtype: np.dtype[Any]) -> np.ndarray:

@@ -47,7 +47,7 @@ def stored_form(frame: Frame, rows: slice = slice(None), columns: slice = slice(
         return frame.rgb()[rows, columns], camera_layout("rgb", first.shape[:2])
     if frame.yuv is None:
         return first, camera_layout(frame.format, first.shape[:2])
-    conversion = YUV_NAMES[frame.yuv].split("_")
+    conversion = YUV_NAMES[frame.yuv]
     if frame.format in ("yuyv", "uyvy"):
         pairs = first if frame.format == "yuyv" else first[..., ::-1]
         return pairs, camera_layout("yuyv", first.shape[:2], *conversion)
@@ -154,7 +154,7 @@ def from_rgb(rgb: np.ndarray, format: str) -> np.ndarray | None:
     """The same pixels in another packed format. None for gray, if they have colour."""
     if format == "gray":
         return rgb[..., 0].copy() if (rgb == rgb[..., :1]).all() else None
-    colors = rgb if format.startswith("rgb") else rgb[..., ::-1]
+    colors = rgb if format in ("rgb", "rgba") else rgb[..., ::-1]
     return (
         np.ascontiguousarray(np.dstack([colors, np.full(rgb.shape[:2], 255, np.uint8)]))
         if len(format) == 4

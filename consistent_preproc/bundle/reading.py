@@ -18,6 +18,7 @@ from ..inputs import Frame, to_frame
 from ..pipeline import Pipeline
 from ..plan import Size, make_plan
 from ..plan.ops.normalize import lookup_table
+from ..results.report import Check
 from ..runtimes.onnx_file import read_model_info
 from ..spec import Decode, Spec
 from ..spec.storage import read_spec
@@ -47,7 +48,7 @@ def shipped_bundles() -> list[Path]:
     root = package / "golden" if (package / "golden").is_dir() else package.parent / "golden"
     folders = sorted(path for path in root.glob("[!_.]*") if path.is_dir())
     if not folders:
-        raise BundleError(f"{root}: the bundles that ship with the package are missing", "install it again")
+        raise BundleError("the bundles that ship with the package are missing", "install it again", root)
     return folders
 
 
@@ -72,9 +73,9 @@ class Bundle:
         self.folder = as_path(folder)
         if not self.folder.is_dir():
             found = "is a file, not a bundle's folder" if self.folder.exists() else "no such folder"
-            raise InputError(f"{folder}: {found}", "check the path, or record a bundle with make-golden")
+            raise InputError(found, "check the path, or record a bundle with make-golden", folder)
         if not any(os.path.lexists(self.folder / name) for name in (MANIFEST, SEAL, TABLE)):
-            raise InputError(f"{folder}: is not a bundle, having no {MANIFEST}", "record one with make-golden")
+            raise InputError(f"is not a bundle, having no {MANIFEST}", "record one with make-golden", folder)
         self.manifest = self._read_manifest()
         # .gitattributes is only for git, and many ways of copying a folder leave hidden files out.
         self.checked_files = [name for name in self.manifest.files if name != ATTRIBUTES]
@@ -91,6 +92,11 @@ class Bundle:
         self.all_cases, self.model, self.kind_rules, self.turned_by_xmp = contents
         self.cases = tuple(case for case in self.all_cases if case.pixels)
         self.model_cases = tuple(case for case in self.cases if case.outputs)
+
+    @property
+    def files_check(self) -> Check:
+        """A Bundle exists only once its checksums have held."""
+        return Check("files", "passed", f"{len(self.checked_files)} checksums match", len(self.checked_files))
 
     def path(self, case: Case) -> Path:
         assert case.input is not None, "a generated frame has no file"
@@ -237,7 +243,7 @@ class Bundle:
                 raise self._damage(name, "was exported for another spec")
 
     def _damage(self, name: str, problem: str) -> BundleError:
-        return BundleError(f"{self.folder / name}: {problem}", _FIX)
+        return BundleError(problem, _FIX, self.folder / name)
 
     @contextlib.contextmanager
     def _as_damage(self) -> Iterator[None]:
@@ -249,4 +255,4 @@ class Bundle:
         except InputError as error:
             raise _as_bundle_error(error) from error
         except OSError as error:
-            raise BundleError(f"{error.filename}: can't be read ({first_line(error)})", _FIX) from error
+            raise BundleError(f"can't be read ({first_line(error)})", _FIX, error.filename) from error

@@ -21,34 +21,22 @@ from ..backends.reference import run_stages
 from ..errors import Caveat, InputError, LimitError, without_caveats
 from ..inputs import FORMATS, Frame
 from ..inputs.decoding import decode_frame
-from ..inputs.encoding import png_of
+from ..inputs.encoding import encoded
 from ..inputs.kinds import Kind, KindRules, UnmatchedError, in_order, kinds_of, usual_kinds
 from ..inputs.loaders import require_known_loader
 from ..inputs.readers import SIGNATURE_BYTES, reader_for
 from ..inputs.samples import Sample
 from ..inputs.stripping import without_metadata
+from ..mistakes import probes
 from ..mistakes.kind_probes import kind_probes, size_for_kinds
-from ..mistakes.probes import (
-    FLAT_SEED,
-    Probe,
-    camera_probe,
-    jpeg_probes,
-    lossless_probes,
-    pattern,
-    photo_probe,
-    plan_if_possible,
-    scaled_size,
-    size_probe,
-    sized_probes,
-)
 from ..plan import Size, make_plan
 from ..plan.matrices import Matrix
 from ..plan.ops.normalize import lookup_table
 from ..spec import Spec
 from ..spec.storage import spec_text
 from ..spec.wording import by
-from .choosing import LARGE_FRAME, PHOTO, Box, coverage_of, crop_of_size, exposing_boxes, exposing_sizes
-from .choosing_warps import Region, exposing_regions, plain_matrices
+from . import choosing, rawframes
+from .choosing import Box
 from .manifest import (
     ATTRIBUTES,
     FORMAT,
@@ -70,17 +58,6 @@ from .manifest import (
     seal_of,
 )
 from .output_files import output_file
-from .rawframes import (
-    as_frame,
-    camera_layout,
-    generated_array,
-    is_stored_raw,
-    layout_words,
-    raw_array,
-    raw_bytes,
-    stored_form,
-    stored_frames,
-)
 
 RunModel = Callable[[np.ndarray], Mapping[str, np.ndarray]]
 
@@ -115,13 +92,13 @@ class Recorder:
     def add_all_probes(self, frame_sizes: Sequence[Size] = ()) -> None:
         for size in frame_sizes:
             make_plan(self._spec, size)  # says why, if the spec can't take it
-        self.add_probes(lossless_probes(self._spec))
-        self.add_probes(jpeg_probes(self._spec))
-        self.add_probes(camera_probe(self._spec))
+        self.add_probes(probes.lossless_probes(self._spec))
+        self.add_probes(probes.jpeg_probes(self._spec))
+        self.add_probes(probes.camera_probe(self._spec))
         self._add_stored_frames()
         self._add_kinds_of_file()
-        search = exposing_sizes(self._spec.geometry_only().steps, tuple(frame_sizes), bool(self._spec.floats))
-        self._coverage = coverage_of(search)
+        search = choosing.exposing_sizes(self._spec.geometry_only().steps, tuple(frame_sizes), bool(self._spec.floats))
+        self._coverage = choosing.coverage_of(search)
         for size in search.sizes:
             self._add_on_every_route(size)
         self._add_other_formats_and_boxes()
@@ -130,8 +107,8 @@ class Recorder:
         if not any(case.pixels for case in self._cases.values()):
             raise InputError("the spec's steps leave nothing of any probe image", "check its crops")
 
-    def add_probes(self, probes: Iterable[Probe]) -> None:
-        for probe in probes:
+    def add_probes(self, images: Iterable[probes.Probe]) -> None:
+        for probe in images:
             self._add_file(probe.name, probe.encoded(), kind="exif" if probe.orientation != 1 else None)
 
     def add_warps(self) -> None:
@@ -139,27 +116,27 @@ class Recorder:
         warp, size = self._spec.warp, self._frame_size()
         if warp:
             for kind in _MATRIX_KINDS:
-                self._add_regions(plain_matrices(size, warp.size, kind), ("bgr", "nv12"))
+                self._add_regions(choosing.plain_matrices(size, warp.size, kind), ("bgr", "nv12"))
 
     def _add_exposing_warps(self, frame_sizes: Sequence[Size]) -> None:
         warp = self._spec.warp
         kinds: list[RegionKind] = [*_MATRIX_KINDS, "boxes"]
         for kind in kinds:
             if warp and (kind != "boxes" or warp.by.rule == "box"):
-                regions, self._warp_coverage[kind] = exposing_regions(self._spec, kind, frame_sizes)
+                regions, self._warp_coverage[kind] = choosing.exposing_regions(self._spec, kind, frame_sizes)
                 self._add_regions(regions, ("bgr",))
 
-    def _add_regions(self, regions: Iterable[Region], formats: Sequence[str]) -> None:
+    def _add_regions(self, regions: Iterable[choosing.Region], formats: Sequence[str]) -> None:
         for (label, size, matrix, box), format in itertools.product(regions, formats):
-            self._add_generated(camera_layout(format, size), box, label, warp=None if box else matrix)
+            self._add_generated(rawframes.camera_layout(format, size), box, label, warp=None if box else matrix)
 
     def add_probes_of_size(self, size: Size, matrix: str | None, yuv_range: str | None) -> None:
         """Cases for a graph that takes only this size. With a matrix and range, it takes NV12."""
         if matrix is None:
-            self.add_probes(sized_probes(size))
+            self.add_probes(probes.sized_probes(size))
             return
-        wanted = camera_layout("nv12", size, matrix, yuv_range)
-        _, layout, content = next(frame for frame in stored_frames(size) if frame[1] == wanted)
+        wanted = rawframes.camera_layout("nv12", size, matrix, yuv_range)
+        _, layout, content = next(frame for frame in rawframes.stored_frames(size) if frame[1] == wanted)
         self._add_stored_frame("input-size-nv12", self._write("inputs/input-size-nv12.raw", content), layout)
 
     def add_images(self, samples: Iterable[Sample]) -> None:
@@ -181,12 +158,12 @@ class Recorder:
             self._kinds_seen.update(kinds_of(content))
             return
         frame = sample.frame(self._spec.decode)
-        if is_stored_raw(frame):
-            self._add_own_frame(name, *stored_form(frame), origin=origin)
+        if rawframes.is_stored_raw(frame):
+            self._add_own_frame(name, *rawframes.stored_form(frame), origin=origin)
             return
         if frame.yuv:
             warnings.warn(f"{sample.source}: has an odd side, so the bundle keeps it as RGB", Caveat, stacklevel=2)
-        self._add_decoded(name, png_of(frame.rgb()), frame, origin=origin, in_full=True)
+        self._add_decoded(name, encoded(frame.rgb(), "PNG"), frame, origin=origin, in_full=True)
 
     def add_crop(self, frame: Frame, origin: str, found: FoundBox) -> None:
         """Of the frame it keeps only what the box needs. That starts at even places, so the box rounds as it did."""
@@ -197,14 +174,14 @@ class Recorder:
         box = left - columns.start, top - rows.start, right - columns.start, bottom - rows.start
         name = self._unused_name("box", origin)
         try:
-            self._add_own_frame(name, *stored_form(frame, rows, columns), box, origin=origin, found=found)
+            self._add_own_frame(name, *rawframes.stored_form(frame, rows, columns), box, origin=origin, found=found)
         except (InputError, LimitError) as error:
             raise error.at(origin) from None
 
     def _add_own_frame(
         self, name: str, array: np.ndarray, layout: RawLayout, box: Box | None = None, **fields: Any
     ) -> None:
-        content = raw_bytes(array, layout)
+        content = rawframes.raw_bytes(array, layout)
         digest = hashlib.sha256(content).digest()
         if digest not in self._frame_files:  # a spec that warps each box needs the whole frame for all of them
             self._frame_files[digest] = self._write(f"inputs/{name}.raw", content)
@@ -244,61 +221,65 @@ class Recorder:
                 self._add_file(probe.name, probe.content, kind=probe.kind, in_full=False)
 
     def _add_on_every_route(self, size: Size) -> None:
-        if size == LARGE_FRAME and plan_if_possible(self._spec, PHOTO):
-            file = photo_probe(PHOTO)
+        if size == choosing.LARGE_FRAME and probes.plan_if_possible(self._spec, choosing.PHOTO):
+            file = probes.photo_probe(choosing.PHOTO)
         else:
-            file = size_probe(size, SEED)
+            file = probes.size_probe(size, SEED)
         self._add_file(file.name, file.encoded(), in_full=False)
-        self._add_generated(camera_layout("bgr", size))
+        self._add_generated(rawframes.camera_layout("bgr", size))
         if size[0] % 2 == size[1] % 2 == 0:
-            self._add_generated(camera_layout("nv12", size))
-        frame, box = crop_of_size(size)
-        self._add_generated(camera_layout("bgr", frame), box, by(size))
+            self._add_generated(rawframes.camera_layout("nv12", size))
+        frame, box = choosing.crop_of_size(size)
+        self._add_generated(rawframes.camera_layout("bgr", frame), box, by(size))
 
     def _add_other_formats_and_boxes(self) -> None:
         height, width = self._frame_size()
         for format in FORMATS:
-            self._add_generated(camera_layout(format, (height, width)))
-        self._add_generated(camera_layout("bgr", (height, width)), label="flat", seed=FLAT_SEED)
-        if plan_if_possible(self._spec, (height, width)):
-            self._add_file("flat", Probe("flat", pattern((height, width), 3, FLAT_SEED)).encoded(), in_full=False)
-        frame, box = crop_of_size((height, width))
-        self._add_generated(camera_layout("bgr", frame), box, "flat", FLAT_SEED)
-        for label, box in exposing_boxes((height, width)):
+            self._add_generated(rawframes.camera_layout(format, (height, width)))
+        self._add_generated(rawframes.camera_layout("bgr", (height, width)), label="flat", seed=probes.FLAT_SEED)
+        if probes.plan_if_possible(self._spec, (height, width)):
+            flat = probes.Probe("flat", probes.pattern((height, width), 3, probes.FLAT_SEED))
+            self._add_file("flat", flat.encoded(), in_full=False)
+        frame, box = choosing.crop_of_size((height, width))
+        self._add_generated(rawframes.camera_layout("bgr", frame), box, "flat", probes.FLAT_SEED)
+        for label, box in choosing.exposing_boxes((height, width)):
             for format in ("bgr", "nv12"):
-                self._add_generated(camera_layout(format, (height, width)), box, label)
+                self._add_generated(rawframes.camera_layout(format, (height, width)), box, label)
 
     def _frame_size(self) -> Size:
-        height, width = (max(side // 2 * 2, _SMALLEST_FRAME) for side in scaled_size(self._spec, 1.2, 1.6))
+        height, width = (max(side // 2 * 2, _SMALLEST_FRAME) for side in probes.scaled_size(self._spec, 1.2, 1.6))
         return height, width
 
     def _add_generated(
         self, layout: RawLayout, box: Box | None = None, label: str = "", seed: str = SEED, warp: Matrix | None = None
     ) -> None:
-        frame = as_frame(generated_array(layout, seed), layout, self._spec.decode)._replace(matrix=warp)
-        name = f"{'crop' if box else 'warp' if warp else 'frame'}-{layout_words(layout)}-{label or by(layout.size)}"
-        if plan_if_possible(self._spec, frame.at_box(self._spec, box).size if box else frame.size, warp):
+        array = rawframes.generated_array(layout, seed)
+        frame = rawframes.as_frame(array, layout, self._spec.decode)._replace(matrix=warp)
+        kind = "crop" if box else "warp" if warp else "frame"
+        name = f"{kind}-{rawframes.layout_words(layout)}-{label or by(layout.size)}"
+        if probes.plan_if_possible(self._spec, frame.at_box(self._spec, box).size if box else frame.size, warp):
             self._add(name, frame, box, in_full=False, origin="probe", seed=seed, raw=layout, warp=warp)
 
     def _add_stored_frames(self) -> None:
-        for name, layout, content in stored_frames(scaled_size(self._spec, 0.8, 1.1)):
+        for name, layout, content in rawframes.stored_frames(probes.scaled_size(self._spec, 0.8, 1.1)):
             height, width = layout.size
             # Edges on a half, which round to even, and a box that starts on odd pixels and leaves the frame.
             boxes = {
                 "frame-bgr": (width // 8 + 0.5, height // 8 + 0.5, width * 7 // 8 + 1.5, height * 7 // 8 + 1.5),
                 "frame-nv12-bt601-limited": (width // 4 | 1, -3.2, width + 5.7, height * 3 // 4 + 1),
             }
-            if not plan_if_possible(self._spec, layout.size):
+            if not probes.plan_if_possible(self._spec, layout.size):
                 continue
             path = self._write(f"inputs/frame-{layout.format}.raw", content)
             frame = self._add_stored_frame(name, path, layout)
-            if name in boxes and plan_if_possible(self._spec, frame.at_box(self._spec, boxes[name]).size):
+            if name in boxes and probes.plan_if_possible(self._spec, frame.at_box(self._spec, boxes[name]).size):
                 self._add_stored_frame(f"crop-{layout.format}", path, layout, boxes[name])
 
     def _add_stored_frame(
         self, name: str, path: str, layout: RawLayout, box: Box | None = None, origin: str = "probe", **fields: Any
     ) -> Frame:
-        frame = as_frame(raw_array(read_bytes(self._folder / path), layout), layout, self._spec.decode)
+        array = rawframes.raw_array(read_bytes(self._folder / path), layout)
+        frame = rawframes.as_frame(array, layout, self._spec.decode)
         digest = array_digest(frame.rgb())
         self._add(
             name, frame, box, in_full=True, origin=origin, input=path, raw=layout, decoded_sha256=digest, **fields
@@ -369,7 +350,7 @@ class Recorder:
         return name
 
     def _write_png(self, name: str, pixels: np.ndarray) -> str:
-        return self._write(name, png_of(pixels))
+        return self._write(name, encoded(pixels, "PNG"))
 
     def _write(self, name: str, content: bytes) -> str:
         path = self._folder / name

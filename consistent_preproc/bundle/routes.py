@@ -109,9 +109,9 @@ def cases_on(bundle: Bundle, route: Route) -> list[InputCase]:
     if route.format is None:
         return [as_recorded(case) for case in bundle.all_cases if case.is_file]
     if route.warps and not bundle.spec.warp:
-        raise InputError(f"{bundle.folder}: its spec has no warp step, so it has no warps to check")
+        raise InputError("its spec has no warp step, so it has no warps to check", source=bundle.folder)
     if route.deep and not bundle.spec.decode.window:
-        raise InputError(f"{bundle.folder}: its spec has no decode.window, so it takes no {DEEP_GRAY} frames")
+        raise InputError(f"its spec has no decode.window, so it takes no {DEEP_GRAY} frames", source=bundle.folder)
     stored = [InputCase(case.name, case, route) for case in bundle.cases if _suits(bundle, case, route)]
     return [*stored, *_generated(bundle, route)]
 

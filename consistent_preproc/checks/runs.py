@@ -78,7 +78,7 @@ def _lacks(first: list[Trace], second: list[Trace]) -> Iterator[str]:
 def _ranks_of(path: Path) -> list[Trace]:
     files = sorted(path.glob("rank-*.jsonl"), key=lambda file: (len(file.name), file.name)) if path.is_dir() else [path]
     if not files:
-        raise InputError(f"{path}: has no rank-0.jsonl", "give the folder that RunTrace wrote")
+        raise InputError("has no rank-0.jsonl", "give the folder that RunTrace wrote", path)
     return list(map(read_trace, files))
 
 

@@ -39,7 +39,7 @@ class Trace(NamedTuple):
 def read_trace(path: Path) -> Trace:
     lines = decode_text(read_bytes(path), path).split("\n")[:-1]  # a run that was killed can leave half a line
     if not lines:
-        raise InputError(f"{path}: has no whole line, so it is no trace", "check the path")
+        raise InputError("has no whole line, so it is no trace", "check the path", path)
     header = _record(Header, lines[0], f"{path}: line 1")
     steps = (_record(StepRecord, line, f"{path}: line {number}") for number, line in enumerate(lines[1:], 2))
     return Trace(header, {record.step: record for record in steps})
@@ -48,8 +48,8 @@ def read_trace(path: Path) -> Trace:
 def _record(kind: Type[Record], line: str, where: str) -> Record:
     fields = jsontext.parse(line, where)
     if isinstance(fields, dict) and fields.get("format", FORMAT) != FORMAT:
-        raise InputError(f"{where}: this release reads traces of format {FORMAT}", "upgrade consistent-preproc")
+        raise InputError(f"this release reads traces of format {FORMAT}", "upgrade consistent-preproc", where)
     try:
         return kind(**fields)
     except (SpecError, TypeError) as error:
-        raise InputError(f"{where}: is not what RunTrace writes ({error})", "check the path") from None
+        raise InputError(f"is not what RunTrace writes ({error})", "check the path", where) from None

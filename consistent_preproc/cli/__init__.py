@@ -7,9 +7,8 @@ import typer
 from .._support.version import __version__
 from .checking import check_parity, verify_golden, verify_stages
 from .common import run
-from .examples import example
 from .explaining import audit, compare_bundles, compare_runs, diagnose
-from .exporting import export_c, export_onnx, make_golden
+from .exporting import example, export_c, export_onnx, make_golden
 from .specs import init
 from .tensors import apply
 

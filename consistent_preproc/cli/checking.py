@@ -1,7 +1,8 @@
 """Commands that check a machine or a model against a bundle."""
 
+import functools
 from pathlib import Path
-from typing import Any, Dict, List, Optional, Union
+from typing import List, Optional
 
 import typer
 
@@ -10,14 +11,18 @@ from ..checks import parity, stages, verify
 from ..checks.parity import external
 from ..errors import InputError
 from ..report.terminal import say
-from ..results.report import Report
+from ..results import Result
 from ..runtimes import DEFAULT_RUNTIME, RUNTIMES
 from . import options
-from .common import ResultFiles
-from .options import runtime_options_from
+from .common import reporting
+from .options import any_given, runtime_options_from
+
+_ROUTE_FLAGS = "--candidate-format --matrix --range --crops --warps --perspective"
 
 
+@reporting
 def verify_golden(
+    context: typer.Context,
     bundle: Optional[Path] = typer.Argument(None, metavar="[BUNDLE]", help="The default is the shipped bundles."),
     backend: Optional[str] = typer.Option(None, metavar="|".join(BACKENDS), help="Which of ours to check."),
     candidate: Optional[str] = typer.Option(None, metavar="MODULE:FUNCTION", help="Check your own function instead."),
@@ -31,7 +36,6 @@ def verify_golden(
     file_kinds: Optional[str] = options.FILE_KINDS,
     all_file_kinds: bool = options.ALL_FILE_KINDS,
     write_inputs: Optional[Path] = typer.Option(None, metavar="DIR", help="Only write the inputs, for other code."),
-    overwrite: bool = options.OVERWRITE,
     model: Optional[Path] = typer.Option(None, metavar="M.onnx", help="Check this model in place of the bundle's."),
     no_model: bool = typer.Option(False, "--no-model", help="Leave the model out."),
     provider: Optional[str] = options.PROVIDER,
@@ -41,45 +45,70 @@ def verify_golden(
     precision: Optional[str] = options.PRECISION,
     task: Optional[str] = options.TASK,
     score_threshold: Optional[float] = options.THRESHOLD,
-    json_file: Optional[Path] = options.JSON,
-    html_file: Optional[Path] = options.HTML,
-) -> None:
+) -> Optional[Result]:
     """Check that this machine, or your own code, gives a bundle's recorded bytes.
 
     \b
     Example:
       verify-golden bundle --candidate deploy:preprocess
     """
-    route: Dict[str, Any] = {"matrix": matrix, "range": yuv_range}
-    route.update(crops=crops, warps=warps, perspective=perspective)
-    settings: Dict[str, Any] = {"backend": backend, "provider": provider, "device": device, "isa": isa}
-    settings.update(file_kinds=file_kinds, all_file_kinds=all_file_kinds, task=task, score_threshold=score_threshold)
-    settings.update(precision=precision, runtime_options=runtime_options_from(runtime_option))
     if write_inputs is not None:
         if bundle is None:
             raise InputError("name the bundle whose inputs are to be written")
-        if any([*settings.values(), candidate, tensors, model, json_file, html_file]):
+        if any_given(context, but=f"--write-inputs --overwrite --no-model {_ROUTE_FLAGS}"):
             raise InputError("--write-inputs checks nothing", "run your code on the files, then use --tensors")
-        count = len(verify.write_inputs(bundle, write_inputs, format=candidate_format, overwrite=overwrite, **route))
-        say((str(write_inputs), "bold"), f": {count} inputs, which cases.csv describes. Nothing was checked yet.")
+        written = verify.write_inputs(
+            bundle,
+            write_inputs,
+            format=candidate_format,
+            matrix=matrix,
+            range=yuv_range,
+            crops=crops,
+            warps=warps,
+            perspective=perspective,
+            overwrite=context.params["overwrite"],
+        )
+        say(
+            (str(write_inputs), "bold"), f": {len(written)} inputs, which cases.csv describes. Nothing was checked yet."
+        )
         say(
             "Write each one's tensor as NAME.npy or NAME.raw, and run this again with --tensors DIR for --write-inputs."
         )
-        return
-    result: Union[Report, List[Report]]
-    with ResultFiles(json_file, html_file, bundle, model, tensors, overwrite=overwrite) as files:
-        if model and no_model:
-            raise InputError("--model and --no-model contradict each other")
-        if bundle is not None:
-            settings.update(candidate=candidate, tensors=tensors, candidate_format=candidate_format)
-            result = verify.verify(bundle, model=model or not no_model, **route, **settings)
-        elif candidate or tensors or model or candidate_format or any(route.values()):
+        return None
+    if model and no_model:
+        raise InputError("--model and --no-model contradict each other")
+    check = functools.partial(
+        verify.verify,
+        backend=backend,
+        file_kinds=file_kinds,
+        all_file_kinds=all_file_kinds,
+        runtime_options=runtime_options_from(runtime_option),
+        device=device,
+        isa=isa,
+        precision=precision,
+        task=task,
+        score_threshold=score_threshold,
+    )
+    if bundle is None:
+        if any((candidate, tensors, model, candidate_format, matrix, yuv_range, crops, warps, perspective)):
             raise InputError("name the bundle that was recorded for your code or model")
-        else:
-            result = verify.verify_shipped(model=not no_model, **settings)
-    files.finish(result)
+        return verify.verify_shipped(check, backend, provider, with_models=not no_model)
+    return check(
+        bundle,
+        candidate=candidate,
+        tensors=tensors,
+        candidate_format=candidate_format,
+        matrix=matrix,
+        range=yuv_range,
+        crops=crops,
+        warps=warps,
+        perspective=perspective,
+        model=model or not no_model,
+        provider=provider,
+    )
 
 
+@reporting
 def check_parity(
     bundle: Path = typer.Argument(..., metavar="BUNDLE", help="A bundle with recorded model outputs."),
     model: Optional[Path] = typer.Option(None, metavar="M.onnx", help="In place of the bundle's own model."),
@@ -93,10 +122,7 @@ def check_parity(
     top_k: int = typer.Option(1, metavar="K", help="A classifier's best K classes must stay the same."),
     write_inputs: Optional[Path] = typer.Option(None, metavar="DIR", help="Only write raw inputs for another engine."),
     outputs: Optional[Path] = typer.Option(None, metavar="DIR", help="Check the outputs that another engine wrote."),
-    overwrite: bool = options.OVERWRITE,
-    json_file: Optional[Path] = options.JSON,
-    html_file: Optional[Path] = options.HTML,
-) -> None:
+) -> Optional[Result]:
     """Check an ONNX model against the outputs recorded from torch.
 
     \b
@@ -104,29 +130,28 @@ def check_parity(
       consistent-preproc check-parity bundle --precision fp16 --top-k 3
     """
     if write_inputs is not None:
-        if provider or outputs or json_file or html_file:
+        if provider or outputs:
             raise InputError("--write-inputs checks nothing", "run your engine on the files, then use --outputs")
         for case, form in external.write_inputs(bundle, write_inputs, model).items():
             say(f"{write_inputs / case}.input.raw: {form}")
         say("Nothing was checked yet. Run your engine on each file, then give its results to --outputs.")
-        return
-    with ResultFiles(json_file, html_file, bundle, model, outputs, overwrite=overwrite) as files:
-        report = parity.check_parity(
-            bundle,
-            model=model,
-            runtime=runtime,
-            provider=provider,
-            runtime_options=runtime_options_from(runtime_option),
-            precision=precision,
-            max_changed=max_changed,
-            task=task,
-            top_k=top_k,
-            score_threshold=score_threshold,
-            outputs_from=outputs,
-        )
-    files.finish(report)
+        return None
+    return parity.check_parity(
+        bundle,
+        model=model,
+        runtime=runtime,
+        provider=provider,
+        runtime_options=runtime_options_from(runtime_option),
+        precision=precision,
+        max_changed=max_changed,
+        task=task,
+        top_k=top_k,
+        score_threshold=score_threshold,
+        outputs_from=outputs,
+    )
 
 
+@reporting
 def verify_stages(
     detector: Path = typer.Argument(..., metavar="DETECTOR", help="The detector's bundle."),
     classifier: Path = typer.Argument(..., metavar="CLASSIFIER", help="The bundle that was recorded on its crops."),
@@ -140,30 +165,24 @@ def verify_stages(
     detector_precision: Optional[str] = options.PRECISION,
     classifier_model: Optional[Path] = typer.Option(None, metavar="M.onnx", help="In place of the bundle's."),
     classifier_precision: Optional[str] = options.PRECISION,
-    overwrite: bool = options.OVERWRITE,
-    json_file: Optional[Path] = options.JSON,
-    html_file: Optional[Path] = options.HTML,
-) -> None:
+) -> Result:
     """Check a detector and a classifier as one: from frame to boxes to crops to labels.
 
     \b
     Example:
       consistent-preproc verify-stages detector classifier
     """
-    inputs = detector, classifier, results, detector_model, classifier_model
-    with ResultFiles(json_file, html_file, *inputs, overwrite=overwrite) as files:
-        report = stages.verify_stages(
-            detector,
-            classifier,
-            candidate=candidate,
-            candidate_format=candidate_format,
-            results=results,
-            backend=backend,
-            provider=provider,
-            runtime_options=runtime_options_from(runtime_option),
-            detector_model=detector_model,
-            detector_precision=detector_precision,
-            classifier_model=classifier_model,
-            classifier_precision=classifier_precision,
-        )
-    files.finish(report)
+    return stages.verify_stages(
+        detector,
+        classifier,
+        candidate=candidate,
+        candidate_format=candidate_format,
+        results=results,
+        backend=backend,
+        provider=provider,
+        runtime_options=runtime_options_from(runtime_option),
+        detector_model=detector_model,
+        detector_precision=detector_precision,
+        classifier_model=classifier_model,
+        classifier_precision=classifier_precision,
+    )

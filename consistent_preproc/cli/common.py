@@ -1,5 +1,7 @@
 """What all commands share: one line for an error, the exit status, and the files that a check writes."""
 
+import functools
+import inspect
 import io
 import os
 import re
@@ -7,7 +9,7 @@ import sys
 import traceback
 import warnings
 from pathlib import Path
-from typing import Any, List, NoReturn, Optional, Union
+from typing import Any, Callable, Dict, List, Optional, Union
 
 import typer
 
@@ -16,8 +18,15 @@ from .._support.files import check_new_file, write_bytes
 from ..errors import Caveat, Error, InputError, UnavailableError
 from ..report.html import POLICY, page
 from ..report.json import result_as_json
-from ..report.results import AnyResult, layout_of
+from ..report.results import layout_of
 from ..report.terminal import say, show
+from ..results import Result
+from . import options
+
+_RENDERERS: Dict[str, Callable[[Union[Result, Error]], bytes]] = {
+    "--json": lambda result: jsontext.dump(result_as_json(result)).encode(),
+    "--html": lambda result: page(layout_of(result)),
+}
 
 
 def run(app: typer.Typer, name: str) -> None:
@@ -57,8 +66,8 @@ def _withdraw_earlier_results(arguments: List[str]) -> None:
     words = [word for argument in arguments for word in _option_and_value(argument)]
     unfinished = UnavailableError("the last run did not finish")
     for option, path in zip(words, map(Path, words[1:])):
-        if option in ("--json", "--html") and _is_a_result(path):
-            ResultFiles(*((path, None) if option == "--json" else (None, path)), overwrite=False).write(unfinished)
+        if option in _RENDERERS and _is_a_result(path):
+            _write({option: path}, unfinished)
 
 
 def _option_and_value(argument: str) -> List[str]:
@@ -81,39 +90,60 @@ def show_error(error: Error) -> None:
     say(("error: ", "bold red"), str(error), error=True)
 
 
-class ResultFiles:
-    """If the check in its block raises, the files say so, rather than go on showing an earlier pass."""
+def reporting(
+    command: Callable[..., Optional[Result]], speaks: Callable[[], bool] = lambda: True
+) -> Callable[..., None]:
+    """Makes a command of a check: it shows the result, writes it to --json and --html, and exits with its status.
 
-    def __init__(
-        self, json_file: Optional[Path], html_file: Optional[Path], *inputs: Union[str, Path, None], overwrite: bool
-    ) -> None:
-        self._json_file, self._html_file = json_file, html_file
-        for result in filter(None, (json_file, html_file)):
-            if os.path.isdir(result):
-                raise InputError(f"{result}: is a folder", "--json and --html take the name of a file to write")
-            if any(_would_destroy(result, Path(source)) for source in filter(None, inputs)):
-                raise InputError(f"{result} is an input of this command", "choose another name for the result")
-            check_new_file(result, overwrite or _is_a_result(result))
+    If the check raises, the files say so, rather than go on showing an earlier pass. Where processes share a check,
+    only the one that `speaks` touches the files.
+    """
 
-    def __enter__(self) -> "ResultFiles":
-        return self
+    @functools.wraps(command)
+    def with_files(*, json_file: Optional[Path], html_file: Optional[Path], overwrite: bool, **arguments: Any) -> None:
+        files = {option: path for option, path in (("--json", json_file), ("--html", html_file)) if path and speaks()}
+        if files and (arguments.get("write_inputs") or arguments.get("write_probes")):
+            raise InputError("writing the inputs checks nothing, so there is no result", "leave out --json and --html")
+        for path in files.values():
+            _check_result_file(path, arguments, overwrite)
+        try:
+            result = command(**arguments)
+        except BaseException as error:
+            _write(files, error if isinstance(error, Error) else UnavailableError(f"stopped by {type(error).__name__}"))
+            raise
+        if result is not None:
+            show(layout_of(result))
+            _write(files, result)
+            raise typer.Exit(result.exit_status)
 
-    def __exit__(self, kind: object, error: Optional[BaseException], trace: object) -> None:
-        if error is not None:
-            known = error if isinstance(error, Error) else UnavailableError(f"stopped by {type(error).__name__}")
-            self.write(known)
+    own = inspect.signature(command).parameters.values()
+    added = inspect.signature(_result_options).parameters.values()
+    with_files.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+    with_files.__annotations__ = {**command.__annotations__, **_result_options.__annotations__}
+    return with_files
 
-    def write(self, result: AnyResult) -> None:
-        if self._json_file is not None:
-            write_bytes(self._json_file, jsontext.dump(result_as_json(result)).encode())
-        if self._html_file is not None:
-            write_bytes(self._html_file, page(layout_of(result)))
 
-    def finish(self, result: AnyResult) -> NoReturn:
-        layout = layout_of(result)
-        show(layout)
-        self.write(result)
-        raise typer.Exit(layout.exit_status or 0)
+def _result_options(
+    overwrite: bool = options.OVERWRITE,
+    json_file: Optional[Path] = options.JSON,
+    html_file: Optional[Path] = options.HTML,
+) -> None:
+    """Typer reads a command's options from its signature."""
+
+
+def _write(files: Dict[str, Path], result: Union[Result, Error]) -> None:
+    for option, path in files.items():
+        write_bytes(path, _RENDERERS[option](result))
+
+
+def _check_result_file(path: Path, arguments: Dict[str, Any], overwrite: bool) -> None:
+    if os.path.isdir(path):
+        raise InputError("is a folder", "--json and --html take the name of a file to write", path)
+    values = (value for given in arguments.values() for value in (given if isinstance(given, list) else [given]))
+    inputs = [*(value for value in values if isinstance(value, Path)), arguments.get("labels")]  # a path or a word
+    if any(_would_destroy(path, Path(source)) for source in inputs if source):
+        raise InputError(f"{path} is an input of this command", "choose another name for the result")
+    check_new_file(path, overwrite or _is_a_result(path))
 
 
 def _would_destroy(result: Path, source: Path) -> bool:

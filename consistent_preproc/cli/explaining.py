@@ -1,5 +1,7 @@
 """Commands that say why two pipelines, bundles or training runs differ, and what that costs."""
 
+import contextlib
+import functools
 import os
 from pathlib import Path
 from typing import Any, List, Optional
@@ -14,12 +16,15 @@ from ..checks.audit import audit as run_audit
 from ..errors import Error, InputError
 from ..inputs.samples import FRAMES_FOR_A_DATA_SET
 from ..report.terminal import progress_bar, say
+from ..results import Result
 from . import options
-from .common import ResultFiles
-from .options import crops_from, parse_shape, runtime_options_from
+from .common import reporting
+from .options import any_given, crops_from, parse_shape, runtime_options_from
 
 
+@reporting
 def diagnose(
+    context: typer.Context,
     candidate: Optional[str] = typer.Argument(None, metavar="[MODULE:FUNCTION]", help="The candidate: your own code."),
     expected: Optional[Path] = typer.Option(None, metavar="SPEC", help="The spec or bundle to compare with."),
     candidate_format: Optional[str] = options.FORMAT,
@@ -32,44 +37,40 @@ def diagnose(
     tensors: Optional[Path] = typer.Option(None, metavar="DIR", help="The NAME.npy or NAME.raw made of them."),
     shape: Optional[str] = typer.Option(None, metavar="CxHxW", help="Of raw tensors, if not the expected one."),
     dtype: Optional[str] = typer.Option(None, metavar="NAME", help="Of raw tensors, if not the expected one."),
-    overwrite: bool = options.OVERWRITE,
-    json_file: Optional[Path] = options.JSON,
-    html_file: Optional[Path] = options.HTML,
-) -> None:
+) -> Optional[Result]:
     """Work out what your preprocessing does, and how it differs from a spec.
 
     \b
     Example:
       consistent-preproc diagnose deploy:preprocess --expected bundle --html report.html
     """
-    with ResultFiles(json_file, html_file, expected, probes, tensors, overwrite=overwrite) as files:
-        if sum(option is not None for option in (candidate, write_probes, probes or tensors)) != 1:
-            raise InputError("give one of MODULE:FUNCTION, --write-probes, and --probes with --tensors")
-        pipeline = None if expected is None else load(expected)
-        if (shape or dtype) and not (probes or tensors):
-            raise InputError("--shape and --dtype go with --tensors")
-        if (candidate_format or matrix or yuv_range) and not candidate:
-            raise InputError("--candidate-format, --matrix and --range go with a function")
-        if write_probes is not None:
-            if json_file or html_file or file_kinds or all_file_kinds:
-                raise InputError("--write-probes checks nothing", "run your code on the files, then use --tensors")
-            count = len(diagnosis.write_probes(write_probes, pipeline, overwrite=overwrite))
-            say((str(write_probes), "bold"), f": {count} images. Write each one's tensor as NAME.npy or NAME.raw,")
-            say(f"and then run diagnose again with --probes {write_probes} --tensors DIR.")
-            return
-        kinds: Any = {"file_kinds": file_kinds, "all_file_kinds": all_file_kinds}
-        if candidate is not None:
-            result = diagnosis.diagnose(
-                candidate, pipeline, format=candidate_format, matrix=matrix, range=yuv_range, **kinds
-            )
-        else:
-            folder = probes or tensors
-            assert folder is not None
-            sides = parse_shape(shape, "--shape", "CxHxW, such as 3x224x224") if shape else None
-            result = diagnosis.diagnose_recorded(folder, tensors or folder, pipeline, shape=sides, dtype=dtype, **kinds)
-    files.finish(result)
+    if sum(option is not None for option in (candidate, write_probes, probes or tensors)) != 1:
+        raise InputError("give one of MODULE:FUNCTION, --write-probes, and --probes with --tensors")
+    pipeline = None if expected is None else load(expected)
+    if (shape or dtype) and not (probes or tensors):
+        raise InputError("--shape and --dtype go with --tensors")
+    if (candidate_format or matrix or yuv_range) and not candidate:
+        raise InputError("--candidate-format, --matrix and --range go with a function")
+    kinds: Any = {"file_kinds": file_kinds, "all_file_kinds": all_file_kinds}
+    if candidate is not None:
+        return diagnosis.diagnose(candidate, pipeline, format=candidate_format, matrix=matrix, range=yuv_range, **kinds)
+    if folder := probes or tensors:
+        sides = parse_shape(shape, "--shape", "CxHxW, such as 3x224x224") if shape else None
+        return diagnosis.diagnose_recorded(folder, tensors or folder, pipeline, shape=sides, dtype=dtype, **kinds)
+    assert write_probes is not None
+    if any_given(context, but="--write-probes --expected --overwrite"):
+        raise InputError("--write-probes checks nothing", "run your code on the files, then use --tensors")
+    count = len(diagnosis.write_probes(write_probes, pipeline, overwrite=context.params["overwrite"]))
+    say((str(write_probes), "bold"), f": {count} images. Write each one's tensor as NAME.npy or NAME.raw,")
+    say(f"and then run diagnose again with --probes {write_probes} --tensors DIR.")
+    return None
 
 
+def _speaks() -> bool:
+    return not ranks.is_launched_by_torchrun() or os.environ["RANK"] == "0"
+
+
+@functools.partial(reporting, speaks=_speaks)
 def audit(
     spec: Path = options.SPEC,
     images: List[Path] = typer.Argument(..., metavar="IMAGES", help="Folders, images, videos or .npy arrays."),
@@ -94,10 +95,7 @@ def audit(
     score_threshold: Optional[float] = options.THRESHOLD,
     provider: Optional[str] = options.PROVIDER,
     runtime_option: Optional[List[str]] = options.RUNTIME_OPTION,
-    overwrite: bool = options.OVERWRITE,
-    json_file: Optional[Path] = options.JSON,
-    html_file: Optional[Path] = options.HTML,
-) -> None:
+) -> Optional[Result]:
     """Measure what other preprocessing, or a converted model, does to the predictions on a data set.
 
     Under torchrun the ranks share the images.
@@ -106,74 +104,60 @@ def audit(
     Example:
       consistent-preproc audit bundle photos --model bundle/model.onnx --html audit.html
     """
-    is_shared = ranks.is_launched_by_torchrun()
-    speaks = not is_shared or os.environ["RANK"] == "0"
-    inputs = spec, model, against, labels, classes, crops_of, *images
-    files = ResultFiles(json_file if speaks else None, html_file if speaks else None, *inputs, overwrite=overwrite)
-    try:
-        with files, progress_bar("audit", speaks) as progress:
-            result = run_audit(
-                spec,
-                images,
-                model,
-                frames=frames,
-                format=format,
-                matrix=matrix,
-                range=yuv_range,
-                rotation=rotation,
-                crops=crops_from(crops_of, crop_class, crop_margin),
-                candidate=candidate,
-                candidate_format=candidate_format,
-                labels=labels,
-                classes=classes,
-                first_label=first_label,
-                against=against,
-                precision=precision,
-                max_changed=max_changed,
-                task=task,
-                score_threshold=score_threshold,
-                provider=provider,
-                runtime_options=runtime_options_from(runtime_option),
-                distributed=is_shared,
-                progress=progress,
-            )
-    except Error:
-        if speaks:
-            raise
-    # The others leave quietly, since torchrun would stop rank 0 as soon as one of them failed.
-    if speaks:
-        files.finish(result)
+    speaks = _speaks()
+    # The other ranks leave quietly, since torchrun would stop rank 0 as soon as one of them failed.
+    with contextlib.nullcontext() if speaks else contextlib.suppress(Error), progress_bar("audit", speaks) as progress:
+        result = run_audit(
+            spec,
+            images,
+            model,
+            frames=frames,
+            format=format,
+            matrix=matrix,
+            range=yuv_range,
+            rotation=rotation,
+            crops=crops_from(crops_of, crop_class, crop_margin),
+            candidate=candidate,
+            candidate_format=candidate_format,
+            labels=labels,
+            classes=classes,
+            first_label=first_label,
+            against=against,
+            precision=precision,
+            max_changed=max_changed,
+            task=task,
+            score_threshold=score_threshold,
+            provider=provider,
+            runtime_options=runtime_options_from(runtime_option),
+            distributed=ranks.is_launched_by_torchrun(),
+            progress=progress,
+        )
+    return result if speaks else None
 
 
+@reporting
 def compare_runs(
     first: Path = typer.Argument(..., metavar="A", help="The folder that a RunTrace wrote, or one rank's file."),
     second: Path = typer.Argument(..., metavar="B", help="The same of another run."),
-    overwrite: bool = options.OVERWRITE,
-    json_file: Optional[Path] = options.JSON,
-) -> None:
+) -> Result:
     """Find the first step where two training runs diverge, and whether data, weights or arithmetic did first.
 
     \b
     Example:
       consistent-preproc compare-runs run-a/trace run-b/trace
     """
-    with ResultFiles(json_file, None, first, second, overwrite=overwrite) as files:
-        result = runs.compare_runs(first, second)
-    files.finish(result)
+    return runs.compare_runs(first, second)
 
 
+@reporting
 def compare_bundles(
     first: Path = typer.Argument(..., metavar="A", help="The earlier bundle."),
     second: Path = typer.Argument(..., metavar="B", help="The later one."),
-    overwrite: bool = options.OVERWRITE,
-    json_file: Optional[Path] = options.JSON,
-) -> None:
+) -> Result:
     """Say what changed in the spec, the model and the recorded predictions. Exits 1 if anything did.
 
     \b
     Example:
       consistent-preproc compare-bundles bundle retrained
     """
-    with ResultFiles(json_file, None, first, second, overwrite=overwrite) as files:
-        result = compare.compare_bundles(first, second)
-    files.finish(result)
+    return compare.compare_bundles(first, second)

@@ -8,6 +8,7 @@ import typer
 from .._support.files import check_new_file, check_spares_inputs, write_bytes
 from ..bundle.loading import load
 from ..checks.verify.scope import caught_mistakes, own_images_note
+from ..errors import InputError, choice
 from ..inputs.kinds import left_out_note
 from ..inputs.samples import FRAMES_FOR_A_BUNDLE
 from ..report.terminal import say
@@ -137,3 +138,26 @@ def export_onnx(
     say((str(output), "bold"), f": takes {format} as {info.input}, opset {info.opset}; {info.metadata[CHECKED_KEY]}")
     for note in info.portability_notes if size else ["For any size it needs float64, so onnxruntime and not TensorRT."]:
         say(f"  {note}")
+
+
+_EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def example(
+    name: str = typer.Argument(..., metavar="two-stage", help="Video to boxes to crops to labels, in Python and C++."),
+    folder: Path = typer.Argument(..., metavar="DIR", help="Where its files go."),
+) -> None:
+    """Copy a complete example application.
+
+    \b
+    Example:
+      consistent-preproc example two-stage my-application
+    """
+    source = _EXAMPLES / choice("example", name, (path.name for path in _EXAMPLES.iterdir()))
+    files = sorted(path for path in source.iterdir() if path.is_file())
+    for file in files:
+        if (folder / file.name).exists():
+            raise InputError(f"{folder / file.name} exists already", "choose another folder")
+    for file in files:
+        write_bytes(folder / file.name, file.read_bytes())
+    say((str(folder), "bold"), f": {', '.join(file.name for file in files)}")

@@ -66,3 +66,9 @@ def parse_shape(text: str, option: str, form: str) -> Tuple[int, ...]:
 def parse_size(text: str, option: str) -> Tuple[int, int]:
     height, width = parse_shape(text, option, "HEIGHTxWIDTH, such as 480x640")
     return height, width
+
+
+def any_given(context: typer.Context, *, but: str) -> bool:
+    """Whether the command was given any option but those with these flags."""
+    others = (option for option in context.command.params if option.opts[0] not in ("bundle", *but.split()))
+    return any(context.params[str(option.name)] not in (option.default, None, ()) for option in others)

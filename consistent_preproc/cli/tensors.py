@@ -1,8 +1,7 @@
 """The command that writes tensors."""
 
-import collections
 from pathlib import Path
-from typing import Dict, List, Optional
+from typing import List, Optional
 
 import typer
 
@@ -11,7 +10,7 @@ from .._support.tensorfiles import npy_bytes
 from ..bundle.loading import load
 from ..errors import InputError, LimitError
 from ..inputs.folders import is_video
-from ..inputs.samples import FRAMES_FOR_A_DATA_SET, Sample, Sampler
+from ..inputs.samples import FRAMES_FOR_A_DATA_SET, Sampler, distinct_stems
 from ..report.terminal import say
 from ..spec.wording import by
 from . import options
@@ -40,22 +39,20 @@ def apply(
       consistent-preproc apply preproc.json photos -o tensors
     """
     pipeline = load(spec, backend=backend)
-    files = Sampler(FRAMES_FOR_A_DATA_SET, frames, format, matrix, yuv_range, rotation).samples(images)
-    stems = _tensor_names(files)
+    samples = Sampler(FRAMES_FOR_A_DATA_SET, frames, format, matrix, yuv_range, rotation).samples(images)
+    stems = distinct_stems(samples)
     suffix = ".raw" if raw else ".npy"
     targets = [output / f"{stem}{suffix}" for stem in stems]
-    if {target.resolve() for target in targets} & {_path_of(file).resolve() for file in files}:
-        raise InputError(
-            f"{output}: the tensors would replace the arrays that they are made of", "choose another folder"
-        )
+    if {target.resolve() for target in targets} & {sample.file.resolve() for sample in samples}:
+        raise InputError("the tensors would replace the arrays that they are made of", "choose another folder", output)
     for target in targets:
         check_new_file(target, overwrite)
     shapes: List[str] = []
-    for file, stem in zip(files, stems):
+    for sample, stem in zip(samples, stems):
         try:
-            tensor = pipeline(file.read())
+            tensor = pipeline(sample.read())
         except (InputError, LimitError) as error:
-            show_error(error.at(file.where))
+            show_error(error.at(sample.where))
             continue
         write_bytes(output / f"{stem}{suffix}", tensor.tobytes() if raw else npy_bytes(tensor))
         shapes.append(by(tensor.shape))
@@ -65,28 +62,9 @@ def apply(
         shape = shapes[0] if len(set(shapes)) == 1 else "of several shapes"
         say(
             (str(output), "bold"),
-            f": {len(shapes)} of {len(files)} tensors written, {pipeline.spec.output.dtype} {shape}",
+            f": {len(shapes)} of {len(samples)} tensors written, {pipeline.spec.output.dtype} {shape}",
         )
-    if any(file.index is not None and is_video(_path_of(file)) for file in files):
+    if any(sample.index is not None and is_video(sample.file) for sample in samples):
         taken = frames or FRAMES_FOR_A_DATA_SET
         say(f"  Of each video, up to {taken} evenly spaced frames were taken. --frames sets that.")
-    raise typer.Exit(2 if len(shapes) < len(files) else 0)
-
-
-def _path_of(sample: Sample) -> Path:
-    assert sample.path, "a command is given only files"
-    return sample.path
-
-
-def _tensor_names(files: List[Sample]) -> List[str]:
-    """The shortest names that stay apart, even on a file system that ignores case."""
-    names = [file.stem for file in files]
-    for longer in (lambda file: file.source, lambda file: f"{_path_of(file).resolve().parent.name}/{file.source}"):
-        counts = collections.Counter(name.lower() for name in names)
-        names = [name if counts[name.lower()] == 1 else file.numbered(longer(file)) for name, file in zip(names, files)]
-    owners: Dict[str, Path] = {}
-    for name, path in zip(names, map(_path_of, files)):
-        other = owners.setdefault(name.lower(), path)
-        if not other.samefile(path):
-            raise InputError(f"{other} and {path} would be written to the same file", "rename one")
-    return names
+    raise typer.Exit(2 if len(shapes) < len(samples) else 0)

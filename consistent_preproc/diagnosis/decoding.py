@@ -12,7 +12,7 @@ from ..pipeline import Pipeline
 from ..results.distance import as_levels, distance
 from ..results.report import Difference
 from ..spec import Decode, Spec
-from .observations import Observation, all_given_by, tensor_if_possible
+from .observations import WRONG_SHAPE, Observation, all_given_by, tensor_if_possible
 
 _FIXES: dict[Kind, str] = {
     "exif": "Treat all eight orientations as the spec does: cv2.imread and ImageOps.exif_transpose apply them.",
@@ -24,7 +24,6 @@ _FIXES: dict[Kind, str] = {
     "icc": "Ignore colour profiles, or convert the training images too.",
     "xmp": "Take the orientation from XMP only if the spec's decode.exif is apply_with_xmp.",
 }
-_WRONG_SHAPE = 256.0  # levels: worse than any picture of the right shape
 
 
 def infer_decoding(spec: Spec, seen: Sequence[Observation], is_exact: bool) -> Decode:
@@ -58,10 +57,10 @@ def _errors(spec: Spec, files: Sequence[Observation]) -> list[float]:
     for file in files:
         ours, theirs = tensor_if_possible(pipeline, file.frame(spec.decode)), np.atleast_3d(file.tensor)
         if ours is None or ours.shape != theirs.shape:
-            errors.append(_WRONG_SHAPE)
+            errors.append(WRONG_SHAPE)
             continue
         with np.errstate(all="ignore"):
-            errors.append(min(distance(ours, theirs.astype(ours.dtype, order="C"), spec).mean, _WRONG_SHAPE))
+            errors.append(min(distance(ours, theirs.astype(ours.dtype, order="C"), spec).mean, WRONG_SHAPE))
     return errors
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Iterable, Iterator
+from typing import Iterable, Iterator, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,16 @@ _TEXTURE_SHAPES = ((1.46, 1.95), (2.9, 1.25), (0.29, 0.37), (2, 2), (1, 1.33))
 _CAMERA_SIZES = ((427, 640), (640, 427), (375, 500), (480, 640), (720, 1280))
 _PHOTO_SIZE = 1944, 2592  # large enough for draft, reducing_gap or a first thumbnail to set in
 _SMALLEST_SIDE, _USUAL_SIDE, LARGEST_SIDE = 48, 224, 900
+
+
+class DesignedProbe(NamedTuple):
+    role: Role
+    probe: Probe
+    role_once_learnt: Role = Role.TEXTURE  # of one that was held out, if the inference has to take it in
+
+
+def _designed(role: Role, label: object, pixels: np.ndarray, jpeg_subsampling: str | None = None) -> DesignedProbe:
+    return DesignedProbe(role, Probe(f"{role.value}-{label}", pixels, jpeg_subsampling))
 
 
 def side_of(expected: Spec | None) -> int:
@@ -53,62 +63,63 @@ def _scaled(side: int, shape: tuple[float, float]) -> Size:
     return round(max(side, _SMALLEST_SIDE) * shape[0]), round(max(side, _SMALLEST_SIDE) * shape[1])
 
 
-def to_infer_from(side: int) -> Iterator[Probe]:
+def to_infer_from(side: int) -> Iterator[DesignedProbe]:
     """For a candidate whose tensors are about `side` pixels across."""
     for number, shape in enumerate(_MARKER_SHAPES):
-        yield Probe(f"markers-{number}", markers(_scaled(side, shape), str(number)))
+        yield _designed(Role.MARKERS, number, markers(_scaled(side, shape), str(number)))
     size = _scaled(side, (1.05, 1.1))
     for cells in (2, 6):
         squares = 255 * (np.indices((cells, cells, 3))[:2].sum(axis=0) % 2).astype(np.uint8)
-        yield Probe(f"levels-{cells}", blocks(size, squares))
+        yield _designed(Role.LEVELS, cells, blocks(size, squares))
     y, x, channel = np.ogrid[: size[0], : size[1], :3]
     ramp = abs((x * 600 // size[1] + y * 100 // size[0] + 50 * channel) % 510 - 255).astype(np.uint8)
-    yield Probe("texture-ramp", ramp)
-    yield Probe("texture-flat", pattern(size, 3, FLAT_SEED))
-    yield Probe("texture-impulses", 255 * (tiled_noise(size, "impulses", (61, 67)) < 8).astype(np.uint8))
+    yield _designed(Role.TEXTURE, "ramp", ramp)
+    yield _designed(Role.TEXTURE, "flat", pattern(size, 3, FLAT_SEED))
+    yield _designed(Role.TEXTURE, "impulses", 255 * (tiled_noise(size, "impulses", (61, 67)) < 8).astype(np.uint8))
     yield from textures([_scaled(side, shape) for shape in _TEXTURE_SHAPES])
 
 
-def textures(sizes: Iterable[Size]) -> Iterator[Probe]:
+def textures(sizes: Iterable[Size]) -> Iterator[DesignedProbe]:
     for height, width in sizes:
-        yield Probe(f"texture-{height}x{width}", tiled_noise((height, width), "texture", (61, 67)))
+        yield _designed(Role.TEXTURE, f"{height}x{width}", tiled_noise((height, width), "texture", (61, 67)))
 
 
-def flat_colors(colors: np.ndarray) -> Iterator[Probe]:
+def flat_colors(colors: np.ndarray) -> Iterator[DesignedProbe]:
     for color in colors:
-        yield Probe(f"texture-flat-{bytes(color).hex()}", np.full((_SMALLEST_SIDE, _SMALLEST_SIDE, 3), color))
+        yield _designed(Role.TEXTURE, f"flat-{bytes(color).hex()}", np.full((_SMALLEST_SIDE, _SMALLEST_SIDE, 3), color))
 
 
-def exposing_mistakes(steps: Steps) -> Iterator[Probe]:
+def exposing_mistakes(steps: Steps) -> Iterator[DesignedProbe]:
     """The sizes that a bundle would have."""
-    return (size_probe(size, SEED) for size in exposing_sizes(steps).sizes)
+    return (DesignedProbe(Role.SIZE, size_probe(size, SEED)) for size in exposing_sizes(steps).sizes)
 
 
-def jpeg_probes(side: int) -> Iterator[Probe]:
-    yield Probe("jpeg-420", markers(_scaled(side, (1.05, 1.35)), "decoding"), "4:2:0")
-    yield Probe("jpeg-photo", tiled_noise(_PHOTO_SIZE, "photo", (61, 67)), "4:2:0")
+def jpeg_probes(side: int) -> Iterator[DesignedProbe]:
+    yield _designed(Role.JPEG, "420", markers(_scaled(side, (1.05, 1.35)), "decoding"), "4:2:0")
+    yield _designed(Role.JPEG, "photo", tiled_noise(_PHOTO_SIZE, "photo", (61, 67)), "4:2:0")
 
 
 def size_of_kinds(expected: Spec | None, side: int) -> Size | None:
     return size_for_kinds(expected) if expected else _scaled(side, (1.05, 1.35))
 
 
-def to_check_on(side: int, attempt: int = 0) -> Iterator[Probe]:
+def to_check_on(side: int, attempt: int = 0) -> Iterator[DesignedProbe]:
     """Other sizes and other content for every attempt."""
     shapes = [*(0.25 + noise((8, 2), f"shapes {attempt}") / 140).tolist(), (0.3, 2.4), (2.4, 0.3)]
     sizes = [*(_scaled(side, shape) for shape in shapes), *_CAMERA_SIZES]
     for number, size in enumerate(sizes):
         seed = f"check-{attempt}-{number}"
-        is_noise = number % 3 == 2
-        pixels = tiled_noise(size, seed, (61, 67)) if is_noise else markers(size, seed)
-        yield Probe(f"{seed}-{'noise' if is_noise else 'markers'}", pixels)
-    yield Probe(f"check-{attempt}-photo", tiled_noise(_PHOTO_SIZE, f"photo {attempt}", (61, 67)))
-    yield Probe(f"check-{attempt}-dim", markers(sizes[0], f"dim {attempt}") // 3 + 20)
-    yield Probe(f"check-{attempt}-colors", blocks(sizes[1], noise((9, 9, 3), f"colors {attempt}")))
+        if number % 3 == 2:
+            yield DesignedProbe(Role.CHECK, Probe(f"{seed}-noise", tiled_noise(size, seed, (61, 67))))
+        else:
+            yield DesignedProbe(Role.CHECK, Probe(f"{seed}-markers", markers(size, seed)), Role.MARKERS)
+    yield _designed(Role.CHECK, f"{attempt}-photo", tiled_noise(_PHOTO_SIZE, f"photo {attempt}", (61, 67)))
+    yield _designed(Role.CHECK, f"{attempt}-dim", markers(sizes[0], f"dim {attempt}") // 3 + 20)
+    yield _designed(Role.CHECK, f"{attempt}-colors", blocks(sizes[1], noise((9, 9, 3), f"colors {attempt}")))
 
 
 def role_of(name: str) -> tuple[Role | None, Kind | None]:
-    """A folder of probes has no index, so each one's name starts with its role. A file that is no probe has none."""
+    """Reads a name that `write_probes` gave, since its folder has no index. A file that is no probe has no role."""
     if name == UPRIGHT_JPEG:
         return Role.JPEG, None
     kind = next((kind for kind in KINDS if name.startswith(f"kind-{kind}")), None)

@@ -30,14 +30,14 @@ from ..spec import (
     Step,
 )
 from ..spec.base import Model, Rounding
-from ..spec.kernels import FLOAT_KERNELS, TORCH_BUILDS, split_kernel
+from ..spec.kernels import ANTIALIASING_KERNELS, FLOAT_KERNELS, NEAREST_KERNELS, TORCH_BUILDS, split_kernel
 from ..spec.model import on_floats
 from ..spec.sections import Order, StatisticsFormula
 from ..spec.sizes import RULES, Ratio
 from ..spec.steps import Padding, Position
 from ..spec.wording import numbers
-from .heuristics import USE_OURS
-from .proposals import with_kernels_of
+from .heuristics import resize_fix
+from .search import with_kernels_of
 
 _Problem = Tuple[str, str, str]  # its code, its message and its fix
 
@@ -94,22 +94,16 @@ def decode_differences(found: Decode, expected: Decode) -> Iterator[tuple[Kind, 
         message = "it ignores the EXIF orientation, which the spec applies"
         yield "exif", Difference("exif-ignored", "decode", message, "Use ImageOps.exif_transpose, or cv2.imread.")
     elif expected.exif == "ignore" != found.exif:
+        message = "it applies the EXIF orientation, which the spec ignores"
         fix = "Read files with cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION, or without exif_transpose."
-        yield (
-            "exif",
-            Difference("exif-applied", "decode", "it applies the EXIF orientation, which the spec ignores", fix),
-        )
+        yield "exif", Difference("exif-applied", "decode", message, fix)
     does, should = (
         "drops alpha" if policy.alpha == "drop" else f"composites alpha on {numbers(policy.background)}"
         for policy in (found, expected)
     )
     if does != should:
-        yield (
-            "alpha",
-            Difference(
-                "alpha", "decode", f"it {does}, where the spec {should}", "Treat transparent files as the spec does."
-            ),
-        )
+        fix = "Treat transparent files as the spec does."
+        yield "alpha", Difference("alpha", "decode", f"it {does}, where the spec {should}", fix)
 
 
 def _color(found: Spec, expected: Spec) -> Iterator[_Problem]:
@@ -122,11 +116,8 @@ def _color(found: Spec, expected: Spec) -> Iterator[_Problem]:
             fix += f" Then give mean and std in {wanted} order."
         yield "channel-order", f"its channels are {has}, not {wanted}", fix
     elif (does := _gray_words(found.steps)) != (should := _gray_words(expected.steps)):
-        yield (
-            "gray-formula",
-            f"it {does}, where the spec {should}",
-            "Convert to gray only as, and where, the spec does.",
-        )
+        fix = "Convert to gray only as, and where, the spec does."
+        yield "gray-formula", f"it {does}, where the spec {should}", fix
 
 
 def _gray_words(steps: Sequence[Step]) -> str:
@@ -147,11 +138,8 @@ def _warp(found: Spec, expected: Spec) -> Iterator[_Problem]:
     if found.warp and expected.warp and found.warp.kernel != expected.warp.kernel:
         has, should = found.warp.kernel, expected.warp.kernel
         why = ": OpenCV 5 warps differently from OpenCV 4" if has[:-1] == should[:-1] else ""
-        yield (
-            "warp-kernel",
-            f"it warps with {has}, not {should}{why}",
-            f'Warp with cp.warp(image, matrix, size, kernel="{should}").',
-        )
+        fix = f'Warp with cp.warp(image, matrix, size, kernel="{should}").'
+        yield "warp-kernel", f"it warps with {has}, not {should}{why}", fix
 
 
 def _resize(found: tuple[Step, ...], expected: tuple[Step, ...]) -> Iterator[_Problem]:
@@ -164,32 +152,20 @@ def _resize(found: tuple[Step, ...], expected: tuple[Step, ...]) -> Iterator[_Pr
             f"{s.kernel} ({s.enlarge_kernel} to enlarge)" if s.enlarge_kernel else s.kernel for s in (step, wanted)
         ]
         message = f"it resizes with {names[0]}, not {names[1]}"
-        fix = f'Resize with cp.resize(image, (height, width), kernel="{wanted.kernel}").'
-        if wanted.kernel in FLOAT_KERNELS:
-            fix = USE_OURS
-        if has[:2] == should[:2] and has[1].startswith("float") and has != should:
+        fix = resize_fix(wanted.kernel)
+        if has[:2] == should[:2] and step.kernel in FLOAT_KERNELS and has != should:
             message += f": that is the same filter as computed by {TORCH_BUILDS[has[2]]}, and only the last bits differ"
             fix += f' If the model was trained that way, give the spec the kernel "{step.kernel}" instead.'
         elif has[:2] == should[:2] and has[0] == "pillow" and has != should:
             message += f": Pillow {_PILLOWS[has[2]]} orders the two passes differently from {_PILLOWS[should[2]]}"
             version = has[2] or "12.1"
             fix += f' If the model was trained with this Pillow, make the spec with pillow="{version}" instead.'
-        elif _antialiases(wanted.kernel) and not _antialiases(step.kernel):
+        elif wanted.kernel in ANTIALIASING_KERNELS and step.kernel not in ANTIALIASING_KERNELS:
             message += ", so it does not antialias"
             fix += " No flag of cv2.resize gives those bytes."
-        elif "nearest" in step.kernel and "nearest" in wanted.kernel:
+        elif step.kernel in NEAREST_KERNELS and wanted.kernel in NEAREST_KERNELS:
             message += ", which picks other pixels"
         yield "resize-kernel", message, fix
-
-
-def _antialiases(kernel: str) -> bool:
-    if kernel in FLOAT_KERNELS:
-        return "antialias" in kernel
-    return (
-        "nearest" not in kernel
-        and "no_antialias" not in kernel
-        and (not kernel.startswith("opencv") or kernel == "opencv.area")
-    )
 
 
 def _geometry(found: tuple[Step, ...], expected: tuple[Step, ...], swapped: bool) -> Iterator[_Problem]:
@@ -210,11 +186,8 @@ def _geometry(found: tuple[Step, ...], expected: tuple[Step, ...], swapped: bool
         if swapped and "fill" in changed and part.fill == wanted.fill[::-1]:
             del changed["fill"]
         if [changed.pop(name) for name in ("fill", "tensor_fill", "border") if name in changed]:
-            yield (
-                "padding-fill",
-                f"it pads with {_fill_words(part)}, not {_fill_words(wanted)}",
-                f"Pad with {_fill_words(wanted)}.",
-            )
+            fill = _fill_words(wanted)
+            yield "padding-fill", f"it pads with {_fill_words(part)}, not {fill}", f"Pad with {fill}."
         yield from (_field(name, *values, wanted) for name, values in changed.items())
 
 
@@ -244,43 +217,24 @@ def _field(name: str, has: Any, wanted: Any, whole: Any) -> _Problem:
         name = next(name for name, value in has if value != getattr(wanted, name))
         has, wanted = getattr(has, name), getattr(wanted, name)
     elif name == "rounding" and isinstance(whole, (ShortSide, Fit, Cover)):
-        code = _CODE[wanted].format(
-            f"{whole.length} * side / short_side" if hasattr(whole, "length") else "side * scale"
-        )
-        return (
-            "resized-size",
-            f"it rounds the resized sides {_ROUNDING[has]}, not {_ROUNDING[wanted]}",
-            f"Compute a side as {code}.",
-        )
+        side = f"{whole.length} * side / short_side" if hasattr(whole, "length") else "side * scale"
+        message = f"it rounds the resized sides {_ROUNDING[has]}, not {_ROUNDING[wanted]}"
+        return "resized-size", message, f"Compute a side as {_CODE[wanted].format(side)}."
     if name == "offset":
-        code = _CODE[wanted].format("(side - crop) / 2")
-        return (
-            "window-offset",
-            f"it rounds the crop's offset {_ROUNDING[has]}, not {_ROUNDING[wanted]}",
-            f"Start the crop at {code}.",
-        )
+        message = f"it rounds the crop's offset {_ROUNDING[has]}, not {_ROUNDING[wanted]}"
+        return "window-offset", message, f"Start the crop at {_CODE[wanted].format('(side - crop) / 2')}."
     if name == "ratio":  # only one of many formulas that give those sizes
-        does, should = (_RATIOS[value] for value in (has, wanted))
-        return (
-            "resized-size",
-            f"its resized size is one pixel off now and then, as with {does}",
-            f"Compute a side from {should}.",
-        )
+        message = f"its resized size is one pixel off now and then, as with {_RATIOS[has]}"
+        return "resized-size", message, f"Compute a side from {_RATIOS[wanted]}."
     if name == "position":
         return "padding-position", f"it pads {_POSITIONS[has]}, not {_POSITIONS[wanted]}", f"Pad {_POSITIONS[wanted]}."
     if name == "enlarge":
         does, should = ("enlarges" if value else "never enlarges" for value in (has, wanted))
-        return (
-            "resize-skipped",
-            f"it {does} small images, where the spec {should} them",
-            "Change the bound on the scale.",
-        )
+        fix = "Change the bound on the scale."
+        return "resize-skipped", f"it {does} small images, where the spec {should} them", fix
     if name == "size" and has == wanted[::-1]:
-        return (
-            "sides-swapped",
-            f"it swaps height and width in {part}",
-            "Pillow and OpenCV take sizes as (width, height).",
-        )
+        fix = "Pillow and OpenCV take sizes as (width, height)."
+        return "sides-swapped", f"it swaps height and width in {part}", fix
     return "step-field", f"its {name} is {has}, not {wanted}, in {part}", f"Set {name} to {wanted}."
 
 

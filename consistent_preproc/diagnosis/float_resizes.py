@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, Sequence
+import contextlib
+import itertools
+from typing import Iterator, NamedTuple, Sequence, get_args
 
 import numpy as np
 
-from ..plan import Axis, Resample
+from ..errors import SpecError
+from ..mistakes.variations import other_kernels
+from ..plan.kernels.taps import Axis
 from ..plan.kernels.windowed import real_weights
+from ..plan.stages import Resample
+from ..spec import Normalize, Spec
 from ..spec.kernels import builds_of
+from ..spec.model import on_floats
+from ..spec.sections import ON_BYTE_SCALE, StatisticsFormula
+from ..spec.steps import Floats
+from .reading import LevelScale
+from .statistics import any_normalize
 
 
 class FloatResize(NamedTuple):
@@ -64,3 +75,31 @@ _WORDS = {
     "origin": "without half-pixel centres (as TensorFlow 1 and many CUDA kernels have it)",
 }
 FLOAT_RESIZES = [FloatResize(name, sampling) for name in ("bilinear", "bicubic") for sampling in _WORDS]
+
+
+_MOST_DECIMALS = 8  # CLIP's statistics have so many
+_NEAR = 1e-3  # levels, at black and at white: a float resize leaves plain areas far closer than this
+
+
+def with_float_resizes(
+    closest: Spec, kernels: Sequence[str], scale: LevelScale, expected: Spec | None
+) -> Iterator[Spec]:
+    """The closest spec with each of these kernels, at each place in each formula that gives the scale."""
+    normalizes = dict.fromkeys([*([expected.normalize] if expected else []), *_normalizes(scale)])
+    for normalize, steps, floats in itertools.product(
+        normalizes, other_kernels(closest.steps, kernels), get_args(Floats)
+    ):
+        with contextlib.suppress(SpecError):
+            yield closest.replace(steps=on_floats(steps, floats), normalize=normalize)
+
+
+def _normalizes(scale: LevelScale) -> Iterator[Normalize]:
+    """Those with the shortest numbers first."""
+    if abs(scale.black).max() < _NEAR and abs(scale.step * 255 - 255).max() < _NEAR:
+        yield Normalize(formula="none")
+    for decimals, unit in itertools.product(range(_MOST_DECIMALS + 1), (255, 1)):
+        mean, std = np.round([-scale.black / scale.step / unit, 1 / scale.step / unit], decimals)
+        ends = (np.array([[0], [255 / unit]]) - mean) / np.where(std, std, np.nan)
+        if (abs(ends - [scale.black, scale.black + 255 * scale.step]) <= _NEAR * scale.step).all():
+            formulas = [formula for formula in get_args(StatisticsFormula) if (formula in ON_BYTE_SCALE) == (unit == 1)]
+            yield from (any_normalize(formula, mean.tolist(), std.tolist()) for formula in formulas)

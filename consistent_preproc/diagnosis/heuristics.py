@@ -13,14 +13,23 @@ from ..results.report import Difference
 from ..spec import Grayscale
 from ..spec.kernels import FLOAT_KERNELS
 from .observations import Role
-from .proposals import kernel_of
 from .reading import LIMITED_STEPS
-from .search import CLOSE, Found, Scorer
+from .search import CLOSE, Found, Scorer, kernel_of
 
 USE_OURS = "Call the pipeline, its C kit or its ONNX graph in place of that code."
-UNKNOWN_FIX = f"Look at the pictures that --html writes. Or else: c{USE_OURS[1:]}"
+_LOOK = f"Look at the pictures that --html writes. Or else: c{USE_OURS[1:]}"
 _BLOCK = 6
 _CONVERSION_ERROR = 6  # levels: libraries' arithmetic for one matrix and range differs by about half of this
+
+
+def resize_fix(kernel: str) -> str:
+    if kernel in FLOAT_KERNELS:
+        return USE_OURS
+    return f'Resize with cp.resize(image, (height, width), kernel="{kernel}").'
+
+
+def unknown_cause(message: str, fix: str = _LOOK) -> Difference:
+    return Difference.guess("unknown", "unknown", message, fix)
 
 
 def pixel_heuristics(scorer: Scorer, found: Found, expected: Steps) -> list[Difference]:
@@ -32,12 +41,7 @@ def pixel_heuristics(scorer: Scorer, found: Found, expected: Steps) -> list[Diff
         rounded = ", and rounds the result to bytes" if scorer.scale.is_bytes else ""
         like = " (as cv2.INTER_CUBIC does on x86)" if rounded and found.model == ("bicubic", "centers") else ""
         message = f"it resizes in floating point, {found.model}{rounded}{like}, which no spec equals"
-        kernel = kernel_of(expected) or found.model.closest_kernel
-        fix = (
-            USE_OURS
-            if kernel in FLOAT_KERNELS
-            else f'Resize the bytes with cp.resize(image, (height, width), kernel="{kernel}").'
-        )
+        fix = resize_fix(kernel_of(expected) or found.model.closest_kernel)
         return [Difference("float-resize", "resize", message, fix, certain=error < 0.05)]
 
     every_pair = [
@@ -55,16 +59,12 @@ def pixel_heuristics(scorer: Scorer, found: Found, expected: Steps) -> list[Diff
     if not scorer.scale.is_bytes:
         message += ", and it has values between the 256 levels, so it computes on floats"
     if pairs and (effect := _effect_on_detail(pairs)):
-        return [Difference("blur-or-sharpen", "resize", f"{message}, and it {effect}", USE_OURS, certain=False)]
+        return [Difference.guess("blur-or-sharpen", "resize", f"{message}, and it {effect}", USE_OURS)]
     has_color = scorer.views[0].frame.format != "gray"
     if has_color and error <= CLOSE and any(isinstance(step, Grayscale) for step in found.steps):
         message = f"its gray is by none of the known formulas, as when the decoder makes it; {closest}"
-        return [
-            Difference("gray-formula", "color", message, "Decode in colour, and convert afterwards.", certain=False)
-        ]
-    return [
-        Difference("unknown", "unknown", f"no known mistake gives its pixels; {closest}", UNKNOWN_FIX, certain=False)
-    ]
+        return [Difference.guess("gray-formula", "color", message, "Decode in colour, and convert afterwards.")]
+    return [unknown_cause(f"no known mistake gives its pixels; {closest}")]
 
 
 def _effect_on_detail(pairs: list[tuple[np.ndarray, np.ndarray]]) -> str | None:
@@ -84,8 +84,8 @@ def _other_conversion(pairs: list[tuple[np.ndarray, np.ndarray]]) -> Iterator[Di
             "it converts YUV with arithmetic of its own, as FFmpeg does: "
             f"flat areas, which no resize changes, are up to {gaps.max():g} levels off"
         )
-        yield Difference(
-            "yuv-arithmetic", "color", message, "Hand the YUV frame itself to the pipeline or its C kit.", certain=False
+        yield Difference.guess(
+            "yuv-arithmetic", "color", message, "Hand the YUV frame itself to the pipeline or its C kit."
         )
 
 
@@ -122,20 +122,14 @@ def _tone(pairs: list[tuple[np.ndarray, np.ndarray]]) -> Iterator[Difference]:
         (LIMITED_STEPS / 255, "limited-range YUV is read as full range, which squeezes the levels into 16-235"),
     ):
         if is_a_line and abs(slope / ratio - 1) < 0.03 and abs(slope * 125.5 + intercept - 127.5) < 5:
-            yield Difference(
-                "yuv-range", "color", message, "Convert with the range that the frames really have.", certain=False
-            )
+            yield Difference.guess("yuv-range", "color", message, "Convert with the range that the frames really have.")
     gamma = float(np.median(np.log(theirs / 255) / np.log(ours / 255)))
     if off > 1.5 and abs(theirs - 255 * (ours / 255) ** gamma).mean() < off / 3:
         fix = "Remove it, or apply it in training too: a spec has no tone curves."
-        yield Difference(
-            "gamma", "color", f"it applies a gamma curve with an exponent near {gamma:.2f}", fix, certain=False
-        )
+        yield Difference.guess("gamma", "color", f"it applies a gamma curve with an exponent near {gamma:.2f}", fix)
     elif off > 3 and all(_is_stretched(*pair) for pair in pairs):
         message = f"it changes brightness or contrast, by {off:.2g} levels on average, in a way that no one table does"
-        yield Difference(
-            "brightness", "normalize", message, "Use a fixed mean and std, not each image's own.", certain=False
-        )
+        yield Difference.guess("brightness", "normalize", message, "Use a fixed mean and std, not each image's own.")
 
 
 def _is_stretched(ours: np.ndarray, theirs: np.ndarray) -> bool:

@@ -18,13 +18,13 @@ from ..results.report import Difference
 from ..spec import Decode, Spec
 from ..spec.wording import by
 from .differences import differences
-from .guesses import with_float_resizes, with_other_values
-from .heuristics import UNKNOWN_FIX
+from .float_resizes import with_float_resizes
+from .heuristics import unknown_cause
 from .inference import Inference
 from .matching import HypothesisTest
 from .observations import Observation, Role, all_given_by, tensor_if_possible
-from .proposals import with_kernels_of
-from .search import CLOSE
+from .search import CLOSE, with_kernels_of
+from .statistics import with_other_values
 
 _UNLIKE = 20  # levels, on average: another picture altogether
 _MUCH_LARGER = 1.5  # a threshold may go by the long side or the area, so a little larger says nothing
@@ -54,8 +54,8 @@ def best_hypothesis(
     def plain() -> list[Observation]:
         return [each for each in seen if each.kind is None]
 
-    if hypothesis := _as_expected(expected, plain()):
-        return hypothesis
+    if expected and plain() and all_given_by(Pipeline(expected), plain()):  # so there is nothing to infer
+        return _exactly(expected, None, plain())
     if expected and not needs_spec and (hypothesis := _by_one_mistake(expected, expected, plain())):
         return hypothesis
     if expected and (expected.warp or expected.output.quantization):  # which the inference knows nothing of
@@ -75,15 +75,9 @@ def best_hypothesis(
         raise
 
 
-def _as_expected(expected: Spec | None, plain: list[Observation]) -> Hypothesis | None:
-    """If the expected spec gives every byte, there is nothing to infer."""
-    if expected is None or not plain or not all_given_by(Pipeline(expected), plain):
-        return None
-    return Hypothesis(expected, [], _no_gap(plain))
-
-
-def _no_gap(plain: Sequence[Observation]) -> Distance:
-    return Distance(0, sum(each.tensor.size for each in plain))
+def _residual(spec: Spec, plain: Sequence[Observation]) -> Distance:
+    pipeline = Pipeline(spec)
+    return sum((_gap(pipeline, each) for each in plain), Distance(0, 0))
 
 
 def _by_one_mistake(spec: Spec, expected: Spec | None, plain: Sequence[Observation]) -> Hypothesis | None:
@@ -93,22 +87,20 @@ def _by_one_mistake(spec: Spec, expected: Spec | None, plain: Sequence[Observati
     mistake = test.mistake()
     if mistake is None:
         return None
-    residual = sum((_gap(Pipeline(spec), each) for each in plain), Distance(0, 0))
-    return Hypothesis(spec, [*(differences(spec, expected) if expected else []), mistake], residual, True)
+    return Hypothesis(spec, [*(differences(spec, expected) if expected else []), mistake], _residual(spec, plain), True)
 
 
 def _exactly(spec: Spec, expected: Spec | None, plain: Sequence[Observation]) -> Hypothesis:
-    return Hypothesis(spec, differences(spec, expected) if expected else [], _no_gap(plain))
+    no_gap = Distance(0, sum(each.tensor.size for each in plain))
+    return Hypothesis(spec, differences(spec, expected) if expected else [], no_gap)
 
 
 def _without_inference(expected: Spec, plain: list[Observation]) -> Hypothesis:
     for guess in with_other_values(expected):
         if all_given_by(Pipeline(guess), plain):
             return _exactly(guess, expected, plain)
-    residual = sum((_gap(Pipeline(expected), each) for each in plain), Distance(0, 0))
-    unknown = Difference(
-        "unknown", "unknown", f"no known mistake gives its tensors: {residual}", UNKNOWN_FIX, certain=False
-    )
+    residual = _residual(expected, plain)
+    unknown = unknown_cause(f"no known mistake gives its tensors: {residual}")
     return _by_one_mistake(expected, expected, plain) or Hypothesis(expected, [unknown], residual, True)
 
 
@@ -133,7 +125,7 @@ def _as_float_resize(
 def _float_guesses(inference: Inference) -> Iterator[Spec]:
     model, expected = inference.found.model, inference.expected
     if model and model.kernels and not inference.scorer.scale.is_bytes:
-        closest, _ = inference.spec(expected.decode.replace(note=None) if expected else Decode())
+        closest, _ = inference.spec()
         yield from with_float_resizes(closest, model.kernels, inference.scorer.scale, expected)
 
 
@@ -148,14 +140,14 @@ def _with_closest_float_kernel(
         return hypothesis
     # The plainest formulas come first, and another wins only by more than float32's own noise.
     guess = next(spec for spec, error in errors.items() if error <= min(errors.values()) + _FLOAT32_NOISE)
-    residual = sum((_gap(Pipeline(guess), each) for each in plain), Distance(0, 0))
+    residual = _residual(guess, plain)
     is_closer = residual and not residual.form and residual.mean < hypothesis.residual.mean
     return hypothesis._replace(spec=guess, residual=residual) if is_closer else hypothesis
 
 
 def _by_inference(inference: Inference, plain: Sequence[Observation]) -> Hypothesis:
     expected = inference.expected
-    spec, unexplained = inference.spec(expected.decode.replace(note=None) if expected else Decode())
+    spec, unexplained = inference.spec()
     pipeline = Pipeline(spec)
     gaps = {each: _gap(pipeline, each, inference.yuv) for each in plain}
     residual = sum(gaps.values(), Distance(0, 0))
@@ -168,7 +160,7 @@ def _by_inference(inference: Inference, plain: Sequence[Observation]) -> Hypothe
         unexplained += _on_the_rest(gaps)
     own_yuv = None if isinstance(plain[0].source, bytes) else plain[0].source.yuv
     if inference.yuv and own_yuv:
-        has, should = (YUV_NAMES[rule].replace("_", " ") for rule in (inference.yuv, own_yuv))
+        has, should = (" ".join(YUV_NAMES[rule]) for rule in (inference.yuv, own_yuv))
         message = f"it converts YUV as {has} range, where the frames are {should} range"
         unexplained.insert(
             0, Difference("yuv-conversion", "color", message, f"Convert as {should} range.", inference.has_exact_pixels)
@@ -228,11 +220,11 @@ def _on_the_rest(gaps: dict[Observation, Distance]) -> Iterator[Difference]:
     if is_shrunk and largest_is_wrong and not any(min(sizes[seen]) > _MUCH_LARGER * least for seen in counting):
         in_decoder = only_jpegs and bool(large_and_right)
         message = f"it takes a shortcut on large {'JPEGs' if in_decoder else 'images'}: {evidence}"
-        yield Difference("resize-shortcut", "decode" if in_decoder else "resize", message, SHORTCUT_FIX, certain=False)
+        yield Difference.guess("resize-shortcut", "decode" if in_decoder else "resize", message, SHORTCUT_FIX)
         return
     message = f"it equals the closest spec on {len(gaps) - len(wrong)} of {len(gaps)} images, but {evidence}"
     fix = "Look for randomness, a case that depends on the size, and how that file is read: cp.decode gives ours."
-    yield Difference("unknown", "unknown", message, fix, certain=False)
+    yield unknown_cause(message, fix)
 
 
 def _form(tensor: np.ndarray, spec: Spec) -> Iterator[Difference]:

@@ -23,24 +23,25 @@ from ..spec import Decode, Grayscale, Normalize, Output, Resize, Spec
 from ..spec.kernels import for_pillow_version
 from ..spec.model import on_floats
 from ..spec.steps import Padding
-from . import proposals
+from . import reading
 from .heuristics import is_float16, pixel_heuristics, table_difference
 from .observations import LOSSLESS, Observation, Role
-from .reading import (
-    Content,
-    Placement,
-    Turn,
-    View,
-    channel_sources,
-    expected_scale,
-    infer_output,
-    infer_scale,
-    measure,
-    padding_value,
-    thinned,
-    view_of,
+from .reading import Content, Placement, Turn, View, measure, thinned
+from .search import (
+    CLOSE,
+    Found,
+    Scorer,
+    content_of,
+    first_guesses,
+    kernel_of,
+    pixel_spec,
+    placed,
+    search,
+    toward,
+    whole_recipes,
+    with_fill,
+    with_kernels_of,
 )
-from .search import CLOSE, Found, Scorer, content_of, pixel_spec, placed, search, toward
 from .statistics import closest_normalize, exact_normalize
 
 # How well a marker image correlates with its tensor, at the place that was found for it.
@@ -75,7 +76,7 @@ class Inference:
         lossless = [seen for seen in observations if seen.role in LOSSLESS]
         if not lossless:
             raise CandidateError("there is no tensor of a lossless image to work from")
-        self.output = infer_output(lossless, expected.output if expected else None)
+        self.output = reading.infer_output(lossless, expected.output if expected else None)
         self.turn: Turn | None = None
         views = self._views_of(lossless)
         if not views:
@@ -84,7 +85,7 @@ class Inference:
         if self.turn:
             views = self._views_of(lossless)
 
-        scale = expected_scale(views, expected) or infer_scale(views)
+        scale = reading.expected_scale(views, expected) or reading.infer_scale(views)
         levels = [scale.whole_levels(thinned(view.content.of(view.values))) for view in views]
         self._sees_color = not all(_is_gray(thinned(view.frame.rgb())) for view in views)
         expects_gray = expected is not None and without_gray(expected.steps) != expected.steps
@@ -93,7 +94,7 @@ class Inference:
         self._gray: Steps = (Grayscale(formula="pillow"),) if is_gray else ()
         order = self._infer_channels()
         self.scorer = Scorer(views, scale, order)
-        self._padding = padding_value([view for view in views if view.role is Role.MARKERS])
+        self._padding = reading.padding_value([view for view in views if view.role is Role.MARKERS])
         self._fill = None if self._padding is None else scale.whole_levels(self._padding[None])[0, list(order)]
         self.found = Found((), np.inf)
         self._search()
@@ -140,7 +141,7 @@ class Inference:
     def has_evidence_for(self, stage: Stage) -> bool:
         """Whether a stage that was found to differ is more than a guess, though the pixels are not reproduced."""
         if stage == "geometry":
-            preferred = proposals.with_kernels_of(self._preferred(), self.found.steps)
+            preferred = with_kernels_of(self._preferred(), self.found.steps)
             return self.scorer.score(preferred, model=self.found.model) > _CLEARLY_WORSE * self.found.score
         return stage in ("color", "layout")  # these are measured directly
 
@@ -156,7 +157,7 @@ class Inference:
         unseen = np.flatnonzero(np.isnan(self._table()).any(axis=0)).astype(np.uint8)
         return np.asarray(unseen[:, None].repeat(3, axis=1))
 
-    def spec(self, decode: Decode) -> tuple[Spec, list[Difference]]:
+    def spec(self) -> tuple[Spec, list[Difference]]:
         """The closest spec, and all that it leaves unexplained."""
         unexplained = [*self.unexplained, *pixel_heuristics(self.scorer, self.found, self._preferred())]
         table, wanted = self._table(), self.expected.normalize if self.expected else None
@@ -168,13 +169,14 @@ class Inference:
             if is_rounded or (self.scorer.scale.is_bytes and self.error <= CLOSE):
                 unexplained.append(replace(table_difference(table), certain=is_rounded or self.has_exact_pixels))
         steps = self._with_tensor_fill(normalize)
+        decode = self.expected.decode.replace(note=None) if self.expected else Decode()
         try:
             return Spec(decode=decode, steps=steps, normalize=normalize, output=self.output), unexplained
         except SpecError as error:
             raise CandidateError(f"no spec comes close to the candidate's tensors ({error})") from error
 
     def _views_of(self, observations: Sequence[Observation]) -> list[View]:
-        views = [view for seen in observations if (view := view_of(seen, self.output, Decode(), self.turn))]
+        views = [view for seen in observations if (view := reading.view_of(seen, self.output, Decode(), self.turn))]
         for view in views:
             view.frame = view.frame._replace(yuv=self.yuv or view.frame.yuv)
         return sorted(views, key=lambda view: view.role is not Role.MARKERS)
@@ -201,7 +203,7 @@ class Inference:
         is_bgr = self.expected is not None and self.expected.output.channels == "bgr"
         sources: Sequence[int] = (2, 1, 0) if is_bgr else (0, 1, 2)
         if self._sees_color and not self._gray and self._placements and self._placements[0].match >= _TRUSTED_MATCH:
-            sources = channel_sources(self._placements)
+            sources = reading.channel_sources(self._placements)
         if tuple(sources) in ((0, 1, 2), (2, 1, 0)):
             is_bgr = sources[0] == 2
         self.output = self.output.replace(channels="bgr" if is_bgr else "rgb")
@@ -220,9 +222,9 @@ class Inference:
             steps = (*self._gray, *steps)
         steps = steps if self._gray else without_gray(steps)
         if self._fill is not None:
-            return proposals.with_fill(steps, self._fill.tolist())
+            return with_fill(steps, self._fill.tolist())
         pads_after = any(op_of(step).is_after_normalizing() for step in steps)
-        return proposals.with_fill(steps, (0, 0, 0)) if pads_after else steps
+        return with_fill(steps, (0, 0, 0)) if pads_after else steps
 
     def _preferred(self) -> Steps:
         """The expected steps, or else none: then the simplest are preferred."""
@@ -230,14 +232,14 @@ class Inference:
 
     def _starts(self) -> Iterator[Steps]:
         preferred = self._preferred()
-        kernel = proposals.kernel_of(preferred) or "pillow.bilinear"
+        kernel = kernel_of(preferred) or "pillow.bilinear"
         yield preferred
         if self._placements and self.scorer.score(preferred, 0):
-            guesses = itertools.chain([preferred], proposals.first_guesses(self._placements, kernel))
+            guesses = itertools.chain([preferred], first_guesses(self._placements, kernel))
             yield from map(self._filled, placed(guesses, self._placements))
             sizes = {view.values.shape[:2] for view in self.scorer.views}
             if len(sizes) == 1:
-                yield from map(self._filled, proposals.whole_recipes(sizes.pop(), kernel))
+                yield from map(self._filled, whole_recipes(sizes.pop(), kernel))
 
     def _search(self) -> None:
         starts = list(self._starts())

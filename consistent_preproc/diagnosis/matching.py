@@ -27,6 +27,8 @@ from ..spec.steps import Padding
 from ..spec.wording import by
 from .observations import Observation, tensor_if_possible
 
+_MUCH_CHEAPER = 8
+
 
 class _Case(NamedTuple):
     seen: Observation
@@ -44,8 +46,8 @@ class HypothesisTest:
             _Case(each, frame, not each.is_given_by(tensor_if_possible(pipeline, frame)))
             for each, frame in zip(seen, frames)
         ]
-        # Small and wrong ones first, on which most mistakes are ruled out at once.
-        self._cases.sort(key=lambda case: (not case.is_wrong, math.prod(case.frame.size)))
+        # A wrong case rules out most mistakes at once, so a right one comes before it only if it is much cheaper.
+        self._cases.sort(key=lambda case: _cost(case.frame) * (1 if case.is_wrong else _MUCH_CHEAPER))
         self._wrong = [case for case in self._cases if case.is_wrong]
 
     def other_spec(self) -> Spec | None:
@@ -62,12 +64,13 @@ class HypothesisTest:
             if all(case.seen.is_given_by(tensor) for case, tensor in zip(self._cases, tensors)):
                 return mistake.difference
         found = self._fitting(mistake for mistake in mistakes_in(self._steps) if not mistake.is_a_spec)
-        if found and found.code not in ("resized-size", "window-offset"):
-            return Difference(found.code, found.stage, found.description, found.fix)
+        named = found and Difference(found.code, found.stage, found.description, found.fix)
+        if named and named.code not in ("resized-size", "window-offset"):
+            return named
         one_off = _one_off(self._spec, self._wrong)
         if one_off and found:  # several formulas may give these very numbers, so the mistake is only an example
             return Difference(one_off.code, "geometry", f"{one_off.message}, as when {found.description}", found.fix)
-        return one_off or (found and Difference(found.code, found.stage, found.description, found.fix))
+        return one_off or named
 
     def _mistakes_to_act_out(self) -> Iterator[Mistake]:
         pipeline, warp = Pipeline(self._spec), self._spec.warp
@@ -92,6 +95,10 @@ class HypothesisTest:
         if outcome(mistake.steps, size) == outcome(self._steps, size):
             return not case.is_wrong
         return case.seen.is_given_by(_tensor(self._spec, mistake.steps, case.frame))
+
+
+def _cost(frame: Frame) -> int:
+    return math.prod(frame.planes[0].shape[:2])
 
 
 def _with_steps(spec: Spec, steps: Sequence[Step]) -> Spec | None:
@@ -146,9 +153,5 @@ def _described(step: Step, wrong_step: WrongStep, size: Size) -> Difference:
     assert isinstance(right, Window) and isinstance(theirs, Window)
     has, wanted = (f"row {move.rows.start} and column {move.columns.start}" for move in (theirs, right))
     noun = "crop" if not isinstance(step, Padding) else "padding"
-    return Difference(
-        "window-offset",
-        "geometry",
-        f"its {noun} is one pixel off: in {by(size)} it starts at {has}, not {wanted}",
-        PLACE_FIX,
-    )
+    message = f"its {noun} is one pixel off: in {by(size)} it starts at {has}, not {wanted}"
+    return Difference("window-offset", "geometry", message, PLACE_FIX)

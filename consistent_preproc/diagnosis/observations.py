@@ -16,7 +16,7 @@ from ..spec import Decode, Spec
 
 
 class Role(enum.Enum):
-    """What an image is good for. A designed probe's name starts with its role."""
+    """What an image is good for."""
 
     MARKERS = "markers"  # never repeats and has no plain row, so it shows where it was put
     LEVELS = "levels"  # large areas of 0 and 255
@@ -28,6 +28,7 @@ class Role(enum.Enum):
 
 
 LOSSLESS = (Role.MARKERS, Role.LEVELS, Role.TEXTURE)
+WRONG_SHAPE = 256.0  # levels: worse than any picture of the right shape
 UPRIGHT_JPEG = "kind-exif-1"  # as large as the probes of other kinds, and so their control
 
 
@@ -39,17 +40,17 @@ class Observation:
     tensor: np.ndarray
     kind: Kind | None = None
     box: Box | None = None  # that the candidate was given, and that `source` shows
-    _decoded: dict[Decode, Frame] = field(default_factory=dict, repr=False)
+    decoded: dict[Decode, Frame] = field(default_factory=dict, repr=False)
 
     def frame(self, policy: Decode) -> Frame:
         if not isinstance(self.source, bytes):
             return self.source
         if self.kind is None:  # every policy reads it alike, and it may be a large photo
             policy = Decode()
-        if policy not in self._decoded:
+        if policy not in self.decoded:
             with without_caveats():
-                self._decoded[policy] = to_frame(self.source, policy)
-        return self._decoded[policy]
+                self.decoded[policy] = to_frame(self.source, policy)
+        return self.decoded[policy]
 
     def is_given_by(self, tensor: np.ndarray | None) -> bool:
         if tensor is None or (tensor.shape, tensor.dtype) != (self.tensor.shape, self.tensor.dtype):

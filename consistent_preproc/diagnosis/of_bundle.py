@@ -13,10 +13,10 @@ from ..errors import Error
 from ..inputs import to_frame
 from ..inputs.kinds import KINDS, KindRules, kinds_of
 from ..mistakes.probes import FLAT_SEED
-from ..results.report import Difference, Report
+from ..results.report import Report
 from ..spec import Decode
 from .conclusion import conclude
-from .heuristics import UNKNOWN_FIX
+from .heuristics import unknown_cause
 from .hypothesis import best_hypothesis
 from .observations import UPRIGHT_JPEG, Observation, Role
 
@@ -52,7 +52,7 @@ class Explainer:
         except Error as error:
             why = str(error)
         if not report.differences:
-            report.differences.append(Difference("unknown", "unknown", why, UNKNOWN_FIX, certain=False))
+            report.differences.append(unknown_cause(why))
 
     def _observations(self) -> list[Observation]:
         # A folder may hold tensors from several programs. One route is studied: the first that fails.
@@ -82,7 +82,8 @@ class Explainer:
         if kind:
             return Observation(case.name, Role.KIND, content, tensor, kind)
         if bundle.path(case).suffix == ".jpg":
-            return Observation(case.name, Role.JPEG, content, tensor)
+            decoded = {} if case.decoded else {Decode(): recorded}  # stored pixels may be another decoder's
+            return Observation(case.name, Role.JPEG, content, tensor, decoded=decoded)
         return Observation(case.name, _role_of(given), recorded, tensor)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Callable, NamedTuple, Sequence
@@ -240,33 +241,45 @@ def _profile(image: np.ndarray) -> np.ndarray:
 
 def _locate(shown: np.ndarray, source: np.ndarray) -> Span:
     """A search over all stretches of the source, and then closer and closer around the best few."""
-    length = len(source)
-    widths = length * 0.975 ** np.arange(math.log(_SMALLEST_SHARE, 0.975))
-    starts = [np.linspace(0, length - width, int(48 * (length / width - 1)) + 2) for width in widths]
-    coarse = np.concatenate([np.stack([start, start + width], axis=1) for start, width in zip(starts, widths)])
-    around = np.mgrid[-2:3, -2:3].reshape(2, -1).T
+    coarse, around = len(source) * _stretches(), np.mgrid[-2:3, -2:3].reshape(2, -1).T
+    roughly, closely = _correlator(shown, source, 24), _correlator(shown, source, 200)
     found = []
-    for edges in coarse[np.argsort(-_correlations(shown, source, coarse, 24))[:3]]:
+    for edges in coarse[np.argsort(-roughly(coarse))[:3]]:
         for closeness in range(8):
-            tried = np.clip(edges + around * (edges[1] - edges[0]) / 48 / 2**closeness, -2, length + 2)
-            matches = _correlations(shown, source, tried, 200)
+            tried = np.clip(edges + around * (edges[1] - edges[0]) / 48 / 2**closeness, -2, len(source) + 2)
+            matches = closely(tried)
             edges = tried[matches.argmax()]
-        found.append(Span(*edges.tolist(), float(matches.max())))  # type: ignore[call-arg]
+        found.append(Span(edges[0].item(), edges[1].item(), float(matches.max())))
     return max(found, key=lambda span: span.match)
 
 
-def _correlations(shown: np.ndarray, source: np.ndarray, edges: np.ndarray, most_bins: int) -> np.ndarray:
+@functools.lru_cache(maxsize=None)
+def _stretches() -> np.ndarray:
+    """Their two edges, as shares of a side."""
+    widths = 0.975 ** np.arange(math.log(_SMALLEST_SHARE, 0.975))
+    starts = [np.linspace(0, 1 - width, int(48 * (1 / width - 1)) + 2) for width in widths]
+    return np.concatenate([np.stack([start, start + width], axis=1) for start, width in zip(starts, widths)])
+
+
+def _correlator(shown: np.ndarray, source: np.ndarray, most_bins: int) -> Callable[[np.ndarray], np.ndarray]:
+    """From the edges of some stretches of `source` to how well each matches all of `shown`."""
     marks = np.linspace(0, len(shown), min(most_bins, len(shown)) + 1).round()
-    theirs = _bin_means(shown, marks[None])[0]
-    ours = _bin_means(source, edges[:, :1] + (edges[:, 1:] - edges[:, :1]) * (marks / len(shown)))
-    return np.asarray(ours @ theirs / (np.linalg.norm(ours, axis=1) * np.linalg.norm(theirs) + 1e-30))
+    theirs = np.add.reduceat(shown, marks[:-1].astype(int)) / np.diff(marks)
+    theirs -= theirs.mean()
+    padded = np.pad(source - source.mean(), (2, 3), mode="edge").astype(np.float32)  # its ends go on for two pixels
+    sums, shares = np.cumsum(padded) - padded, (marks / len(shown)).astype(np.float32)[:, None]
 
+    def correlations(edges: np.ndarray) -> np.ndarray:
+        start, stop = (edges.T + 2).astype(np.float32)
+        places = start + (stop - start) * shares
+        whole = places.astype(np.intp)
+        totals = sums.take(whole) + (places - np.floor(places)) * padded.take(whole)
+        ours = (totals[1:] - totals[:-1]) / (shares[1:] - shares[:-1])
+        ours -= ours.mean(axis=0)
+        lengths = np.sqrt(np.einsum("ij,ij->j", ours, ours)) * np.linalg.norm(theirs)
+        return np.asarray(theirs.astype(np.float32) @ ours / (lengths + 1e-30) * np.sign(stop - start))
 
-def _bin_means(profile: np.ndarray, marks: np.ndarray) -> np.ndarray:
-    """Less their own mean. The profile's ends go on for two pixels."""
-    sums = np.concatenate([[0], np.cumsum(np.pad(profile, 2, mode="edge"))])
-    means = np.diff(np.interp(marks + 2, np.arange(len(sums)), sums)) / np.maximum(np.diff(marks), 1e-9)
-    return np.asarray(means - means.mean(axis=1, keepdims=True))
+    return correlations
 
 
 def channel_sources(placements: Sequence[Placement]) -> tuple[int, ...]:

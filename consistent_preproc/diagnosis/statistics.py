@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 from typing import Iterator, NamedTuple, get_args
 
 import numpy as np
 
 from ..errors import SpecError
 from ..plan.ops.normalize import apply_formula, lookup_table
-from ..spec import Normalize, Output
-from ..spec.sections import StatisticsFormula
+from ..spec import Normalize, Output, Spec
+from ..spec.sections import IN_FLOAT64, ON_BYTE_SCALE, Order, StatisticsFormula
 from .reading import LevelScale
 
 _BYTES = np.arange(256, dtype=np.float32)
 _ULPS = np.arange(-6, 7)
+_DIVIDE_EXACTLY = (
+    "divide_and_standardize_in_float64",
+    "scale_statistics_then_standardize",
+    "scale_statistics_then_multiply",
+)
+_BY_RECIPROCAL = "standardize_bytes_by_reciprocal", "standardize_bytes_by_float64_reciprocal"
 
 
 class _Fit(NamedTuple):
@@ -79,7 +87,7 @@ def _fit(formula: str, row: np.ndarray, dtype: str) -> _Fit | None:
     values = row[known]
     half_ulp = np.spacing(np.maximum(abs(values), abs(values).max() / 1024).astype(dtype)).astype(np.float64) / 2
     scaled = apply_formula(formula, np.zeros(1), np.ones(1)).astype(np.float64)
-    if formula == "divide_and_standardize_in_float64" or formula.startswith("scale_statistics"):
+    if formula in _DIVIDE_EXACTLY:
         scaled = _BYTES.astype(np.float64) / 255
     slope, intercept = np.polyfit(scaled[known], values, 1, w=1 / half_ulp)
     if not 1e-11 < abs(slope) < 1e11 or abs(intercept / slope) > 1e11:
@@ -94,14 +102,14 @@ def _fit(formula: str, row: np.ndarray, dtype: str) -> _Fit | None:
     mean, std = -intercept / slope, 1 / slope
     for decimals in range(9):
         if match := first_match(np.round([mean], decimals), np.round([std], decimals)):
-            return _Fit(decimals + 2 * ("bytes" in formula), *match)  # 0.485 is as short as 123.7
+            return _Fit(decimals + 2 * (formula in ON_BYTE_SCALE), *match)  # 0.485 is as short as 123.7
     means = _float32_around(mean)
-    stds = 1 / _float32_around(slope) if "reciprocal" in formula else _float32_around(std)
+    stds = 1 / _float32_around(slope) if formula in _BY_RECIPROCAL else _float32_around(std)
     match = first_match(means, stds)
-    if match is None and formula.endswith("float64_reciprocal"):
+    if match is None and formula in _BY_RECIPROCAL and formula in IN_FLOAT64:
         products = (_BYTES[known] - means.astype(np.float32)[:, None]).astype(np.float64)
         match = first_match(means, np.array([_divisor(product, values, dtype) for product in products]))
-    elif match is None and (formula.endswith("in_float64") or dtype == "float16"):
+    elif match is None and (formula in IN_FLOAT64 or dtype == "float16"):
         slope, intercept = _line_within(scaled[known], values, dtype, slope)
         match = first_match(np.array([-intercept / slope]), np.array([1 / slope]))
     return _Fit(20, *match) if match else None
@@ -137,3 +145,15 @@ def _line_within(x: np.ndarray, values: np.ndarray, dtype: str, slope: float) ->
         best = (most - least).argmax()
         slope, reach = float(slopes[best, 0]), reach / 8
     return slope, float(least[best] + most[best]) / 2
+
+
+def with_other_values(expected: Spec) -> Iterator[Spec]:
+    """The expected steps, with another channel order, layout or formula."""
+    normalize, output = expected.normalize, expected.output
+    outputs = [output.replace(channels=channels) for channels in ("rgb", "bgr")]
+    outputs += [output.replace(layout=layout) for layout in get_args(Order)]
+    normalizes = [any_normalize(formula, normalize.mean, normalize.std) for formula in get_args(StatisticsFormula)]
+    normalizes += [Normalize(formula="none"), Normalize(formula="divide_then_standardize")]
+    for pair in [*itertools.product([normalize], outputs), *itertools.product(normalizes, [output])]:
+        with contextlib.suppress(SpecError):
+            yield expected.replace(normalize=pair[0], output=pair[1])

@@ -50,10 +50,8 @@ def export_c(
     _check_name(name)
     opened, checksum = Bundle(bundle), _core_checksum()
     if with_images and all(case.is_probe for case in opened.model_cases):
-        raise InputError(
-            f"{bundle}: has no model's outputs on your images, and only those need --with-images (with_images=True)",
-            "leave it out, or record the bundle with a model and --images",
-        )
+        problem = "has no model's outputs on your images, and only those need --with-images (with_images=True)"
+        raise InputError(problem, "leave it out, or record the bundle with a model and --images", bundle)
     files = {**_sources_in("core"), "spec.json": spec_text(opened.spec).encode()}
     if cuda:
         files.update({**_sources_in("cuda"), "cuda/kernel_ptx.c": _kernel_as_c().encode()})

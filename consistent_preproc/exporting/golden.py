@@ -13,7 +13,7 @@ import numpy as np
 from .._support.files import PathLike, as_path, check_replaceable, check_spares_inputs, new_folder, read_bytes
 from ..bundle.manifest import MANIFEST, SEAL
 from ..bundle.recording import Recorder
-from ..checks.parity.notes import training_mode
+from ..checks.parity.running import training_mode
 from ..checks.stages.crops import BoxFinder, Crops
 from ..errors import InputError
 from ..inputs.kinds import kind_rules
@@ -90,7 +90,7 @@ def make_golden(
             copy_model(as_path(model), scratch, spec)
             session = open_session(model)
             if cause := training_mode(session.info):
-                raise InputError(f"{model}: {cause.message}. {cause.mend}")
+                raise InputError(f"{cause.message}. {cause.mend}", source=model)
             recording = ModelRecording(
                 session.run_one,
                 session.description,

@@ -34,6 +34,10 @@ def braced(values: Iterable[object]) -> str:
     return f"{{{', '.join(map(str, values))}}}"
 
 
+def wrapped(text: str, indent: str = "    ") -> str:
+    return textwrap.fill(text, 110, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False)
+
+
 def c_string(text: str) -> str:
     """With all but plain ASCII in octal, since names in a model may hold anything."""
     plain = set(range(32, 127)) - set(b'"?\\')
@@ -102,8 +106,7 @@ def _is_for_the_kit(bundle: Bundle, case: Case) -> bool:
 
 def _seed_tables(number: int, seed: str) -> str:
     tables = ", ".join(braced(table.ravel().tolist()) for table in pattern_tables(seed))
-    body = textwrap.fill(tables, 110, initial_indent="    ", subsequent_indent="    ")
-    return f"static const golden_seed seed_{number} = {{\n{body}\n}};\n\n"
+    return f"static const golden_seed seed_{number} = {{\n{wrapped(tables)}\n}};\n\n"
 
 
 def file_entry(content: bytes, folder: Path, name: str | None) -> str:
@@ -118,10 +121,8 @@ def _write_case(bundle: Bundle, case: Case, seeds: list[str], folder: Path) -> s
     """Writes the case's pixels and tensor, unless it is generated, and returns its golden_case."""
     frame, raw = bundle.recorded_frame(case), case.raw
     if frame is None:
-        raise UnavailableError(
-            f"{bundle.path(case)}: decodes differently here, so its recorded pixels can't go into the kit",
-            "run export-c on the machine that recorded the bundle",
-        )
+        problem = "decodes differently here, so its recorded pixels can't go into the kit"
+        raise UnavailableError(problem, "run export-c on the machine that recorded the bundle", bundle.path(case))
     if case.seed:
         pixels = f"&seed_{seeds.index(case.seed)}, {{NULL, 0, 0}}"
     elif raw:
@@ -141,7 +142,7 @@ def _write_case(bundle: Bundle, case: Case, seeds: list[str], folder: Path) -> s
         in_source = geometry.boxes_to_source(in_model, clip=False)
     layout = [
         f"CP_FORMAT_{raw.format if raw else 'rgb'}".upper(),
-        f"CP_YUV_{YUV_NAMES[frame.yuv] if frame.yuv else 'none'}".upper(),
+        f"CP_YUV_{'_'.join(YUV_NAMES[frame.yuv]) if frame.yuv else 'none'}".upper(),
         braced(frame.size),
         str(raw.pitch if raw else frame.size[1] * 3),
         str(int(case.box is not None)),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import textwrap
 
 import numpy as np
 from typing_extensions import assert_never
@@ -19,7 +18,7 @@ from ..plan.stages import is_planar
 from ..plan.wording import describe
 from ..spec import Spec, Warp
 from .c_numbers import edges_function
-from .kit_cases import braced, c_matrix
+from .kit_cases import braced, c_matrix, wrapped
 
 HEADER = "preproc_spec.h"
 BANNER_START = "/* Written by consistent-preproc export-c. Don't edit."
@@ -32,8 +31,7 @@ _ELEMENTS = {
 
 
 def banner(spec: Spec) -> str:
-    words = textwrap.fill(describe(spec), 110, initial_indent=" * ", subsequent_indent=" * ")
-    return f"{BANNER_START}\n{words}\n */\n"
+    return f"{BANNER_START}\n{wrapped(describe(spec), ' * ')}\n */\n"
 
 
 def spec_header(spec: Spec, core_checksum: str) -> str:
@@ -100,7 +98,7 @@ def spec_source(spec: Spec) -> str:
 
 /* The bits of each channel's 256 values, so that no compiler can round them. */
 static const uint{8 * element_bytes}_t table[] = {{
-{textwrap.fill(table, 110, initial_indent="    ", subsequent_indent="    ")}
+{wrapped(table)}
 }};
 static const uint{8 * element_bytes}_t tensor_fill = {tensor_fill};
 {float_table}
@@ -175,13 +173,7 @@ def _floats_source(spec: Spec) -> tuple[str, str]:
         return "", ""
     output = spec.output
     table, operations = around_resize(spec.normalize, spec.floats, output.channel_count)
-    values = textwrap.fill(
-        ", ".join(map(_exact, table.ravel())),
-        110,
-        initial_indent="    ",
-        subsequent_indent="    ",
-        break_on_hyphens=False,
-    )
+    values = wrapped(", ".join(map(_exact, table.ravel())))
     fields = {"table": "float_table", "operation_count": len(operations), "dtype": constant_of("dtype", output.dtype)}
     for index, (name, by) in enumerate(operations):
         fields[f"operations[{index}]"] = braced([constant_of("operator", name), braced(map(_exact, np.resize(by, 3)))])

@@ -15,8 +15,7 @@ from ..errors import Caveat, InputError
 from ..outputs.precisions import check_share, precision_named
 from ..outputs.tasks import Layout, Outputs, check_class_scores, chosen_layout, task_of
 from ..outputs.verdict import FEWEST_IMAGES, MORE_IMAGES
-from ..runtimes.onnx_file import read_model_info
-from ..runtimes.onnx_stripping import without_paths
+from ..runtimes.onnx_file import read_model_info, without_paths
 from ..spec import Spec
 
 MODEL = "model.onnx"
@@ -88,19 +87,19 @@ def copy_model(model: Path, folder: Path, spec: Spec) -> None:
     info = read_model_info(model)
     if info.pixel_input:
         raise InputError(
-            f"{model}: does its own preprocessing", "record the plain model, and give this one to check-parity"
+            "does its own preprocessing", "record the plain model, and give this one to check-parity", model
         )
     if info.has_other_spec_than(spec):
-        raise InputError(f"{model}: was exported for another spec", "pass the model itself as the spec to use that one")
+        raise InputError("was exported for another spec", "pass the model itself as the spec to use that one", model)
     (folder / MODEL).write_bytes(without_paths(model))
     for name in info.side_files:
         try:
             inside_path(name)
         except ValueError as error:
-            raise InputError(f"{model}: {error}", "save the model with its weights beside it") from None
+            raise InputError(str(error), "save the model with its weights beside it", model) from None
         if name.partition("/")[0] in RESERVED:
-            raise InputError(f"{model}: its side file {name} has a name that bundles use", "save it under another")
+            raise InputError(f"its side file {name} has a name that bundles use", "save it under another", model)
         if not (model.parent / name).is_file():
-            raise InputError(f"{model}: its side file {name} is missing", "put it beside the model")
+            raise InputError(f"its side file {name} is missing", "put it beside the model", model)
         os.makedirs((folder / name).parent, exist_ok=True)
         shutil.copyfile(model.parent / name, folder / name)

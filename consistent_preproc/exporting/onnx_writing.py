@@ -14,8 +14,7 @@ import torch
 
 from .._support.extras import require
 from ..errors import InputError, UnsupportedError, first_line
-from ..runtimes.onnx_file import read_model_info
-from ..runtimes.onnx_stripping import without_paths
+from ..runtimes.onnx_file import read_model_info, without_paths
 from .torch_model import FlatModel
 
 INPUT = "input"

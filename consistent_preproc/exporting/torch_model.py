@@ -68,13 +68,13 @@ class FlatModel(torch.nn.Module):
                 fitting += [path for path in free if path == list(self.paths.values())[position]]
             if name not in paths and not fitting:
                 own = ", ".join(f"{path} {by(found[path].shape)}" for path in self.paths.values())
-                raise InputError(f"{file}: its output {name} {by(values.shape)} is like none of the model's: {own}")
+                raise InputError(
+                    f"its output {name} {by(values.shape)} is like none of the model's: {own}", source=file
+                )
             paths[name] = paths.get(name) or fitting[0]
         needed = self.paths if self._was_chosen else [main_output(self.run_one(tensor))]
         if lacking := [name for name in needed if self.paths[name] not in paths.values()]:
-            raise InputError(
-                f"{file}: lacks the model's output {lacking[0]}", "name the ones that you use with outputs="
-            )
+            raise InputError(f"lacks the model's output {lacking[0]}", "name the ones that you use with outputs=", file)
         self.paths = {name: paths[name] for name in theirs}
 
     def _call_model(self, batch: np.ndarray) -> dict[str, torch.Tensor]:

@@ -1,7 +1,13 @@
 """From a framework's own preprocessing to a pipeline with the same bytes."""
 
+from __future__ import annotations
+
+import inspect
+from typing import Any, Callable, NamedTuple, Sequence
+
+from ..errors import choice
+from ..pipeline import Pipeline
 from .albumentations import from_albumentations
-from .base import Importer
 from .function import from_function
 from .huggingface import from_huggingface
 from .mmengine import from_mmengine
@@ -9,6 +15,23 @@ from .mmengine_files import read_config
 from .timm import from_timm
 from .torchvision import from_torchvision, transforms_of_weights
 from .ultralytics import from_ultralytics
+
+
+class Importer(NamedTuple):
+    """`init` gets the option --from-NAME, whose text `arguments` turns into the positional arguments of `function`."""
+
+    name: str
+    function: Callable[..., Pipeline]
+    metavar: str
+    help: str
+    arguments: Callable[[str], Sequence[Any]] = lambda text: [text]
+
+    def from_text(self, text: str, options: dict[str, Any]) -> Pipeline:
+        arguments = self.arguments(text)
+        for option in options:
+            choice("option", option, list(inspect.signature(self.function).parameters)[len(arguments) :])
+        return self.function(*arguments, **options)
+
 
 IMPORTERS = (
     Importer("timm", from_timm, "NAME", "A timm model."),
@@ -22,8 +45,6 @@ IMPORTERS = (
 )
 
 __all__ = [
-    "IMPORTERS",
-    "Importer",
     "from_albumentations",
     "from_huggingface",
     "from_mmengine",

@@ -49,18 +49,18 @@ class _Unpickler(pickle.Unpickler):
 
 def read_inert(path: Path) -> Any:
     if not path.is_file():
-        raise InputError(f"{path}: no such file", "check the path")
-    limits.check("checkpoint_bytes", path.stat().st_size, f"{path}: size in bytes")
+        raise InputError("no such file", "check the path", path)
+    limits.check("checkpoint_bytes", path.stat().st_size, "size in bytes", source=path)
     torch = require("torch", "reading a .pt file")
     inert = types.SimpleNamespace(__name__="pickle", Unpickler=_Unpickler)
     try:
         with zipfile.ZipFile(path) as archive:
             unpacked = sum(member.file_size for member in archive.infolist())
-            limits.check("checkpoint_bytes", unpacked, f"{path}: size in bytes when unpacked")
+            limits.check("checkpoint_bytes", unpacked, "size in bytes when unpacked", source=path)
             if any(name.endswith("constants.pkl") for name in archive.namelist()):
                 raise ValueError("it is TorchScript")
         return torch.load(path, map_location="cpu", pickle_module=inert, weights_only=False)
     except LimitError:
         raise
     except Exception as error:  # a damaged pickle can raise anything
-        raise InputError(f"{path}: can't be read as a checkpoint ({first_line(error)})", "check the file") from error
+        raise InputError(f"can't be read as a checkpoint ({first_line(error)})", "check the file", path) from error

@@ -17,7 +17,7 @@ from ..pipeline import Pipeline
 from ..presets import WITH_INIT
 from ..spec import Decode, Normalize, Output, Resize, Spec, Step
 from ..spec.sections import Exif
-from .opencv_builds import OTHER_BUILD, has_other_opencv_build
+from .builds import OTHER_BUILD, has_other_opencv_build
 from .proof import OnPixels, Source, closest_spec, prove_on_files, prove_on_pixels, prove_on_plain_files
 
 _ACCEPT = "pass approximate=True (--approximate)"
@@ -39,7 +39,7 @@ class Draft:
     caveats: list[str] = field(default_factory=list)  # for a warning and the spec's note
 
     def refuse(self, what: str, why: str) -> UnsupportedError:
-        return UnsupportedError(f"{self.origin}: can't reproduce {what}: {why}")
+        return UnsupportedError(f"can't reproduce {what}: {why}", source=self.origin)
 
     def round_floats_if_need_be(self) -> None:
         """Where no spec can keep floats through the steps, the closest rounds them."""
@@ -54,12 +54,10 @@ class Draft:
     def finish(self, source: Source | str, *, exif: str | None, pillow: str | None, approximate: bool) -> Pipeline:
         """`source` is the code to compare with, or the reason why it can't be run here."""
         if self.inexact and not approximate:
-            raise UnsupportedError(
-                f"{self.origin}: {'; '.join(self.inexact)}, which no spec can equal",
-                f"{_ACCEPT} to take the closest spec and see the measured difference",
-            )
+            advice = f"{_ACCEPT} to take the closest spec and see the measured difference"
+            raise UnsupportedError(f"{'; '.join(self.inexact)}, which no spec can equal", advice, self.origin)
         if self.questions:
-            raise InputError(f"{self.origin}: {'. Also, '.join(self.questions)}. {WITH_INIT}")
+            raise InputError(f"{'. Also, '.join(self.questions)}. {WITH_INIT}", source=self.origin)
         # The source runs on the installed Pillow, so that is the revision to prove.
         spec = Spec(decode=self.decode, steps=self.steps, normalize=self.normalize, output=self.output)
         spec = spec.for_pillow(PIL.__version__)

@@ -15,11 +15,11 @@ from ..inputs.kinds import Kinds
 from ..inputs.loaders import DISPUTED_KINDS
 from ..pipeline import Pipeline
 from ..presets import WITH_INIT
+from .builds import on_threads, question_on_threads
 from .draft import Draft
 from .huggingface_inputs import refuse_other_inputs
 from .huggingface_readings import fill_by_trial
 from .proof import USERS_LOADER, Source
-from .torch_builds import ask_for_threads, on_threads
 from .torchvision import Loader, checked_loader
 
 _IMAGE_KEYS = ("pixel_values", "pixel_values_images", "images")
@@ -60,7 +60,7 @@ def from_huggingface(
     with on_threads(threads):
         fill_by_trial(draft, processor, source.on_pixels, approximate)
         refuse_other_inputs(draft, processor, model, approximate)
-        ask_for_threads(draft, threads)
+        draft.questions += question_on_threads(draft.steps, draft.output, threads)
         return draft.finish(source, exif=exif, pillow=pillow, approximate=approximate)
 
 
@@ -104,12 +104,13 @@ def _load(transformers: Any, name: str, backend: str | None) -> Any:
         backend = backend or _own_backend(transformers, name)
         processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False, backend=backend)
     except (OSError, ValueError) as error:
-        raise InputError(f"{name}: no image processor could be loaded ({first_line(error)})") from error
+        raise InputError(f"no image processor could be loaded ({first_line(error)})", source=name) from error
     if backend is None:
         raise InputError(
-            f"{name}: does not say which backend it ran on",
+            "does not say which backend it ran on",
             f'pass backend="pil", the default of transformers 4, '
             f'or backend="torchvision", the default of transformers 5. {WITH_INIT}',
+            name,
         )
     return processor
 

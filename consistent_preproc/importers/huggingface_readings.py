@@ -34,9 +34,9 @@ from ..spec import (
     Snap,
     Spec,
 )
+from .builds import float_kernel
 from .draft import Draft, statistics, table_of
 from .proof import mean_error
-from .torch_builds import float_kernel
 from .torchvision_steps import filter_name
 
 _UNSTATED_MULTIPLES = (16, 32)  # YOLOS's, and PaddleOCR's

@@ -68,7 +68,7 @@ def from_mmengine(
     except Error:
         raise
     except Exception as error:  # a config may hold any type anywhere, and mmcv asserts on some
-        raise InputError(f"{draft.origin}: has a value of the wrong kind ({first_line(error)})", "check it") from error
+        raise InputError(f"has a value of the wrong kind ({first_line(error)})", "check it", draft.origin) from error
     if not any(isinstance(step, Warp) for step in draft.steps):
         return draft.finish(source, exif=exif, pillow=pillow, approximate=approximate)
     cv2 = importlib.import_module("cv2") if importlib.util.find_spec("cv2") else None
@@ -131,7 +131,7 @@ def _read_config(
     if isinstance(source, str) and loader_options is not None:  # as a comparison with mmcv's loader would find
         draft.unmatched.add("alpha" if loader.get("imdecode_backend") == "pillow" else "cmyk")
     elif isinstance(source, str) and own_loader:
-        raise UnavailableError(f"{draft.origin}: loader= can't be compared, because {source}")
+        raise UnavailableError(f"loader= can't be compared, because {source}", source=draft.origin)
     return source
 
 
@@ -142,9 +142,10 @@ def _read_box_padding(draft: Draft, transforms: list[dict[str, Any]]) -> None:
         return
     if transforms[0]["type"] != "GetBBoxCenterScale":
         raise InputError(
-            f"{draft.origin}: nothing says how far boxes are padded",
+            "nothing says how far boxes are padded",
             "before TopdownAffine, add "
             '{"type": "GetBBoxCenterScale", "padding": 1.25}, or the padding that your data set applies',
+            draft.origin,
         )
     draft.steps[0] = first.replace(by=first.by.replace(padding=transforms[0].get("padding", 1.25)))
 
@@ -212,7 +213,7 @@ def _read_preprocessor(draft: Draft, config: Config) -> dict[str, Any] | None:
             raise draft.refuse(f"{name}({key}={options[key]!r})", "no step of a spec has this option")
     swaps = sum(options.pop(key, False) for key in ("bgr_to_rgb", "rgb_to_bgr", "to_rgb")) > 0
     if ("mean" in options) != ("std" in options):
-        raise InputError(f"{draft.origin}: {name} needs both mean and std, or neither")
+        raise InputError(f"{name} needs both mean and std, or neither", source=draft.origin)
     if draft.normalize.formula != "none" and (swaps or "mean" in options):
         raise draft.refuse(f"{name} after Normalize", "only one of them may normalise or swap channels")
     if swaps:

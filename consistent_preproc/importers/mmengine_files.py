@@ -29,10 +29,10 @@ def read_config(name: str) -> list[Any]:
         try:
             config = reader.fromfile(str(path)).to_dict()
         except Exception as error:  # a config is a program
-            raise InputError(f"{path}: can't be read as a config ({first_line(error)})") from error
+            raise InputError(f"can't be read as a config ({first_line(error)})", source=path) from error
     pipeline = pipeline_of(config) if isinstance(config, dict) else None
     if not pipeline:
-        raise InputError(f"{path}: test_pipeline: this key is required", "add it")
+        raise InputError("test_pipeline: this key is required", "add it", path)
     return [pipeline, preprocessor_of(config)]
 
 

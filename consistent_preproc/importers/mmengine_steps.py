@@ -59,7 +59,7 @@ def read_transform(draft: Draft, name: str, step: Config) -> dict[str, Any]:
     try:
         TRANSFORMS[name].read(draft, options)
     except KeyError as error:
-        raise InputError(f"{draft.origin}: {name} needs {error}", "add it") from None
+        raise InputError(f"{name} needs {error}", "add it", draft.origin) from None
     return {"type": name, **options}
 
 

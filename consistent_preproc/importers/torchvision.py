@@ -14,8 +14,8 @@ from ..errors import InputError, choice
 from ..inputs.candidate import imported
 from ..inputs.loaders import DISPUTED_KINDS
 from ..pipeline import Pipeline
+from .builds import on_threads, question_on_threads
 from .proof import USERS_LOADER, Source
-from .torch_builds import ask_for_threads, on_threads
 from .torchvision_steps import flatten, read_transform
 
 Loader = Union[Callable[[str], Any], str]  # from a path to an image; as text, "module:function"
@@ -49,7 +49,7 @@ def from_torchvision(
     transform = _inner_transform(transform, source)
     with on_threads(threads):
         draft = read_transform(transform, source, f"torchvision {torchvision.__version__}", gray=bool(gray))
-        ask_for_threads(draft, threads)
+        draft.questions += question_on_threads(draft.steps, draft.output, threads)
         if gray is None and _may_be_for_gray(transform):
             draft.questions.append(
                 "Normalize has one mean; pass gray=True for images of one channel, as MNIST's, or gray=False for RGB"

@@ -10,8 +10,8 @@ import numpy as np
 
 from ..plan.ops.window import fits_inside
 from ..spec import CenterCrop, Cover, Exact, Fit, Grayscale, Output, Pad, PadToMultiple, Resize, ShortSide, SizeRule
+from .builds import float_kernel
 from .draft import Draft, statistics
-from .torch_builds import float_kernel
 
 PIL_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box", 5: "hamming"}
 BORDERS = {"edge": "replicate", "reflect": "reflect", "symmetric": "symmetric"}  # by torchvision's names, and mmcv's

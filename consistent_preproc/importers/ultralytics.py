@@ -58,13 +58,13 @@ def from_ultralytics(
         info = read_model_info(Path(model))
         if SPEC_KEY in info.metadata:
             if wanted or rect or exif:
-                raise InputError(f"{model}: holds the spec that it was exported with", "leave out size, rect and exif")
+                raise InputError("holds the spec that it was exported with", "leave out size, rect and exif", model)
             return Pipeline(parse_spec(info.metadata[SPEC_KEY], model))
         yolo = _of_onnx(Path(model), info)
     elif Path(model).suffix.lower() == ".pt":
         yolo = _of_checkpoint(Path(model), wanted)
     else:
-        raise InputError(f"{model}: is neither a .pt nor an .onnx file", "for other formats, pass YOLO(path)")
+        raise InputError("is neither a .pt nor an .onnx file", "for other formats, pass YOLO(path)", model)
     sides = tuple(side + -side % yolo.stride for side in wanted or yolo.size)  # Ultralytics rounds up too
     if yolo.has_one_size and (rect or sides != tuple(yolo.size)):
         raise InputError(f"this model was exported for {list(yolo.size)} alone", "leave out size and rect")
@@ -122,7 +122,7 @@ def _of_onnx(path: Path, info: ModelInfo) -> _Yolo:
         stride, channels = int(info.metadata["stride"]), int(info.metadata.get("channels", 3))
     except (KeyError, ValueError) as error:
         problem = f"lacks the metadata that Ultralytics' exporter writes ({first_line(error)})"
-        raise InputError(f"{path}: {problem}", 'use preset("ultralytics", auto=False)') from error
+        raise InputError(problem, 'use preset("ultralytics", auto=False)', path) from error
     has_one_size = None not in (info.input.shape or [None])[-2:]
     return _Yolo(size, stride, task == "classify", stretches, channels, info.input.dtype, has_one_size=has_one_size)
 
@@ -131,13 +131,13 @@ def _of_checkpoint(path: Path, size: Sequence[int] | None) -> _Yolo:
     checkpoint = read_inert(path)
     model = checkpoint.get("ema") or checkpoint.get("model") if isinstance(checkpoint, dict) else None
     if not type(model).__module__.startswith("ultralytics"):
-        raise InputError(f"{path}: holds no model of Ultralytics", 'for YOLOv5\'s own repository, use preset("yolov5")')
+        raise InputError("holds no model of Ultralytics", 'for YOLOv5\'s own repository, use preset("yolov5")', path)
     name, fields = type(model).__name__, vars(model)
     try:
         stride = max(int(fields["stride"].max()), _USUAL_STRIDE)
         channels = int(fields.get("yaml", {}).get("channels", 3))
     except (LookupError, AttributeError, TypeError, ValueError, OverflowError, RuntimeError) as error:
-        raise InputError(f"{path}: its model has no usable stride or channels ({first_line(error)})") from error
+        raise InputError(f"its model has no usable stride or channels ({first_line(error)})", source=path) from error
     classifies, stretches = name == "ClassificationModel", name in ("RTDETRDetectionModel", "DepthModel")
     size = size or _trained_size(path, checkpoint.get("train_args") or {})
     return _Yolo(size, stride, classifies, stretches, channels, transforms=fields.get("transforms"))
@@ -149,7 +149,7 @@ def _trained_size(path: Path, arguments: Any) -> tuple[int, int]:
     try:
         return _as_size(size[0] if isinstance(size, (list, tuple)) and len(size) == 1 else size)
     except ValueError:
-        raise InputError(f"{path}: its imgsz, {size!r:.40}, is no size", "pass the model's as size=") from None
+        raise InputError(f"its imgsz, {size!r:.40}, is no size", "pass the model's as size=", path) from None
 
 
 def classifier_draft(transforms: Any, size: Sequence[int], wanted: Sequence[int] | None) -> Draft:

@@ -90,7 +90,7 @@ def _explaining(name: str) -> Iterator[None]:
 def _frame(image: Any, policy: Decode, name: str, is_ours: bool) -> Frame:
     if not image.width or not image.height:
         raise InputError(f"is empty: its size is {image.height}x{image.width}", source=name)
-    limits.check_image("source_pixels", (image.height, image.width), name)
+    limits.check_image("source_pixels", (image.height, image.width), source=name)
     if is_ours:  # a PIL image has been through its loader already
         refuse_unmatched(image, policy, name)
     is_turned_by_pillow = image.format == "TIFF" and exif_orientation(image) is not None

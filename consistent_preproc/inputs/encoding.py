@@ -1,23 +1,17 @@
-"""RGB pixels to the bytes of an image file."""
+"""Pixels to the bytes of an image file."""
 
 from __future__ import annotations
 
 import io
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 
-def png_of(pixels: np.ndarray) -> bytes:
-    return _encoded(pixels, "PNG")
-
-
-def jpeg_of(pixels: np.ndarray, quality: int) -> bytes:
-    """With 4:2:0 chroma, which Pillow and OpenCV both write unless told otherwise."""
-    return _encoded(pixels, "JPEG", quality=quality)
-
-
-def _encoded(pixels: np.ndarray, format: str, **options: int) -> bytes:
+def encoded(image: np.ndarray | Image.Image, format: str, **options: Any) -> bytes:
+    """`format` and `options` are Pillow's. A JPEG has 4:2:0 chroma unless they say otherwise."""
     stream = io.BytesIO()
-    Image.fromarray(np.ascontiguousarray(pixels)).save(stream, format, **options)
+    picture = image if isinstance(image, Image.Image) else Image.fromarray(np.ascontiguousarray(image))
+    picture.save(stream, format, **options)
     return stream.getvalue()

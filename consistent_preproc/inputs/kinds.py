@@ -152,15 +152,6 @@ def refuse_unmatched(image: Any, decode: Decode, name: str) -> None:
     advice = "convert such images to plain RGB files, for training too"
     if "16-bit" in kinds:
         advice = f"give the spec the decode.window that your loader applies, or {advice}"
-    raise UnmatchedError(
-        f"{name}: the spec does not give the tensor that training's loader gives for {in_words(kinds)}; {advice}; "
-        "or import with approximate=True (--approximate) to accept the difference"
-    )
-
-
-def missing_note(rules: KindRules, missing: Collection[Kind]) -> str:
-    others = ",".join(kind for kind in KINDS if kind not in (*missing, *rules.left_out))
-    return (
-        f"There is no tensor for some {in_words(missing)}. If your program refuses those, or will never get them, "
-        f"leave them out with --file-kinds {others or 'none'}"
-    )
+    problem = f"the spec does not give the tensor that training's loader gives for {in_words(kinds)}"
+    advice += "; or import with approximate=True (--approximate) to accept the difference"
+    raise UnmatchedError(problem, advice, name)

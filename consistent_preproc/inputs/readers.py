@@ -67,7 +67,7 @@ def _not_an_image(start: bytes, name: str) -> InputError:
     if start.startswith(b"version https://"):
         return InputError("is a Git LFS pointer, not an image", "run `git lfs pull`", name)
     found = f"is not a {KNOWN_FORMATS} image" if start else "is empty"
-    return InputError(f"{found}", "check the file, or convert it to PNG", name)
+    return InputError(found, "check the file, or convert it to PNG", name)
 
 
 def _refuse_unscaled_ppm(stream: IO[bytes], name: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import copy
 import functools
 import math
@@ -51,6 +52,11 @@ class Sample:
 
     def numbered(self, name: str) -> str:
         return name if self.index is None else f"{name}-{self.index:06}"
+
+    @property
+    def file(self) -> Path:
+        assert self.path, "an array has no file"
+        return self.path
 
     @property
     def where(self) -> str:
@@ -194,3 +200,20 @@ def _bytes_of(image: Any) -> int:
 
 def _raise(error: Exception) -> NoReturn:
     raise error
+
+
+def distinct_stems(samples: Sequence[Sample]) -> list[str]:
+    """For samples of files, the shortest names that stay apart, even on a file system that ignores case."""
+    names = [sample.stem for sample in samples]
+    for longer in (lambda sample: sample.source, lambda sample: f"{sample.file.resolve().parent.name}/{sample.source}"):
+        counts = collections.Counter(name.lower() for name in names)
+        names = [
+            name if counts[name.lower()] == 1 else sample.numbered(longer(sample))
+            for name, sample in zip(names, samples)
+        ]
+    owners: dict[str, Path] = {}
+    for name, path in zip(names, (sample.file for sample in samples)):
+        other = owners.setdefault(name.lower(), path)
+        if not other.samefile(path):
+            raise InputError(f"{other} and {path} would be written to the same file", "rename one")
+    return names

@@ -146,11 +146,8 @@ class Video:
     def _pixels_of(self, decoded: Any) -> tuple[str, Any]:
         name = decoded.format.name.replace("yuvj", "yuv")
         if name not in _FORMATS or (name == "yuv422p" and decoded.width % 2):
-            raise InputError(
-                f"its frames are {decoded.format.name}, {decoded.height}x{decoded.width}, which no pipeline takes",
-                "convert it to 8-bit 4:2:0, as with ffmpeg -pix_fmt yuv420p",
-                self._path,
-            )
+            problem = f"its frames are {decoded.format.name}, {decoded.height}x{decoded.width}, which no pipeline takes"
+            raise InputError(problem, "convert it to 8-bit 4:2:0, as with ffmpeg -pix_fmt yuv420p", self._path)
         format, sample_bytes = _FORMATS[name]
         planes = tuple(map(samples_of, decoded.planes, sample_bytes))
         if name == "yuv422p":

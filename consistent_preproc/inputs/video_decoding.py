@@ -48,13 +48,13 @@ def decoded_frames(path: Path) -> Iterator[Any]:
 
 def count_frames(path: Path) -> int:
     """By decoding, since a container's own count is often missing or wrong. That count only refuses a long one."""
-    what, advice = f"{path}: the number of frames", "cut it first"
+    what, advice = "the number of frames", "cut it first"
     with _video_stream(path) as stream:
         stated = stream.frames or int(_stated_seconds(stream) * (stream.average_rate or 0))
-    limits.check("video_frames", stated, what, advice)
+    limits.check("video_frames", stated, what, advice, path)
     count = 0
     for count, _ in enumerate(decoded_frames(path), 1):
-        limits.check("video_frames", count, what, advice)
+        limits.check("video_frames", count, what, advice, path)
     return count
 
 
@@ -71,7 +71,7 @@ def _video_stream(path: Path) -> Iterator[Any]:
         stream = max(container.streams.video, key=lambda stream: bool(stream.average_rate), default=None)
         if stream is None or stream.codec_context is None:
             raise InputError("has no video stream that can be decoded", "check the file", path)
-        limits.check_image("source_pixels", (stream.height, stream.width), str(path))
+        limits.check_image("source_pixels", (stream.height, stream.width), "each frame", path)
         yield stream
 
 

@@ -66,8 +66,9 @@ def _read_again(frame: Frame, *places: tuple[int, int]) -> Frame:
     memory = np.concatenate([_whole_rows(plane).ravel() for plane in frame.planes])
     planes = []
     for plane, (offset, pitch) in zip(frame.planes, places):
-        starts = offset + pitch * np.arange(len(plane))
-        planes.append(memory.take(starts[:, None] + np.arange(plane[0].size), mode="wrap").reshape(plane.shape))
+        wrapped = np.resize(memory, offset + pitch * len(plane) + plane[0].size)[offset:]
+        rows = np.lib.stride_tricks.as_strided(wrapped, (len(plane), plane[0].size), (pitch, 1))
+        planes.append(rows.copy().reshape(plane.shape))
     return frame._replace(planes=tuple(planes))
 
 

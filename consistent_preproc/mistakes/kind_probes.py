@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import io
 import struct
-from typing import Any, Iterator, NamedTuple
+from typing import Iterator, NamedTuple
 
 import numpy as np
 from PIL import Image
 
+from ..inputs.encoding import encoded
 from ..inputs.kinds import Kind
 from ..inputs.orientation import EXIF_TAG, XMP_IN_JPEG, xmp_with
 from ..plan import Size
@@ -52,26 +52,20 @@ def kind_probes(size: Size, window: tuple[int, int] | None = None) -> Iterator[K
     deep_gray = at_window_edges(rgba[..., :1], window) if window else deep[..., :1]
 
     for orientation in range(1, 9):
-        yield KindProbe(f"kind-exif-{orientation}", "exif", _saved(color, "JPEG", exif=_exif(orientation)))
-    yield KindProbe("kind-exif-png", "exif", _saved(color, "PNG", exif=_exif(8)))
-    yield KindProbe("kind-gray-jpeg", "gray", _saved(gray, "JPEG"))
-    yield KindProbe("kind-gray-png", "gray", _saved(gray, "PNG"))
-    yield KindProbe("kind-gray-1-bit", "gray", _saved(gray.convert("1"), "PNG"))
-    yield KindProbe("kind-palette", "palette", _saved(palette, "PNG"))
-    yield KindProbe("kind-alpha", "alpha", _saved(Image.fromarray(rgba), "PNG"))
-    yield KindProbe("kind-alpha-gray", "alpha", _saved(Image.fromarray(rgba[..., [0, 3]]), "PNG"))
-    yield KindProbe("kind-alpha-palette", "alpha", _saved(cut_out, "PNG", transparency=0))
+        yield KindProbe(f"kind-exif-{orientation}", "exif", encoded(color, "JPEG", exif=_exif(orientation)))
+    yield KindProbe("kind-exif-png", "exif", encoded(color, "PNG", exif=_exif(8)))
+    yield KindProbe("kind-gray-jpeg", "gray", encoded(gray, "JPEG"))
+    yield KindProbe("kind-gray-png", "gray", encoded(gray, "PNG"))
+    yield KindProbe("kind-gray-1-bit", "gray", encoded(gray.convert("1"), "PNG"))
+    yield KindProbe("kind-palette", "palette", encoded(palette, "PNG"))
+    yield KindProbe("kind-alpha", "alpha", encoded(rgba, "PNG"))
+    yield KindProbe("kind-alpha-gray", "alpha", encoded(rgba[..., [0, 3]], "PNG"))
+    yield KindProbe("kind-alpha-palette", "alpha", encoded(cut_out, "PNG", transparency=0))
     yield KindProbe("kind-16-bit-gray", "16-bit", plain_png(deep_gray))
     yield KindProbe("kind-16-bit-color", "16-bit", plain_png(deep))
-    yield KindProbe("kind-cmyk", "cmyk", _saved(Image.frombytes("CMYK", color.size, rgba.tobytes()), "JPEG"))
-    yield KindProbe("kind-icc", "icc", _saved(color, "JPEG", icc_profile=_wide_gamut_profile()))
-    yield KindProbe("kind-xmp", "xmp", _turned_by_xmp(_saved(color, "JPEG")))
-
-
-def _saved(picture: Any, format: str, **options: Any) -> bytes:
-    stream = io.BytesIO()
-    picture.save(stream, format, **options)
-    return stream.getvalue()
+    yield KindProbe("kind-cmyk", "cmyk", encoded(Image.frombytes("CMYK", color.size, rgba.tobytes()), "JPEG"))
+    yield KindProbe("kind-icc", "icc", encoded(color, "JPEG", icc_profile=_wide_gamut_profile()))
+    yield KindProbe("kind-xmp", "xmp", _turned_by_xmp(encoded(color, "JPEG")))
 
 
 def _exif(orientation: int) -> bytes:

@@ -14,10 +14,11 @@ from .._support.extras import require
 from .._support.files import read_bytes
 from ..errors import InputError
 from ..inputs import Frame, to_frame
-from ..inputs.encoding import jpeg_of
-from ..plan import CropStage, Resample, Size, Stage, make_plan
+from ..inputs.encoding import encoded
+from ..plan import Size, make_plan
 from ..plan.color import YUV_NAMES, yuv_rule
 from ..plan.extent import fixed_size
+from ..plan.stages import CropStage, Resample, Stage
 from ..spec import CenterCrop, Exact, Grayscale, Resize, ShortSide, Spec, Step
 from ..spec.model import on_floats
 from .base import Runner, Source
@@ -75,7 +76,7 @@ def _with_imread(cv2: Any, pipeline: Runner, source: Source) -> np.ndarray:
 def _converted_otherwise(pipeline: Runner, swaps: dict[str, str], source: Source) -> np.ndarray:
     if source.frame.yuv is None:
         return pipeline.run_frame(source.frame)
-    conversion: Any = [swaps.get(word, word) for word in YUV_NAMES[source.frame.yuv].split("_")]
+    conversion: Any = [swaps.get(word, word) for word in YUV_NAMES[source.frame.yuv]]
     return pipeline.run_frame(source.frame._replace(yuv=yuv_rule(*conversion)))
 
 
@@ -95,7 +96,7 @@ def _with_moved_box(pipeline: Runner, pixels: int, source: Source) -> np.ndarray
 
 def _through_jpeg(pipeline: Runner, quality: int, source: Source) -> np.ndarray:
     """Saved before it is resized, as crops for training are."""
-    decoded = to_frame(jpeg_of(source.frame.rgb(), quality), pipeline.spec.decode)
+    decoded = to_frame(encoded(source.frame.rgb(), "JPEG", quality=quality), pipeline.spec.decode)
     return pipeline.run_frame(decoded._replace(matrix=source.frame.matrix))
 
 

@@ -14,7 +14,7 @@ from ..plan.moves import Desaturate, Move, Project, Scale, Window, size_after
 from ..plan.ops import op_of
 from ..plan.stages import Size
 from ..spec import Crop, Exact, FixedMatrix, Grayscale, Pad, Resize, Step, Warp
-from ..spec.kernels import split_kernel
+from ..spec.kernels import NEAREST_KERNELS, split_kernel
 from ..spec.steps import BLACK
 
 Steps = Tuple[Step, ...]
@@ -92,7 +92,7 @@ def _arithmetic(source: Size, scale: Scale) -> Any:
     """The same for two names of one computation."""
     rows, columns = (Axis(length, target, range(target)) for length, target in zip(source, scale.size))
     library, name, revision = split_kernel(scale.kernel)
-    if name.startswith("nearest"):
+    if scale.kernel in NEAREST_KERNELS:
         picks = plan_filter(scale.kernel, rows, columns)
         return picks.vertical.index.tobytes(), picks.horizontal.index.tobytes()
     has_two_passes = rows.source != rows.target and columns.source != columns.target

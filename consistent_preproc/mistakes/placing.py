@@ -33,25 +33,24 @@ def _half_the_margin(rounded: Callable[[float], int], length: float, shown: int)
     return half if length >= shown else -half
 
 
+def _mistake(
+    code: str, description: str, fix: str, moves: Callable[..., list[Move]], *arguments: object
+) -> StepMistake:
+    return StepMistake(code, "geometry", description, (functools.partial(moves, *arguments),), fix)
+
+
 def window_mistakes(op: AnyWindow) -> Iterator[StepMistake]:
     """Each has one step, to take this one's place."""
     if op.is_centered():
         for (words, start), (where, axes) in itertools.product(_starts(), _AXES.items()):
-            moves = functools.partial(_started, op, start, axes, None)
-            yield StepMistake(
-                "window-offset", "geometry", f"it starts the {op.noun}{where} at {words}", (moves,), PLACE_FIX
-            )
+            description = f"it starts the {op.noun}{where} at {words}"
+            yield _mistake("window-offset", description, PLACE_FIX, _started, op, start, axes, None)
     for axis, sides in enumerate(("above and below", "left and right")):
-        moves = functools.partial(_unpadded, op, axis)
-        yield StepMistake(
-            "padding-size", "geometry", f"its {op.noun} adds nothing {sides}", (moves,), "Pad on both axes."
-        )
-    multiple = op.multiple()
-    if multiple:
+        yield _mistake("padding-size", f"its {op.noun} adds nothing {sides}", "Pad on both axes.", _unpadded, op, axis)
+    if multiple := op.multiple():
         for where, axes in (("a side", (0, 1)), ("a height", (0,)), ("a width", (1,))):
-            moves = functools.partial(_one_more, op, axes, multiple)
             description = f"it pads {where} that is a multiple of {multiple} already"
-            yield StepMistake("padding-size", "geometry", description, (moves,), f"Pad by -side % {multiple}.")
+            yield _mistake("padding-size", description, f"Pad by -side % {multiple}.", _one_more, op, axes, multiple)
 
 
 def _showing(op: AnyWindow, spans: list[range]) -> Window:
@@ -84,28 +83,14 @@ def pair_mistakes(resize: Resize, op: AnyWindow) -> Iterator[StepMistake]:
     """Each has one step, to take the place of a resize and the window after it."""
     fix = f"Resize first, since the spec {op.verb} the resized image."
     for way, rounded in ROUNDINGS.items():
-        moves = functools.partial(_window_first, resize, op, rounded)
-        yield StepMistake(
-            "step-order", "geometry", f"it {op.verb} the source, with the sides {way}, and then resizes", (moves,), fix
-        )
-    moves = functools.partial(_skipped_at_model_size, resize, op)
-    yield StepMistake(
-        "resize-skipped",
-        "geometry",
-        "it does not resize an image that has the model's size",
-        (moves,),
-        "Resize every image.",
-    )
+        description = f"it {op.verb} the source, with the sides {way}, and then resizes"
+        yield _mistake("step-order", description, fix, _window_first, resize, op, rounded)
+    description = "it does not resize an image that has the model's size"
+    yield _mistake("resize-skipped", description, "Resize every image.", _skipped_at_model_size, resize, op)
     if op.is_centered() and keeps_ratio(resize.to):
         for words, start in _starts():
-            moves = functools.partial(_from_real_size, resize, resize.to, op, start)
-            yield StepMistake(
-                "window-offset",
-                "geometry",
-                f"it {op.verb} from {words}, by the size before rounding",
-                (moves,),
-                PLACE_FIX,
-            )
+            description = f"it {op.verb} from {words}, by the size before rounding"
+            yield _mistake("window-offset", description, PLACE_FIX, _from_real_size, resize, resize.to, op, start)
 
 
 def _window_first(resize: Resize, op: AnyWindow, rounded: Callable[[float], int], size: Size) -> list[Move]:

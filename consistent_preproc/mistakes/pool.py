@@ -13,6 +13,7 @@ from ..plan.extent import natural_size
 from ..plan.moves import Scale
 from ..plan.stages import Size
 from ..spec import Detectron2ShortSide, Fit, FixedHeight, MmsegShortSide, Resize, SizeRule, Snap
+from ..spec.kernels import split_kernel
 from .moves import Steps, moves_of, size_after_steps
 from .sizing import FORMULAS, KeepsRatio, keeps_ratio, reach_of, without_cap
 
@@ -100,7 +101,7 @@ def sizes_to_try(steps: Steps) -> tuple[Size, ...]:
             sizes += [_source_of(steps[:index], size) for size in _for_a_rule(rule, draw)]
             break
     ordered = sorted(set(sizes), key=lambda size: (size[0] * size[1], size))
-    if any(isinstance(step, Resize) and step.kernel.startswith("pillow") for step in steps):
+    if any(isinstance(step, Resize) and split_kernel(step.kernel)[0] == "pillow" for step in steps):
         ordered.append(_needle(natural_size(steps)))
     return tuple(size for size in ordered if _is_ordinary(size) and is_fair(steps, size))
 

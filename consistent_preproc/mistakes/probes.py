@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
-import io
 import itertools
 import struct
 import zlib
 from typing import Any, Iterator, NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from ..errors import Error
+from ..inputs.encoding import encoded
 from ..inputs.memory import through_window
+from ..inputs.orientation import EXIF_TAG
 from ..plan import Plan, Size, make_plan
 from ..plan.extent import natural_size
 from ..plan.matrices import Matrix
 from ..spec import Resize, Spec
-from . import search_sizes
+from . import Steps, search_sizes
 from .steps import other_specs
 
 PURE_COLORS = ((255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 255), (0, 0, 0), (255, 255, 0), (0, 255, 255))
@@ -37,33 +40,28 @@ class Probe(NamedTuple):
         return self.name + (".jpg" if self.jpeg_subsampling else ".png")
 
     def encoded(self, compress: bool = True) -> bytes:
-        from PIL import Image
-
-        if not (compress or self.jpeg_subsampling):
-            return plain_png(self.pixels)
-        options: dict[str, Any] = {"format": "PNG"}
-        if self.jpeg_subsampling:
-            options = {"format": "JPEG", "quality": 90, "subsampling": self.jpeg_subsampling}
-        if self.orientation != 1:
-            exif = Image.Exif()
-            exif[0x0112] = self.orientation
-            options["exif"] = exif.tobytes()
-        stream = io.BytesIO()
-        Image.fromarray(self.pixels).save(stream, **options)
-        return stream.getvalue()
+        if not self.jpeg_subsampling:
+            return plain_png(self.pixels, 6 if compress else 0)
+        exif = Image.Exif()
+        exif[EXIF_TAG] = self.orientation
+        tags = b"" if self.orientation == 1 else exif.tobytes()
+        return encoded(self.pixels, "JPEG", quality=90, subsampling=self.jpeg_subsampling, exif=tags)
 
 
-def plain_png(samples: np.ndarray) -> bytes:
-    """Gray or RGB, uncompressed. Pillow can't write 16-bit colour, and spends long on filters even when it stores."""
+def plain_png(samples: np.ndarray, compression: int = 0) -> bytes:
+    """Gray or RGB. Pillow can't write 16-bit colour, and spends long on trying every filter for each row."""
 
     def chunk(name: bytes, body: bytes) -> bytes:
         return struct.pack(">I", len(body)) + name + body + struct.pack(">I", zlib.crc32(body, zlib.crc32(name)))
 
-    height, width, channels = samples.shape
+    height, width, channels = np.atleast_3d(samples).shape
     header = struct.pack(">IIBBBBB", width, height, 8 * samples.itemsize, 2 if channels == 3 else 0, 0, 0, 0)
     rows = samples.astype(samples.dtype.newbyteorder(">"), order="C").reshape(height, -1).view(np.uint8)
-    unfiltered = np.pad(rows, ((0, 0), (1, 0))).tobytes()
-    chunks = chunk(b"IHDR", header), chunk(b"IDAT", zlib.compress(unfiltered, 0)), chunk(b"IEND", b"")
+    lines = np.pad(rows, ((0, 0), (1, 0)))
+    if compression:  # the filter Up
+        lines[1:, 1:] -= rows[:-1]
+        lines[:, 0] = 2
+    chunks = chunk(b"IHDR", header), chunk(b"IDAT", zlib.compress(lines.data, compression)), chunk(b"IEND", b"")
     return b"\x89PNG\r\n\x1a\n" + b"".join(chunks)
 
 
@@ -114,9 +112,9 @@ def at_window_edges(levels: np.ndarray, window: tuple[int, int]) -> np.ndarray:
     """16-bit samples, in turn the lowest and the highest of each level, which any other window or rounding moves."""
     of_sample = through_window(np.arange(2**16, dtype=np.int32), *window)
     lowest, beyond = (np.searchsorted(of_sample, np.arange(256), side) for side in ("left", "right"))
-    place = np.indices(levels.shape)
-    is_lowest = (place[0] // 3 + place[1] // 3) % 2
-    return np.asarray(np.where(is_lowest, lowest[levels], beyond[levels] - 1), np.uint16)
+    place: Any = np.indices(levels.shape, sparse=True)
+    is_lowest = (place[0] // 3 % 2 == 1) ^ (place[1] // 3 % 2 == 1)
+    return np.asarray(np.where(is_lowest, lowest.astype(np.uint16)[levels], (beyond - 1).astype(np.uint16)[levels]))
 
 
 def scaled_size(spec: Spec, height_factor: float, width_factor: float) -> Size:
@@ -151,10 +149,15 @@ def proof_probes(spec: Spec) -> Iterator[Probe]:
     """For code that is meant to be this spec, and could at worst be another: an importer's source, or a graph."""
     yield from lossless_probes(spec)
     steps = spec.geometry_only().steps
-    sizes = search_sizes(steps, other_specs(steps)).sizes
+    sizes = list(_exposing_other_specs(steps))
     if any(isinstance(step, Resize) and step.to.rule == "exact" for step in steps):
         sizes += [scaled_size(spec, 0.7, 1.6), scaled_size(spec, 1.6, 0.7)]  # one side shrinks, and the other grows
     yield from (size_probe(size, "proof") for size in dict.fromkeys(sizes) if plan_if_possible(spec, size))
+
+
+@functools.lru_cache(maxsize=64)
+def _exposing_other_specs(steps: Steps) -> tuple[Size, ...]:
+    return tuple(search_sizes(steps, other_specs(steps)).sizes)
 
 
 def photo_probe(size: Size) -> Probe:

@@ -96,24 +96,16 @@ def size_mistakes(step: Resize) -> Iterator[StepMistake]:
         return StepMistake(code, "geometry", description, (moves,), fix)
 
     own = functools.partial(resized, step.to)
+    fix = "Skip the resize only if both sides are right."
     for axis, name in enumerate(("height", "width")):
-        fix = "Skip the resize only if both sides are right."
-        yield mistake(
-            "resize-skipped",
-            f"it does not resize if the {name} is right already",
-            fix,
-            functools.partial(_if_right, own, axis),
-        )
+        skipping = functools.partial(_if_right, own, axis)
+        yield mistake("resize-skipped", f"it does not resize if the {name} is right already", fix, skipping)
     fix = f"Resize small images too: {rule}."
     yield mistake("resize-skipped", "it never enlarges", fix, lambda size: min(size, own(size), key=math.prod))
     if isinstance(step.to, FixedHeight):
         for text, formula in FORMULAS.items():
-            yield mistake(
-                "resized-size",
-                f"it computes the width as {text}",
-                SIZE_FIX,
-                functools.partial(_as_text_line, step.to, formula),
-            )
+            line = functools.partial(_as_text_line, step.to, formula)
+            yield mistake("resized-size", f"it computes the width as {text}", SIZE_FIX, line)
     if not keeps_ratio(step.to):
         return
 
@@ -221,31 +213,20 @@ _OCCASIONS: dict[str, Callable[[Size, Size], bool]] = {
 def shortcuts(step: Resize) -> Iterator[StepMistake]:
     """Each has one step, to take this one's place."""
     occasions = {**_OCCASIONS, **(_WHEN_STRETCHING if isinstance(step.to, Exact) else {})}
-    kernels = [
-        name
-        for name in ("opencv.area", "opencv.linear", "opencv.nearest")
-        if step.enlarge_kernel or name != step.kernel
-    ]
-    for words, applies in occasions.items():
-        for kernel in kernels:
-            moves = functools.partial(_with_kernel, step, kernel, applies)
-            yield StepMistake(
-                "kernel-by-size",
-                "resize",
-                f"it resizes with {kernel} {words}",
-                (moves,),
-                "Use one kernel at every size.",
-            )
+    usual = "opencv.area", "opencv.linear", "opencv.nearest"
+    kernels = [name for name in usual if step.enlarge_kernel or name != step.kernel]
+    fix = "Use one kernel at every size."
+    for (words, applies), kernel in itertools.product(occasions.items(), kernels):
+        moves = functools.partial(_with_kernel, step, kernel, applies)
+        yield StepMistake("kernel-by-size", "resize", f"it resizes with {kernel} {words}", (moves,), fix)
     for least in (2, 4):
-        description = f"it first halves an image that it shrinks by {least} or more"
-        yield StepMistake(
-            "resize-shortcut", "resize", description, (functools.partial(_halved_first, step, least),), SHORTCUT_FIX
-        )
+        words = f"it first halves an image that it shrinks by {least} or more"
+        moves = functools.partial(_halved_first, step, least)
+        yield StepMistake("resize-shortcut", "resize", words, (moves,), SHORTCUT_FIX)
     for cap in (1024, 2048):
-        description = f"it first shrinks a large image to {cap} pixels"
-        yield StepMistake(
-            "resize-shortcut", "resize", description, (functools.partial(_capped_first, step, cap),), SHORTCUT_FIX
-        )
+        words = f"it first shrinks a large image to {cap} pixels"
+        moves = functools.partial(_capped_first, step, cap)
+        yield StepMistake("resize-shortcut", "resize", words, (moves,), SHORTCUT_FIX)
 
 
 def _with_kernel(step: Resize, kernel: str, applies: Callable[[Size, Size], bool], size: Size) -> list[Move]:

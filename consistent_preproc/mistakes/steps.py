@@ -13,8 +13,8 @@ from ..spec import Step
 from . import variations
 from .moves import StepMistake, Steps
 from .placing import pair_mistakes, window_mistakes
+from .regions import warp_mistakes
 from .sizing import shortcuts, size_mistakes
-from .warping import warp_mistakes
 
 
 @functools.lru_cache(maxsize=32)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Collection, Iterator
+import functools
+from typing import Any, Callable, Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -10,11 +11,28 @@ from ..errors import InputError
 from ..spec.wording import by
 from .counts import Comparison, Counts, Fault
 from .precisions import Precision, check_share
-from .recorded import Recorded
 from .scales import Errors, PartScale, measure_scales
 from .tasks import Incomparable, Layout, Outputs, Part, Rules, task_of
 from .tasks.base import CHANGES_TO_LOSE_A_CLASS
 from .tasks.parts import INTEGERS, PREDICTIONS, UNKNOWN
+
+
+class Recorded(Sequence[Outputs]):
+    """The outputs of several cases, each read when it is needed, so that memory stays flat."""
+
+    def __init__(self, readers: Iterable[Callable[[], Outputs]]) -> None:
+        self.readers = list(readers)
+
+    @classmethod
+    def in_memory(cls, cases: Iterable[Outputs]) -> Recorded:
+        return cls(functools.partial(dict, outputs) for outputs in cases)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.readers[index]()
+
+    def __len__(self) -> int:
+        return len(self.readers)
+
 
 _NEARLY_ALL = 0.9  # of the whole numbers on the probes. A sound INT8 model may change most of them
 ROOM_FOR_PROBES = 10  # at fp32, for any one error. Noise can drive a network to where it magnifies its own rounding

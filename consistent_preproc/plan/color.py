@@ -95,4 +95,4 @@ def yuv_rule(matrix: str, yuv_range: str) -> YuvRule:
     return YuvRule(black, *(round(factor * 2**YUV_BITS) for factor in factors))
 
 
-YUV_NAMES = {yuv_rule(matrix, kind): f"{matrix}_{kind}" for matrix in YUV_MATRICES for kind in YUV_RANGES}
+YUV_NAMES = {yuv_rule(matrix, kind): (matrix, kind) for matrix in YUV_MATRICES for kind in YUV_RANGES}

@@ -8,14 +8,12 @@ import numpy as np
 from typing_extensions import assert_never
 
 from ..errors import InputError, choice
-from ..spec import KERNELS
+from ..spec.kernels import NEAREST_KERNELS
 from . import masks
 from .masks import AxisMove, projected
 from .matrices import as_array
 from .planner import Plan
 from .stages import CropStage, Gray, Lookup, NormalizeStage, PadStage, Resample, Size, TransposeStage, WarpStage
-
-_NEAREST_KERNELS = [kernel for kernel in KERNELS if "nearest" in kernel]
 
 
 class Geometry:
@@ -85,7 +83,7 @@ class Geometry:
 
     def mask_to_model(self, mask: Any, *, fill: float = 0, kernel: str = "pillow.nearest") -> np.ndarray:
         """A mask of shape (..., H, W) and any dtype, by a nearest kernel. Padding gets `fill`."""
-        array, kernel = masks.as_mask(mask, fill), choice("nearest kernel", kernel, _NEAREST_KERNELS)
+        array, kernel = masks.as_mask(mask, fill), choice("nearest kernel", kernel, NEAREST_KERNELS)
         if array.shape[-2:] != self.source_size:
             raise InputError(
                 f"the mask must have shape (..., {self.source_size[0]}, {self.source_size[1]}), not {array.shape}"
@@ -99,7 +97,7 @@ class Geometry:
 
         The mask may be smaller than the model's input by a whole stride, which is found from its shape.
         """
-        array, kernel = masks.as_mask(mask, fill), choice("nearest kernel", kernel, _NEAREST_KERNELS)
+        array, kernel = masks.as_mask(mask, fill), choice("nearest kernel", kernel, NEAREST_KERNELS)
         stride = masks.stride_of(array.shape, self.model_size)
         rows, columns = (
             np.minimum(masks.backward(moves, kernel) // stride, length - 1)

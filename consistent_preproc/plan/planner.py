@@ -56,7 +56,7 @@ class Planner:
 
     def plan(self, source_size: Size, matrix: Matrix | None = None) -> Plan:
         """`matrix` takes the place of the one that the spec's warp would find."""
-        limits.check_image("source_pixels", source_size, "the image")
+        limits.check_image("source_pixels", source_size)
         stages: list[Stage] = []
         size = _add_steps(stages, self._on_pixels, Form(source_size), matrix).size
         count, dtype = len(self._channels), self._output.dtype

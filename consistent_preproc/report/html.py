@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import base64
 import html
-import io
 from pathlib import Path
 from typing import Iterable, Iterator, Sequence
 
 import numpy as np
 from PIL import Image
 
+from ..inputs.encoding import encoded
 from .layout import Block, Cases, Causes, Checks, Layout, Notes, Table, status_word
 
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -99,9 +99,9 @@ def _side_by_side(expected: np.ndarray, actual: np.ndarray) -> Iterator[_Markup]
 
 
 def _figure(pixels: np.ndarray, *caption: str, small: bool = False) -> _Markup:
-    picture, stream, format = Image.fromarray(pixels), io.BytesIO(), "jpeg" if small else "png"
+    picture, format = Image.fromarray(pixels), "jpeg" if small else "png"
     if small:
         picture.thumbnail((224, 224))
-    picture.save(stream, format)
-    image = _Markup(f'<img alt="" src="data:image/{format};base64,{base64.b64encode(stream.getvalue()).decode()}">')
+    content = base64.b64encode(encoded(picture, format)).decode()
+    image = _Markup(f'<img alt="" src="data:image/{format};base64,{content}">')
     return _tag("figure", image, _tag("figcaption", *caption))

@@ -10,7 +10,6 @@ import numpy as np
 
 from ..errors import Error
 from ..pipeline import Pipeline
-from ..results.report import worst_exit_status
 
 _DERIVED = ("ok", "exit_status", "stage")
 _NOT_DATA = ("pictures", "severity")
@@ -19,9 +18,6 @@ _NOT_DATA = ("pictures", "severity")
 def result_as_json(result: Any) -> Any:
     if isinstance(result, Error):
         return {"ok": False, "exit_status": result.exit_status, "error": str(result)}
-    if isinstance(result, list):
-        status = worst_exit_status(report.exit_status for report in result)
-        return {"ok": status == 0, "exit_status": status, "bundles": as_json(result)}
     return as_json(result)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Sequence, Union
+from typing import Sequence
 
 from ..checks.audit.result import Audit, Share
 from ..checks.compare import BundleComparison
@@ -12,15 +12,13 @@ from ..diagnosis import Diagnosis
 from ..errors import Error
 from ..plan.wording import describe
 from ..results.distance import Distance
-from ..results.report import Check, Report, worst_exit_status
+from ..results.report import Check, Report, Reports, Result
 from .layout import Block, Cases, Causes, Checks, Layout, Notes, Table, own_findings
-
-AnyResult = Union[Report, Sequence[Report], Diagnosis, Audit, RunComparison, BundleComparison, Error]
 
 _AGAINST_ONNX_OUTPUTS = "PASSED against the outputs of the bundle's own ONNX file, and not those of its checkpoint"
 
 
-def layout_of(result: AnyResult) -> Layout:
+def layout_of(result: Result | Error) -> Layout:
     if isinstance(result, Error):
         return Layout("", "", [Notes([str(result)])], "ERROR: nothing was checked", result.exit_status)
     if isinstance(result, Report):
@@ -31,7 +29,10 @@ def layout_of(result: AnyResult) -> Layout:
         return _of_audit(result)
     if isinstance(result, RunComparison):
         return _of_runs(result)
-    return _of_bundles(result) if isinstance(result, BundleComparison) else _of_reports(result)
+    if isinstance(result, BundleComparison):
+        return _of_bundles(result)
+    assert isinstance(result, Reports), "every check's result has a layout"
+    return _of_reports(result.bundles, result.exit_status)
 
 
 def _of_report(report: Report) -> Layout:
@@ -66,7 +67,7 @@ def _without_a_verdict(checks: Sequence[Check]) -> str:
     return "INCOMPLETE: a check that was asked for could not run"
 
 
-def _of_reports(reports: Sequence[Report]) -> Layout:
+def _of_reports(reports: Sequence[Report], exit_status: int) -> Layout:
     """In full what failed or has a model, and the rest in one line."""
     blocks: list[Block] = []
     if brief := [report for report in reports if report.ok and not report.has_model]:
@@ -81,7 +82,7 @@ def _of_reports(reports: Sequence[Report]) -> Layout:
     if repeated:
         blocks.append(Notes([f"{len(repeated)} more bundles could not be checked, for the same reason"]))
     verdict = f"{sum(report.ok for report in reports)} of {len(reports)} bundles passed"
-    return Layout("", "", blocks, verdict, worst_exit_status(report.exit_status for report in reports))
+    return Layout("", "", blocks, verdict, exit_status)
 
 
 def _obstacles(report: Report) -> set[str]:

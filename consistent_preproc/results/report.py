@@ -73,6 +73,10 @@ class Difference:
     certain: bool = True  # False if it is only the closest fit
     more_codes: tuple[str, ...] = ()
 
+    @classmethod
+    def guess(cls, code: str, stage: Stage, message: str, fix: str) -> Difference:
+        return cls(code, stage, message, fix, certain=False)
+
     @property
     def hedge(self) -> str:
         """What to say before the message."""
@@ -132,6 +136,15 @@ class Report(Result):
         return {check.name: check for check in self.checks}[name]
 
 
+@dataclass
+class Reports(Result):
+    bundles: list[Report]
+
+    @property
+    def exit_status(self) -> int:
+        return exit_status_of(check for report in self.bundles for check in report.checks)
+
+
 def one_for_each_stage(differences: Iterable[Difference]) -> list[Difference]:
     merged: dict[Stage, Difference] = {}
     for difference in differences:
@@ -147,11 +160,6 @@ def exit_status_of(checks: Iterable[Check]) -> int:
 
 def first_stage(stages: set[Stage | None]) -> Stage | None:
     return next((stage for stage in STAGES if stage in stages), None)
-
-
-def worst_exit_status(statuses: Iterable[int]) -> int:
-    present = set(statuses)
-    return next((status for status in (2, 3, 1, 4) if status in present), 0)
 
 
 class Findings:

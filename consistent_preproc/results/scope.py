@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Collection, Iterator
+from typing import Collection, Iterable, Iterator
 
 from ..inputs.kinds import KINDS, Kind, KindRules, Kinds, in_order, in_words, left_out_note
 from ..spec.wording import by
@@ -55,8 +55,15 @@ class FileKinds:
         if self.refused:
             yield f"It gave no tensor for {in_words(self.refused)}, which is safe: they can't reach the model."
         if self.differing and set(self.differing).isdisjoint(unavoidable):
-            others = [kind for kind in self.counted if kind not in (*self.differing, *self.refused)]
-            yield (
-                f"It reads {in_words(self.differing)} differently. If it will never get those, "
-                f"leave them out with --file-kinds {','.join(others) or 'none'}"
-            )
+            advice = _keeping(kind for kind in self.counted if kind not in (*self.differing, *self.refused))
+            yield f"It reads {in_words(self.differing)} differently. If it will never get those, {advice}"
+
+
+def missing_note(rules: KindRules, missing: Collection[Kind]) -> str:
+    advice = _keeping(kind for kind in KINDS if kind not in (*missing, *rules.left_out))
+    problem = f"There is no tensor for some {in_words(missing)}"
+    return f"{problem}. If your program refuses those, or will never get them, {advice}"
+
+
+def _keeping(kinds: Iterable[Kind]) -> str:
+    return f"leave them out with --file-kinds {','.join(kinds) or 'none'}"

@@ -1,15 +1,17 @@
-"""What an ONNX file declares, read straight from its protobuf: a device has a runtime but not the onnx package."""
+"""ONNX files, read straight from their protobuf: a device has a runtime but not the onnx package."""
 
 from __future__ import annotations
 
+import functools
 import mmap
 import posixpath
+import re
 from dataclasses import dataclass, field
 from typing import Any, Iterator
 
-from .._support.files import PathLike, as_path
+from .._support.files import PathLike, as_path, read_bytes
 from ..errors import InputError, first_line
-from .protobuf import Message
+from .protobuf import Message, Pieces, bytes_field
 from .session import ModelInfo, Port
 from .tensorrt import jetpack_5_notes
 
@@ -57,11 +59,11 @@ def read_model_info(model: PathLike | bytes) -> OnnxInfo:
     try:
         with as_path(model).open("rb") as stream:
             if not stream.read(1):
-                raise InputError(f"{model}: is empty", "export the model again")
+                raise InputError("is empty", "export the model again", model)
             with mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
                 return _parse(content, str(model))
     except OSError as error:
-        raise InputError(f"{model}: can't be read ({first_line(error)})", "check the path") from error
+        raise InputError(f"can't be read ({first_line(error)})", "check the path", model) from error
 
 
 def graph_digest(model: PathLike) -> str:
@@ -74,7 +76,7 @@ def _parse(content: Any, name: str) -> OnnxInfo:
     info = OnnxInfo(name)
     for start, signature, what in _OTHER_FORMATS:
         if content[start : start + len(signature)] == signature:
-            raise InputError(f"{name}: is {what}, not an ONNX model", _OTHER_ENGINES)
+            raise InputError(f"is {what}, not an ONNX model", _OTHER_ENGINES, name)
     try:
         model = Message(content, 0, len(content))
         (graph,) = model.messages(7)
@@ -86,7 +88,7 @@ def _parse(content: Any, name: str) -> OnnxInfo:
         info.outputs = list(map(_port, graph.messages(12)))
         _collect(list(_walk(model, "model")), info)
     except (IndexError, ValueError, RecursionError):
-        raise InputError(f"{name}: is not an ONNX model, or is cut short", "check the file") from None
+        raise InputError("is not an ONNX model, or is cut short", "check the file", name) from None
     info.is_quantized = any("quantize" in operator.lower() for operator in info.operators)
     info.portability_notes = jetpack_5_notes(info.opset, info.operators)
     return info
@@ -109,7 +111,7 @@ def _collect(messages: list[tuple[str, Message]], info: OnnxInfo) -> None:
     for node in nodes:
         domain, operator = node.text(7), node.text(4)
         info.operators.add(operator if domain in ("", "ai.onnx") else f"{domain}.{operator}")
-        inputs, outputs, attributes = node.texts(1), node.texts(2), list(node.messages(5))
+        inputs, outputs, attributes = node.texts(1), node.texts(2), node.messages(5)
         is_true_constant = any(_is_true(tensor) for attribute in attributes for tensor in attribute.messages(5))
         if (operator == "Constant" and is_true_constant) or (operator == "Identity" and true_constants & set(inputs)):
             true_constants.update(outputs)
@@ -133,3 +135,42 @@ def _port(value: Message) -> Port:
     # Some exporters write -1 for a dimension that may vary.
     shape = tuple(side if side and side < 2**63 else None for side in shapes[0]) if shapes else None
     return Port(value.text(1), _DTYPES.get(tensors[0].number(1) or 0, "another type"), shape)
+
+
+# For each message of onnx.proto: the fields doc_string and metadata_props, and the fields that lead to other messages.
+_MESSAGES: dict[str, tuple[tuple[int, ...], dict[int, str]]] = {
+    "model": ((6,), {7: "graph", 25: "function"}),
+    "function": ((8, 14), {7: "node", 12: "value"}),
+    "graph": ((10, 16), {1: "node", 5: "tensor", 11: "value", 12: "value", 13: "value"}),
+    "node": ((6, 9), {5: "attribute"}),
+    "attribute": ((13,), {5: "tensor", 6: "graph", 10: "tensor", 11: "graph"}),
+    "tensor": ((12, 16), {}),
+    "value": ((3, 4), {}),
+}
+_MODEL_METADATA = 14  # which runtimes and Ultralytics read, so it stays
+# Where Ultralytics names the data set: by the key, the pattern of that place.
+_DATA_SET = {
+    "description": re.compile(" trained on .*", re.DOTALL),
+    "args": re.compile(r"""(?<='data': )(\w*Path\()?('[^']*'|"[^"]*")\)?"""),
+}
+
+
+def without_paths(model: PathLike) -> bytes:
+    """A valid file, less the paths, stack traces and source lines that exporters leave. Nothing else changes."""
+    content = read_bytes(model)
+    return b"".join(_stripped("model", Message(content, 0, len(content))))
+
+
+def _stripped(kind: str, message: Message) -> Pieces:
+    notes, children = _MESSAGES[kind]
+    rewriters = {number: functools.partial(_stripped, child) for number, child in children.items()}
+    if kind == "model":
+        return message.rewritten(notes, {**rewriters, _MODEL_METADATA: _entry_without_folders})
+    return message.rewritten(notes, rewriters)
+
+
+def _entry_without_folders(entry: Message) -> Pieces:
+    if (key := entry.text(1)) not in _DATA_SET:
+        return entry.rewritten((), {})
+    text = _DATA_SET[key].sub("None" if key == "args" else "", entry.text(2))
+    return [*entry.rewritten((2,), {}), *bytes_field(2, [text.encode()])]

@@ -10,7 +10,7 @@ import numpy as np
 from .._support.extras import require
 from .._support.files import PathLike
 from ..errors import InputError, first_line
-from .onnx_stripping import without_paths
+from .onnx_file import without_paths
 
 _NODES_PER_RUN = 120  # every output that is exposed stays in memory until the run ends
 # onnxruntime's quantiser derives its names from those of the float graph.
@@ -35,7 +35,7 @@ def load_model(path: PathLike) -> Any:
         onnx.load_external_data_for_model(model, os.path.dirname(os.path.abspath(path)))
         return model
     except Exception as error:  # protobuf's and onnx's own types
-        raise InputError(f"{path}: can't be loaded ({first_line(error)})") from error
+        raise InputError(f"can't be loaded ({first_line(error)})", source=path) from error
 
 
 def intermediate_tensors(

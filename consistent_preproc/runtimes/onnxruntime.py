@@ -26,7 +26,6 @@ class OnnxRuntime(Session):
     describe = staticmethod(read_model_info)
 
     def _load(self, model: str | bytes, provider: str | None, options: dict[str, str]) -> None:
-        self.description = "onnxruntime"
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         runtime = require(self.library, "running an ONNX model")
         self._provider = _available_provider(provider or "cpu", runtime.get_available_providers())
@@ -51,10 +50,8 @@ class OnnxRuntime(Session):
         self._session = runtime.InferenceSession(model, settings, providers=[self._provider])
         self._session.disable_fallback()
         if self._provider not in self._session.get_providers():
-            raise UnavailableError(
-                f"{self._provider} is installed but did not start, so onnxruntime fell back to the CPU",
-                "check that its CUDA, cuDNN and TensorRT libraries are on the library path",
-            )
+            problem = f"{self._provider} is installed but did not start, so onnxruntime fell back to the CPU"
+            raise UnavailableError(problem, "check that its CUDA, cuDNN and TensorRT libraries are on the library path")
         self.description += precision_settings(self._provider, self._session.get_provider_options()[self._provider])
         self._ran_elsewhere = False
 

@@ -17,7 +17,6 @@ class OpenCvDnn(Session):
     describe = staticmethod(read_model_info)
 
     def _load(self, model: str | bytes, provider: str | None, options: dict[str, str]) -> None:
-        self.description = "OpenCV dnn"
         cv2 = require(self.library, "--runtime opencv")
         if options:
             raise InputError("OpenCV's dnn takes no runtime options")

@@ -19,7 +19,6 @@ class OpenVino(Session):
     describe = staticmethod(read_model_info)
 
     def _load(self, model: str | bytes, provider: str | None, options: dict[str, str]) -> None:
-        self.description = "OpenVINO"
         openvino = require(self.library, "--runtime openvino")
         core, device = openvino.Core(), (provider or "CPU").upper()
         if device not in core.available_devices:

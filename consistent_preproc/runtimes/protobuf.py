@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from typing import Any, Callable, Collection, Iterator, List, Mapping, NamedTuple, Union
+from typing import Any, Callable, Collection, List, Mapping, Union
 
 Pieces = List[Union[bytes, memoryview]]  # to be written one after another, so that weights are not copied
 
@@ -11,21 +11,12 @@ _NUMBER, _BYTES = 0, 2  # wire types
 _FIXED_SIZES = {1: 8, 5: 4}
 
 
-class Field(NamedTuple):
-    """Where a field lies. Text and messages have their content from `body` on."""
-
-    number: int
-    start: int
-    body: int | None
-    end: int
-
-
 class Message:
     """One protobuf message. Large fields are only located, never copied."""
 
     def __init__(self, content: Any, start: int, end: int) -> None:
         self._content = content
-        self._fields: list[Field] = []
+        self._fields: list[tuple[int, int, int | None, int]] = []  # each one's number, start, content and end
         self._numbers: dict[int, int] = {}
         self._spans: dict[int, list[tuple[int, int]]] = {}
         while start < end:
@@ -42,7 +33,7 @@ class Message:
                 position += _FIXED_SIZES[wire_type]
             else:
                 raise ValueError("unknown wire type")
-            self._fields.append(Field(number, start, body, position))
+            self._fields.append((number, start, body, position))
             start = position
         if start != end:
             raise ValueError("a field runs past its message")
@@ -68,21 +59,22 @@ class Message:
                 digest.update(content[start:end])
         return digest.hexdigest()
 
-    def messages(self, number: int) -> Iterator[Message]:
-        return (Message(self._content, *span) for span in self._spans.get(number, []))
+    def messages(self, number: int) -> list[Message]:
+        return [Message(self._content, *span) for span in self._spans[number]] if number in self._spans else []
 
     def rewritten(self, dropped: Collection[int], rewriters: Mapping[int, Callable[[Message], Pieces]]) -> Pieces:
         """Its bytes without the fields `dropped`, and with some of its messages rewritten."""
         pieces: Pieces = []
-        for field in self._fields:
-            if field.number in rewriters and field.body is not None:
-                child = Message(self._content, field.body, field.end)
-                pieces += bytes_field(field.number, rewriters[field.number](child))
-            elif field.number not in dropped:
-                pieces.append(memoryview(self._content)[field.start : field.end])
+        for number, start, body, end in self._fields:
+            if number in rewriters and body is not None:
+                pieces += bytes_field(number, rewriters[number](Message(self._content, body, end)))
+            elif number not in dropped:
+                pieces.append(memoryview(self._content)[start:end])
         return pieces
 
     def _varint(self, position: int) -> tuple[int, int]:
+        if (value := self._content[position]) < 0x80:  # as nearly all are
+            return value, position + 1
         value = 0
         for index in range(10):
             byte = self._content[position + index]

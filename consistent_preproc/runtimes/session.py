@@ -74,7 +74,7 @@ class ModelInfo:
     def input(self) -> Port:
         if len(self.inputs) != 1:
             names = ", ".join(port.name for port in self.inputs) or "none"
-            raise InputError(f"{self.name}: has the inputs {names}", "export it with the image as its only input")
+            raise InputError(f"has the inputs {names}", "export it with the image as its only input", self.name)
         return self.inputs[0]
 
 
@@ -94,7 +94,7 @@ class Session(abc.ABC):
     exact_option: ExactOption | None = None
 
     def __init__(self, model: PathLike | bytes, provider: str | None, options: dict[str, str]) -> None:
-        self.info = self.describe(model)
+        self.info, self.description = self.describe(model), self.library
         try:
             # The runtimes take paths as UTF-8 whatever the locale is.
             self._load(model if isinstance(model, bytes) else os.fsencode(model).decode(), provider, options)

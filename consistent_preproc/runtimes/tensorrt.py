@@ -63,9 +63,9 @@ def read_trtexec(path: Path) -> dict[str, np.ndarray]:
             outputs[name] = values.reshape(shape)
         except ValueError:
             problem = f"{name} does not have the values of its dimensions, {sides.decode('ascii', 'replace')!r:.60}"
-            raise InputError(f"{path}: {problem}", "write it again") from None
+            raise InputError(problem, "write it again", path) from None
     if not outputs:
-        raise InputError(f"{path}: is not a list of name, dimensions and values, as trtexec --exportOutput writes")
+        raise InputError("is not a list of name, dimensions and values, as trtexec --exportOutput writes", source=path)
     return outputs
 
 

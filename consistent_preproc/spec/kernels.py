@@ -28,12 +28,7 @@ FORMAT_1_KERNELS = (
     "torch.bicubic",
     "torch.lanczos",
 )
-BYTE_KERNELS = (
-    *FORMAT_1_KERNELS,
-    "torch.bilinear_no_antialias",
-    "torch.bicubic_no_antialias",
-    "tensorflow.nearest",
-)
+BYTE_KERNELS = (*FORMAT_1_KERNELS, "torch.bilinear_no_antialias", "torch.bicubic_no_antialias", "tensorflow.nearest")
 
 # Which multiply-adds torch fuses is its compiler's choice, so each of its float filters has several answers.
 TORCH_BUILDS = {
@@ -71,16 +66,24 @@ Kernel = Annotated[str, _one_of(KERNELS), WithJsonSchema({"enum": list(KERNELS)}
 WarpKernel = Annotated[str, _one_of(WARP_KERNELS), WithJsonSchema({"enum": list(WARP_KERNELS)})]
 
 
-def builds_of(kernel: str) -> Tuple[str, ...]:
-    """The kernels that are this one's filter, as each build of its library computes it."""
-    return tuple(name for name in KERNELS if name.partition("@")[0] == kernel.partition("@")[0])
-
-
 def split_kernel(kernel: str) -> Tuple[str, str, str]:
     """Library, filter and revision: "pillow.bicubic@13" gives ("pillow", "bicubic", "13")."""
     name, _, revision = kernel.partition("@")
     library, _, filter_name = name.partition(".")
     return library, filter_name, revision
+
+
+def builds_of(kernel: str) -> Tuple[str, ...]:
+    """The kernels that are this one's filter, as each build of its library computes it."""
+    return tuple(name for name in KERNELS if split_kernel(name)[:2] == split_kernel(kernel)[:2])
+
+
+NEAREST_KERNELS = tuple(kernel for kernel in KERNELS if split_kernel(kernel)[1] in ("nearest", "nearest_exact"))
+ANTIALIASING_KERNELS = (
+    *(kernel for name in PILLOW_FILTERS for kernel in builds_of(f"pillow.{name}")),
+    *("opencv.area", "torch.bilinear", "torch.bicubic", "torch.lanczos"),
+    *(kernel for name in ("bilinear", "bicubic") for kernel in builds_of(f"torch.float_{name}_antialias")),
+)
 
 
 def for_pillow_version(kernel: str, version: Optional[str]) -> str:

@@ -11,7 +11,7 @@ from ..errors import SpecError
 from .base import TAG_KEYS, Model
 from .formats import oldest_format
 from .kernels import FLOAT_KERNELS, for_pillow_version
-from .sections import Decode, Normalize, Output
+from .sections import IN_FLOAT64, Decode, Normalize, Output
 from .steps import Floats, Grayscale, Padding, Resize, Step, Warp
 
 _CHANGE_NO_BYTE = ("format", "note", "allow_unusual_scale", "guessed", "unmatched")
@@ -111,7 +111,7 @@ class Spec(Model):
             )
         if self.output.dtype == "uint8" and not self.output.quantization:
             raise SpecError("uint8 can't hold the result", field, advice="remove this key to have it rounded")
-        if floats != "normalized" and (formula == "table" or "float64" in formula):
+        if floats != "normalized" and formula in ("table", *IN_FLOAT64):
             raise SpecError(f'the formula "{formula}" works on bytes alone, so only "normalized" goes with it', field)
         if floats == "scaled" and formula not in _SCALING_FORMULAS:
             raise SpecError(f'"scaled" goes with a formula that scales first: {", ".join(_SCALING_FORMULAS)}', field)

@@ -58,6 +58,11 @@ class Decode(Noted):
         return self
 
 
+_BY_FLOAT64_RECIPROCAL = "standardize_bytes_by_float64_reciprocal"
+ON_BYTE_SCALE = "standardize_bytes", "standardize_bytes_by_reciprocal", _BY_FLOAT64_RECIPROCAL
+IN_FLOAT64 = "divide_then_standardize_in_float64", "divide_and_standardize_in_float64", _BY_FLOAT64_RECIPROCAL
+
+
 class Normalize(Noted):
     """Values for each channel are in output order. Mean and std are 0 to 255 for the *_bytes formulas, else 0 to 1."""
 
@@ -71,7 +76,7 @@ class Normalize(Noted):
 
     @property
     def on_byte_scale(self) -> bool:
-        return self.formula.startswith("standardize_bytes")
+        return self.formula in ON_BYTE_SCALE
 
     @property
     def reach(self) -> float:

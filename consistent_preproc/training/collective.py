@@ -12,13 +12,13 @@ from typing import Any, Callable, Iterable, Mapping, Sequence, TypeVar
 import torch
 
 from .._support import ranks
+from .._support.ranks import own_rank_and_world_size
 from .._support.torch_modules import unwrapped
 from ..errors import Caveat, InputError, MismatchError, first_line
 from ..pipeline import Pipeline, as_pipeline
 from ..plan.wording import describe
 from ..results import Result
 from .hashing import digest, plain_id, plain_ids, sort_key
-from .world import own_rank_and_world_size
 
 Item = TypeVar("Item")
 _NAMES_SHOWN = 8

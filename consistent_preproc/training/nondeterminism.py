@@ -156,10 +156,9 @@ class _Watcher:
                 return self._model(**batch)
             return self._model(*batch) if isinstance(batch, (tuple, list)) else self._model(batch)
         except Exception as error:
-            raise InputError(
-                f"the model fails on this batch, in {self.running[-1]} ({first_line(error)})",
-                "give its inputs without the labels, and wrap a list that is one argument in a tuple",
-            ) from error
+            problem = f"the model fails on this batch, in {self.running[-1]} ({first_line(error)})"
+            advice = "give its inputs without the labels, and wrap a list that is one argument in a tuple"
+            raise InputError(problem, advice) from error
 
     def _enter(self, name: str, module: torch.nn.Module, *arguments: Any) -> None:
         self._record(arguments)  # made by the caller

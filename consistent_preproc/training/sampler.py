@@ -9,9 +9,9 @@ from typing import Any, Iterable, Iterator, Mapping
 import numpy as np
 import torch
 
+from .._support.ranks import own_rank_and_world_size
 from ..errors import InputError
 from .hashing import plain_ids, random_words, sort_key, whole_number
-from .world import own_rank_and_world_size
 
 
 class ShardSampler(torch.utils.data.Sampler[int]):
@@ -93,10 +93,9 @@ class ShardSampler(torch.utils.data.Sampler[int]):
         It is needed if the loader has workers, which read ahead.
         """
         if consumed is None and self._is_prefetched:
-            raise InputError(
-                "the DataLoader's workers have read ahead of your loop, so a resume would skip samples",
-                "pass consumed=, the number of samples that this rank has trained on since the loop began",
-            )
+            problem = "the DataLoader's workers have read ahead of your loop, so a resume would skip samples"
+            advice = "pass consumed=, the number of samples that this rank has trained on since the loop began"
+            raise InputError(problem, advice)
         consumed = self._yielded if consumed is None else whole_number(consumed, "consumed")
         if consumed > self._yielded:
             raise InputError(

@@ -7,11 +7,11 @@ from typing import Any
 import torch
 
 from .._support.files import PathLike, as_path, write_bytes
+from .._support.ranks import own_rank_and_world_size
 from ..checks.traces import FORMAT, Header, StepRecord, read_trace
 from ..errors import InputError, WriteError, first_line
 from .hashing import digest, weights_digest, whole_number
 from .seeding import current_settings, torch_rng_state, training_environment
-from .world import own_rank_and_world_size
 
 
 class RunTrace:
@@ -65,5 +65,5 @@ class RunTrace:
             with self._path.open("ab") as stream:  # closed at once, so that a kill loses nothing
                 stream.write(record.model_dump_json().encode() + b"\n")
         except OSError as error:
-            raise WriteError(f"{self._path}: can't be written ({first_line(error)})") from error
+            raise WriteError(f"can't be written ({first_line(error)})", source=self._path) from error
         self._last = record

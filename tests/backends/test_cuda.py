@@ -116,7 +116,7 @@ def test_against_the_reference(check):
 
 
 @pytest.mark.slow
-def test_the_kit(tmp_path, cli, pre):
+def test_the_kit(tmp_path, cli, pre, without_4k_probes):
     bundle = tmp_path / "bundle"
     cp.make_golden(pre, bundle)
     cli("export-c", bundle, "kit", "--cuda")

@@ -54,7 +54,8 @@ def portable_graphs():
 
 
 def output_of(model, frames, runtime="onnxruntime"):
-    return Runtime(runtime).open(model.SerializeToString()).run_batch(frames)["tensor"]
+    options = {"INFERENCE_PRECISION_HINT": "f32"} if runtime == "openvino" else None  # recent CPUs default to bfloat16
+    return Runtime(runtime, options=options).open(model.SerializeToString()).run_batch(frames)["tensor"]
 
 
 def resizing(kernel, **rule):

@@ -26,6 +26,8 @@ from consistent_preproc.mistakes.libraries import usual_ports
 sys.path.append(str(ROOT / "scripts"))
 from make_golden import colored_disc
 
+pytestmark = pytest.mark.usefixtures("without_4k_probes")
+
 BUNDLE = GOLDEN / "tiny-classifier"
 MODEL = BUNDLE / "model.onnx"
 CLASSES = ("0 red", "1 gr\u00fcn", "2 blue")

@@ -2,11 +2,11 @@
 
 import pytest
 from conversions import EXACT_INT8, PRECISIONS, converted, planted
+from helpers import read_once
 from marks import marked
 from zoo import FAULTS_OF_ANY, PRE, ZOO, checkpoints
 
 import consistent_preproc as cp
-from consistent_preproc.bundle import Bundle
 from consistent_preproc.checks.parity import checking
 from consistent_preproc.outputs.tasks import DETR_TASKS, TASKS
 
@@ -19,11 +19,7 @@ def statuses(name, folder, photos, monkeypatch):
     sources = checkpoints(animal, folder, tensors)
     required_task = animal.task if animal.task in DETR_TASKS else None
     bundle = cp.make_golden(PRE, folder / "bundle", images=photos, model=sources[""], task=required_task)
-    opened = Bundle(bundle)  # once, since reading it again would be half of each check's time
-    for reader in ("tensor", "pixels", "outputs"):
-        read = {case.name: getattr(opened, reader)(case) for case in opened.cases}
-        setattr(opened, reader, lambda case, read=read: read[case.name])
-    monkeypatch.setattr(checking, "Bundle", lambda folder: opened)
+    read_once(bundle, monkeypatch, checking)
     found = {}
     for precision in PRECISIONS:
         options = {"op_types_to_quantize": ["Conv", "Relu"]} if precision == "int8" else {}

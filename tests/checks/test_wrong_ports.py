@@ -7,9 +7,9 @@ from wrong_ports import FORMATS, MISTAKES_FOR_EACH_ROUTE, SEEDS, false_causes, r
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
-def test_no_wrong_port_passes_and_every_right_one_does(seed, tmp_path):
+def test_no_wrong_port_passes_and_every_right_one_does(seed, tmp_path, monkeypatch):
     wrong = 0
-    for verdict in verdicts(seed, tmp_path):
+    for verdict in verdicts(seed, tmp_path, monkeypatch):
         context = verdict.port, verdict.route, verdict.report.differences
         assert verdict.report.exit_status == (1 if verdict.port.mistake else 0), context
         if verdict.port.mistake:

@@ -4,6 +4,7 @@ import io
 import json
 import os
 import pickle
+import shutil
 import struct
 import subprocess
 import sys
@@ -18,6 +19,8 @@ from PIL import Image
 import consistent_preproc as cp
 from consistent_preproc.report.terminal import say
 from consistent_preproc.testing import assert_golden
+
+pytestmark = pytest.mark.usefixtures("without_4k_probes")
 
 SPEC = json.loads((GOLDEN / "torchvision-imagenet/spec.json").read_text())
 PEAK = """
@@ -87,16 +90,23 @@ COMMANDS = {
 }
 
 
+@pytest.fixture(scope="module")
+def earlier_outputs(tmp_path_factory):
+    folder, old = tmp_path_factory.mktemp("earlier"), cp.preset("yolov5", size=16)
+    old.save(folder / "old.json")
+    cp.preset("torchvision-imagenet", size=8).save(folder / "new.json")
+    cp.export_c(GOLDEN / "pillow.box", folder / "kit")
+    shutil.copytree(GOLDEN / "pillow.box", folder / "bundle")
+    (folder / "out").mkdir()
+    np.save(folder / "out/small.npy", old(GOLDEN / "yolov5/inputs/small.png"))
+    (folder / "graph.onnx").write_bytes(old.to_onnx().SerializeToString())
+    return folder
+
+
 @pytest.fixture
-def start(tmp_path, cli):
+def start(earlier_outputs, tmp_path):
     """A folder with an earlier output of every command."""
-    (tmp_path / "start").mkdir()
-    os.chdir(tmp_path / "start")
-    cp.preset("yolov5", size=16).save("old.json")
-    cp.preset("torchvision-imagenet", size=8).save("new.json")
-    cli("make-golden", "old.json", "bundle"), cli("export-c", GOLDEN / "pillow.box", "kit")
-    cli("apply", "old.json", *COMMANDS["out/small.npy"][2:]), cli("export-onnx", "old.json", "-o", "graph.onnx")
-    return tmp_path / "start"
+    return shutil.copytree(earlier_outputs, tmp_path / "start")
 
 
 @pytest.mark.slow

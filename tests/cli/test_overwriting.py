@@ -71,3 +71,27 @@ def test_nothing_is_written_into_a_bundle(command, cli, bundle, photos):
     printed = cli(*command.split(), status=2)
     assert "inside the bundle" in printed or "which is an input" in printed
     assert contents(bundle) == before
+
+
+@pytest.mark.parametrize(
+    "command", ["verify-golden bundle --write-inputs", "check-parity bundle --write-inputs", "diagnose --write-probes"]
+)
+def test_a_command_that_only_writes_inputs_leaves_the_result_file_alone(command, cli, bundle):
+    Path("notes.json").write_text("mine")
+    assert "checks nothing" in cli(*command.split(), "inputs", "--overwrite", "--json", "notes.json", status=2)
+    assert Path("notes.json").read_text() == "mine" and not Path("inputs").exists()
+
+
+def test_an_options_word_is_not_taken_for_an_input(cli, bundle):
+    Path("native").mkdir()
+    Path("native/result.json").touch()
+    cli("verify-golden", bundle, "--backend", "native", "--json", "native/result.json")
+
+
+def test_only_rank_0_touches_an_audits_result(cli, bundle, photos, monkeypatch):
+    """Rank 1 can't meet the others here, and leaves quietly."""
+    monkeypatch.setenv("RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    Path("notes.json").write_text("mine")
+    assert cli("audit", bundle, photos, "--model", MODEL, "--json", "notes.json") == ""
+    assert Path("notes.json").read_text() == "mine"

@@ -33,7 +33,8 @@ def build(kit, *options):
 @pytest.fixture(scope="module")
 def core_objects(tmp_path_factory):
     folder = tmp_path_factory.mktemp("core")
-    run("gcc", "-std=c99", "-O1", "-ffp-contract=off", "-c", *CORE.glob("*.c"), cwd=folder)
+    for source in CORE.glob("*.c"):  # one at a time, which ccache can keep
+        run("gcc", "-std=c99", "-O1", "-ffp-contract=off", "-c", source, cwd=folder)
     return list(folder.glob("*.o"))
 
 

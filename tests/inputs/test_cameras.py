@@ -16,6 +16,8 @@ from PIL import Image
 
 import consistent_preproc as cp
 
+pytestmark = pytest.mark.usefixtures("without_4k_probes")
+
 BACKENDS = ["reference", "native", "torch"]
 AS_RGB = cp.Pipeline(cp.Spec(output={"layout": "hwc", "dtype": "uint8"}))
 # OpenCV names a mosaic after its second row's second and third pixels.

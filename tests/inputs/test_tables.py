@@ -8,8 +8,7 @@ import pytest
 
 import consistent_preproc as cp
 from consistent_preproc.checks.audit.label_files import read_class_names
-from consistent_preproc.checks.audit.labels import read_labels
-from consistent_preproc.checks.audit.numbering import chosen_numbering
+from consistent_preproc.checks.audit.labels import chosen_numbering, read_labels
 from consistent_preproc.checks.stages.application import read_boxes
 
 

@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 
 import consistent_preproc as cp
-from consistent_preproc.outputs.comparator import Comparator
+from consistent_preproc.outputs.comparator import Comparator, Recorded
 from consistent_preproc.outputs.controls import negative_controls
 from consistent_preproc.outputs.precisions import PRECISIONS
-from consistent_preproc.outputs.recorded import Recorded
 from consistent_preproc.outputs.tasks import chosen_layout
 from consistent_preproc.outputs.verdict import OutputCheck
 

@@ -19,6 +19,8 @@ import consistent_preproc as cp
 from consistent_preproc.plan.arrays import NUMPY, Arrays
 from consistent_preproc.spec.kernels import FLOAT_KERNELS
 
+pytestmark = pytest.mark.usefixtures("without_4k_probes")
+
 ORACLES = ROOT / "tests/support/float_oracles.py"
 BICUBIC = v1.InterpolationMode.BICUBIC
 ANTIALIAS = "antialias@2.5" if IS_ARM else "antialias"

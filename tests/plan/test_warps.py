@@ -15,6 +15,8 @@ from helpers import BT601_LIMITED, GOLDEN, IS_ARM, ROOT, assert_identical, envir
 import consistent_preproc as cp
 from consistent_preproc.bundle import Bundle
 
+pytestmark = pytest.mark.usefixtures("without_4k_probes")
+
 as_on_x86 = pytest.mark.skipif(IS_ARM, reason="our kernels equal OpenCV's x86-64 build, and this is its ARM build")
 BYTES = {"layout": "hwc", "dtype": "uint8"}
 SHIFT = [[1, 0, -3], [0, 1, -2]]

@@ -30,6 +30,8 @@ class Machine:
         self.folder = folder
 
     def __call__(self, program, *arguments, **options):
+        if (program, *arguments[:1]) == ("pip", "install"):
+            arguments += ("--no-compile",)  # most of NumPy and its like is never imported
         return run(self.folder / "bin" / program, *arguments, cwd=self.folder.parent, **options)
 
 

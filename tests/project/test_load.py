@@ -11,6 +11,8 @@ import consistent_preproc as cp
 from consistent_preproc.backends import floats
 from consistent_preproc.bundle import Bundle
 
+pytestmark = pytest.mark.usefixtures("without_4k_probes")
+
 TO_FLOATS = {"formula": "divide_then_standardize"}
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import consistent_preproc as cp
+from consistent_preproc.bundle import Bundle
 from consistent_preproc.bundle.manifest import file_digest, seal_of
 from consistent_preproc.mistakes.probes import noise
 from consistent_preproc.spec.kernels import FLOAT_KERNELS
@@ -328,3 +329,32 @@ def encoded(picture, kind, **options):
     stream = io.BytesIO()
     picture.save(stream, kind, **options)
     return stream.getvalue()
+
+
+def read_once(bundle, monkeypatch, module):
+    """For hundreds of checks of one bundle, in which opening it and decoding its cases would be half of the time."""
+    opened = Bundle(bundle)
+    for name in ("tensor", "pixels", "outputs", "recorded_frame", "recomputed"):
+        setattr(opened, name, _by_case(getattr(opened, name)))
+    monkeypatch.setattr(module, "Bundle", lambda folder: opened)
+
+
+def _by_case(read):
+    results = {}
+
+    def read_or_recall(case):
+        if case.name not in results:
+            results[case.name] = read(case)
+        return results[case.name]
+
+    return read_or_recall
+
+
+def torchrun(ranks, *arguments, forked=True, **options):
+    """Ranks that are forked share the launcher's import of torch, which takes longer than their work."""
+    env = {"PYTHONPATH": os.pathsep.join(map(str, (ROOT / "scripts", SUPPORT))), "PYTHONHASHSEED": "0"}
+    launcher = ["-m", "torch.distributed.run"]
+    if forked:
+        main = "import torchvision, torch._inductor.config, torch.distributed.run as run; run.main()"
+        launcher = ["-c", main, "--run-path", "--start-method=fork"]
+    return python(*launcher, "--standalone", f"--nproc-per-node={ranks}", *arguments, env=env, **options)

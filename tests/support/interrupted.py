@@ -9,6 +9,7 @@ import os
 import shutil
 import sys
 
+from consistent_preproc.backends.onnx import checking  # noqa: F401
 from consistent_preproc.cli import main
 from consistent_preproc.exporting import ckit, golden  # noqa: F401  (imported once, not in every fork)
 from consistent_preproc.mistakes.probes import lossless_probes

@@ -5,6 +5,7 @@ python tests/support/wrong_ports.py 0 20     measures the specs of those seeds, 
 
 import collections
 import csv
+import functools
 import random
 import re
 import sys
@@ -13,11 +14,13 @@ import time
 from pathlib import Path
 
 import numpy as np
-from helpers import as_opencv
+import pytest
+from helpers import as_opencv, read_once
 from PIL import Image
 from ports import BY_SHAPE, YUV, Port, mistakes_for, random_recipe, saved
 
 import consistent_preproc as cp
+from consistent_preproc.checks.verify import checking
 
 Route = collections.namedtuple("Route", "format crops through_files", defaults=(False, False))
 Verdict = collections.namedtuple("Verdict", "port route truth report")
@@ -43,6 +46,11 @@ def routes_for(seed):
     return Route(None), Route(format), third[seed % len(third)]
 
 
+@functools.lru_cache(maxsize=None)
+def noise():
+    return np.random.default_rng(0).integers(40, 200, (2200, 3900, 4), np.uint8)
+
+
 def ordinary_inputs(port, route, folder):
     """Arguments for the port. Sizes are tried only where its list of operations is not the right one."""
     right, step = Port(port.recipe, port.format), 2 if port.format in YUV and not route.crops else 1
@@ -51,7 +59,7 @@ def ordinary_inputs(port, route, folder):
     sizes = (size for size in sizes if size[0] % step == size[1] % step == 0)
     telling = (size for size in sizes if port.operations(*size) != right.operations(*size))
     for height, width in [size for _, size in zip(range(4), telling)] or [(360, 480), (1080, 1920)]:
-        pixels = np.random.default_rng(0).integers(40, 200, (height + 12, width + 12, 4), np.uint8)
+        pixels = noise()[: height + 12, : width + 12]
         if route.crops:
             frame = as_frame(pixels[: height // 2 * 2 + 8, : width // 2 * 2 + 8], port.format)
             yield from ((frame, (x, 2, x + width + extra, 2 + height)) for x, extra in ((2, 0), (2.5, 0), (-2.6, 0.2)))
@@ -79,7 +87,11 @@ def as_files(pixels):
         exif[274] = orientation
         yield saved(pixels[..., :3], "JPEG", exif=exif)
     if pixels.size < 2_000_000:
-        yield from (saved(pixels), saved(pixels[..., :3], mode="P"), saved(pixels[..., :3], "JPEG", mode="L"))
+        yield from (
+            saved(pixels, compress_level=0),
+            saved(pixels[..., :3], mode="P", compress_level=0),
+            saved(pixels[..., :3], "JPEG", mode="L"),
+        )
 
 
 def changes_an_ordinary_image(port, route, folder):
@@ -115,11 +127,12 @@ def verify(bundle, port, route):
         return cp.verify(bundle, tensors=tensors, **options)
 
 
-def verdicts(seed, folder):
+def verdicts(seed, folder, monkeypatch):
     """For each of three routes, the right port, which has no mistake, and then the wrong ones."""
     rng = random.Random(seed)
     recipe = random_recipe(rng, list(BY_SHAPE)[seed % len(BY_SHAPE)])
     bundle = cp.make_golden(recipe.pipeline(), folder / "bundle")
+    read_once(bundle, monkeypatch, checking)
     for route in routes_for(seed):
         right = Port(recipe, route.format)
         yield Verdict(right, route, None, verify(bundle, right, route))
@@ -139,8 +152,8 @@ def false_causes(verdict):
 def measure(seeds):
     counts, start = collections.Counter(), time.perf_counter()
     for seed in seeds:
-        with tempfile.TemporaryDirectory() as folder:
-            for verdict in verdicts(seed, Path(folder)):
+        with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as monkeypatch:
+            for verdict in verdicts(seed, Path(folder), monkeypatch):
                 port, report = verdict.port, verdict.report
                 if not port.mistake:
                     outcome = "right, passed" if report.ok else "RIGHT, NOT PASSED"

@@ -5,19 +5,12 @@ import shutil
 
 import pytest
 import torch
-from helpers import ROOT, assert_identical, python, run
+from helpers import ROOT, assert_identical, run, torchrun
 from marks import marked
 
 import consistent_preproc as cp
 
 pytestmark = pytest.mark.slow
-
-
-def torchrun(ranks, *arguments, **options):
-    env = {"PYTHONPATH": str(ROOT / "scripts"), "PYTHONHASHSEED": "0"}
-    return python(
-        "-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={ranks}", *arguments, env=env, **options
-    )
 
 
 def test_loading_evaluating_and_checking_on_one_two_and_three_ranks(tmp_path):
@@ -98,7 +91,7 @@ assert len(used) == (2 if rank else 1)
 dist.barrier()
 dist.destroy_process_group()
 """)
-    torchrun(3, tmp_path / "job.py", timeout=200)
+    torchrun(3, tmp_path / "job.py", timeout=200, forked=False)
 
 
 @pytest.mark.parametrize("part", marked([slice(1), slice(1, None)], default=1))

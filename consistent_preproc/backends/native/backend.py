@@ -7,6 +7,7 @@ from typing import Sequence
 
 import numpy as np
 
+from ..._support.host import packed_copy
 from ...errors import InputError, UnavailableError, choice
 from ...inputs import Frame, Memory
 from ...plan import Plan
@@ -50,5 +51,5 @@ def _with_packed_rows(frame: Frame) -> Frame:
     if frame.format in ("rgb", "bgr") and first.strides[1:] == (3, -1):  # frame[..., ::-1] needs no copy
         return frame._replace(format="bgr" if frame.format == "rgb" else "rgb", planes=(first[..., ::-1],))
     if first.ndim == 3 and frame.yuv is None and frame.size != first.shape[:2]:  # copy only the crop
-        return Frame.of_pixels(np.array(frame.rgb(), order="C"))
-    return frame._replace(planes=tuple(np.array(plane, order="C") for plane in frame.planes))
+        return Frame.of_pixels(packed_copy(frame.rgb()))
+    return frame._replace(planes=tuple(packed_copy(plane) for plane in frame.planes))

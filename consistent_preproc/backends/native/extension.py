@@ -9,8 +9,9 @@ from typing_extensions import assert_never
 
 from ...errors import UnavailableError, first_line
 from ...inputs import Frame
-from ...plan import CropStage, Gray, Lookup, NormalizeStage, PadStage, Plan, Resample, TransposeStage, WarpStage
+from ...plan import Plan
 from ...plan.color import YUV_NAMES
+from ...plan.stages import CropStage, Gray, Lookup, NormalizeStage, PadStage, Resample, TransposeStage, WarpStage
 from ...spec import KERNELS
 from ...spec.steps import BLACK
 from .constants import ENUMS, FixedFloats, FixedForm, FixedSpec, FixedStep, FixedWarp, code_of, filter_and_revision
@@ -18,10 +19,9 @@ from .constants import ENUMS, FixedFloats, FixedForm, FixedSpec, FixedStep, Fixe
 try:
     from ... import _native as core
 except ImportError as error:
-    raise UnavailableError(
-        f"the native backend is not built ({first_line(error)}), and the cuda backend is part of it",
-        "install a C compiler and Python's headers, then install consistent-preproc again",
-    ) from error
+    problem = f"the native backend is not built ({first_line(error)}), and the cuda backend is part of it"
+    advice = "install a C compiler and Python's headers, then install consistent-preproc again"
+    raise UnavailableError(problem, advice) from error
 
 __all__ = ["core", "fixed_spec", "format_codes"]
 
@@ -29,7 +29,7 @@ if core.enum_lengths() != {enum: len(names) for enum, names in ENUMS.items()}:
     raise UnavailableError("the native backend was built with other kernels or formats", "install it again")
 
 _FORMAT_CODES = {name: code for code, name in enumerate(ENUMS["format"])}
-_YUV_CODES = {rule: code_of("yuv", name) for rule, name in [*YUV_NAMES.items(), (None, "none")]}
+_YUV_CODES = {rule: code_of("yuv", "_".join(names)) for rule, names in [*YUV_NAMES.items(), (None, ["none"])]}
 _KERNEL_CODES = {
     kernel: (code_of("filter", name), code_of("revision", revision))
     for kernel, (name, revision) in zip(KERNELS, map(filter_and_revision, KERNELS))

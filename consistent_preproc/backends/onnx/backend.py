@@ -54,7 +54,7 @@ def _as_graph_input(frame: Frame) -> tuple[PixelInput, np.ndarray]:
     """Graphs convert NV12 and BGR themselves. Anything else goes in as RGB."""
     if frame.is_whole and frame.format == "nv12" and frame.yuv and frame.size[0] % 2 == frame.size[1] % 2 == 0:
         stacked = np.concatenate([frame.planes[0], frame.planes[1].reshape(-1, frame.size[1])])
-        return PixelInput(frame.size, "nv12", *YUV_NAMES[frame.yuv].split("_")), stacked
+        return PixelInput(frame.size, "nv12", *YUV_NAMES[frame.yuv]), stacked
     if frame.is_whole and frame.format == "bgr":
         return PixelInput(frame.size, "bgr"), frame.planes[0]
     return PixelInput(frame.size), frame.rgb()

@@ -13,7 +13,9 @@ from ...errors import Caveat, MismatchError, UnsupportedError, first_line
 from ...inputs import to_frame
 from ...mistakes.probes import as_nv12, plan_if_possible, proof_probes, sized_probes
 from ...outputs.precisions import PRECISIONS
-from ...plan import Arithmetic, FloatArithmetic, NormalizeStage, Resample, Stage, WarpStage, make_plan
+from ...plan import make_plan
+from ...plan.kernels.taps import Arithmetic, FloatArithmetic
+from ...plan.stages import NormalizeStage, Resample, Stage, WarpStage
 from ...results.distance import distance
 from ...runtimes import Runtime, open_session
 from ...spec import Spec

@@ -8,23 +8,9 @@ from typing import Callable, Iterator
 import torch
 from typing_extensions import assert_never
 
-from ...plan import (
-    Arithmetic,
-    CropStage,
-    Filter,
-    FloatArithmetic,
-    Gray,
-    Lookup,
-    NormalizeStage,
-    PadStage,
-    Resample,
-    Stage,
-    Taps,
-    TransposeStage,
-    WarpStage,
-)
 from ...plan.color import GrayRule, gray_rule
-from ...plan.kernels.taps import FINAL_BITS, PRODUCT_BITS, ROW_BITS
+from ...plan.kernels.taps import FINAL_BITS, PRODUCT_BITS, ROW_BITS, Arithmetic, Filter, FloatArithmetic, Taps
+from ...plan.stages import CropStage, Gray, Lookup, NormalizeStage, PadStage, Resample, Stage, TransposeStage, WarpStage
 from .. import floats
 from .arrays import TorchArrays
 from .memory import TorchMemory

@@ -36,9 +36,9 @@ def read_label_file(path: PathLike, images: Sequence[str]) -> tuple[list[LabelRo
         else:
             unknown, first_unknown = unknown + 1, first_unknown or row.image
     if not matched and not unknown:
-        raise InputError(f"{path}: has no row with both a file and a label", "check the columns")
+        raise InputError("has no row with both a file and a label", "check the columns", path)
     if not matched:
-        raise InputError(f"{path}: no row names one of the images, such as {images[0]}", "check the paths")
+        raise InputError(f"no row names one of the images, such as {images[0]}", "check the paths", path)
     return list(matched.values()), [f"{unknown} rows name no image, such as {first_unknown}."] if unknown else []
 
 
@@ -51,12 +51,10 @@ def _rows_of(table: Table) -> Iterator[LabelRow]:
             continue
         row = LabelRow(f"{table.path}: line {line}", cells[image], cells[label])
         if "\n" in row.image + row.label:
-            raise InputError(f"{row.where}: a quote is opened and not closed on that line", "close it")
+            raise InputError("a quote is opened and not closed on that line", "close it", row.where)
         if len(cells) > width:
-            raise InputError(
-                f"{row.where}: has {len(cells)} cells, and the table {width} columns",
-                "give each image one label, and put quotes around a name that has the separator in it",
-            )
+            advice = "give each image one label, and put quotes around a name that has the separator in it"
+            raise InputError(f"has {len(cells)} cells, and the table {width} columns", advice, row.where)
         yield row
 
 
@@ -71,7 +69,7 @@ def _layout(table: Table) -> tuple[int, list[str] | None, list[int]]:
     used = shapes.most_common(1)[0][0] if rows else ()
     if len(used) != 2:
         raise InputError(
-            f"{table.path}: has {len(used)} columns, and no header that names two of them file and label", "add one"
+            f"has {len(used)} columns, and no header that names two of them file and label", "add one", table.path
         )
     data = [row for row, columns in zip(rows, filled) if columns == used]
     suffixes = [sum(bool(re.search(r"\.[a-zA-Z]", cells[column])) for _, cells in data) for column in used]
@@ -97,7 +95,7 @@ class _ImageFinder:
         fitting = fitting or next(filter(None, map(self._whole.get, _endings(key))), [])
         fitting = [image for image in fitting if f"/{name}".endswith(f"/{image}")] or fitting
         if len(fitting) > 1:
-            raise InputError(f"{row.where}: {row.image} could be {fitting[0]} or {fitting[1]}", "give its whole path")
+            raise InputError(f"{row.image} could be {fitting[0]} or {fitting[1]}", "give its whole path", row.where)
         return next(iter(fitting), None)
 
 
@@ -127,7 +125,7 @@ def read_class_names(path: PathLike, count: int) -> list[set[str]]:
     if _JSON.search(text):
         names = [{name} for name in _from_json(jsontext.parse(text, path), path)]
         if len(names) != count:
-            raise InputError(f"{path}: has {len(names)} names for the model's {count} classes")
+            raise InputError(f"has {len(names)} names for the model's {count} classes", source=path)
         return names
 
     lines = [_bare(line) for line in text.splitlines()]
@@ -140,12 +138,14 @@ def read_class_names(path: PathLike, count: int) -> list[set[str]]:
     is_set_off = lines[-count - 1 :] == ["", *rest]  # by a blank line
     if len(rest) < count or not _are_titles(above, is_over_numbers=bool(numbered), is_set_off=is_set_off):
         advice = f'; if "{written[0][:60]}" is a title and no class, start it with #' if surplus else ""
-        raise InputError(f"{path}: has {len(written)} names for the model's {count} classes, one to a line{advice}")
+        raise InputError(
+            f"has {len(written)} names for the model's {count} classes, one to a line{advice}", source=path
+        )
     if not above and (_HEADING.fullmatch(rest[0]) or re.match(r"#\s", rest[0])):
         raise InputError(
-            f'{path}: "{rest[0][:60]}" looks like a title, which leaves {count - 1} names for the model\'s {count} '
-            f"classes",
+            f'"{rest[0][:60]}" looks like a title, which leaves {count - 1} names for the model\'s {count} classes',
             f'if it is a class, number the lines, as in "0 {rest[0][:60]}"',
+            path,
         )
     return numbered or [{line} for line in rest]
 
@@ -178,5 +178,7 @@ def _from_json(value: Any, path: PathLike) -> list[str]:
         by_number = {str(number): name for name, number in value.items()} if is_by_name else value
         value = [by_number.get(str(number)) for number in range(len(value))]
     if not all(isinstance(name, str) for name in value):
-        raise InputError(f'{path}: is JSON, but neither ["cat", "dog"] nor {{"0": "cat", "1": "dog"}}, counted from 0')
+        raise InputError(
+            'is JSON, but neither ["cat", "dog"] nor {"0": "cat", "1": "dog"}, counted from 0', source=path
+        )
     return [name.strip() for name in value]

@@ -10,17 +10,15 @@ import numpy as np
 from ..._support.files import PathLike, as_path
 from ...errors import InputError, LimitError, without_caveats
 from ...mistakes import Source
-from ...outputs.comparator import Comparator, with_names_of
+from ...outputs.comparator import Comparator, Recorded, with_names_of
 from ...outputs.controls import negative_controls
 from ...outputs.counts import Counts
 from ...outputs.precisions import precision_named
-from ...outputs.recorded import Recorded
 from ...outputs.tasks import Outputs
 from ...outputs.verdict import verdict
 from ...results.report import Check
-from ..parity.notes import notes_on_layout, notes_on_precision, training_mode
-from .counts import Statistics
-from .result import Audit, Outcome, Share
+from ..parity.running import notes_on_layout, notes_on_precision, training_mode
+from .result import Audit, Outcome, Share, Statistics
 from .survey import AuditCase, Subject, Survey, is_finite
 
 Value = TypeVar("Value")

@@ -13,19 +13,17 @@ from ...bundle.rawframes import in_format
 from ...errors import Error, InputError, LimitError
 from ...inputs.arrays import known_format
 from ...inputs.candidate import FunctionCandidate
-from ...inputs.encoding import png_of
+from ...inputs.encoding import encoded
 from ...inputs.samples import Sample
 from ...mistakes import Source
 from ...mistakes.libraries import Port, usual_ports
-from ...outputs.comparator import Comparator
+from ...outputs.comparator import Comparator, Recorded
 from ...outputs.precisions import PRECISIONS
-from ...outputs.recorded import Recorded
 from ...outputs.tasks import Agreement, Outputs
 from ...results.distance import distance
 from ...results.report import Check, tensor_finding
 from ...spec import Spec
-from .counts import Statistics
-from .result import Audit
+from .result import Audit, Statistics
 from .survey import Subject, Survey, is_finite
 
 # Other pixels are bound to move the outputs, so only predictions count. An embedding's cosine gets the widest room.
@@ -96,7 +94,7 @@ def _by_candidate(candidate: FunctionCandidate, format: str | None, source: Sour
         return candidate.tensor_of(in_format(source.whole, format), *filter(None, [source.box]))
     if source.file and not source.box:
         return candidate.tensor_of(str(source.file))
-    return candidate.tensor_of_file("image.png", png_of(source.frame.rgb()))
+    return candidate.tensor_of_file("image.png", encoded(source.frame.rgb(), "PNG"))
 
 
 def _has_yuv(spec: Spec, samples: list[Sample]) -> bool:

@@ -14,19 +14,16 @@ from ...errors import BundleError, InputError, LimitError
 from ...inputs.samples import Sample
 from ...mistakes import Source
 from ...mistakes.probes import lossless_probes
-from ...outputs.comparator import Comparator
-from ...outputs.recorded import Recorded
+from ...outputs.comparator import Comparator, Recorded
 from ...outputs.tasks import Layout, Outputs, check_class_scores, chosen_layout, layout_in, task_of
 from ...outputs.tasks.classifier import Classifier
 from ...pipeline import Pipeline
 from ...results.report import Finding, Pictures, as_picture
 from ...runtimes import Runtime, Session
-from ...spec import Decode, Spec
+from ...spec import Decode
 from ..stages.crops import BoxFinder
-from .counts import Statistics
-from .labels import FOLDERS, Labels, read_labels
-from .numbering import chosen_numbering
-from .result import Audit
+from .labels import FOLDERS, Labels, chosen_numbering, read_labels
+from .result import Audit, Statistics
 
 
 class AuditCase(NamedTuple):
@@ -35,24 +32,8 @@ class AuditCase(NamedTuple):
     box: Sequence[float] | None = None
     decode: Decode | None = None  # the detector's, since the box is in the pixels that it saw
 
-    def read(self, spec: Spec) -> Source:
-        whole, file = self.sample.frame(self.decode or spec.decode), self.sample.path
-        frame = whole.at_box(spec, self.box) if self.box else whole
-        return Source(frame, self.box, self.name, file if self.sample.is_image_file else None)
 
-
-def cases_in(sample: Sample, finder: BoxFinder | None) -> list[AuditCase]:
-    if finder is None:
-        return [AuditCase(sample.name, sample)]
-    try:
-        frame = sample.frame(finder.bundle.spec.decode)
-    except (InputError, LimitError):
-        return [AuditCase(sample.name, sample)]  # so that the run lists it as unreadable
-    boxes, decode = finder.detect(frame).boxes.tolist(), finder.bundle.spec.decode
-    return [AuditCase(f"{sample.name} box {number}", sample, box, decode) for number, box in enumerate(boxes)]
-
-
-_ORIGINAL = ""  # the key of the ledger of the spec with the model
+_ORIGINAL = ""  # the key of the statistics of the spec with the model
 
 
 class Subject:
@@ -74,36 +55,48 @@ class Subject:
         if len({sample.name for sample in samples}) < len(samples):
             raise InputError("two of the images have the same name", "give the folder that holds both")
         self._cases: dict[str, list[AuditCase]] = {}
-        self.notes: list[str] = []
         self._runtime = runtime
         self.session = self.open(model)
         tensors = (pipeline(probe.pixels, format="rgb") for probe in lossless_probes(pipeline.spec))
         self.probes = Recorded.in_memory(map(self.session.run_one, tensors))
         if not all(map(is_finite, self.probes)):
-            raise InputError(f"{model}: gives NaN or infinite values on probe images", "fix the model first")
+            raise InputError("gives NaN or infinite values on probe images", "fix the model first", model)
         self.layout = chosen_layout(task, declared or layout_in(self.session.info.metadata), self.probes[0])
         check_class_scores(self.layout, task_of(self.layout, self.probes))
 
     def open(self, model: PathLike) -> Session:
         session = self._runtime.open(model)
         if session.info.pixel_input:
-            raise InputError(f"{model}: does its own preprocessing", "give the plain model")
+            raise InputError("does its own preprocessing", "give the plain model", model)
         if session.info.has_other_spec_than(self.pipeline.spec):
-            raise BundleError(
-                f"{model}: was exported for another spec than the one that is audited",
-                "give the bundle that it came from, and try other preprocessing as a --candidate (candidate=)",
-            )
+            advice = "give the bundle that it came from, and try other preprocessing as a --candidate (candidate=)"
+            raise BundleError("was exported for another spec than the one that is audited", advice, model)
         return session
 
     def cases_in(self, sample: Sample) -> list[AuditCase]:
         """The detector runs once on an image, and not until the image is needed anyway."""
+        if self.finder is None:
+            return [AuditCase(sample.name, sample)]
         if sample.name not in self._cases:
-            self._cases[sample.name] = cases_in(sample, self.finder)
+            self._cases[sample.name] = _cases_at_boxes(sample, self.finder)
         return self._cases[sample.name]
 
     def read(self, case: AuditCase) -> tuple[Source, np.ndarray]:
-        source = case.read(self.pipeline.spec)
-        return source, self.pipeline.run_frame(source.frame)
+        spec, sample = self.pipeline.spec, case.sample
+        whole = sample.frame(case.decode or spec.decode)
+        frame = whole.at_box(spec, case.box) if case.box else whole
+        file = sample.path if sample.is_image_file else None
+        return Source(frame, case.box, case.name, file), self.pipeline.run_frame(frame)
+
+
+def _cases_at_boxes(sample: Sample, finder: BoxFinder) -> list[AuditCase]:
+    decode = finder.bundle.spec.decode
+    try:
+        frame = sample.frame(decode)
+    except (InputError, LimitError):
+        return [AuditCase(sample.name, sample)]  # so that the run lists it as unreadable
+    boxes = finder.detect(frame).boxes.tolist()
+    return [AuditCase(f"{sample.name} box {number}", sample, box, decode) for number, box in enumerate(boxes)]
 
 
 def is_finite(outputs: Outputs) -> bool:
@@ -132,7 +125,7 @@ class Survey(abc.ABC):
     def _compare(
         self, other: str, source: Source, tensor: np.ndarray, expected: Outputs, statistics: Statistics
     ) -> Outputs | None:
-        """Adds one image to the ledger. Returns the other's outputs, or None if it has none that can be read."""
+        """Adds one image to `statistics`. Returns the other's outputs, or None if it has none that can be read."""
 
     @abc.abstractmethod
     def _conclude(self, audit: Audit, by_name: dict[str, Statistics], classes: Mapping[str, int] | None) -> None:
@@ -145,7 +138,7 @@ class Survey(abc.ABC):
         task = self._comparator.task
         if labels is not None and labels != FOLDERS and as_path(labels).is_dir():
             if not all((as_path(labels) / name).exists() for name in files):
-                raise InputError(f"{labels}: is a folder, and not that of the images", "give a CSV file")
+                raise InputError("is a folder, and not that of the images", "give a CSV file", labels)
             labels = FOLDERS
         if isinstance(task, Classifier) and (count := task.class_count(self._subject.probes[0])):
             self._labels = read_labels(labels, list(files), count, classes, first_label)
@@ -197,7 +190,7 @@ class Survey(abc.ABC):
             raise InputError("no image can be read", f"{unreadable[0].case}: {unreadable[0].message}")
         if subject.finder and not images:
             folder, count = subject.finder.bundle.folder, len(subject.samples)
-            raise InputError(f"{folder}: finds no box to crop in these {count} images")
+            raise InputError(f"finds no box to crop in these {count} images", source=folder)
         by_name = {name: sum((share.by_name[name] for share in shares), Statistics()) for name in shares[0].by_name}
         original = by_name.pop(_ORIGINAL)
         classes, notes = self._classes_of_labels(original)
@@ -209,7 +202,7 @@ class Survey(abc.ABC):
             accuracy=original.outcome(_ORIGINAL, classes).accuracy,
             outcomes=[],
             unreadable=unreadable,
-            notes=[*dict.fromkeys(subject.notes), *self._labels.notes, *notes],
+            notes=[*self._labels.notes, *notes],
         )
         self._conclude(audit, by_name, classes)
         return audit

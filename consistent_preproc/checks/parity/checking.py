@@ -49,16 +49,9 @@ def check_parity(
         result = check_written_outputs(opened, comparator, FolderCandidate(outputs_from, "outputs"))
     else:
         result = check_models(opened, comparator, model, Runtime(runtime, provider, runtime_options))
-    report = Report(
-        bundle=str(bundle),
-        fingerprint=opened.manifest.fingerprint,
-        backend=result.engine,
-        checks=[files_check(opened), *result.checks],
-        environment_changes=changes(opened.manifest.environment, describe_environment()),
-        differences=result.causes,
-        notes=list(dict.fromkeys([*result.notes, *result.portability_notes])),
-        against_onnx_outputs=result.is_against_onnx_outputs,
-    )
+    report = new_report(opened, str(bundle), result.engine, [opened.files_check, *result.checks])
+    report.differences, report.against_onnx_outputs = result.causes, result.is_against_onnx_outputs
+    report.notes = list(dict.fromkeys([*result.notes, *result.portability_notes]))
     if trace and result.failed_run and not result.causes:
         _trace(report, comparator, *result.failed_run)
     return report
@@ -80,7 +73,6 @@ def _trace(report: Report, comparator: Comparator, recorded: Run, failed: Run) -
     report.differences.append(Difference("layer", "model", found.message, found.remedy, found.is_certain))
 
 
-def files_check(bundle: Bundle) -> Check:
-    """A Bundle exists only once its checksums have held."""
-    count = len(bundle.checked_files)
-    return Check("files", "passed", f"{count} checksums match", count)
+def new_report(bundle: Bundle, title: str, subject: str, checks: list[Check]) -> Report:
+    manifest = bundle.manifest
+    return Report(title, manifest.fingerprint, subject, checks, changes(manifest.environment, describe_environment()))

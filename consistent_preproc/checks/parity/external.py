@@ -27,7 +27,7 @@ def write_inputs(bundle: PathLike, folder: PathLike, model: PathLike | None = No
     model = model or (opened.model.file if opened.model else None)
     info = None if model is None else read_model_info(model)
     if info and info.pixel_input:
-        raise InputError(f"{model}: takes pixels, and these inputs are tensors", "give the plain model")
+        raise InputError("takes pixels, and these inputs are tensors", "give the plain model", model)
     forms = {}
     for case in opened.model_cases or opened.cases:
         batch = opened.tensor(case)[None]
@@ -63,4 +63,4 @@ def _read_raw(path: Path, expected: np.ndarray, is_list: bool) -> np.ndarray:
         if len(content) == dtype.itemsize * math.prod(expected.shape):
             return np.frombuffer(content, dtype).reshape(expected.shape)
     advice = "; a list of another length needs a .npy file" if is_list else "; check the engine's output"
-    raise InputError(f"{path}: has {len(content)} bytes, and the recorded output has {expected.nbytes}{advice}")
+    raise InputError(f"has {len(content)} bytes, and the recorded output has {expected.nbytes}{advice}", source=path)

@@ -15,20 +15,20 @@ from ...bundle import Bundle, Case
 from ...bundle.upgrade import RecordedModel
 from ...errors import BundleError, UnavailableError
 from ...inputs.candidate import CandidateError, FolderCandidate
-from ...outputs.comparator import Comparator
+from ...outputs.comparator import Comparator, Recorded
 from ...outputs.controls import negative_controls
 from ...outputs.counts import Counts
-from ...outputs.precisions import precision_named
-from ...outputs.recorded import Recorded
+from ...outputs.precisions import PRECISIONS, precision_named
 from ...outputs.tasks import Outputs, chosen_layout
+from ...outputs.tasks.parts import UNKNOWN
 from ...outputs.verdict import OutputCheck
 from ...results.report import Check, Difference
 from ...runtimes import Runtime, Session, open_session
+from ...runtimes.session import ModelInfo
 from ...spec.wording import by
 from .cases import ModelCase, cases_for, scope_checks
 from .external import read_outputs
 from .layers import Run
-from .notes import notes_on_layout, notes_on_precision, training_mode
 
 _ONNX_OUTPUTS = (
     "To check the ONNX file against its checkpoint, record the bundle with cp.export(model, ..., onnx=FILE)."
@@ -59,10 +59,8 @@ class ModelResult:
 
 def recorded_model(bundle: Bundle) -> RecordedModel:
     if bundle.model is None:
-        raise UnavailableError(
-            f"{bundle.folder}: has no recorded model outputs to compare with",
-            "record them with export() or make-golden --model",
-        )
+        advice = "record them with export() or make-golden --model"
+        raise UnavailableError("has no recorded model outputs to compare with", advice, bundle.folder)
     return bundle.model
 
 
@@ -125,7 +123,7 @@ def _check_file(bundle: Bundle, comparator: Comparator, path: Path, runtime: Run
     """Adds the file's checks to `result`, and returns what its cases showed."""
     info = runtime.describe(path)
     if info.has_other_spec_than(bundle.spec):
-        raise BundleError(f"{path}: was exported for another spec than {bundle.folder} holds", "check both paths")
+        raise BundleError(f"was exported for another spec than {bundle.folder} holds", "check both paths", path)
     result.portability_notes += info.portability_notes
     name = "joined" if info.pixel_input else "model"
     if cause := training_mode(info):
@@ -226,3 +224,27 @@ def check_batch(session: Session, bundle: Bundle, comparator: Comparator) -> Che
         picture = functools.partial(bundle.pixels, case)
         check.add(name, session.run_one(tensor), own, is_probe=case.is_probe, picture=picture)
     return check.result()
+
+
+def training_mode(info: ModelInfo) -> Difference | None:
+    if not info.training_nodes:
+        return None
+    message = f"the graph is in training mode, at {', '.join(info.training_nodes[:3])}"
+    return Difference("training-mode", "model", message, "Call model.eval(), and export it again without training=.")
+
+
+def notes_on_layout(comparator: Comparator) -> Iterator[str]:
+    if comparator.layout.is_guess and comparator.unit and comparator.precision.is_reduced:
+        yield f"No task was named, so the outputs were read as {comparator.unit} by their names and shapes. See --task."
+    if unknown := [part.name for part in comparator.task.parts if part.meaning is UNKNOWN]:
+        note = f"Judged channel by channel, since no task gives the layout: {', '.join(unknown)}."
+        if not comparator.unit:
+            note += f" No predictions are compared{'; see --task' if comparator.layout.is_guess else ''}."
+        yield note
+
+
+def notes_on_precision(info: ModelInfo, comparator: Comparator) -> Iterator[str]:
+    """For a model that has failed."""
+    own = "int8" if info.is_quantized else "fp16" if info.has_float16 else "fp32"
+    if PRECISIONS[own].typical > comparator.precision.typical:
+        yield f"This model computes in {own}, and was judged at {comparator.precision.name}. See --precision {own}."

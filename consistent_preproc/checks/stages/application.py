@@ -58,9 +58,9 @@ def from_function(
 
 def from_folder(folder: FolderCandidate, run: RecordedRun, case: Case, frame: Frame) -> FrameResult:
     """Its files are named after the case, or after the frame's number if no other case has that."""
-    numbers = [other.origin.rpartition("#")[2] for other in run.finder.cases]
-    number = case.origin.rpartition("#")[2]
-    stems = [number, case.name] if number.isdigit() and numbers.count(number) == 1 else [case.name]
+    numbers = [other.frame_number for other in run.finder.cases]
+    has_own_number = case.frame_number and numbers.count(case.frame_number) == 1
+    stems = [case.frame_number, case.name] if has_own_number else [case.name]
 
     def file(kind: str, *suffixes: str) -> Path:
         return folder.file([f"{stem}.{kind}" for stem in stems], suffixes)
@@ -142,8 +142,9 @@ def read_boxes(path: Path) -> np.ndarray:
         numbers = [cells[column] for column in columns or range(len(_HEADINGS))] if fits else []
         if not (numbers and all(map(_NUMBER.fullmatch, numbers))):
             raise InputError(
-                f"{path}: line {line} is not the five numbers x1, y1, x2, y2 and label, in that order or under "
-                f"a header with those names, but {str(cells)[:120]}"
+                f"line {line} is not the five numbers x1, y1, x2, y2 and label, in that order or under "
+                f"a header with those names, but {str(cells)[:120]}",
+                source=path,
             )
         boxes.append(TableRow(line, numbers))
     _check_commas(boxes, path)
@@ -161,5 +162,5 @@ def _check_commas(boxes: list[TableRow], path: Path) -> None:
     if with_comma and all(_MAY_BE_THOUSANDS.fullmatch(cell) for _, cell in with_comma):
         line, cell = with_comma[0]
         raise InputError(
-            f"{path}: line {line}: {cell} could be {cell.replace(',', '.')} or {cell.replace(',', '')}", "write that"
+            f"line {line}: {cell} could be {cell.replace(',', '.')} or {cell.replace(',', '')}", "write that", path
         )

@@ -6,7 +6,6 @@ import dataclasses
 import functools
 from typing import Callable, Mapping
 
-from ..._support.environment import changes, describe_environment
 from ..._support.files import PathLike
 from ...bundle import Bundle, Case
 from ...errors import InputError, UnavailableError
@@ -16,10 +15,9 @@ from ...inputs.candidate import CandidateError, FolderCandidate, FunctionCandida
 from ...outputs.comparator import Comparator
 from ...results.report import ApplicationStage, Check, Difference, Report
 from ...runtimes import Runtime
-from ..parity import ModelResult, check_models
+from ..parity import ModelResult, check_models, new_report
 from .application import FrameResult, by_ourselves, from_folder, from_function
-from .comparing import StageComparison
-from .controls import control_of_boxes, control_of_labels
+from .comparing import StageComparison, control_of_boxes, control_of_labels
 from .crops import RecordedRun
 
 _CAUSES: dict[ApplicationStage, tuple[str, str]] = {
@@ -96,13 +94,8 @@ def verify_stages(
         subject, result_of = by_ourselves(backend, run, first.session, second.session)
 
     inputs, boxes, crops, labels = _compared(run, result_of)
-    report = Report(
-        bundle=f"{detector} and {classifier}",
-        fingerprint=run.detector.manifest.fingerprint,
-        backend=subject,
-        checks=[inputs, *first.checks, boxes, crops, *second.checks, labels],
-        environment_changes=changes(run.detector.manifest.environment, describe_environment()),
-    )
+    checks = [inputs, *first.checks, boxes, crops, *second.checks, labels]
+    report = new_report(run.detector, f"{detector} and {classifier}", subject, checks)
     if stage := next((stage for stage in _CAUSES if report.check(stage).status == "failed"), None):
         message, fix = _CAUSES[stage]
         fix = fix.format(detector=detector, classifier=classifier, threshold=run.finder.threshold)

@@ -5,6 +5,7 @@ So a crop must be right for the application's own box, and a label for that crop
 
 from __future__ import annotations
 
+import collections
 import functools
 
 import numpy as np
@@ -14,12 +15,14 @@ from ...errors import InputError, LimitError
 from ...inputs import Frame
 from ...outputs.boxes import paired
 from ...outputs.comparator import with_names_of
+from ...outputs.counts import Counts
 from ...outputs.tasks import Outputs
+from ...outputs.verdict import FEWEST_IMAGES
 from ...results.distance import distance
 from ...results.report import ByteCheck, Check, Finding, tensor_finding
 from ...runtimes import Session, open_session
 from .application import FrameResult
-from .box_comparison import BoxComparison, PredictionCheck
+from .box_comparison import FEWEST_BOXES, BoxComparison, PredictionCheck
 from .crops import RecordedRun
 
 
@@ -93,3 +96,40 @@ class StageComparison:
     def checks(self) -> tuple[Check, Check, Check, Check]:
         """Of the detector's input, the boxes, the crops and the labels."""
         return self._inputs.result(), self.boxes.result(), self._crops.result(), self._labels.result([])
+
+
+_MORE_FRAMES = "record both bundles again on more frames (--images, --frames)"
+
+
+def control_of_boxes(run: RecordedRun, compared: BoxComparison) -> str:
+    """Why the check could not have failed, and what to add. Empty if it could."""
+    precision, cases = run.finder.comparator.precision, run.finder.cases
+    if precision.is_reduced and len(cases) < FEWEST_IMAGES:
+        return f"{precision.name} needs {FEWEST_IMAGES} frames, and there are {len(cases)}; {_MORE_FRAMES}"
+    if precision.is_reduced and not compared.drift.can_tell:
+        return f"a shift of all boxes shows only on {FEWEST_BOXES} that are clear of the frame's edges; {_MORE_FRAMES}"
+    fullest = max(cases, key=lambda case: len(run.crops_in(case)))
+    stuck, boxes = BoxComparison(run), run.boxes_in(fullest)
+    for case in cases:
+        stuck.add(case, boxes, {})
+    if stuck.result().status == "passed":
+        return f"the boxes of {fullest.origin} would pass on every frame; {_MORE_FRAMES}, with objects in other places"
+    return ""
+
+
+def control_of_labels(run: RecordedRun) -> str:
+    comparator = run.comparator
+    recorded = [run.classifier.outputs(case) for case in run.classifier.model_cases if case.found]
+    if comparator.precision.is_reduced and len(recorded) < FEWEST_IMAGES:
+        return f"{comparator.precision.name} needs {FEWEST_IMAGES} crops, and there are {len(recorded)}; {_MORE_FRAMES}"
+    labels = [run.task.best_class(outputs) for outputs in recorded]
+    ((usual, _),) = collections.Counter(labels).most_common(1)
+    others = collections.Counter(
+        label
+        for label, outputs in zip(labels, recorded)
+        if label != usual and not run.task.is_near_tie(outputs, usual, comparator.rules)
+    )
+    stuck = Counts(predictions=len(recorded), changed=sum(others.values()), classes_lost=others)
+    if not comparator.predictions_fail(stuck):
+        return f"a classifier that always gave the label {usual} would pass; {_MORE_FRAMES}, with other classes in them"
+    return ""

@@ -61,14 +61,12 @@ class BoxFinder:
         crops = crops if isinstance(crops, Crops) else Crops(crops)
         self.bundle = Bundle(crops.detector)
         if self.bundle.model is None:
-            raise InputError(f"{crops.detector}: has no model", "record it with export() or make-golden --model")
+            raise InputError("has no model", "record it with export() or make-golden --model", crops.detector)
         self.comparator = comparator_for(self.bundle, ParityOptions(precision))
         task, layout = self.comparator.task, self.comparator.layout
         if not isinstance(task, Detector) or layout.task == "ultralytics-obb":
-            raise InputError(
-                f"{crops.detector}: its task is {layout.task}, which gives no upright boxes to crop",
-                "give the detector's bundle first, and record that with a detector's task",
-            )
+            advice = "give the detector's bundle first, and record that with a detector's task"
+            raise InputError(f"its task is {layout.task}, which gives no upright boxes to crop", advice, crops.detector)
         self.task, self.threshold = task, task.threshold(self.comparator.rules)
         self.pipeline = Pipeline(self.bundle.spec)
         self._model = self.bundle.model.file
@@ -83,7 +81,7 @@ class BoxFinder:
         count = self.task.candidates(self.bundle.outputs(self.bundle.model_cases[0])).class_count or math.inf
         for label in self.record.classes or ():
             if not 0 <= label < count:
-                raise InputError(f"{crops.detector}: its model has no class {label}; they are counted from 0")
+                raise InputError(f"its model has no class {label}; they are counted from 0", source=crops.detector)
 
     @property
     def cases(self) -> list[Case]:
@@ -93,7 +91,7 @@ class BoxFinder:
     def frame(self, case: Case) -> Frame:
         frame = self.bundle.recorded_frame(case)
         if frame is None:
-            raise UnavailableError(f"{self.bundle.path(case)}: decodes differently here than it was recorded")
+            raise UnavailableError("decodes differently here than it was recorded", source=self.bundle.path(case))
         return frame
 
     def boxes(self, outputs: Outputs, size: Size) -> Detections:
@@ -125,9 +123,10 @@ class BoxFinder:
         count = sum(len(self.boxes(self.bundle.outputs(case), case.decoded_size).scores) for case in self.cases)
         if not count:
             raise InputError(
-                f"{self.bundle.folder}: has no box to crop in its {len(self.cases)} images",
+                f"has no box to crop in its {len(self.cases)} images",
                 f"record it with images "
                 f"in which the model finds something over {self.threshold:g}, or check the classes",
+                self.bundle.folder,
             )
         return count
 
@@ -147,26 +146,25 @@ class RecordedRun:
         crops, model = self.classifier.manifest.crops, self.classifier.model
         if crops is None or model is None:
             raise InputError(
-                f"{classifier}: is not the bundle of a model on a detector's crops",
+                "is not the bundle of a model on a detector's crops",
                 "give the detector's first, and "
                 "record the classifier's with export(crops=DETECTOR) or make-golden --model M --crops-of DETECTOR",
+                classifier,
             )
         self.finder = BoxFinder(Crops(detector, crops.classes, crops.margin), detector_precision)
         self.detector = self.finder.bundle
         if self.finder.record != crops:
-            raise BundleError(
-                f"{classifier}: holds the crops of another bundle than {detector}",
-                "check both paths, or record it again from that one",
-            )
+            advice = "check both paths, or record it again from that one"
+            raise BundleError(f"holds the crops of another bundle than {detector}", advice, classifier)
         self.comparator = comparator_for(self.classifier, ParityOptions(classifier_precision))
         task = self.comparator.task
         if not isinstance(task, Classifier) or task.unread:
-            raise InputError(f"{classifier}: gives no single label for a crop", "check it with verify-golden --crops")
+            raise InputError("gives no single label for a crop", "check it with verify-golden --crops", classifier)
         self.task, self.classifier_file = task, model.file
         self.output_names = model.outputs
         self.reference = Pipeline(self.classifier.spec, backend="reference")
         if self.reference.output_shape is None:
-            raise InputError(f"{classifier}: its tensors vary in size", "check it with verify-golden --crops")
+            raise InputError("its tensors vary in size", "check it with verify-golden --crops", classifier)
         self.crop_shape = self.reference.output_shape
 
     def crops_in(self, frame: Case) -> list[Case]:

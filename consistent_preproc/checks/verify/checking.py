@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import contextlib
 from pathlib import PurePosixPath
-from typing import Any, Iterable, Iterator, Mapping, Sequence
+from typing import Callable, Iterable, Iterator, Mapping, Sequence
 
-from ..._support.environment import changes, describe_environment
 from ..._support.files import PathLike
 from ...bundle import Bundle, shipped_bundles
 from ...bundle.routes import InputCase, Route, all_as_recorded, cases_on, input_of
@@ -14,9 +13,9 @@ from ...diagnosis.of_bundle import Explainer
 from ...errors import InputError, UnavailableError, without_caveats
 from ...inputs.candidate import Candidate, CandidateError, FolderCandidate, FunctionCandidate, Request, UsersFunction
 from ...outputs.comparator import Comparator
-from ...results.report import ByteCheck, Check, Report
+from ...results.report import ByteCheck, Check, Report, Reports
 from ...runtimes import Runtime
-from ..parity import ModelResult, ParityOptions, check_models, comparator_for, files_check
+from ..parity import ModelResult, ParityOptions, check_models, comparator_for, new_report
 from .comparing import WholePipeline, check_backend
 from .scope import KindCheck, caught_mistakes, notes_on_frames, notes_on_xmp, scope_checks
 
@@ -96,38 +95,33 @@ def verify(
         checks += kinds.lacking()
     if theirs:
         checks += scope_checks(opened, route, inputs)
-    report = Report(
-        bundle=str(bundle),
-        fingerprint=opened.manifest.fingerprint,
-        backend=subject,
-        checks=[files_check(opened), *checks, *of_model.checks, whole.result()],
-        environment_changes=changes(opened.manifest.environment, describe_environment()),
-        notes=[*notes, *notes_on_xmp(opened), *kinds.notes(), *notes_on_frames(opened, inputs)],
-        rivals=caught_mistakes(opened, inputs),
-        file_kinds=None if route.format else kinds.result(),
-        has_model=opened.model is not None,
-        against_onnx_outputs=of_model.is_against_onnx_outputs,
-    )
+    report = new_report(opened, str(bundle), subject, [opened.files_check, *checks, *of_model.checks, whole.result()])
+    report.notes = [*notes, *notes_on_xmp(opened), *kinds.notes(), *notes_on_frames(opened, inputs)]
+    report.rivals, report.file_kinds = caught_mistakes(opened, inputs), None if route.format else kinds.result()
+    report.has_model, report.against_onnx_outputs = opened.model is not None, of_model.is_against_onnx_outputs
     if theirs and report.check("tensor").status == "failed":
         explainer.explain(report)
     report.differences += of_model.causes
     return report
 
 
-def verify_shipped(*, model: bool = True, provider: str | None = None, **options: Any) -> list[Report]:
-    """The bundles that come with the package. Nobody asked for their model, so a missing runtime is no failure."""
+def verify_shipped(
+    check: Callable[..., Report], backend: str | None, provider: str | None, with_models: bool
+) -> Reports:
+    """The bundles that come with the package. Nobody asked for their model, so a missing runtime is no failure.
+
+    `check` is `verify`, with the options that are the same for all of them.
+    """
     lacks_runtime = not (provider or Runtime().is_installed)
     reports = []
     for folder in shipped_bundles():
-        takes_provider = provider and (str(options.get("backend")).lower() == "onnx" or Bundle(folder).model)
-        report = verify(
-            folder, model=model and not lacks_runtime, provider=provider if takes_provider else None, **options
-        )
+        takes_provider = provider and (str(backend).lower() == "onnx" or Bundle(folder).model)
+        report = check(folder, model=with_models and not lacks_runtime, provider=provider if takes_provider else None)
         report.bundle = folder.name
-        if model and lacks_runtime and report.has_model:
+        if with_models and lacks_runtime and report.has_model:
             report.check("model").summary = f"not checked, because {Runtime().name} is not installed"
         reports.append(report)
-    return reports
+    return Reports(reports)
 
 
 def _check_model(

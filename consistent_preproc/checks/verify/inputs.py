@@ -37,7 +37,7 @@ def write_inputs(
     route = Route.of(format, matrix, range, crops, warps, perspective, opened)
     inputs = cases_on(opened, route) if route.format else all_as_recorded(opened)
     if not inputs:
-        raise UnavailableError(f"{bundle}: has no case that can be given as {route}", "record it again")
+        raise UnavailableError(f"has no case that can be given as {route}", "record it again", bundle)
 
     def is_ours(name: str) -> bool:
         index = read_bytes(as_path(folder) / INDEX)
@@ -66,16 +66,7 @@ def _write_input(bundle: Bundle, given: InputCase, folder: Path) -> dict[str, An
     format = DEEP_GRAY if given.route.deep else layout.format
     file = f"{given.name}.{format}"
     (folder / file).write_bytes(source.astype("<u2").tobytes() if given.route.deep else raw_bytes(source, layout))
-    fields = [
-        given.name,
-        file,
-        format,
-        *layout.size,
-        layout.pitch,
-        layout.matrix,
-        layout.range,
-        *(given.box or ()),
-    ]
+    fields = [given.name, file, format, *layout.size, layout.pitch, layout.matrix, layout.range, *(given.box or ())]
     row = dict(zip(_COLUMNS, fields))
     if given.case.warp:
         row["warp"] = " ".join(repr(entry) for line in given.case.warp for entry in line)

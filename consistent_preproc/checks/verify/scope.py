@@ -8,9 +8,9 @@ from typing import Iterable, Iterator, Sequence
 from ...bundle import Bundle, Case
 from ...bundle.manifest import RegionKind
 from ...bundle.routes import DEEP_GRAY, InputCase, Route, all_as_recorded, as_recorded, own_conversions
-from ...inputs.kinds import Kind, in_words, missing_note
-from ...results import CaughtMistakes, FileKinds
+from ...inputs.kinds import Kind, in_words
 from ...results.report import Check
+from ...results.scope import CaughtMistakes, FileKinds, missing_note
 
 FIXED_CASES = "This bundle has a fixed list of cases, which wrong rounding, shortcuts and decoding can pass."
 

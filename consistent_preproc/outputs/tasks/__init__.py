@@ -9,15 +9,14 @@ from typing_extensions import assert_never
 
 from ...errors import InputError, choice
 from . import embedding
-from .base import Agreement, Incomparable, NoScores, Rules, Task, main_output, named
+from .base import Agreement, Incomparable, NoScores, Rules, Task, Values, main_output, named
 from .box_list import BoxList
 from .classifier import Classifier
 from .detr import Detr
-from .heads import DETR_TASKS, TASKS, Head, Layout, TaskName, layout_in
+from .heads import DETR_TASKS, TASKS, Head, Layout, TaskName, UltralyticsTask, layout_in
 from .parts import UNKNOWN, Outputs, Part, channel_peaks
 from .segmenter import Segmenter
 from .ultralytics import is_plain_list, ultralytics_task
-from .values import Values
 from .yolov5 import YoloV5
 
 __all__ = [
@@ -50,7 +49,7 @@ def chosen_layout(name: str | None, declared: Layout | None, sample: Outputs) ->
         return Layout.of_detr(sigmoid=name.lower() == "detr-sigmoid")
     task: TaskName = choice("task", name, get_args(TaskName))
     if task == "ultralytics":  # which stands for any of its heads
-        if declared and declared.task.startswith("ultralytics"):
+        if declared and declared.task in get_args(UltralyticsTask):
             return declared._replace(is_guess=False)
         if sorted(values.ndim for values in sample.values()) == [3, 4]:
             task = "ultralytics-segment"

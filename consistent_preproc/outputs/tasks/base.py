@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple, Sequence
 
 from ...errors import InputError
 from ..precisions import Precision
-from .heads import Head
+from .heads import Head, Layout
 from .parts import Outputs, Part, unknown_part
 
 CHANGES_TO_LOSE_A_CLASS = 3  # fewer may go by chance, within the budget
@@ -107,3 +107,23 @@ def are_probabilities(output: str, recorded: Sequence[Outputs]) -> bool:
     return all(
         values.min(initial=0) >= 0 and values.max(initial=0) <= 1 for values in (each[output] for each in recorded)
     )
+
+
+class Values(Task):
+    """Outputs that are the result as they stand, such as a depth map, or whose layout is not known."""
+
+    def __init__(self, layout: Layout, recorded: Sequence[Outputs]) -> None:
+        super().__init__(layout.head, recorded)
+        # A map or a vector is its own result. A table holds boxes, tokens or keypoints that an application picks from.
+        tables = [name for name, values in recorded[0].items() if values.ndim == 3 and values.dtype.kind == "f"]
+        if tables and layout.is_guess:
+            self.unread = tables[0]
+
+    def _own_parts(self, recorded: Sequence[Outputs]) -> list[Part]:
+        return []
+
+    def unit(self, rules: Rules) -> None:
+        return None
+
+    def agreement(self, expected: Outputs, actual: Outputs, rules: Rules) -> Agreement:
+        return Agreement()

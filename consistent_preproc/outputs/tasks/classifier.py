@@ -7,8 +7,33 @@ from typing import Sequence
 import numpy as np
 
 from .base import CONFIDENT, Agreement, Rules, Task, are_probabilities, main_output
-from .classes import are_near_ties, softmax, two_or_more
 from .parts import FEATURES, PREDICTIONS, SCORES, Outputs, Part
+
+
+def softmax(logits: np.ndarray, axis: int) -> np.ndarray:
+    powers = np.exp(logits - logits.max(axis=axis, keepdims=True))
+    return np.asarray(powers / powers.sum(axis=axis, keepdims=True))
+
+
+def two_or_more(scores: np.ndarray, are_probabilities: bool) -> np.ndarray:
+    """A lone score stands against its opposite."""
+    if len(scores) > 1:
+        return scores
+    return np.concatenate([1 - scores if are_probabilities else 0 * scores, scores])
+
+
+def are_near_ties(
+    scores: np.ndarray, losers: np.ndarray, winners: np.ndarray, are_probabilities: bool, rules: Rules
+) -> np.ndarray:
+    """For each column of recorded scores, whether its winner was so close behind that noise could put it ahead."""
+    columns = np.arange(scores.shape[1])
+    chances = scores if are_probabilities else softmax(scores, axis=0)
+    # Each of the two may move towards the other.
+    is_close = chances[losers, columns] - chances[winners, columns] <= 2 * rules.precision.score_tie
+    if not are_probabilities:
+        margins = scores[losers, columns] - scores[winners, columns]
+        is_close &= margins <= rules.logit_tie
+    return np.asarray(is_close)
 
 
 class Classifier(Task):
@@ -37,20 +62,21 @@ class Classifier(Task):
         """Whether this class was so close behind the best that noise could put it ahead."""
         if not 0 <= label < (self.class_count(outputs) or 0):
             return False
-        scores, best = self._scores(outputs)[:, None], np.array([self.best_class(outputs)])
-        return bool(are_near_ties(scores, best, np.array([label]), self._are_probabilities, rules).all())
+        return self._are_near_ties(self._scores(outputs), [(self.best_class(outputs), label)], rules)
 
     def agreement(self, expected: Outputs, actual: Outputs, rules: Rules) -> Agreement:
         was, now = self.best_class(expected), self.best_class(actual)
         confidence, is_near_tie = 0.0, False
         if self._is_class_number:
-            is_equal = expected[self._output].item() == actual[self._output].item()
-            message = "" if is_equal else f"the class changed from {was} to {actual[self._output].item():g}"
+            is_changed = expected[self._output].item() != actual[self._output].item()
+            message = f"the class changed from {was} to {actual[self._output].item():g}" if is_changed else ""
         else:
             scores = self._scores(expected)
             confidence = float((scores if self._are_probabilities else softmax(scores, axis=0)).max())
-            message, is_near_tie = self._change(scores, self._scores(actual), rules)
-        is_changed, is_confident = bool(message) and not is_near_tie, confidence >= CONFIDENT
+            swaps, message = _swaps(scores, self._scores(actual), rules.top_k)
+            is_near_tie = bool(swaps) and self._are_near_ties(scores, swaps, rules)
+            is_changed = bool(swaps) and not is_near_tie
+        is_confident = confidence >= CONFIDENT
         return Agreement(
             total=1,
             changed=int(is_changed),
@@ -67,21 +93,22 @@ class Classifier(Task):
     def _scores(self, outputs: Outputs) -> np.ndarray:
         return two_or_more(outputs[self._output].astype(np.float64).ravel(), self._are_probabilities)
 
-    def _change(self, expected: np.ndarray, actual: np.ndarray, rules: Rules) -> tuple[str, bool]:
-        """What changed, if anything, and whether that is a near tie."""
-        k = rules.top_k
-        was, now = (np.argsort(-scores, kind="stable")[: max(k, 2)].tolist() for scores in (expected, actual))
-        swaps, message = [], ""
-        if set(was[:k]) != set(now[:k]):
-            best_to_leave = next(label for label in was[:k] if label not in now[:k])
-            swaps.append((best_to_leave, min(now[:k], key=expected.__getitem__)))
-            message = f"top-{k} changed from {was[:k]} to {now[:k]}"
-        if was[0] != now[0]:
-            swaps.append((was[0], now[0]))
-            before, after = expected[was[0]] - expected[was[1]], actual[now[0]] - actual[now[1]]
-            message = f"top-1 changed from {was[0]} (margin {before:.3g}) to {now[0]} (margin {after:.3g})"
-        if not swaps:
-            return "", False
+    def _are_near_ties(self, scores: np.ndarray, swaps: list[tuple[int, int]], rules: Rules) -> bool:
         losers, winners = np.transpose(swaps)
-        columns = expected[:, None].repeat(len(swaps), axis=1)
-        return message, bool(are_near_ties(columns, losers, winners, self._are_probabilities, rules).all())
+        columns = scores[:, None].repeat(len(swaps), axis=1)
+        return bool(are_near_ties(columns, losers, winners, self._are_probabilities, rules).all())
+
+
+def _swaps(expected: np.ndarray, actual: np.ndarray, k: int) -> tuple[list[tuple[int, int]], str]:
+    """Each class that lost its place among the best `k`, with the class that took it, and the change in words."""
+    was, now = (np.argsort(-scores, kind="stable")[: max(k, 2)].tolist() for scores in (expected, actual))
+    swaps, message = [], ""
+    if set(was[:k]) != set(now[:k]):
+        best_to_leave = next(label for label in was[:k] if label not in now[:k])
+        swaps.append((best_to_leave, min(now[:k], key=expected.__getitem__)))
+        message = f"top-{k} changed from {was[:k]} to {now[:k]}"
+    if was[0] != now[0]:
+        swaps.append((was[0], now[0]))
+        before, after = expected[was[0]] - expected[was[1]], actual[now[0]] - actual[now[1]]
+        message = f"top-1 changed from {was[0]} (margin {before:.3g}) to {now[0]} (margin {after:.3g})"
+    return swaps, message

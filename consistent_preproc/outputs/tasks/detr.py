@@ -9,7 +9,7 @@ import numpy as np
 from ...errors import InputError
 from ..boxes import Detections, corners_of
 from .base import named
-from .classes import softmax
+from .classifier import softmax
 from .detecting import Candidates, Detector
 from .parts import COORDINATES, FEATURES, Outputs, Part
 

@@ -56,15 +56,8 @@ class Embedding(Task):
             return Agreement(1, cosine=cosine)
         is_near_tie = bool(margin <= rules.precision.score_tie * self._usual_distance)
         message = f"{change} (margin {margin:.3g})"
-        return Agreement(
-            1,
-            int(not is_near_tie),
-            int(is_near_tie),
-            message=message,
-            confidence=margin,
-            cosine=cosine,
-            reports_ties=True,
-        )
+        ties = int(is_near_tie)
+        return Agreement(1, 1 - ties, ties, message=message, confidence=margin, cosine=cosine, reports_ties=True)
 
     def _direction(self, outputs: Outputs) -> np.ndarray:
         vector = outputs[self._output].astype(np.float64).ravel()

@@ -1,22 +1,14 @@
 """What a model says of its own outputs, where their shapes can't."""
 
 import re
-from typing import Literal, Mapping, NamedTuple, Optional, Tuple, get_args
+from typing import Mapping, NamedTuple, Optional, Tuple, get_args
+
+from typing_extensions import Literal  # Python 3.8's own does not nest
 
 from ...spec.base import Length, Model
 
-TaskName = Literal[
-    "classifier",
-    "segmenter",
-    "embedding",
-    "detector",
-    "yolov5",
-    "ultralytics",
-    "ultralytics-segment",
-    "ultralytics-pose",
-    "ultralytics-obb",
-    "values",
-]
+UltralyticsTask = Literal["ultralytics", "ultralytics-segment", "ultralytics-pose", "ultralytics-obb"]
+TaskName = Literal["classifier", "segmenter", "embedding", "detector", "yolov5", UltralyticsTask, "values"]
 DETR_TASKS = ("detr-softmax", "detr-sigmoid")  # "detector", with the way from its logits to scores
 TASKS: Tuple[str, ...] = (*get_args(TaskName), *DETR_TASKS)
 SCORES_KEY = "consistent_preproc.class_scores"

@@ -7,7 +7,7 @@ from typing import Sequence
 import numpy as np
 
 from .base import CHANGES_TO_LOSE_A_CLASS, Agreement, Rules, Task, are_probabilities, main_output
-from .classes import are_near_ties, two_or_more
+from .classifier import are_near_ties, two_or_more
 from .parts import FEATURES, PREDICTIONS, SCORES, Outputs, Part, blocks
 
 _REGION = 0.01  # of an image. Less than that is a speck, and one speck may come and go

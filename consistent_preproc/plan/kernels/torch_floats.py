@@ -126,4 +126,4 @@ def _planner(kernel: str) -> FilterPlanner:
     return lambda rows, columns: Filter(FloatArithmetic.EACH_AXIS, taps(rows), taps(columns))
 
 
-PLANNERS = {kernel: _planner(kernel) for kernel in FLOAT_KERNELS if kernel.startswith("torch.")}
+PLANNERS = {kernel: _planner(kernel) for kernel in FLOAT_KERNELS if split_kernel(kernel)[0] == "torch"}

@@ -20,11 +20,11 @@ def join(spec: Spec, pixels: PixelInput, path: PathLike) -> tuple[onnx.ModelProt
     """The preprocessing graph alone, and joined to the model, whose names, opset and metadata are kept."""
     info = read_model_info(path)
     if info.pixel_input:
-        raise InputError(f"{path}: does its own preprocessing already", "give the plain model")
+        raise InputError("does its own preprocessing already", "give the plain model", path)
     if info.has_other_spec_than(spec):
-        raise InputError(f"{path}: was exported for another spec", "pass the model itself as the spec to use that one")
+        raise InputError("was exported for another spec", "pass the model itself as the spec to use that one", path)
     if info.opset < _OLDEST_OPSET:
-        raise UnsupportedError(f"{path}: has opset {info.opset}, and joining needs {_OLDEST_OPSET}", "export it again")
+        raise UnsupportedError(f"has opset {info.opset}, and joining needs {_OLDEST_OPSET}", "export it again", path)
     model = load_model(path)
     taken = {
         name for graph in _graphs(model.graph) for node in graph.node for name in (node.name, *node.input, *node.output)

@@ -6,23 +6,9 @@ import numpy as np
 from typing_extensions import assert_never
 
 from ....errors import UnsupportedError
-from ....plan import (
-    Arithmetic,
-    CropStage,
-    Filter,
-    FloatArithmetic,
-    Gray,
-    Lookup,
-    NormalizeStage,
-    PadStage,
-    Plan,
-    Resample,
-    Size,
-    Taps,
-    TransposeStage,
-    WarpStage,
-)
-from ....plan.kernels.taps import FINAL_BITS, PRODUCT_BITS, ROW_BITS
+from ....plan import Plan, Size
+from ....plan.kernels.taps import FINAL_BITS, PRODUCT_BITS, ROW_BITS, Arithmetic, Filter, FloatArithmetic, Taps
+from ....plan.stages import CropStage, Gray, Lookup, NormalizeStage, PadStage, Resample, TransposeStage, WarpStage
 from ... import floats
 from .arrays import GraphArrays
 from .builder import Value

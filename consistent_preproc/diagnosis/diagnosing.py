@@ -1,34 +1,38 @@
-"""diagnose: showing a function images until what it does is settled."""
+"""diagnose: showing images to a function until what it does is settled, or all at once to a program, as files."""
 
 from __future__ import annotations
 
 import functools
 import math
 from dataclasses import replace
-from typing import Any, Iterable
+from pathlib import Path
+from typing import Any, Iterable, Sequence
 
 import numpy as np
 
+from .._support.files import PathLike, as_path, check_replaceable, new_folder, read_bytes
+from .._support.tensorfiles import read_tensor
 from ..bundle.rawframes import as_frame, camera_layout, from_nv12, from_rgb, pitched, to_mosaic, to_nv12
 from ..bundle.routes import Route
-from ..errors import InputError, without_caveats
-from ..inputs import Frame
+from ..errors import InputError, choice, without_caveats
+from ..inputs import Frame, to_frame
 from ..inputs.arrays import BAYER_FORMATS, YUV_FORMATS
-from ..inputs.candidate import CandidateError, FunctionCandidate, UsersFunction
+from ..inputs.candidate import CandidateError, FolderCandidate, FunctionCandidate, UsersFunction, without_batch_axis
+from ..inputs.folders import find_images
 from ..inputs.kinds import Kind, KindRules, kind_rules
 from ..mistakes.kind_probes import kind_probes
 from ..mistakes.probes import Probe, plan_if_possible
 from ..pipeline import Pipeline, as_pipeline
 from ..plan import Size
 from ..results.report import Finding
+from ..results.scope import missing_note
 from ..spec import Decode, Spec
 from ..spec.wording import by
 from . import design
-from .conclusion import conclude
+from .conclusion import Diagnosis, conclude
 from .hypothesis import Questions, best_hypothesis
 from .inference import Inference
 from .observations import UPRIGHT_JPEG, Observation, Role, all_given_by, comparable
-from .result import Diagnosis
 
 _ATTEMPTS = 3
 
@@ -48,11 +52,8 @@ def diagnose(
     `candidate` takes a file's path, or an array in `format`, and returns an array or tensor.
     `file_kinds` and `all_file_kinds` are as in `verify`.
     """
-    spec = None if expected is None else as_pipeline(expected, "expected").spec
-    route, kinds = (
-        Route.of(format or None, matrix, range),
-        kind_rules(spec, file_kinds, all_file_kinds),
-    )
+    spec = _spec_of(expected)
+    route, kinds = Route.of(format or None, matrix, range), kind_rules(spec, file_kinds, all_file_kinds)
     spec = comparable(spec)
     if route.deep:
         raise InputError("diagnose takes frames of 8 bits", "verify-golden checks a 16-bit window")
@@ -90,10 +91,12 @@ def _settle(subject: _Function, side: int, inference: Inference) -> None:
         if inference.expected is None:
             inference.add(subject.observe(design.exposing_mistakes(inference.found.steps)))
         inference.add(subject.observe(design.flat_colors(inference.unseen_colors())))
-        checks = subject.observe(design.to_check_on(side, attempt))
+        held_out = list(design.to_check_on(side, attempt))
+        checks = subject.observe(held_out)
         if attempt == _ATTEMPTS - 1 or inference.explains(checks):
             return
-        learnt = [replace(seen, role=Role.MARKERS if "markers" in seen.name else Role.TEXTURE) for seen in checks]
+        roles = {each.probe.name: each.role_once_learnt for each in held_out}
+        learnt = [replace(seen, role=roles[seen.name]) for seen in checks]
         if not inference.add(learnt):
             return
         subject.seen[-len(checks) :] = learnt  # held out no longer
@@ -116,7 +119,8 @@ class _Function:
         self.notes: list[str] = []
 
     def tensor_side(self) -> int:
-        first = self.observe([Probe("check-first", design.markers((480, 640), "first"))])
+        probe = Probe("check-first", design.markers((480, 640), "first"))
+        first = self.observe([design.DesignedProbe(Role.CHECK, probe)])
         if self.missed:
             raise CandidateError(f"on a 480x640 image {self.missed[0].message}")
         if not first:
@@ -124,13 +128,13 @@ class _Function:
         sides = sorted(self.seen.pop().tensor.shape)[-2:]
         return min(round(math.sqrt(np.prod(sides) * 0.85)), design.LARGEST_SIDE)
 
-    def observe(self, probes: Iterable[Probe]) -> list[Observation]:
+    def observe(self, probes: Iterable[design.DesignedProbe]) -> list[Observation]:
         count = len(self.seen)
-        for probe in probes:
+        for role, probe, _ in probes:
             if probe.name in self._shown:
                 continue
             self._shown.add(probe.name)
-            role, size = design.role_of(probe.name)[0] or Role.CHECK, probe.pixels.shape[:2]
+            size = probe.pixels.shape[:2]
             source: Frame | bytes
             try:
                 if self._route.format:
@@ -177,3 +181,91 @@ class _Function:
             array, size = from_rgb(rgb[..., [1, 1, 1]] if format == "gray" else rgb, format), rgb.shape[:2]
         layout = camera_layout(format, size, self._route.matrix, self._route.range)
         return pitched(array, layout), as_frame(pitched(array, layout), layout, Decode())
+
+
+_FIRST_PROBE = "markers-0.png"
+
+
+def write_probes(folder: PathLike, expected: Pipeline | None = None, *, overwrite: bool = False) -> list[Path]:
+    """Writes the images for `diagnose_recorded`. Your code turns each NAME.png or NAME.jpg into NAME.npy or .raw."""
+    spec = _spec_of(expected)
+    side = design.side_of(spec)
+    # There is no second round here, so whatever could be in doubt is asked at once.
+    probes = [*design.to_infer_from(side), *design.exposing_mistakes(spec.geometry_only().steps if spec else ())]
+    probes += [*design.jpeg_probes(side), *design.to_check_on(side)]
+    files = {probe.file_name: probe.encoded() for _, probe, _ in probes}
+    if size := design.size_of_kinds(spec, side):
+        files.update(
+            (probe.file_name, probe.content) for probe in kind_probes(size, spec.decode.window if spec else None)
+        )
+
+    def is_ours(name: str) -> bool:
+        return design.role_of(Path(name).stem)[0] is not None and name.endswith((".png", ".jpg"))
+
+    check_replaceable(folder, overwrite=overwrite, marker=_FIRST_PROBE, what="a set of probes", is_ours=is_ours)
+    with new_folder(folder, overwrite=overwrite) as scratch:
+        for name, content in files.items():
+            (scratch / name).write_bytes(content)
+    return [as_path(folder) / name for name in files]
+
+
+def diagnose_recorded(
+    probes: PathLike,
+    tensors: PathLike,
+    expected: Pipeline | None = None,
+    *,
+    shape: Sequence[int] | None = None,
+    dtype: str | None = None,
+    file_kinds: str | Iterable[str] | None = None,
+    all_file_kinds: bool = False,
+) -> Diagnosis:
+    """As `diagnose`, from the tensors that other code made of the images of `write_probes`.
+
+    A raw file has the expected shape and dtype, unless `shape` and `dtype` say otherwise.
+    """
+    spec = _spec_of(expected)
+    kinds, spec = kind_rules(spec, file_kinds, all_file_kinds), comparable(spec)
+    if not (as_path(probes) / _FIRST_PROBE).is_file():
+        raise InputError(f"has no {_FIRST_PROBE}", "write the probes with diagnose --write-probes", probes)
+    dtype = choice(
+        "dtype", dtype or (spec.output.dtype if spec else "float32"), ("float32", "float16", "uint8", "int8")
+    )
+    if shape is not None and not (isinstance(shape, (tuple, list)) and all(isinstance(side, int) for side in shape)):
+        raise InputError(f"shape must be whole numbers, such as (3, 224, 224), not {shape!r}")
+    theirs = FolderCandidate(tensors)
+    seen, missed, missing_kinds = [], [], set()
+    for image in find_images(probes):
+        role, kind = design.role_of(image.path.stem)
+        if role is None or kind in kinds.left_out:
+            continue
+        with without_caveats():
+            frame = to_frame(image.path, spec.decode if spec else Decode())
+        plan = plan_if_possible(spec, frame.size) if spec else None
+        path = theirs.find([image.path.stem, image.name])
+        if path is None:
+            if plan or not (spec or kind):
+                missed.append(Finding(image.name, None, f"there is no {image.path.stem}.npy, .raw or .bin"))
+            if plan and kind and kind not in kinds.required:
+                missing_kinds.add(kind)
+            continue
+        wanted = tuple(shape or (plan.shape if plan else ()))
+        tensor = read_tensor(path, dtype, wanted)
+        if path.suffix != ".npy" and tensor.shape != wanted:
+            fitting = f"{dtype} {by(wanted)}" if wanted else "of a known shape"
+            problem = f"{path}: its {tensor.nbytes} bytes are not {fitting}; give --shape and --dtype, or write .npy"
+            if role is Role.MARKERS:
+                raise InputError(problem)
+            missed.append(Finding(image.name, None, problem))
+            continue
+        source = read_bytes(image.path) if role in (Role.JPEG, Role.KIND) else frame
+        seen.append(Observation(image.path.stem, role, source, without_batch_axis(tensor), kind))
+    if not seen:
+        raise CandidateError("has no tensor of any probe, such as markers-0.npy, .raw or .bin", source=tensors)
+    result = conclude(theirs.description, best_hypothesis(spec, seen), spec, seen, missed, kinds)
+    if missing_kinds:
+        result.notes.append(missing_note(kinds, missing_kinds))
+    return result
+
+
+def _spec_of(expected: Pipeline | None) -> Spec | None:
+    return None if expected is None else as_pipeline(expected, "expected").spec
