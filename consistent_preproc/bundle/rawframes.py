@@ -162,6 +162,15 @@ def from_rgb(rgb: np.ndarray, format: str) -> np.ndarray | None:
     )
 
 
+def frame_of_colors(rgb: np.ndarray, format: str) -> np.ndarray:
+    """A new frame that shows about these colours, in any format. A YUV frame is cut to even sides."""
+    if format in YUV_FORMATS:
+        return from_nv12(to_nv12(rgb), format)
+    if format in BAYER_FORMATS:
+        return to_mosaic(rgb, format)
+    return rgb[..., 1].copy() if format == "gray" else np.asarray(from_rgb(rgb, format))
+
+
 def to_mosaic(rgb: np.ndarray, format: str) -> np.ndarray:
     """What a sensor with this Bayer pattern records of these colours."""
     cell = np.array(["rgb".index(color) for color in format[-4:]]).reshape(2, 2)

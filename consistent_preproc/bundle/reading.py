@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 from pathlib import Path
 from typing import Iterator
@@ -168,6 +169,17 @@ class Bundle:
             if self.is_recorded_tensor(case, tensor):
                 return pipeline, tensor
         raise UnavailableError(f"no backend on this machine gives the recorded tensor of {case.name}")
+
+    @functools.cached_property
+    def oracle(self) -> Pipeline:
+        """The fastest backend that gives every recorded tensor on this machine, and so speaks for other inputs too."""
+        for backend in (None, "reference"):
+            pipeline = Pipeline(self.spec, backend=backend)
+            frames = ((case, self.recorded_frame(case)) for case in self.all_cases)
+            tensors = ((case, pipeline.run_frame(self.cropped(case, frame))) for case, frame in frames if frame)
+            if all(self.is_recorded_tensor(case, tensor) for case, tensor in tensors):
+                return pipeline
+        raise UnavailableError("no backend on this machine gives the recorded tensors, so none can judge other cases")
 
     def _source(self, case: Case) -> Frame:
         frame = self.recorded_frame(case)

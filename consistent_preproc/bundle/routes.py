@@ -173,13 +173,6 @@ def input_of(bundle: Bundle, given: InputCase) -> Any:
     return from_rgb((frame if given.box else bundle.cropped(case, frame)).rgb(), format)
 
 
-def layout_of(bundle: Bundle, given: InputCase, array: np.ndarray) -> RawLayout:
-    """Of the array that `input_of` gave."""
-    size = given.case.decoded_size if given.box else bundle.source_size(given.case)
-    route = given.route
-    return RawLayout(format=route.format, size=size, pitch=array.strides[0], matrix=route.matrix, range=route.range)
-
-
 def expected_tensor(bundle: Bundle, given: InputCase) -> np.ndarray:
     """In another layout, NumPy converts the frame, and a backend that has just got the BGR one right does the rest."""
     if given.other_layout is None:

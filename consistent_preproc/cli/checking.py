@@ -15,9 +15,10 @@ from ..results import Result
 from ..runtimes import DEFAULT_RUNTIME, RUNTIMES
 from . import options
 from .common import reporting
-from .options import any_given, runtime_options_from
+from .options import any_given, parse_size, runtime_options_from
 
 _ROUTE_FLAGS = "--candidate-format --matrix --range --crops --warps --perspective"
+_SEARCH_FLAGS = "--file-kinds --containers --seed --cases --only-frame-size"
 
 
 @reporting
@@ -35,6 +36,15 @@ def verify_golden(
     perspective: bool = typer.Option(False, "--perspective", help="Your code takes a frame and a 3x3 matrix."),
     file_kinds: Optional[str] = options.FILE_KINDS,
     all_file_kinds: bool = options.ALL_FILE_KINDS,
+    containers: Optional[str] = options.CONTAINERS,
+    seed: int = options.SEED,
+    cases: Optional[int] = options.CASES,
+    batches: bool = typer.Option(False, "--batches", help="Your function takes a list of frames, or of boxes."),
+    threads: Optional[int] = typer.Option(None, metavar="N", help="Also call your function from N threads at once."),
+    only_frame_size: Optional[List[str]] = typer.Option(
+        None, metavar="HxW", help="Your code takes only frames of this size. May be repeated."
+    ),
+    save_input: Optional[Path] = typer.Option(None, metavar="DIR", help="Write the smallest input that fails."),
     write_inputs: Optional[Path] = typer.Option(None, metavar="DIR", help="Only write the inputs, for other code."),
     model: Optional[Path] = typer.Option(None, metavar="M.onnx", help="Check this model in place of the bundle's."),
     no_model: bool = typer.Option(False, "--no-model", help="Leave the model out."),
@@ -52,10 +62,11 @@ def verify_golden(
     Example:
       verify-golden bundle --candidate deploy:preprocess
     """
+    sizes = [parse_size(text, "--only-frame-size") for text in only_frame_size or ()]
     if write_inputs is not None:
         if bundle is None:
             raise InputError("name the bundle whose inputs are to be written")
-        if any_given(context, but=f"--write-inputs --overwrite --no-model {_ROUTE_FLAGS}"):
+        if any_given(context, but=f"--write-inputs --overwrite --no-model {_ROUTE_FLAGS} {_SEARCH_FLAGS}"):
             raise InputError("--write-inputs checks nothing", "run your code on the files, then use --tensors")
         written = verify.write_inputs(
             bundle,
@@ -66,6 +77,11 @@ def verify_golden(
             crops=crops,
             warps=warps,
             perspective=perspective,
+            file_kinds=file_kinds,
+            containers=containers,
+            seed=seed,
+            cases=cases,
+            only_frame_sizes=sizes,
             overwrite=context.params["overwrite"],
         )
         say(
@@ -82,6 +98,13 @@ def verify_golden(
         backend=backend,
         file_kinds=file_kinds,
         all_file_kinds=all_file_kinds,
+        containers=containers,
+        seed=seed,
+        cases=cases,
+        batches=batches,
+        threads=threads,
+        only_frame_sizes=sizes,
+        save_input=save_input,
         runtime_options=runtime_options_from(runtime_option),
         device=device,
         isa=isa,

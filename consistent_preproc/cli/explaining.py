@@ -32,6 +32,9 @@ def diagnose(
     yuv_range: Optional[str] = options.RANGE,
     file_kinds: Optional[str] = options.FILE_KINDS,
     all_file_kinds: bool = options.ALL_FILE_KINDS,
+    containers: Optional[str] = options.CONTAINERS,
+    seed: int = options.SEED,
+    cases: Optional[int] = options.CASES,
     write_probes: Optional[Path] = typer.Option(None, metavar="DIR", help="Only write the images, for other code."),
     probes: Optional[Path] = typer.Option(None, metavar="DIR", help="The images that --write-probes wrote."),
     tensors: Optional[Path] = typer.Option(None, metavar="DIR", help="The NAME.npy or NAME.raw made of them."),
@@ -49,11 +52,14 @@ def diagnose(
     pipeline = None if expected is None else load(expected)
     if (shape or dtype) and not (probes or tensors):
         raise InputError("--shape and --dtype go with --tensors")
-    if (candidate_format or matrix or yuv_range) and not candidate:
-        raise InputError("--candidate-format, --matrix and --range go with a function")
+    if (candidate_format or matrix or yuv_range or containers or seed or cases is not None) and not candidate:
+        raise InputError("--candidate-format, --matrix, --range, --containers, --seed and --cases go with a function")
     kinds: Any = {"file_kinds": file_kinds, "all_file_kinds": all_file_kinds}
     if candidate is not None:
-        return diagnosis.diagnose(candidate, pipeline, format=candidate_format, matrix=matrix, range=yuv_range, **kinds)
+        search: Any = {"containers": containers, "seed": seed, "cases": cases}
+        return diagnosis.diagnose(
+            candidate, pipeline, format=candidate_format, matrix=matrix, range=yuv_range, **kinds, **search
+        )
     if folder := probes or tensors:
         sides = parse_shape(shape, "--shape", "CxHxW, such as 3x224x224") if shape else None
         return diagnosis.diagnose_recorded(folder, tensors or folder, pipeline, shape=sides, dtype=dtype, **kinds)

@@ -10,6 +10,8 @@ from ..checks.stages.crops import Crops
 from ..errors import InputError
 from ..inputs.kinds import KINDS
 from ..outputs.tasks import TASKS
+from ..search.space import RANDOM_CASES
+from ..search.storage import CONTAINER_FORMATS
 
 JSON = typer.Option(None, "--json", metavar="FILE", help="Also write the result as JSON.")
 HTML = typer.Option(None, "--html", metavar="FILE", help="Also write the result as a page with pictures.")
@@ -23,6 +25,9 @@ THRESHOLD = typer.Option(None, metavar="SCORE", help="The score over which your 
 MAX_CHANGED = typer.Option(None, metavar="SHARE", help="Predictions that may change, 0 to 1.")
 FILE_KINDS = typer.Option(None, metavar="KIND,...", help=f"Check only these, of {', '.join(KINDS)}; or jpeg.")
 ALL_FILE_KINDS = typer.Option(False, "--all-file-kinds", help="Your code must read every kind of file.")
+CONTAINERS = typer.Option(None, metavar="NAME,...", help=f"Generate only these, of {', '.join(CONTAINER_FORMATS)}.")
+SEED = typer.Option(0, metavar="N", help="Generate other cases.")
+CASES = typer.Option(None, metavar="N", help=f"Draw so many random cases (default: {RANDOM_CASES}). 0 generates none.")
 OVERWRITE = typer.Option(False, "--overwrite", help="Replace what is there already.")
 MATRIX = typer.Option(None, metavar="bt601|bt709", help="Of YUV frames, unless a video or bundle names it.")
 RANGE = typer.Option(None, "--range", metavar="limited|full", help="Of YUV frames, likewise.")

@@ -123,7 +123,7 @@ def _findings(pipeline: Pipeline, seen: Sequence[Observation]) -> list[Finding]:
     findings = Findings()
     for observation in seen:
         ours = tensor_if_possible(pipeline, observation.frame(pipeline.spec.decode))
-        if ours is not None and (gap := distance(ours, observation.tensor, pipeline.spec)):
+        if ours is not None and (gap := distance(ours, observation.tensor, pipeline.spec, zeros_are_equal=True)):
             findings.add(tensor_finding(observation.name, None, gap, ours, observation.tensor, pipeline.spec))
         if len(findings) == _PICTURED:
             break

@@ -12,11 +12,11 @@ import numpy as np
 
 from .._support.files import PathLike, as_path, check_replaceable, new_folder, read_bytes
 from .._support.tensorfiles import read_tensor
-from ..bundle.rawframes import as_frame, camera_layout, from_nv12, from_rgb, pitched, to_mosaic, to_nv12
+from ..bundle.rawframes import as_frame, camera_layout, frame_of_colors, pitched
 from ..bundle.routes import Route
 from ..errors import InputError, choice, without_caveats
 from ..inputs import Frame, to_frame
-from ..inputs.arrays import BAYER_FORMATS, YUV_FORMATS
+from ..inputs.arrays import YUV_FORMATS
 from ..inputs.candidate import CandidateError, FolderCandidate, FunctionCandidate, UsersFunction, without_batch_axis
 from ..inputs.folders import find_images
 from ..inputs.kinds import Kind, KindRules, kind_rules
@@ -24,8 +24,11 @@ from ..mistakes.kind_probes import kind_probes
 from ..mistakes.probes import Probe, plan_if_possible
 from ..pipeline import Pipeline, as_pipeline
 from ..plan import Size
+from ..results.distance import Distance
 from ..results.report import Finding
 from ..results.scope import missing_note
+from ..search import FolderSearch, Framing, FunctionSearch, Search, SearchOptions, Space
+from ..search.folders import PREFIX, files_of_search
 from ..spec import Decode, Spec
 from ..spec.wording import by
 from . import design
@@ -33,8 +36,10 @@ from .conclusion import Diagnosis, conclude
 from .hypothesis import Questions, best_hypothesis
 from .inference import Inference
 from .observations import UPRIGHT_JPEG, Observation, Role, all_given_by, comparable
+from .of_search import combined, explain_search
 
 _ATTEMPTS = 3
+_FIRST_SIZE = 480, 640
 
 
 def diagnose(
@@ -46,11 +51,14 @@ def diagnose(
     range: str | None = None,
     file_kinds: str | Iterable[str] | None = None,
     all_file_kinds: bool = False,
+    containers: str | Iterable[str] | None = None,
+    seed: int = 0,
+    cases: int | None = None,
 ) -> Diagnosis:
     """Works out what a function does to an image, and how that differs from `expected`.
 
     `candidate` takes a file's path, or an array in `format`, and returns an array or tensor.
-    `file_kinds` and `all_file_kinds` are as in `verify`.
+    `file_kinds`, `all_file_kinds`, `containers`, `seed` and `cases` are as in `verify`.
     """
     spec = _spec_of(expected)
     route, kinds = Route.of(format or None, matrix, range), kind_rules(spec, file_kinds, all_file_kinds)
@@ -59,7 +67,7 @@ def diagnose(
         raise InputError("diagnose takes frames of 8 bits", "verify-golden checks a 16-bit window")
     if route.format and (file_kinds is not None or all_file_kinds):
         raise InputError(f"kinds of file would have no effect on {route}")
-    function = FunctionCandidate(candidate)
+    function, options = FunctionCandidate(candidate), SearchOptions.of(route, seed, cases, containers=containers)
     subject = _Function(function, route, spec)
     side = subject.tensor_side()
     subject.observe(design.to_infer_from(side))
@@ -74,7 +82,37 @@ def diagnose(
     hypothesis = best_hypothesis(spec, subject.seen, questions)
     result = conclude(function.name, hypothesis, spec, subject.seen, subject.missed, kinds, subject.refused)
     result.notes += subject.notes
+    if options.cases and (oracle := _oracle_for(result)):
+        space = Space(oracle.spec, route, options, kinds, [Framing(_FIRST_SIZE)])
+        with FunctionSearch(space, oracle, function) as search:
+            _add_search(result, search)
     return result
+
+
+def _oracle_for(result: Diagnosis) -> Pipeline | None:
+    """What the candidate is held against on generated cases: what it seems to do, unless nothing is known of that."""
+    is_unknown = [difference.stage == "unknown" for difference in result.differences]
+    if result.exact or not result.differences:
+        return result.pipeline
+    if not any(is_unknown):
+        return None
+    return result.expected if result.expected and all(is_unknown) else result.pipeline
+
+
+def _add_search(result: Diagnosis, search: Search) -> None:
+    check = search.run()
+    searched = explain_search(search).differences
+    result.differences = [*result.differences, *searched] if result.exact else combined(result.differences, searched)
+    result.notes += search.notes
+    if check.status == "unavailable":
+        result.differences = [each for each in result.differences if each.code != "raises"]
+        result.notes += [f"{each.message[0].upper()}{each.message[1:]}." for each in searched]
+        result.missed += check.findings or [Finding("generated cases", None, check.summary)]
+    elif check.status == "failed" and result.exact:
+        result.findings = result.findings or check.findings
+        result.residual = sum(filter(None, (finding.distance for finding in check.findings)), Distance(0, 0))
+    result.exact = result.exact and check.status == "passed"
+    result.held_out += len({call.case for call in search.calls}) if result.exact else 0
 
 
 def _settle(subject: _Function, side: int, inference: Inference) -> None:
@@ -119,7 +157,7 @@ class _Function:
         self.notes: list[str] = []
 
     def tensor_side(self) -> int:
-        probe = Probe("check-first", design.markers((480, 640), "first"))
+        probe = Probe("check-first", design.markers(_FIRST_SIZE, "first"))
         first = self.observe([design.DesignedProbe(Role.CHECK, probe)])
         if self.missed:
             raise CandidateError(f"on a 480x640 image {self.missed[0].message}")
@@ -172,13 +210,8 @@ class _Function:
 
     def _array(self, rgb: np.ndarray, format: str) -> tuple[Any, Frame]:
         """The array to hand over, and a frame of our own, which the candidate can't change."""
-        array: Any
-        if format in YUV_FORMATS:
-            array, size = from_nv12(to_nv12(rgb), format), (len(rgb) // 2 * 2, rgb.shape[1] // 2 * 2)
-        elif format in BAYER_FORMATS:
-            array, size = to_mosaic(rgb, format), rgb.shape[:2]
-        else:
-            array, size = from_rgb(rgb[..., [1, 1, 1]] if format == "gray" else rgb, format), rgb.shape[:2]
+        size = (len(rgb) // 2 * 2, rgb.shape[1] // 2 * 2) if format in YUV_FORMATS else rgb.shape[:2]
+        array = frame_of_colors(rgb, format)
         layout = camera_layout(format, size, self._route.matrix, self._route.range)
         return pitched(array, layout), as_frame(pitched(array, layout), layout, Decode())
 
@@ -199,8 +232,12 @@ def write_probes(folder: PathLike, expected: Pipeline | None = None, *, overwrit
             (probe.file_name, probe.content) for probe in kind_probes(size, spec.decode.window if spec else None)
         )
 
+    if spec:
+        files.update((each.file, each.content) for each in files_of_search(_space_of_probes(spec), Pipeline(spec)))
+
     def is_ours(name: str) -> bool:
-        return design.role_of(Path(name).stem)[0] is not None and name.endswith((".png", ".jpg"))
+        is_probe = design.role_of(Path(name).stem)[0] is not None and name.endswith((".png", ".jpg"))
+        return is_probe or name.startswith(PREFIX)
 
     check_replaceable(folder, overwrite=overwrite, marker=_FIRST_PROBE, what="a set of probes", is_ours=is_ours)
     with new_folder(folder, overwrite=overwrite) as scratch:
@@ -264,7 +301,14 @@ def diagnose_recorded(
     result = conclude(theirs.description, best_hypothesis(spec, seen), spec, seen, missed, kinds)
     if missing_kinds:
         result.notes.append(missing_note(kinds, missing_kinds))
+    if spec and any(as_path(probes).glob(f"{PREFIX}*")) and (oracle := _oracle_for(result)):
+        _add_search(result, FolderSearch(_space_of_probes(spec), oracle, theirs))
     return result
+
+
+def _space_of_probes(expected: Spec) -> Space:
+    """Only the containers that the other probes have."""
+    return Space(expected, Route(), SearchOptions(containers=("png", "jpeg")), of_files=True)
 
 
 def _spec_of(expected: Pipeline | None) -> Spec | None:

@@ -13,12 +13,10 @@ from ..results.report import Difference
 from ..spec import Grayscale
 from ..spec.kernels import FLOAT_KERNELS
 from .observations import Role
-from .reading import LIMITED_STEPS
 from .search import CLOSE, Found, Scorer, kernel_of
 
 USE_OURS = "Call the pipeline, its C kit or its ONNX graph in place of that code."
-_LOOK = f"Look at the pictures that --html writes. Or else: c{USE_OURS[1:]}"
-_BLOCK = 6
+LOOK = f"Look at the pictures that --html writes. Or else: c{USE_OURS[1:]}"
 _CONVERSION_ERROR = 6  # levels: libraries' arithmetic for one matrix and range differs by about half of this
 
 
@@ -28,7 +26,7 @@ def resize_fix(kernel: str) -> str:
     return f'Resize with cp.resize(image, (height, width), kernel="{kernel}").'
 
 
-def unknown_cause(message: str, fix: str = _LOOK) -> Difference:
+def unknown_cause(message: str, fix: str = LOOK) -> Difference:
     return Difference.guess("unknown", "unknown", message, fix)
 
 
@@ -42,38 +40,23 @@ def pixel_heuristics(scorer: Scorer, found: Found, expected: Steps) -> list[Diff
         like = " (as cv2.INTER_CUBIC does on x86)" if rounded and found.model == ("bicubic", "centers") else ""
         message = f"it resizes in floating point, {found.model}{rounded}{like}, which no spec equals"
         fix = resize_fix(kernel_of(expected) or found.model.closest_kernel)
-        return [Difference("float-resize", "resize", message, fix, certain=error < 0.05)]
+        return [Difference.guess("float-resize", "resize", message, fix)]
 
-    every_pair = [
+    pairs = [
         (view.content.of(ours).astype(np.float32), view.content.of(scorer.levels(view)).astype(np.float32))
         for view in scorer.views
         if (ours := scorer.render_if_possible(view, found.steps)) is not None and view.role is not Role.LEVELS
     ]
-    pairs = every_pair[:6]
-    if pairs and scorer.views[0].frame.yuv and (known := list(_other_conversion(every_pair))):
+    if pairs and scorer.views[0].frame.yuv and error < _CONVERSION_ERROR and (known := list(_other_conversion(pairs))):
         return known
-    if pairs and error > CLOSE and (known := [*_swapped_gray(scorer, found), *_tone(pairs)]):
-        return known[:1]
+    if error > CLOSE and (known := list(_swapped_gray(scorer, found))):
+        return known
     closest = f"the closest, with {kernel_of(found.steps) or 'no resize'}, is {error:.3g} levels off on average"
-    message = f"no known kernel and steps give its pixels; {closest}"
-    if not scorer.scale.is_bytes:
-        message += ", and it has values between the 256 levels, so it computes on floats"
-    if pairs and (effect := _effect_on_detail(pairs)):
-        return [Difference.guess("blur-or-sharpen", "resize", f"{message}, and it {effect}", USE_OURS)]
     has_color = scorer.views[0].frame.format != "gray"
     if has_color and error <= CLOSE and any(isinstance(step, Grayscale) for step in found.steps):
         message = f"its gray is by none of the known formulas, as when the decoder makes it; {closest}"
         return [Difference.guess("gray-formula", "color", message, "Decode in colour, and convert afterwards.")]
     return [unknown_cause(f"no known mistake gives its pixels; {closest}")]
-
-
-def _effect_on_detail(pairs: list[tuple[np.ndarray, np.ndarray]]) -> str | None:
-    """Only where the two show the same picture at a coarse scale, so that nothing but the filter can differ."""
-    ours, theirs = (np.concatenate([_block_means(image) for image in side]) for side in zip(*pairs))
-    detail = [sum(float(abs(np.diff(image, axis=1)).sum()) for image in side) for side in zip(*pairs)]
-    if ours.size and abs(ours - theirs).mean() < 3 and min(detail) < 0.85 * max(detail):
-        return "blurs" if detail[1] < detail[0] else "sharpens"
-    return None
 
 
 def _other_conversion(pairs: list[tuple[np.ndarray, np.ndarray]]) -> Iterator[Difference]:
@@ -99,49 +82,11 @@ def _is_flat(image: np.ndarray) -> np.ndarray:
 def _swapped_gray(scorer: Scorer, found: Found) -> Iterator[Difference]:
     if any(isinstance(step, Grayscale) for step in found.steps):
         views = [dataclasses.replace(view, frame=Frame.of_pixels(view.frame.rgb()[..., ::-1])) for view in scorer.views]
-        if (score := scorer.with_views(views).score(found.steps)) < found.score / 4:
+        if (score := scorer.with_views(views).score(found.steps)) < min(found.score / 4, CLOSE * len(views)):
             fix = "Use the conversion for the order that the pixels are in, such as cv2.COLOR_BGR2GRAY after imread."
             yield Difference(
                 "gray-channel-order", "color", "it converts to gray with red and blue swapped", fix, certain=score == 0
             )
-
-
-def _tone(pairs: list[tuple[np.ndarray, np.ndarray]]) -> Iterator[Difference]:
-    """From the means of small blocks, which are the same under every kernel."""
-    ours, theirs = (np.concatenate([_block_means(image) for image in side]) for side in zip(*pairs))
-    unclipped = (np.minimum(ours, theirs) > 20) & (np.maximum(ours, theirs) < 235)
-    ours, theirs = ours[unclipped], theirs[unclipped]
-    if ours.size < 20 or ours.std() < 5:
-        return
-    off = abs(theirs - ours).mean()
-    slope, intercept = np.polyfit(ours, theirs, 1)
-    # A tone curve is named only if it takes away most of the error.
-    is_a_line = abs(theirs - slope * ours - intercept).mean() < off / 3
-    for ratio, message in (
-        (255 / LIMITED_STEPS, "full-range YUV is read as limited range, which stretches levels 16-235 over 0-255"),
-        (LIMITED_STEPS / 255, "limited-range YUV is read as full range, which squeezes the levels into 16-235"),
-    ):
-        if is_a_line and abs(slope / ratio - 1) < 0.03 and abs(slope * 125.5 + intercept - 127.5) < 5:
-            yield Difference.guess("yuv-range", "color", message, "Convert with the range that the frames really have.")
-    gamma = float(np.median(np.log(theirs / 255) / np.log(ours / 255)))
-    if off > 1.5 and abs(theirs - 255 * (ours / 255) ** gamma).mean() < off / 3:
-        fix = "Remove it, or apply it in training too: a spec has no tone curves."
-        yield Difference.guess("gamma", "color", f"it applies a gamma curve with an exponent near {gamma:.2f}", fix)
-    elif off > 3 and all(_is_stretched(*pair) for pair in pairs):
-        message = f"it changes brightness or contrast, by {off:.2g} levels on average, in a way that no one table does"
-        yield Difference.guess("brightness", "normalize", message, "Use a fixed mean and std, not each image's own.")
-
-
-def _is_stretched(ours: np.ndarray, theirs: np.ndarray) -> bool:
-    """Whether one image is the other with another brightness and contrast."""
-    means = _block_means(ours), _block_means(theirs)
-    return means[0].size < 4 or min(means[0].std(), means[1].std()) == 0 or bool(np.corrcoef(*means)[0, 1] > 0.999)
-
-
-def _block_means(image: np.ndarray) -> np.ndarray:
-    rows, columns = (side // _BLOCK for side in image.shape[:2])
-    blocks = image[: rows * _BLOCK, : columns * _BLOCK].reshape(rows, _BLOCK, columns, _BLOCK * 3)
-    return np.asarray(blocks.mean(axis=(1, 3)).ravel())
 
 
 def table_difference(table: np.ndarray) -> Difference:

@@ -10,7 +10,6 @@ import numpy as np
 
 from ..errors import SpecError
 from ..inputs.candidate import CandidateError
-from ..mistakes.sizing import SHORTCUT_FIX
 from ..pipeline import Pipeline
 from ..plan.color import YUV_NAMES, YuvRule
 from ..results.distance import Distance, distance
@@ -25,9 +24,9 @@ from .matching import HypothesisTest
 from .observations import Observation, Role, all_given_by, tensor_if_possible
 from .search import CLOSE, with_kernels_of
 from .statistics import with_other_values
+from .tables import wrong_table
 
 _UNLIKE = 20  # levels, on average: another picture altogether
-_MUCH_LARGER = 1.5  # a threshold may go by the long side or the area, so a little larger says nothing
 _FLOAT32_NOISE = 1e-4  # levels, on average
 _OTHER_DECODER = 8  # levels, on average: more than any two JPEG decoders differ by
 
@@ -56,10 +55,14 @@ def best_hypothesis(
 
     if expected and plain() and all_given_by(Pipeline(expected), plain()):  # so there is nothing to infer
         return _exactly(expected, None, plain())
+    if expected and (hypothesis := _by_its_decoder(expected, plain())):
+        return hypothesis
     if expected and not needs_spec and (hypothesis := _by_one_mistake(expected, expected, plain())):
         return hypothesis
     if expected and (expected.warp or expected.output.quantization):  # which the inference knows nothing of
         return _without_inference(expected, plain())
+    if expected and (table := wrong_table(expected, plain(), leaves_lines=True)):
+        return Hypothesis(expected, [table], _residual(expected, plain()), True)
     try:
         inference = Inference(plain(), expected)
         if inference.has_exact_pixels:
@@ -73,6 +76,20 @@ def best_hypothesis(
         if expected and (hypothesis := _by_one_mistake(expected, expected, plain())):
             return hypothesis
         raise
+
+
+def exact_differences(expected: Spec, seen: Sequence[Observation]) -> list[Difference]:
+    """Without inference, which needs images of its own. There are none unless they give every byte."""
+    return [found for found in _without_inference(expected, list(seen)).differences if found.certain]
+
+
+def _by_its_decoder(expected: Spec, plain: Sequence[Observation]) -> Hypothesis | None:
+    """If only JPEGs differ, the steps are right."""
+    pipeline, lossless = Pipeline(expected), [each for each in plain if each.role is not Role.JPEG]
+    if not lossless or not all_given_by(pipeline, lossless):
+        return None
+    gaps = {each: _gap(pipeline, each) for each in plain}
+    return Hypothesis(expected, list(_on_the_rest(gaps)), sum(gaps.values(), Distance(0, 0)), True)
 
 
 def _residual(spec: Spec, plain: Sequence[Observation]) -> Distance:
@@ -99,9 +116,13 @@ def _without_inference(expected: Spec, plain: list[Observation]) -> Hypothesis:
     for guess in with_other_values(expected):
         if all_given_by(Pipeline(guess), plain):
             return _exactly(guess, expected, plain)
+    if hypothesis := _by_one_mistake(expected, expected, plain):
+        return hypothesis
     residual = _residual(expected, plain)
-    unknown = unknown_cause(f"no known mistake gives its tensors: {residual}")
-    return _by_one_mistake(expected, expected, plain) or Hypothesis(expected, [unknown], residual, True)
+    found = wrong_table(expected, plain, leaves_lines=False) or HypothesisTest(expected, plain).nearest_mistake()
+    return Hypothesis(
+        expected, [found or unknown_cause(f"no known mistake gives its tensors: {residual}")], residual, True
+    )
 
 
 def _as_float_resize(
@@ -156,19 +177,34 @@ def _by_inference(inference: Inference, plain: Sequence[Observation]) -> Hypothe
         for base in dict.fromkeys(_bases(spec, expected)):
             if hypothesis := _by_one_mistake(base, expected, plain):
                 return hypothesis
+        if expected and (near := HypothesisTest(expected, plain).nearest_mistake()):
+            return Hypothesis(expected, [near], _residual(expected, plain), True)
     if inference.has_exact_pixels and not unexplained:
         unexplained += _on_the_rest(gaps)
     own_yuv = None if isinstance(plain[0].source, bytes) else plain[0].source.yuv
-    if inference.yuv and own_yuv:
+    if inference.yuv and own_yuv and inference.error <= CLOSE:
         has, should = (" ".join(YUV_NAMES[rule]) for rule in (inference.yuv, own_yuv))
         message = f"it converts YUV as {has} range, where the frames are {should} range"
         unexplained.insert(
             0, Difference("yuv-conversion", "color", message, f"Convert as {should} range.", inference.has_exact_pixels)
         )
     listed = _with_evidence(differences(spec, expected) if expected else [], inference, gaps, unexplained)
-    is_alike = inference.error < _UNLIKE
-    hedged = [dataclasses.replace(difference, certain=difference.certain and is_alike) for difference in unexplained]
-    return Hypothesis(spec, [*listed, *hedged], residual, bool(unexplained))
+    found = [*listed, *unexplained]
+    if residual and expected and _speaks_for(expected, gaps, inference):
+        found = unexplained = [unknown_cause("no one spec or known mistake gives all its tensors")]
+    elif not (
+        inference.has_exact_pixels and inference.explains([each for each in plain if each.role is not Role.JPEG])
+    ):
+        found = [each if each.stage == "layout" else dataclasses.replace(each, certain=False) for each in found]
+    return Hypothesis(spec, found, residual, bool(unexplained))
+
+
+def _speaks_for(expected: Spec, gaps: dict[Observation, Distance], inference: Inference) -> bool:
+    """Whether some tensor is much closer to the expected spec than to the closest one, which it then refutes."""
+    pipeline, room = Pipeline(expected), 1.0 if inference.found.model else 0.0
+    lossless = ((each, gap) for each, gap in gaps.items() if gap and each.role is not Role.JPEG)
+    own = ((_gap(pipeline, each), gap) for each, gap in lossless)
+    return any(not ours.form and (theirs.form or 4 * ours.mean + room < theirs.mean) for ours, theirs in own)
 
 
 def _bases(found: Spec, expected: Spec | None) -> Iterator[Spec]:
@@ -189,7 +225,7 @@ def _gap(pipeline: Pipeline, seen: Observation, yuv: YuvRule | None = None) -> D
         return Distance(seen.tensor.size or 1, seen.tensor.size or 1, form="a tensor where the spec can give none")
     with np.errstate(all="ignore"):
         theirs = np.atleast_3d(seen.tensor).astype(ours.dtype, order="C", copy=False)
-    return distance(ours, theirs, pipeline.spec)
+    return distance(ours, theirs, pipeline.spec, zeros_are_equal=True)
 
 
 def _on_the_rest(gaps: dict[Observation, Distance]) -> Iterator[Difference]:
@@ -203,28 +239,13 @@ def _on_the_rest(gaps: dict[Observation, Distance]) -> Iterator[Difference]:
     evidence = f"on {example.name} ({by(sizes[example])}) {wrong[example]}"
     jpegs = [seen for seen in gaps if seen.role is Role.JPEG]
     only_jpegs = all(seen.role is Role.JPEG for seen in wrong)
-    if only_jpegs and min(jpegs, key=areas.__getitem__) in wrong:
-        is_slight = not total.form and total.mean < _OTHER_DECODER
-        what = "it has another JPEG decoder" if is_slight else "it treats JPEGs in a way of their own"
+    if only_jpegs and min(jpegs, key=areas.__getitem__) in wrong and not total.form and total.mean < _OTHER_DECODER:
+        message = f"it decodes JPEGs differently: lossless images are exact, and on JPEGs {total}"
         fix = "Decode with libjpeg-turbo at its default settings, as Pillow does, or check with lossless files."
-        yield Difference(
-            "jpeg-decoder", "decode", f"{what}: lossless images are exact, and on JPEGs {total}", fix, certain=is_slight
-        )
-        return
-    # An image that is as large as a wrong one, and right, speaks against a shortcut, unless only JPEGs take it.
-    least = min(min(sizes[seen]) for seen in wrong)
-    large_and_right = [seen for seen in gaps if seen not in wrong and min(sizes[seen]) >= least]
-    counting = [seen for seen in large_and_right if not only_jpegs or seen.role is Role.JPEG]
-    is_shrunk = all(areas[seen] * 3 > seen.tensor.size for seen in wrong)
-    largest_is_wrong = max(jpegs if only_jpegs else gaps, key=areas.__getitem__) in wrong
-    if is_shrunk and largest_is_wrong and not any(min(sizes[seen]) > _MUCH_LARGER * least for seen in counting):
-        in_decoder = only_jpegs and bool(large_and_right)
-        message = f"it takes a shortcut on large {'JPEGs' if in_decoder else 'images'}: {evidence}"
-        yield Difference.guess("resize-shortcut", "decode" if in_decoder else "resize", message, SHORTCUT_FIX)
+        yield Difference("jpeg-decoder", "decode", message, fix)
         return
     message = f"it equals the closest spec on {len(gaps) - len(wrong)} of {len(gaps)} images, but {evidence}"
-    fix = "Look for randomness, a case that depends on the size, and how that file is read: cp.decode gives ours."
-    yield unknown_cause(message, fix)
+    yield unknown_cause(message)
 
 
 def _form(tensor: np.ndarray, spec: Spec) -> Iterator[Difference]:
@@ -253,5 +274,5 @@ def _with_evidence(
             # Without exact pixels, black and white may have been misjudged.
             is_doubtful = is_doubtful or (stage == "normalize" and is_unexplained and not inference.has_exact_pixels)
             yield dataclasses.replace(difference, certain=not is_doubtful)
-        elif inference.error < _UNLIKE and inference.has_evidence_for(stage):
+        elif inference.error < _UNLIKE and stage in ("color", "layout"):  # which are measured directly
             yield dataclasses.replace(difference, certain=stage == "layout")

@@ -12,13 +12,14 @@ import PIL
 from ..errors import SpecError
 from ..inputs.candidate import CandidateError
 from ..mistakes import StepMistake, Steps, search_sizes
+from ..mistakes.orders import TURNS, Turn
 from ..mistakes.probes import plan_if_possible
 from ..mistakes.variations import choices_of, other_geometries, other_kernels, without_gray
 from ..plan import Size
 from ..plan.color import YUV_NAMES, YuvRule
 from ..plan.ops import op_of
 from ..plan.ops.normalize import lookup_table
-from ..results.report import Difference, Stage
+from ..results.report import Difference
 from ..spec import Decode, Grayscale, Normalize, Output, Resize, Spec
 from ..spec.kernels import for_pillow_version
 from ..spec.model import on_floats
@@ -26,7 +27,7 @@ from ..spec.steps import Padding
 from . import reading
 from .heuristics import is_float16, pixel_heuristics, table_difference
 from .observations import LOSSLESS, Observation, Role
-from .reading import Content, Placement, Turn, View, measure, thinned
+from .reading import Content, Placement, View, measure, thinned
 from .search import (
     CLOSE,
     Found,
@@ -40,7 +41,6 @@ from .search import (
     toward,
     whole_recipes,
     with_fill,
-    with_kernels_of,
 )
 from .statistics import closest_normalize, exact_normalize
 
@@ -50,15 +50,11 @@ _POOR_MATCH = 0.97  # below this the image may be mirrored or turned
 _TURNED_MATCH = 0.985  # which is believed only if it then matches all but perfectly
 
 _EXACT = 1e-9  # a bound that only a score of 0 is under
-_CLEARLY_WORSE = 4  # times the best score: then the expected geometry is ruled out, though nothing fits exactly
 _FLOAT16_SLACK, _FLOAT32_SLACK = 0.6, 0.02  # levels by which the expected statistics may miss, and still be kept
-_TURNS: dict[str, Turn] = {
-    "mirrored left to right": np.fliplr,
-    "upside down": np.flipud,
-    "with rows and columns swapped": lambda image: image.swapaxes(0, 1),
-    "turned by 180 degrees": lambda image: np.rot90(image, 2),
-    "turned clockwise": np.rot90,
-    "turned anticlockwise": lambda image: np.rot90(image, -1),
+_UNDOING = {
+    **TURNS,
+    "turned clockwise": TURNS["turned anticlockwise"],
+    "turned anticlockwise": TURNS["turned clockwise"],
 }
 
 
@@ -138,13 +134,6 @@ class Inference:
         )
         return search_sizes(steps, fitting).sizes
 
-    def has_evidence_for(self, stage: Stage) -> bool:
-        """Whether a stage that was found to differ is more than a guess, though the pixels are not reproduced."""
-        if stage == "geometry":
-            preferred = with_kernels_of(self._preferred(), self.found.steps)
-            return self.scorer.score(preferred, model=self.found.model) > _CLEARLY_WORSE * self.found.score
-        return stage in ("color", "layout")  # these are measured directly
-
     def has_loose_geometry(self) -> bool:
         """Whether the steps are of another kind than expected, and have a length that the evidence leaves open."""
         steps = self.found.steps
@@ -184,7 +173,7 @@ class Inference:
     def _measure(self, views: Sequence[View]) -> list[Placement]:
         placements = [placement for view in views if (placement := measure(view))]
         if placements and np.median([placement.match for placement in placements]) < _POOR_MATCH:
-            for words, turn in _TURNS.items():
+            for words, turn in _UNDOING.items():
                 turned = (measure(view.turned(turn)) for view in views[:3])
                 if all(placement and placement.match > _TURNED_MATCH for placement in turned):
                     self.turn = turn

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import itertools
 import math
@@ -14,13 +15,16 @@ from ..inputs import Frame
 from ..mistakes import Mistake, Source, StepMistake, mistakes_in, steps_for
 from ..mistakes.frames import in_frames
 from ..mistakes.moves import WrongStep, move_of, outcome, size_after_steps
+from ..mistakes.orders import in_orders
 from ..mistakes.placing import PLACE_FIX
 from ..mistakes.regions import in_boxes, in_matrices
 from ..mistakes.sizing import SIZE_FIX
 from ..mistakes.values import in_values
+from ..mistakes.warping import as_one_warp
 from ..pipeline import Pipeline
 from ..plan import Size
 from ..plan.moves import Move, Scale, Window
+from ..results.distance import as_levels
 from ..results.report import Difference
 from ..spec import Spec, Step
 from ..spec.steps import Padding
@@ -28,6 +32,7 @@ from ..spec.wording import by
 from .observations import Observation, tensor_if_possible
 
 _MUCH_CHEAPER = 8
+_NEARLY_ALL = 0.96  # of a tensor's values. Ports of one kind differ in how they treat the image's outermost pixels
 
 
 class _Case(NamedTuple):
@@ -60,8 +65,7 @@ class HypothesisTest:
         if not self._wrong:
             return None
         for mistake in self._mistakes_to_act_out():
-            tensors = (mistake.tensor_if_possible(Source(case.frame, case.seen.box)) for case in self._cases)
-            if all(case.seen.is_given_by(tensor) for case, tensor in zip(self._cases, tensors)):
+            if all(case.seen.is_given_by(tensor) for case, tensor in self._acted_out(mistake)):
                 return mistake.difference
         found = self._fitting(mistake for mistake in mistakes_in(self._steps) if not mistake.is_a_spec)
         named = found and Difference(found.code, found.stage, found.description, found.fix)
@@ -72,9 +76,31 @@ class HypothesisTest:
             return Difference(one_off.code, "geometry", f"{one_off.message}, as when {found.description}", found.fix)
         return one_off or named
 
+    def nearest_mistake(self) -> Difference | None:
+        """One that gives every tensor but for rounding, where the spec itself is much further off."""
+        pipeline = Pipeline(self._spec)
+        for mistake in (mistake for mistake in self._mistakes_to_act_out() if mistake.slack):
+            is_near = all(self._is_near(case, tensor, mistake.slack) for case, tensor in self._acted_out(mistake))
+            own = ((case, tensor_if_possible(pipeline, case.frame)) for case in self._wrong)
+            if is_near and not all(self._is_near(case, tensor, 4 * mistake.slack) for case, tensor in own):
+                return dataclasses.replace(mistake.difference, certain=False)
+        return None
+
+    def _acted_out(self, mistake: Mistake) -> Iterator[tuple[_Case, np.ndarray | None]]:
+        return ((case, mistake.tensor_if_possible(Source(case.frame, case.seen.box))) for case in self._cases)
+
+    def _is_near(self, case: _Case, tensor: np.ndarray | None, slack: float) -> bool:
+        if tensor is None or tensor.shape != case.seen.tensor.shape:
+            return False
+        with np.errstate(all="ignore"):
+            gaps = abs(as_levels(tensor, self._spec) - as_levels(case.seen.tensor, self._spec))
+        return bool((gaps <= slack).mean() >= _NEARLY_ALL)
+
     def _mistakes_to_act_out(self) -> Iterator[Mistake]:
         pipeline, warp = Pipeline(self._spec), self._spec.warp
         yield from in_values(pipeline, self._cases[0].seen.tensor.dtype)
+        yield from in_orders(pipeline)
+        yield from as_one_warp(pipeline)
         if any(not isinstance(case.seen.source, bytes) for case in self._cases):
             yield from in_frames(pipeline)
         if warp and any(case.frame.matrix for case in self._cases):

@@ -12,6 +12,7 @@ from ..errors import InputError, LimitError, without_caveats
 from ..inputs import Frame, to_frame
 from ..inputs.kinds import Kind
 from ..pipeline import Pipeline
+from ..results.distance import has_same_values
 from ..spec import Decode, Spec
 
 
@@ -55,7 +56,7 @@ class Observation:
     def is_given_by(self, tensor: np.ndarray | None) -> bool:
         if tensor is None or (tensor.shape, tensor.dtype) != (self.tensor.shape, self.tensor.dtype):
             return False
-        return tensor.tobytes() == self.tensor.tobytes()
+        return has_same_values(tensor, self.tensor) or tensor.tobytes() == self.tensor.tobytes()  # NaN equals no value
 
 
 def tensor_if_possible(pipeline: Pipeline, frame: Frame) -> np.ndarray | None:

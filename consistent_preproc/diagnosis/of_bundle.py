@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Callable
 
 import numpy as np
 
@@ -37,13 +38,23 @@ class Explainer:
         self._bundle = bundle
         self._tensors: list[tuple[InputCase, np.ndarray, bool]] = []
         self._images = 0
+        self.failed: list[InputCase] = []
 
     def add(self, given: InputCase, tensor: np.ndarray, differs: bool) -> None:
+        if differs:
+            self.failed.append(given)
         if given.case.is_probe or (differs and self._images < _MOST_IMAGES):
             self._images += not given.case.is_probe
             self._tensors.append((given, tensor, differs))
 
-    def explain(self, report: Report) -> None:
+    def explain(self, report: Report, is_right_now: Callable[[InputCase], bool]) -> None:
+        """`is_right_now` gives the code a case again."""
+        if is_right_now(self.failed[0]):
+            message = f"it was wrong on {self.failed[0].name}, and right when it got that input again"
+            if self._tensors[0][0] is self.failed[0] and len(self.failed) < len(self._tensors) / 4:
+                message += ". That was its first call"
+            report.differences.append(unknown_cause(message, "Look for state that it keeps, or for randomness."))
+            return
         try:
             seen = self._observations()
             hypothesis = best_hypothesis(self._bundle.spec, seen, needs_spec=False)

@@ -11,13 +11,12 @@ import numpy as np
 
 from ..inputs import Frame
 from ..inputs.candidate import CandidateError
+from ..mistakes.orders import Turn
 from ..plan import Size
 from ..plan.geometry import Geometry
 from ..plan.ops.normalize import lookup_table
 from ..spec import Decode, Output, Spec
 from .observations import Observation, Role
-
-Turn = Callable[[np.ndarray], np.ndarray]
 
 _DTYPES = ("float32", "float16", "uint8")
 LIMITED_BLACK, LIMITED_STEPS = 16, 219  # video's limited range

@@ -26,14 +26,14 @@ from ..outputs.precisions import precision_named
 from ..pipeline import Pipeline, as_pipeline
 from ..plan import Size
 from ..plan.color import settled_conversion
-from ..plan.extent import as_size
+from ..plan.extent import as_frame_sizes, as_size
 from ..results import CaughtMistakes, Result
 from ..results.report import Report
 from ..runtimes import open_session
 from ..runtimes.onnx_file import read_model_info
 from ..runtimes.session import SPEC_KEY
 from ..spec.storage import spec_text
-from .golden import OwnImages, as_frame_sizes, new_bundle
+from .golden import OwnImages, new_bundle
 from .model_recording import MODEL, ModelRecording, copy_model
 
 if TYPE_CHECKING:
@@ -116,7 +116,7 @@ def export(
         raise InputError("input_size and input_format describe the joined model", "pass join=True as well")
     if onnx is not None and opset is not None:
         raise InputError("opset is for a file that export writes, and onnx= gives one", "leave one of them out")
-    sizes, kinds = as_frame_sizes(frame_sizes), kind_rules(spec, file_kinds, all_file_kinds)
+    sizes, kinds = as_frame_sizes(frame_sizes, "frame_sizes"), kind_rules(spec, file_kinds, all_file_kinds)
 
     def announce(step: str) -> None:
         if progress:

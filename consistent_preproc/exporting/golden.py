@@ -8,8 +8,6 @@ import json
 from pathlib import Path
 from typing import Iterable, Iterator
 
-import numpy as np
-
 from .._support.files import PathLike, as_path, check_replaceable, check_spares_inputs, new_folder, read_bytes
 from ..bundle.manifest import MANIFEST, SEAL
 from ..bundle.recording import Recorder
@@ -23,7 +21,7 @@ from ..outputs.tasks import layout_in
 from ..pipeline import Pipeline, as_pipeline
 from ..plan import Size
 from ..plan.color import yuv_conversion
-from ..plan.extent import as_size
+from ..plan.extent import as_frame_sizes
 from ..runtimes import open_session
 from .model_recording import RESERVED, ModelRecording, copy_model
 
@@ -81,7 +79,7 @@ def make_golden(
     become the bundle's defaults. A photo's metadata and folder are left out of the bundle.
     """
     spec = as_pipeline(pipeline, "pipeline").spec
-    sizes, kinds = as_frame_sizes(frame_sizes), kind_rules(spec, file_kinds, all_file_kinds)
+    sizes, kinds = as_frame_sizes(frame_sizes, "frame_sizes"), kind_rules(spec, file_kinds, all_file_kinds)
     with new_bundle(folder, overwrite) as scratch:
         own = OwnImages(images, Sampler(FRAMES_FOR_A_BUNDLE, frames, format, matrix, range, rotation), crops)
         check_spares_inputs(folder, [model, *own.paths])
@@ -105,12 +103,6 @@ def make_golden(
         own.add_to(recorder)
         recorder.finish(recording.record() if recording else None, kinds, own.crops)
     return as_path(folder)
-
-
-def as_frame_sizes(frame_sizes: Iterable[Size]) -> list[Size]:
-    if isinstance(frame_sizes, str) or not np.iterable(frame_sizes):
-        raise InputError(f"frame_sizes must be a list such as [(1080, 1920)], not {frame_sizes!r:.60}")
-    return [as_size(size, "each of frame_sizes") for size in frame_sizes]
 
 
 @contextlib.contextmanager

@@ -45,8 +45,10 @@ class Candidate(abc.ABC):
 
 
 class FunctionCandidate(Candidate):
-    def __init__(self, function: UsersFunction) -> None:
-        self._function = function if callable(function) else imported(function)
+    """One that takes `batches` gets a list of inputs, or one frame and a list of boxes or matrices."""
+
+    def __init__(self, function: UsersFunction, batches: bool = False) -> None:
+        self._function, self._takes_batches = function if callable(function) else imported(function), batches
         self.name = function if isinstance(function, str) else getattr(function, "__name__", type(function).__name__)
         self.description = f"the candidate {self.name}"
 
@@ -59,14 +61,23 @@ class FunctionCandidate(Candidate):
     def tensor(self, request: Request) -> np.ndarray:
         return self.tensor_of(*request.arguments())
 
-    def tensor_of(self, *arguments: Any) -> np.ndarray:
+    def rows_of(self, *arguments: Any) -> list[Any]:
+        """The result of a batch, which may be a list or one stacked array."""
         result = self.result(*arguments)
-        with contextlib.suppress(TypeError, ValueError, RuntimeError):
-            array = as_host_array(result)
-            if array.dtype.kind in "biuf" and not isinstance(result, tuple):
-                return without_batch_axis(array.copy())
-        kind = f"{getattr(result, 'dtype', '')} {type(result).__name__}".strip()
-        raise CandidateError(f"the candidate returned a {kind}, not one array or tensor of a type that NumPy has")
+        if isinstance(result, list) or getattr(result, "ndim", None) == 4:
+            return list(result)
+        raise CandidateError(f"for a batch the candidate returned {_kind_of(result)}, not a list or a stack of tensors")
+
+    def result_of_one(self, source: Any, *region: Any) -> Any:
+        if not self._takes_batches:
+            return self.result(source, *region)
+        rows = self.rows_of(source, list(region)) if region else self.rows_of([source])
+        if len(rows) != 1:
+            raise CandidateError(f"for a batch of one the candidate returned {len(rows)} tensors")
+        return rows[0]
+
+    def tensor_of(self, *arguments: Any) -> np.ndarray:
+        return without_batch_axis(as_tensor(self.result_of_one(*arguments)))
 
     def tensor_of_file(self, name: str, content: bytes) -> np.ndarray:
         """For an image that lies in no file yet."""
@@ -97,6 +108,19 @@ class FolderCandidate(Candidate):
 
     def tensor(self, request: Request) -> np.ndarray:
         return without_batch_axis(read_tensor(self.file(request.names), request.dtype, request.shape))
+
+
+def as_tensor(result: Any) -> np.ndarray:
+    """A copy of what the user's function returned."""
+    with contextlib.suppress(TypeError, ValueError, RuntimeError):
+        array = as_host_array(result)
+        if array.dtype.kind in "biuf" and not isinstance(result, tuple):
+            return array.copy()
+    raise CandidateError(f"the candidate returned {_kind_of(result)}, not one array or tensor of a type that NumPy has")
+
+
+def _kind_of(result: Any) -> str:
+    return "a " + f"{getattr(result, 'dtype', '')} {type(result).__name__}".strip()
 
 
 def without_batch_axis(array: np.ndarray) -> np.ndarray:

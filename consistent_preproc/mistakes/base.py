@@ -39,10 +39,14 @@ class Source(NamedTuple):
 
 
 class Mistake(NamedTuple):
-    """`act` gives the tensor of a port that does as the spec does, but for this one thing."""
+    """`act` gives the tensor of a port that does as the spec does, but for this one thing.
+
+    Where ports of this kind round in ways of their own, one that stays within `slack` levels is probably of it.
+    """
 
     difference: Difference
     act: Callable[[Source], np.ndarray]
+    slack: float = 0.0
 
     def tensor_if_possible(self, source: Source) -> np.ndarray | None:
         try:

@@ -27,6 +27,20 @@ def in_values(pipeline: Runner, dtype: np.dtype[Any]) -> Iterator[Mistake]:
     message = "it stretches each image from its own darkest to its own brightest value (NORM_MINMAX)"
     fix = "Use one fixed scale for all images, as the spec does."
     yield Mistake(Difference("min-max", "normalize", message, fix), functools.partial(_stretched, pipeline))
+    yield from _other_ranges(pipeline)
+
+
+def _other_ranges(pipeline: Runner) -> Iterator[Mistake]:
+    def act(table: np.ndarray, source: Source) -> np.ndarray:
+        pixels = np.clip(np.rint(table), 0, 255).astype(np.uint8)[source.whole.rgb()]
+        return pipeline.run_frame(source.frame._replace(format="rgb", planes=(pixels,), yuv=None))
+
+    levels, fix = np.arange(256), "Convert with the range that the frames really have."
+    for message, table in (
+        ("it stretches levels 16-235 over 0-255, as when full-range YUV is read as limited", (levels - 16) * 255 / 219),
+        ("it squeezes the levels into 16-235, as when limited-range YUV is read as full", levels * 219 / 255 + 16),
+    ):
+        yield Mistake(Difference("yuv-range", "color", message, fix), functools.partial(act, table), slack=2)
 
 
 def _other_quantizations(pipeline: Runner, quantization: Quantization) -> Iterator[Mistake]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from typing import Any, Sequence
+from typing import Any, Iterable, Sequence
 
 from ..errors import InputError
 from ..spec import FixedMatrix, Spec, Step
@@ -53,3 +53,9 @@ def for_given_matrices(spec: Spec) -> Spec:
             'or take the kernel "opencv.linear@5"'
         )
     return spec.replace(steps=[spec.warp.replace(by=FixedMatrix(matrix=((1, 0, 0), (0, 1, 0)))), *spec.steps[1:]])
+
+
+def as_frame_sizes(sizes: Iterable[Size], name: str) -> list[Size]:
+    if isinstance(sizes, str) or not isinstance(sizes, Iterable):
+        raise InputError(f"{name} must be a list such as [(1080, 1920)], not {sizes!r:.60}")
+    return [as_size(size, f"each of {name}") for size in sizes]

@@ -59,7 +59,7 @@ def _block(block: Block) -> Iterator[_Markup]:
         yield _table([check.name, f"{status_word(check)}: {check.summary}"] for check in block.checks)
     elif isinstance(block, Causes):
         for difference in block.differences:
-            cause = _tag("p", _tag("b", f"{difference.stage}: "), difference.hedge, difference.message)
+            cause = _tag("p", _tag("b", f"{difference.heading}: "), difference.hedge, difference.message)
             yield _tag("div", cause, _tag("p", _tag("small", "fix: "), difference.mend), kind="cause")
     elif isinstance(block, Table):
         yield _table(block.rows, has_header=block.has_header)

@@ -37,6 +37,8 @@ def layout_of(result: Result | Error) -> Layout:
 
 def _of_report(report: Report) -> Layout:
     blocks: list[Block] = [Checks(report.checks), Causes(report.differences), Notes(report.notes)]
+    if report.smallest_input:
+        blocks.insert(2, Notes([f"The smallest input that fails is {report.smallest_input}. --save-input writes it."]))
     if report.ok and report.rivals:
         blocks.append(Notes([str(report.rivals)], are_quiet=True))
     if moved := [f"{name} {was} -> {now}" for name, (was, now) in report.environment_changes.items()]:
@@ -54,7 +56,9 @@ def _report_verdict(report: Report) -> str:
     if report.ok:
         return _AGAINST_ONNX_OUTPUTS if report.against_onnx_outputs else "PASSED"
     worst, count = next(iter(report.differences), None), len(report.differences)
-    if worst and count > 1:
+    if worst and worst.condition:
+        return f"MISMATCH {worst.condition}"
+    if worst and count > 1 and worst.stage != "unknown":
         return f"MISMATCH: of {count} causes, the most damaging is in {worst.stage}: {worst.hedge}{worst.message}"
     if worst and not worst.certain:
         return "MISMATCH: the cause is " + ("unknown" if worst.stage == "unknown" else f"probably in {worst.stage}")

@@ -60,7 +60,7 @@ def _lines(block: Block) -> Iterator[Line]:
         yield from _check_lines(block.checks)
     elif isinstance(block, Causes):
         for difference in block.differences:
-            yield (f"  {difference.stage}: ", "bold"), (difference.hedge, "yellow"), difference.message
+            yield (f"  {difference.heading}: ", "bold"), (difference.hedge, "yellow"), difference.message
             yield ("    fix: ", "dim"), difference.mend
     elif isinstance(block, Table):
         yield from _table_lines(block)

@@ -39,19 +39,28 @@ class Distance:
         return f"{share}, by up to {self.largest:.3g} level{'' if f'{self.largest:.3g}' == '1' else 's'}"
 
 
-def distance(expected: np.ndarray, actual: np.ndarray, spec: Spec | None = None) -> Distance:
+def has_same_values(expected: np.ndarray, actual: np.ndarray) -> bool:
+    """Every byte, but for the sign of a zero, which changes nothing that a model computes."""
+    return (expected.shape, expected.dtype) == (actual.shape, actual.dtype) and bool((expected == actual).all())
+
+
+def distance(
+    expected: np.ndarray, actual: np.ndarray, spec: Spec | None = None, *, zeros_are_equal: bool = False
+) -> Distance:
     """`spec` says how large a level is. Without one, the arrays are taken to be pixels."""
     if (expected.shape, expected.dtype) != (actual.shape, actual.dtype):
         form = f"{actual.dtype} {by(actual.shape) or 'scalar'} where {expected.dtype} {by(expected.shape)} is expected"
         return Distance(expected.size, expected.size, form=form)
     bits = f"u{expected.itemsize}"
-    differing = int(np.count_nonzero(expected.view(bits) != actual.view(bits)))
+    differing = int(
+        np.count_nonzero(expected != actual if zeros_are_equal else expected.view(bits) != actual.view(bits))
+    )
     if not differing:
         return Distance(0, expected.size)
     with np.errstate(all="ignore"):
         gap = np.abs(as_levels(actual, spec) - as_levels(expected, spec))
-    gap[np.isnan(gap)] = np.inf
-    return Distance(differing, expected.size, float(gap.max()), float(gap.mean()))
+        gap[np.isnan(gap)] = np.inf
+        return Distance(differing, expected.size, float(gap.max()), float(gap.mean()))
 
 
 def as_levels(tensor: np.ndarray, spec: Spec | None) -> np.ndarray:

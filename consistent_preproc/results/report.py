@@ -31,7 +31,9 @@ class Result(abc.ABC):
 
 
 ApplicationStage = Literal["input", "detector", "boxes", "crops", "classifier", "labels"]  # of two models in a row
-Stage = Literal["decode", "color", "resize", "geometry", "normalize", "layout", "model", ApplicationStage, "unknown"]
+Stage = Literal[
+    "decode", "color", "resize", "geometry", "normalize", "layout", "calls", "model", ApplicationStage, "unknown"
+]
 STAGES: tuple[Stage, ...] = get_args(Stage)
 Status = Literal["passed", "failed", "unavailable", "skipped"]
 """A check is unavailable if it was asked for and could not run or tell, and skipped if it was not asked for."""
@@ -63,7 +65,8 @@ class Difference:
     """One way in which two pipelines differ, and what to do about it.
 
     `code` names it for programs, and stays as it is when the message is reworded. Where a stage differs in several
-    ways, the message has them all, and `more_codes` names the others.
+    ways, the message has them all, and `more_codes` names the others. One that shows only on some inputs has a
+    `condition`, which the message holds too, and `depends_on` names what that is about.
     """
 
     code: str
@@ -72,6 +75,8 @@ class Difference:
     mend: str  # the fix
     certain: bool = True  # False if it is only the closest fit
     more_codes: tuple[str, ...] = ()
+    condition: str = ""
+    depends_on: tuple[str, ...] = ()
 
     @classmethod
     def guess(cls, code: str, stage: Stage, message: str, fix: str) -> Difference:
@@ -80,7 +85,12 @@ class Difference:
     @property
     def hedge(self) -> str:
         """What to say before the message."""
-        return "the cause is not known: " if self.stage == "unknown" else "" if self.certain else "probably "
+        return "" if self.certain or self.stage == "unknown" else "probably "
+
+    @property
+    def heading(self) -> str:
+        """Without a cause, the message only says what was seen."""
+        return "seen" if self.stage == "unknown" else self.stage
 
     def __add__(self, other: Difference) -> Difference:
         texts = f"{self.message}; {other.message}", f"{self.mend} {other.mend}"
@@ -88,7 +98,7 @@ class Difference:
         return Difference(self.code, self.stage, *texts, self.certain and other.certain, codes)
 
     def __str__(self) -> str:
-        return f"{self.stage}: {self.hedge}{self.message}. {self.mend}"
+        return f"{self.heading}: {self.hedge}{self.message}. {self.mend}"
 
 
 @dataclass
@@ -117,6 +127,7 @@ class Report(Result):
     rivals: CaughtMistakes | None = None
     file_kinds: FileKinds | None = None
     has_model: bool = False
+    smallest_input: str | None = None  # on which the user's code fails
     against_onnx_outputs: bool = False  # make-golden recorded them from an ONNX file, and not from its checkpoint
 
     @property

@@ -53,7 +53,7 @@ class PipelineSurvey(Survey):
         subject, image = self._subject, source.name
         try:
             theirs = self._ports[other](source)
-            gap = distance(tensor, theirs, subject.pipeline.spec)
+            gap = distance(tensor, theirs, subject.pipeline.spec, zeros_are_equal=True)
             if finding := statistics.add_tensor(image, gap):
                 finding.pictures = tensor_finding(image, None, gap, tensor, theirs, subject.pipeline.spec).pictures
             actual = subject.session.run_one(theirs) if gap else expected

@@ -43,7 +43,7 @@ class StageComparison:
 
     def add(self, case: Case, frame: Frame, result: FrameResult) -> None:
         spec, expected = self._run.detector.spec, self._run.detector.tensor(case)
-        if gap := distance(expected, result.tensor, spec):
+        if gap := distance(expected, result.tensor, spec, zeros_are_equal=True):
             self._inputs.add(tensor_finding(case.origin, "input", gap, expected, result.tensor, spec))
         else:
             self._inputs.add(None)
@@ -68,7 +68,7 @@ class StageComparison:
         except (InputError, LimitError) as error:
             self._crops.add(Finding(name, "crops", str(error)))
             return ""
-        if gap := distance(expected, tensor, run.reference.spec):
+        if gap := distance(expected, tensor, run.reference.spec, zeros_are_equal=True):
             self._crops.add(tensor_finding(name, "crops", gap, expected, tensor, run.reference.spec))
             return ""
         self._crops.add(None)

@@ -8,16 +8,20 @@ from typing import Callable, Iterable, Iterator, Mapping, Sequence
 
 from ..._support.files import PathLike
 from ...bundle import Bundle, shipped_bundles
+from ...bundle.input_files import check_input_folder
 from ...bundle.routes import InputCase, Route, all_as_recorded, cases_on, input_of
 from ...diagnosis.of_bundle import Explainer
 from ...errors import InputError, UnavailableError, without_caveats
 from ...inputs.candidate import Candidate, CandidateError, FolderCandidate, FunctionCandidate, Request, UsersFunction
 from ...outputs.comparator import Comparator
+from ...plan import Size
 from ...results.report import ByteCheck, Check, Report, Reports
 from ...runtimes import Runtime
+from ...search import SearchOptions
 from ..parity import ModelResult, ParityOptions, check_models, comparator_for, new_report
-from .comparing import WholePipeline, check_backend
+from .comparing import WholePipeline, check_backend, compare
 from .scope import KindCheck, caught_mistakes, notes_on_frames, notes_on_xmp, scope_checks
+from .searching import add_search, framing_of, of_sizes, space_of
 
 
 def verify(
@@ -34,6 +38,13 @@ def verify(
     perspective: bool = False,
     file_kinds: str | Iterable[str] | None = None,
     all_file_kinds: bool = False,
+    containers: str | Iterable[str] | None = None,
+    seed: int = 0,
+    cases: int | None = None,
+    batches: bool = False,
+    threads: int | None = None,
+    only_frame_sizes: Iterable[Size] = (),
+    save_input: PathLike | None = None,
     model: PathLike | bool = True,
     provider: str | None = None,
     runtime_options: Mapping[str, str] | None = None,
@@ -50,6 +61,13 @@ def verify(
     `tensors` is a folder of CASE.npy or CASE.raw files that your code wrote.
     Without either, `backend` is checked. `file_kinds` leaves out the kinds of file that it does not name.
     With `all_file_kinds` your code must read every kind, and may not refuse a rare one.
+
+    Your code also gets cases that are generated from `seed`. `cases` says how many of those are drawn at random, and 0
+    leaves them all out. `containers` leaves out the formats of file that it does not name, but for PNG.
+    With `batches` your function takes a list of inputs, or a frame and a list of boxes or matrices. `threads` calls it
+    from that many threads at once. `only_frame_sizes` is for code that takes only frames of these (height, width).
+    `save_input` is a folder for the smallest input that fails.
+
     `model` is False to leave the bundle's model out, or the path of another ONNX file to check in its place.
     `runtime_options`, `precision`, `task` and `score_threshold` are as in `check_parity`.
     """
@@ -64,9 +82,16 @@ def verify(
     route = Route.of(candidate_format, matrix, range, crops, warps, perspective, opened)
     if route.format and (file_kinds is not None or all_file_kinds):
         raise InputError(f"kinds of file would have no effect on {route}")
+    search = SearchOptions.of(route, seed, cases, batches, threads, only_frame_sizes, containers)
+    if not is_theirs and (search._replace(cases=0) != SearchOptions(cases=0) or cases or save_input is not None):
+        raise InputError("generated cases and their options go with a candidate or a folder of tensors")
+    if tensors is not None and (search.batches or search.threads > 1):
+        raise InputError("batches and threads need a function to call, and not a folder of tensors")
+    if save_input is not None:
+        check_input_folder(save_input, overwrite=True)
     theirs: Candidate | None = None
     if candidate is not None:
-        theirs = FunctionCandidate(candidate)
+        theirs = FunctionCandidate(candidate, search.batches)
     elif tensors is not None:
         theirs = FolderCandidate(tensors)
     kinds = KindCheck(opened, file_kinds, all_file_kinds)
@@ -82,10 +107,12 @@ def verify(
     notes = [f"The model ran on {of_model.engine}."] if any(check.compared for check in of_model.checks) else []
     notes += dict.fromkeys(of_model.notes)
     if theirs:
-        inputs = cases_on(opened, route)
+        inputs = of_sizes(opened, cases_on(opened, route), search.only_frame_sizes)
         others = _also_written(opened, theirs, inputs)
         subject = f"{theirs.description}, {'given' if tensors is None else 'of'} {route}"
         checks = [_check_theirs(opened, theirs, kinds.chosen([*inputs, *others]), kinds, whole, explainer)]
+        if search.only_frame_sizes and search.cases and not [*inputs, *others]:
+            checks = [Check("tensor", "skipped", "the bundle has no frame of that size")]
         if tensors is not None:
             notes += _notes_on_folder(others, route, checks[0])
     else:
@@ -94,13 +121,18 @@ def verify(
     if route.format is None:
         checks += kinds.lacking()
     if theirs:
-        checks += scope_checks(opened, route, inputs)
-    report = new_report(opened, str(bundle), subject, [opened.files_check, *checks, *of_model.checks, whole.result()])
+        checks += scope_checks(opened, route, inputs, search)
+    checks += [*of_model.checks, *([] if checks[0].status == "skipped" else [whole.result()])]
+    report = new_report(opened, str(bundle), subject, [opened.files_check, *checks])
     report.notes = [*notes, *notes_on_xmp(opened), *kinds.notes(), *notes_on_frames(opened, inputs)]
     report.rivals, report.file_kinds = caught_mistakes(opened, inputs), None if route.format else kinds.result()
     report.has_model, report.against_onnx_outputs = opened.model is not None, of_model.is_against_onnx_outputs
     if theirs and report.check("tensor").status == "failed":
-        explainer.explain(report)
+        explainer.explain(report, lambda given: _is_right_now(opened, theirs, given))
+    if theirs and search.cases:
+        space = space_of(opened, route, search, kinds.rules, inputs, of_files=tensors is not None)
+        suspects = [framing_of(opened, given) for given in explainer.failed if given.route == route]
+        add_search(report, opened, theirs, space, suspects, save_input)
     report.differences += of_model.causes
     return report
 
@@ -150,7 +182,7 @@ def _check_theirs(
         try:
             with without_caveats() if given.case.kind else contextlib.nullcontext():
                 tensor = theirs.tensor(_request(bundle, given))
-            finding = whole.add(given, tensor)
+            finding = whole.add(given, tensor, is_theirs=True)
         except (CandidateError, UnavailableError) as error:
             if not (
                 isinstance(error, CandidateError) and kinds.excuses(given, raised=isinstance(theirs, FunctionCandidate))
@@ -161,6 +193,12 @@ def _check_theirs(
         explainer.add(given, tensor, differs=finding is not None)
         check.add(finding)
     return check.result()
+
+
+def _is_right_now(bundle: Bundle, theirs: Candidate, given: InputCase) -> bool:
+    with contextlib.suppress(CandidateError), without_caveats():
+        return compare(bundle, given, theirs.tensor(_request(bundle, given)), is_theirs=True) is None
+    return False
 
 
 def _request(bundle: Bundle, given: InputCase) -> Request:

@@ -20,7 +20,7 @@ from ..parity.running import add_case
 from .scope import KindCheck
 
 
-def compare(bundle: Bundle, given: InputCase, tensor: np.ndarray) -> Finding | None:
+def compare(bundle: Bundle, given: InputCase, tensor: np.ndarray, is_theirs: bool = False) -> Finding | None:
     """None if every byte is right. Raises UnavailableError if the right bytes can't be had on this machine."""
     has_recorded_hash = given.other_layout is None
     if has_recorded_hash and bundle.is_recorded_tensor(given.case, tensor):
@@ -31,7 +31,7 @@ def compare(bundle: Bundle, given: InputCase, tensor: np.ndarray) -> Finding | N
         if not has_recorded_hash:
             raise
         return Finding(given.name, None, f"the tensor differs from the recorded hash; {error}")
-    gap = distance(expected, tensor, bundle.spec)
+    gap = distance(expected, tensor, bundle.spec, zeros_are_equal=is_theirs)
     if not gap:
         return None
     stage: Stage | None = None
@@ -50,8 +50,8 @@ class WholePipeline:
         self._tensors = ByteCheck("pipeline", "end-to-end tensors")
         self._outputs = OutputCheck("pipeline", comparator) if comparator else None
 
-    def add(self, given: InputCase, tensor: np.ndarray) -> Finding | None:
-        finding = compare(self._bundle, given, tensor)
+    def add(self, given: InputCase, tensor: np.ndarray, is_theirs: bool = False) -> Finding | None:
+        finding = compare(self._bundle, given, tensor, is_theirs)
         self._tensors.add(finding and Finding(given.name, None, finding.message, finding.distance, finding.severity))
         if finding:
             self._kinds.differs(given)

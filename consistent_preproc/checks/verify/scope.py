@@ -11,6 +11,7 @@ from ...bundle.routes import DEEP_GRAY, InputCase, Route, all_as_recorded, as_re
 from ...inputs.kinds import Kind, in_words
 from ...results.report import Check
 from ...results.scope import CaughtMistakes, FileKinds, missing_note
+from ...search import SearchOptions
 
 FIXED_CASES = "This bundle has a fixed list of cases, which wrong rounding, shortcuts and decoding can pass."
 
@@ -37,16 +38,15 @@ def own_images_note(bundle: Bundle) -> str | None:
     return f"It holds {count} of your images, without their metadata. Whoever gets the bundle can see them."
 
 
-def scope_checks(bundle: Bundle, route: Route, inputs: Sequence[InputCase]) -> list[Check]:
+def scope_checks(bundle: Bundle, route: Route, inputs: Sequence[InputCase], search: SearchOptions) -> list[Check]:
     """A check that could not run, if the user's code was never asked for what the bundle is about."""
-    gaps = [*_gaps_in_cases(bundle), *_gaps_in_route(bundle, route), *_gaps_in_frames(bundle, route, inputs)]
+    gaps = [*_gaps_in_cases(bundle, search), *_gaps_in_route(bundle, route), *_gaps_in_frames(bundle, route, inputs)]
     return [Check("scope", "unavailable", " ".join(gaps))] if gaps else []
 
 
-def _gaps_in_cases(bundle: Bundle) -> Iterator[str]:
-    if bundle.manifest.coverage is None:
-        model = " --model BUNDLE/model.onnx" if bundle.model else ""
-        yield f"{FIXED_CASES} Export it again, or run: consistent-preproc make-golden BUNDLE NEW --images DIR{model}"
+def _gaps_in_cases(bundle: Bundle, search: SearchOptions) -> Iterator[str]:
+    if bundle.manifest.coverage is None and not search.cases:
+        yield f"{FIXED_CASES} Leave out --cases 0, so that more are generated."
 
 
 def _gaps_in_route(bundle: Bundle, route: Route) -> Iterator[str]:
@@ -115,19 +115,19 @@ class KindCheck:
         self._recorded = {case.kind for case in bundle.all_cases if case.kind and bundle.manifest.coverage}
         self._seen = bundle.manifest.file_kinds_seen
         asked = bundle.kind_rules.with_options(file_kinds, all_file_kinds)
-        self._rules = asked.requiring(self._seen).without_unmatched(bundle.spec)
+        self.rules = asked.requiring(self._seen).without_unmatched(bundle.spec)
         self._differing: set[Kind] = set()
         self._refused: set[Kind] = set()
         self._missing: set[Kind] = set()
         self._others_differ = False
 
     def chosen(self, inputs: Iterable[InputCase]) -> list[InputCase]:
-        return [given for given in inputs if _kind_of(given) not in self._rules.left_out]
+        return [given for given in inputs if _kind_of(given) not in self.rules.left_out]
 
     def excuses(self, given: InputCase, *, raised: bool) -> bool:
         """For an input that gave no tensor. Code may raise on a rare kind, but a missing file shows no refusal."""
         kind = _kind_of(given)
-        if kind is None or kind in self._rules.required:
+        if kind is None or kind in self.rules.required:
             return False
         (self._refused if raised else self._missing).add(kind)
         return raised
@@ -140,7 +140,7 @@ class KindCheck:
 
     def lacking(self) -> list[Check]:
         """A kind that is required, and of which the bundle has no probe, is a check that could not run."""
-        kinds = set(self._rules.required) - self._recorded
+        kinds = set(self.rules.required) - self._recorded
         if not kinds:
             return []
         return [Check("kinds", "unavailable", f"the bundle has no probes of {in_words(kinds)}; record it again")]
@@ -148,12 +148,12 @@ class KindCheck:
     def result(self) -> FileKinds | None:
         """None for a bundle that was recorded without kinds of file."""
         differing = () if self._others_differ else self._differing  # only code that is right on plain files shows it
-        return FileKinds.of(self._rules, differing, self._refused) if self._recorded else None
+        return FileKinds.of(self.rules, differing, self._refused) if self._recorded else None
 
     def notes(self) -> list[str]:
         result = self.result()
         notes = list(result.notes(unavoidable=self._seen)) if result else []
-        return [*notes, missing_note(self._rules, self._missing)] if self._missing else notes
+        return [*notes, missing_note(self.rules, self._missing)] if self._missing else notes
 
 
 def _kind_of(given: InputCase) -> Kind | None:
