@@ -135,11 +135,36 @@ class ModelRecord(Model):
     task: TaskName
     task_is_guess: bool = False
     head: Optional[Head] = None
-    precision: Literal["fp32", "tf32", "fp16", "int8"] = "fp32"
+    precision: Literal["fp32", "tf32", "fp16", "bf16", "int8"] = "fp32"
     tolerance: Optional[Tolerance] = None
     score_threshold: Optional[Share] = None
     recorded_by: str
     joined: Optional[InsidePath] = None
+
+
+Level = Annotated[int, Field(ge=0, le=255)]
+
+
+class Variation(Model):
+    """A `box` in one of the user's images, with its levels mapped so that 0 gives `black` and 255 gives `white`."""
+
+    of: str  # the case
+    kind: str
+    box: Tuple[int, int, int, int]
+    mirrored: bool = False
+    black: Tuple[Level, Level, Level] = (0, 0, 0)
+    white: Tuple[Level, Level, Level] = (255, 255, 255)
+    tensor_crc: Optional[int] = None
+
+    @property
+    def is_probe(self) -> bool:
+        """Hardly anything is left of the image, so it is no fairer to a quantised model than a probe is."""
+        return max(abs(white - black) for black, white in zip(self.black, self.white)) < 32
+
+
+class Variations(Model):
+    file: InsidePath  # with excerpts of the model's outputs
+    cases: Annotated[Tuple[Variation, ...], Field(min_length=1)]
 
 
 class Manifest(Model):
@@ -147,6 +172,7 @@ class Manifest(Model):
     fingerprint: Digest
     environment: Dict[str, str]
     model: Optional[ModelRecord] = None
+    variations: Optional[Variations] = None  # from format 3 on
     crops: Optional[CropsRecord] = None
     file_kinds: Tuple[Kind, ...] = ()  # those that code must read
     file_kinds_left_out: Optional[Tuple[Kind, ...]] = None  # from format 3 on
@@ -160,6 +186,8 @@ class Manifest(Model):
         yield from (SPEC, TABLE, ATTRIBUTES)
         if self.model:
             yield from (self.model.file, self.model.joined)
+        if self.variations:
+            yield self.variations.file
         for case in self.cases:
             yield from (case.input, case.decoded, case.pixels, *case.outputs.values())
 
@@ -177,6 +205,9 @@ class Manifest(Model):
             has_all = set(case.outputs) == set(self.model.outputs if self.model else ())
             if not (has_all or (may_have_none and not case.outputs)):
                 raise SpecError("these are not the model's outputs", ["cases", index, "outputs"])
+        images = {case.name for case in self.cases if case.outputs}
+        if self.variations and not {variation.of for variation in self.variations.cases} <= images:
+            raise SpecError("a variation is of no case with outputs", ["variations"])
         if self.model and not any(case.outputs for case in self.cases):
             raise SpecError("no case has the model's outputs", ["cases"])
         return self

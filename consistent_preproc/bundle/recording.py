@@ -53,6 +53,7 @@ from .manifest import (
     ModelRecord,
     RawLayout,
     RegionKind,
+    Variations,
     array_digest,
     file_digest,
     seal_of,
@@ -78,7 +79,7 @@ class Recorder:
     """
 
     def __init__(self, folder: Path, spec: Spec, run_model: RunModel | None = None, image_count: int = 0) -> None:
-        self._folder = folder
+        self.folder = folder
         self._spec = spec
         self._run_model = run_model
         self._image_count = image_count
@@ -188,19 +189,26 @@ class Recorder:
         self._add_stored_frame(name, self._frame_files[digest], layout, box, **fields)
 
     def finish(
-        self, model: ModelRecord | None = None, kinds: KindRules | None = None, crops: CropsRecord | None = None
+        self,
+        model: ModelRecord | None = None,
+        kinds: KindRules | None = None,
+        crops: CropsRecord | None = None,
+        variations: Variations | None = None,
     ) -> None:
         """Checksums everything in the folder. Until its last write, the folder does not verify."""
         self._write(SPEC, spec_text(self._spec).encode())
         self._write(TABLE, npy_bytes(lookup_table(self._spec.normalize, self._spec.output)))
         self._write(ATTRIBUTES, b"* -text\n")
-        names = sorted(path.relative_to(self._folder).as_posix() for path in self._folder.rglob("*") if path.is_file())
+        names = sorted(path.relative_to(self.folder).as_posix() for path in self.folder.rglob("*") if path.is_file())
+        names = [name for name in names if name not in (MANIFEST, SEAL)]
+        is_new = variations or (kinds and kinds.left_out) or (model and model.precision == "bf16")
         kinds = kinds or KindRules(usual_kinds(self._spec))
         manifest = Manifest(
-            format=FORMAT if kinds.left_out else 2,  # the oldest that holds it, which older devices read too
+            format=FORMAT if is_new else 2,  # the oldest that holds it, which older devices read too
             fingerprint=self._spec.fingerprint,
             environment=describe_environment(),
             model=model,
+            variations=variations,
             crops=crops,
             file_kinds=kinds.required,
             file_kinds_left_out=kinds.left_out or None,
@@ -208,7 +216,7 @@ class Recorder:
             coverage=self._coverage,
             warp_coverage=self._warp_coverage or None,
             cases=list(self._cases.values()),
-            files={name: file_digest(self._folder, name) for name in names},
+            files={name: file_digest(self.folder, name) for name in names},
         )
         content = jsontext.dump(manifest.model_dump(exclude_none=True)).encode()
         self._write(MANIFEST, content)
@@ -278,7 +286,7 @@ class Recorder:
     def _add_stored_frame(
         self, name: str, path: str, layout: RawLayout, box: Box | None = None, origin: str = "probe", **fields: Any
     ) -> Frame:
-        array = rawframes.raw_array(read_bytes(self._folder / path), layout)
+        array = rawframes.raw_array(read_bytes(self.folder / path), layout)
         frame = rawframes.as_frame(array, layout, self._spec.decode)
         digest = array_digest(frame.rgb())
         self._add(
@@ -353,7 +361,7 @@ class Recorder:
         return self._write(name, encoded(pixels, "PNG"))
 
     def _write(self, name: str, content: bytes) -> str:
-        path = self._folder / name
+        path = self.folder / name
         path.parent.mkdir(exist_ok=True)
         path.write_bytes(content)
         return name

@@ -23,7 +23,7 @@ from ..plan.geometry import Geometry
 from ..plan.wording import describe_step
 from ..results import Result
 from ..runtimes.onnx_file import OnnxInfo, graph_digest, read_model_info
-from ..runtimes.session import SPEC_KEY
+from ..runtimes.session import CHECKPOINT_KEY, SPEC_KEY
 from ..spec import Spec, Step
 from ..spec.base import Model
 from ..spec.model import canonical
@@ -137,7 +137,11 @@ def _words(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(canonical(value))
 
 
-_NOT_THE_MODELS_OWN = {SPEC_KEY, "date"}  # the spec is compared apart, and Ultralytics stamps each export
+_NOT_THE_MODELS_OWN = {
+    SPEC_KEY,
+    CHECKPOINT_KEY,
+    "date",
+}  # spec and weights are compared apart; Ultralytics stamps each export
 
 
 def model_changes(old: Bundle, new: Bundle) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Commands that check a machine or a model against a bundle."""
 
+import collections
 import functools
 from pathlib import Path
 from typing import List, Optional
@@ -55,6 +56,7 @@ def verify_golden(
     precision: Optional[str] = options.PRECISION,
     task: Optional[str] = options.TASK,
     score_threshold: Optional[float] = options.THRESHOLD,
+    variations: Optional[int] = options.VARIATIONS,
 ) -> Optional[Result]:
     """Check that this machine, or your own code, gives a bundle's recorded bytes.
 
@@ -111,6 +113,7 @@ def verify_golden(
         precision=precision,
         task=task,
         score_threshold=score_threshold,
+        variations=variations,
     )
     if bundle is None:
         if any((candidate, tensors, model, candidate_format, matrix, yuv_range, crops, warps, perspective)):
@@ -142,6 +145,7 @@ def check_parity(
     max_changed: Optional[float] = options.MAX_CHANGED,
     task: Optional[str] = options.TASK,
     score_threshold: Optional[float] = options.THRESHOLD,
+    variations: Optional[int] = options.VARIATIONS,
     top_k: int = typer.Option(1, metavar="K", help="A classifier's best K classes must stay the same."),
     write_inputs: Optional[Path] = typer.Option(None, metavar="DIR", help="Only write raw inputs for another engine."),
     outputs: Optional[Path] = typer.Option(None, metavar="DIR", help="Check the outputs that another engine wrote."),
@@ -155,8 +159,9 @@ def check_parity(
     if write_inputs is not None:
         if provider or outputs:
             raise InputError("--write-inputs checks nothing", "run your engine on the files, then use --outputs")
-        for case, form in external.write_inputs(bundle, write_inputs, model).items():
-            say(f"{write_inputs / case}.input.raw: {form}")
+        forms = external.write_inputs(bundle, write_inputs, model, variations)
+        for form, count in collections.Counter(forms.values()).most_common():
+            say(f"{write_inputs / 'CASE'}.input.raw: {form}, for {count} of the cases")
         say("Nothing was checked yet. Run your engine on each file, then give its results to --outputs.")
         return None
     return parity.check_parity(
@@ -169,6 +174,7 @@ def check_parity(
         max_changed=max_changed,
         task=task,
         top_k=top_k,
+        variations=variations,
         score_threshold=score_threshold,
         outputs_from=outputs,
     )

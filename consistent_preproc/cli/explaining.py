@@ -92,7 +92,7 @@ def audit(
     crop_class: Optional[List[int]] = options.CROP_CLASS,
     crop_margin: Optional[float] = options.CROP_MARGIN,
     against: Optional[Path] = typer.Option(None, metavar="M.onnx", help="A converted model to compare with --model."),
-    precision: Optional[str] = typer.Option(None, metavar="fp32|tf32|fp16|int8", help="That of --against."),
+    precision: Optional[str] = options.PRECISION,
     max_changed: Optional[float] = options.MAX_CHANGED,
     labels: Optional[str] = typer.Option(None, metavar="CSV|folders", help="Columns file and label, or class folders."),
     classes: Optional[Path] = typer.Option(None, metavar="FILE", help="The model's class names, in lines or JSON."),

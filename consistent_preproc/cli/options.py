@@ -9,6 +9,7 @@ import typer
 from ..checks.stages.crops import Crops
 from ..errors import InputError
 from ..inputs.kinds import KINDS
+from ..outputs.precisions import PRECISIONS
 from ..outputs.tasks import TASKS
 from ..search.space import RANDOM_CASES
 from ..search.storage import CONTAINER_FORMATS
@@ -36,7 +37,8 @@ ARRAY_FORMAT = typer.Option(None, "--format", metavar="FORMAT", help="Of .npy ar
 CROPS_OF = typer.Option(None, metavar="BUNDLE", help="Take the crops that this detector finds.")
 CROP_CLASS = typer.Option(None, metavar="NUMBER", help="Only its boxes of this class. May be repeated.")
 CROP_MARGIN = typer.Option(None, metavar="SHARE", help="Of a box's side, added on each of its sides.")
-PRECISION = typer.Option(None, metavar="fp32|tf32|fp16|int8", help="In place of the bundle's recorded precision.")
+PRECISION = typer.Option(None, metavar="|".join(PRECISIONS), help="In place of the one that the model computes in.")
+VARIATIONS = typer.Option(None, metavar="N", help="Run the model on so many variations of your images.")
 SPEC = typer.Argument(..., metavar="SPEC", help="A spec file, a bundle, or an ONNX file that we exported.")
 
 

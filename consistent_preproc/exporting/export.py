@@ -15,6 +15,7 @@ from .._support.files import PathLike, as_path, check_spares_inputs
 from ..bundle import Bundle
 from ..bundle.recording import Recorder
 from ..checks.parity import check_parity
+from ..checks.parity.cases import tensor_named
 from ..checks.parity.layers import Run, against_modules
 from ..checks.stages.crops import Crops
 from ..checks.verify.scope import caught_mistakes, own_images_note
@@ -31,7 +32,7 @@ from ..results import CaughtMistakes, Result
 from ..results.report import Report
 from ..runtimes import open_session
 from ..runtimes.onnx_file import read_model_info
-from ..runtimes.session import SPEC_KEY
+from ..runtimes.session import CHECKPOINT_KEY, SPEC_KEY
 from ..spec.storage import spec_text
 from .golden import OwnImages, new_bundle
 from .model_recording import MODEL, ModelRecording, copy_model
@@ -80,6 +81,7 @@ def export(
     task: str | None = None,
     precision: str | None = None,
     score_threshold: float | None = None,
+    variations: int | None = None,
     dynamic_batch: bool = True,
     join: bool = False,
     input_size: Size | None = None,
@@ -99,8 +101,8 @@ def export(
     Without `dynamic_batch` the file takes one image, and its outputs need no batch axis, as a list of boxes has none.
     `join` adds joined.onnx, which takes pixels in `input_format` (rgb, bgr or nv12), of `input_size` or any size.
     For nv12 it converts by `matrix` and `range`, or else as the frames in `images` say.
-    `images`, `frames`, `format`, `matrix`, `range`, `rotation`, `crops`, `frame_sizes`, `file_kinds` and
-    `all_file_kinds` are as in `make_golden`. `progress` names each step on stderr.
+    `images`, `frames`, `format`, `matrix`, `range`, `rotation`, `crops`, `variations`, `frame_sizes`, `file_kinds`
+    and `all_file_kinds` are as in `make_golden`. `progress` names each step on stderr.
     """
     spec = as_pipeline(pipeline, "the second argument of export").spec
     torch = require("torch", "export")
@@ -132,6 +134,7 @@ def export(
         sample = np.stack([tensor, tensor[:, ::-1]] if dynamic_batch and onnx is None else [tensor])
         their_metadata = {} if onnx is None else read_model_info(onnx).metadata
         network = frameworks.inference_copy(model)
+        checkpoint = {CHECKPOINT_KEY: frameworks.checkpoint_hash(network)}
         if not outputs:  # which name those of the model as it is
             frameworks.set_to_deploy(network, has_free_size=pipeline.output_shape is None, like=their_metadata)
         flat = FlatModel(network, sample, outputs)
@@ -143,7 +146,7 @@ def export(
         metadata = frameworks.metadata_of(network, first_outputs, spec) if has_result else {}
 
         announce(f"running the model on the probes and {own.count} images")
-        precision = precision_named(precision or ("fp16" if flat.is_half else "fp32")).name
+        asked, precision = precision, precision_named(precision or ("fp16" if flat.is_half else "fp32")).name
         recording = ModelRecording(
             flat.run_one,
             f"torch {torch.__version__}, CPU",
@@ -152,6 +155,7 @@ def export(
             precision=precision,
             score_threshold=score_threshold,
             image_count=own.count,
+            variations=variations,
         )
         recorder = Recorder(scratch, spec, recording, image_count=own.count)
         recorder.add_all_probes(sizes)
@@ -161,19 +165,20 @@ def export(
 
         if onnx is None:
             announce(f"writing {MODEL}")
-            exporter = _write_model(flat, pipeline, sample, scratch / MODEL, opset, metadata)
+            exporter = _write_model(flat, pipeline, sample, scratch / MODEL, opset, {**metadata, **checkpoint})
             frameworks.adapt_file(network, scratch / MODEL, spec)
         else:
             exporter = f"given as {as_path(onnx).name}"
         if join:
             announce(f"writing {JOINED}")
             (scratch / JOINED).write_bytes(serialized(checked_graph(spec, pixels, scratch / MODEL)))
-        recorder.finish(recording.record(JOINED if join else None), kinds, own.crops)
+        announce("running the model on variations of the images")
+        recording.finish(recorder, kinds, own.crops, JOINED if join else None)
 
         announce("checking ONNX against torch")
-        parity = _checked_parity(scratch, precision, is_ours=onnx is None)
+        parity = check_parity(scratch, precision=asked, trace=False)
         parity.bundle = str(folder)
-        _require_parity(parity, scratch, flat, precision, is_ours=onnx is None)
+        _require_parity(parity, scratch, flat, is_ours=onnx is None)
         info, written = read_model_info(scratch / MODEL), Bundle(scratch)
         rivals = caught_mistakes(written)
     if held := own_images_note(written):
@@ -202,23 +207,15 @@ def _write_model(
     return exporter
 
 
-def _checked_parity(scratch: Path, precision: str, is_ours: bool) -> Report:
-    """Our own file is the model at full precision, whatever it will be converted to, so that is tried first."""
-    if is_ours and precision != "fp32" and (strict := check_parity(scratch, precision="fp32", trace=False)):
-        return strict
-    return check_parity(scratch, trace=False)
-
-
-def _require_parity(parity: Report, scratch: Path, model: FlatModel, precision: str, is_ours: bool) -> None:
+def _require_parity(parity: Report, scratch: Path, model: FlatModel, is_ours: bool) -> None:
     from .torch_model import module_samples
 
     for check in sorted(parity.checks, key=lambda check: check.status != "failed"):
         if check.status not in ("failed", "unavailable"):
             continue
         clues = [f"on {finding.case}, {finding.message}" for finding in check.findings[:1]]
-        if (check.name, check.status) == ("model", "failed") and check.findings and precision == "fp32":
-            bundle = Bundle(scratch)
-            tensor = bundle.tensor(next(case for case in bundle.cases if case.name == check.findings[0].case))
+        if (check.name, check.status) == ("model", "failed") and check.findings and parity.precision == "fp32":
+            tensor = tensor_named(Bundle(scratch), check.findings[0].case)
             found = against_modules(module_samples(model, tensor), Run(scratch / MODEL, tensor))
             clues.append(found.message if found else "no single module diverges")
         message = "; ".join([f"{parity.bundle} was not written: {check.name} check: {check.summary}", *clues])

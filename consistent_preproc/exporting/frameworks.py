@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import inspect
 from pathlib import Path
 from typing import Any, Mapping
@@ -55,6 +56,15 @@ def inference_copy(model: Any) -> torch.nn.Module:
             vars(part)["train"] = functools.partial(torch.nn.Module.train, part)
     copy.train(False)
     return copy
+
+
+def checkpoint_hash(model: torch.nn.Module) -> str:
+    """Of its weights in float16, so that a copy in half precision has the same."""
+    digest = hashlib.sha256()
+    for values in model.state_dict().values():
+        if torch.is_tensor(values) and values.is_floating_point():
+            digest.update(values.detach().to_dense().half().numpy().astype("<f2").tobytes())
+    return digest.hexdigest()
 
 
 def _sets_the_mode(module: torch.nn.Module) -> bool:

@@ -62,6 +62,7 @@ def make_golden(
     task: str | None = None,
     precision: str = "fp32",
     score_threshold: float | None = None,
+    variations: int | None = None,
     frame_sizes: Iterable[Size] = (),
     file_kinds: str | Iterable[str] | None = None,
     all_file_kinds: bool = False,
@@ -74,7 +75,8 @@ def make_golden(
     `crops` is a detector's bundle, or `Crops` of one, whose recorded boxes become cases, for `verify_stages`.
 
     `model` is an ONNX file to take along, with its outputs on onnxruntime's CPU provider. `task`, `precision` and
-    `score_threshold` become the defaults of its parity check.
+    `score_threshold` become the defaults of its parity check. The model also runs on `variations` of your images: by
+    default 400, or for a slow model as many as 20 seconds allow.
     `frame_sizes` are your cameras', as (height, width). `file_kinds` and `all_file_kinds` are as in `verify`, and
     become the bundle's defaults. A photo's metadata and folder are left out of the bundle.
     """
@@ -97,11 +99,15 @@ def make_golden(
                 precision=precision,
                 score_threshold=score_threshold,
                 image_count=own.count,
+                variations=variations,
             )
         recorder = Recorder(scratch, spec, recording, image_count=own.count)
         recorder.add_all_probes(sizes)
         own.add_to(recorder)
-        recorder.finish(recording.record() if recording else None, kinds, own.crops)
+        if recording:
+            recording.finish(recorder, kinds, own.crops)
+        else:
+            recorder.finish(None, kinds, own.crops)
     return as_path(folder)
 
 

@@ -41,7 +41,7 @@ class KitModel:
         assert bundle.model, "the caller has looked"
         self._bundle, self._record = bundle, bundle.model
         self._info = read_model_info(self._record.file)
-        is_reduced = self._info.is_quantized or self._info.has_float16
+        is_reduced = self._info.precision != "fp32"
         self._comparator = self._bundles_comparator = comparator_for(
             bundle, ParityOptions(None if is_reduced else "fp32")
         )

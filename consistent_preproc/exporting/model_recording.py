@@ -9,14 +9,17 @@ from pathlib import Path
 
 import numpy as np
 
-from ..bundle.manifest import ATTRIBUTES, MANIFEST, SEAL, SPEC, TABLE, ModelRecord, inside_path
-from ..bundle.recording import RunModel
+from ..bundle.manifest import ATTRIBUTES, MANIFEST, SEAL, SPEC, TABLE, CropsRecord, ModelRecord, inside_path
+from ..bundle.recording import Recorder, RunModel
+from ..checks.parity.variations import check_variations
 from ..errors import Caveat, InputError
+from ..inputs.kinds import KindRules
 from ..outputs.precisions import check_share, precision_named
 from ..outputs.tasks import Layout, Outputs, check_class_scores, chosen_layout, task_of
 from ..outputs.verdict import FEWEST_IMAGES, MORE_IMAGES
 from ..runtimes.onnx_file import read_model_info, without_paths
 from ..spec import Spec
+from .variation_recording import record_variations
 
 MODEL = "model.onnx"
 RESERVED = (MODEL, MANIFEST, SEAL, SPEC, TABLE, ATTRIBUTES, "inputs", "expected")
@@ -36,7 +39,10 @@ class ModelRecording:
         precision: str,
         score_threshold: float | None,
         image_count: int,
+        variations: int | None,
     ) -> None:
+        check_variations(variations)
+        self._variations = variations
         check_share("score_threshold", score_threshold)
         self._run, self._recorded_by, self._task, self._declared = run, recorded_by, task, declared
         self._precision, self._score_threshold = precision_named(precision), score_threshold
@@ -63,7 +69,15 @@ class ModelRecording:
                 warnings.warn(f"{', '.join(others)} take {size / 1e6:.0f} MB for each image. {advice}", Caveat, 2)
         return outputs
 
-    def record(self, joined: str | None = None) -> ModelRecord:
+    def finish(
+        self, recorder: Recorder, kinds: KindRules, crops: CropsRecord | None, joined: str | None = None
+    ) -> None:
+        """Variations are made from a bundle that can be read, so it is finished once without them."""
+        recorder.finish(self._record(joined), kinds, crops)
+        if variations := record_variations(recorder.folder, self._run, self._variations):
+            recorder.finish(self._record(joined), kinds, crops, variations)
+
+    def _record(self, joined: str | None) -> ModelRecord:
         assert self._layout is not None, "the model has not run"
         if not self._outputs_vary:
             raise InputError(

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
-from typing import Any, Callable, Collection, Iterable, Iterator, Sequence
+from typing import Any, Callable, Collection, Iterable, Iterator, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
 from ..errors import InputError
 from ..spec.wording import by
 from .counts import Comparison, Counts, Fault
+from .intervals import Share
 from .precisions import Precision, check_share
 from .scales import Errors, PartScale, measure_scales
 from .tasks import Incomparable, Layout, Outputs, Part, Rules, task_of
@@ -34,6 +35,11 @@ class Recorded(Sequence[Outputs]):
         return len(self.readers)
 
 
+class Varied(NamedTuple):
+    scales: Mapping[str, np.ndarray]  # by a part's name, its spread and its reach
+    examples: Sequence[Outputs]  # excerpts of the outputs on a few variations
+
+
 _NEARLY_ALL = 0.9  # of the whole numbers on the probes. A sound INT8 model may change most of them
 ROOM_FOR_PROBES = 10  # at fp32, for any one error. Noise can drive a network to where it magnifies its own rounding
 _WORTH_A_LOOK = 0.25  # of the typical tolerance. A smaller error is harmless, whatever factor it may look like
@@ -43,7 +49,11 @@ _FLAT, _NOTICEABLE, _CASES_FOR_FLAT = 0.01, 0.1, 5
 
 
 class Comparator:
-    """At fp32 every case is judged alike. At a reduced precision the images are, and a probe only must not be gross."""
+    """At fp32 every case is judged alike. At a reduced precision the images are, and a probe only must not be gross.
+
+    Frames of one scene hardly differ, which would leave no tolerance. So `varied` has how far the outputs move on
+    variations of the images.
+    """
 
     def __init__(
         self,
@@ -55,6 +65,7 @@ class Comparator:
         max_changed: float | None = None,
         top_k: int = 1,
         score_threshold: float | None = None,
+        varied: Varied | None = None,
     ) -> None:
         if not isinstance(top_k, int) or top_k < 1:
             raise InputError(f"top_k must be a whole number from 1, not {top_k!r}")
@@ -75,6 +86,9 @@ class Comparator:
                 name: scale._replace(rounding=self.overall_scales[name].rounding)
                 for name, scale in measure_scales(self.task, self.judged, precision).items()
             }
+        self.examples = list(varied.examples) if varied and precision.is_reduced else []
+        if varied and precision.is_reduced:
+            self.scales = {name: scale.at_least(varied.scales.get(name)) for name, scale in self.scales.items()}
         first = self.scales[self.task.parts[0].name]
         self.rules = Rules(self.precision, first.spread.max(), first.rounding.max(), top_k, score_threshold)
         self.unit = self.task.unit(self.rules)
@@ -106,7 +120,7 @@ class Comparator:
                 message = f"{_where(part, times)} is off by {gap:.3g}, {_too_much(part, times.max())}"
                 faults.append(Fault(case, message, float(times.max())))
         counts.off = int(bool(faults))
-        return Comparison(counts, agreement, faults)
+        return Comparison(counts, agreement, faults, (expected, actual))
 
     def _aligned(self, expected: Outputs, actual: Outputs) -> tuple[Outputs, Outputs]:
         expected = with_names_of(self._recorded_names, expected)  # it may be another file's, as in a batch's check
@@ -195,8 +209,18 @@ class Comparator:
         return int(self.precision.changed * count + 1e-9)
 
     def predictions_fail(self, counts: Counts) -> bool:
+        """On these very cases, with no allowance for chance."""
         changed = counts.changed + counts.one_sided_ties
         return changed > self.budget(counts.predictions) or bool(self.lost_classes(counts))
+
+    def is_over_budget(self, share: Share | None, times: float = 1) -> bool:
+        """Beyond chance."""
+        return share is not None and share.low > times * self.precision.changed
+
+    def is_within_budget(self, share: Share | None) -> bool:
+        """The count is, and the cases are enough to rule out twice the budget."""
+        allowed = self.precision.changed
+        return share is None or (share.count <= self.budget(share.total) and (not allowed or share.high <= 2 * allowed))
 
 
 def with_names_of(expected: Collection[str], actual: Outputs) -> Outputs:

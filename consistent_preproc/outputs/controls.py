@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Callable, Iterator, NamedTuple
 
 import numpy as np
@@ -57,8 +58,9 @@ def negative_controls(comparator: Comparator, counts: Counts) -> tuple[list[Chec
 
 
 def _failed_controls(comparator: Comparator, counts: Counts) -> Iterator[FailedControl]:
-    if comparator.precision.is_reduced and counts.cases < FEWEST_IMAGES:
-        count = f"there are {counts.cases or 'none'} of the {FEWEST_IMAGES} that it takes"
+    image_count = counts.cases - counts.variations
+    if comparator.precision.is_reduced and image_count < FEWEST_IMAGES:
+        count = f"there are {image_count or 'none'} of the {FEWEST_IMAGES} that it takes"
         yield FailedControl(f"at {comparator.precision.name} only your own images are judged, and {count}", MORE_IMAGES)
         return
     yield from _on_predictions(comparator, counts)
@@ -104,7 +106,8 @@ def _blind_channels(comparator: Comparator, part: Part, corruption: _Corruption)
         if not corruption.needs_variation:
             is_nonzero = part.of(expected).any(axis=1)
             is_spoiled = is_spoiled | (is_nonzero if part.meaning is UNKNOWN else is_nonzero.any())
-        counts += comparator.compare("", expected, corrupted, is_probe=index >= comparator.image_count).counts
+        is_probe = comparator.image_count <= index < len(comparator.judged)
+        counts += comparator.compare("", expected, corrupted, is_probe=is_probe).counts
         if part.meaning is not UNKNOWN and counts.off:
             return np.zeros(1, bool)
     if part.meaning is not UNKNOWN:
@@ -117,7 +120,7 @@ def _blind_channels(comparator: Comparator, part: Part, corruption: _Corruption)
 
 def _corrupted_cases(comparator: Comparator, part: Part, corruption: _Corruption) -> Iterator[tuple[Outputs, Outputs]]:
     other = part.of(comparator.judged[-1])
-    for expected in comparator.judged:
+    for expected in itertools.chain(comparator.judged, comparator.examples):
         own = part.of(expected)
         values = corruption.apply(own, other if other.size else own) if own.size else own
         yield expected, part.replaced(expected, values)

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .intervals import Share
 from .scales import Errors
-from .tasks import Agreement
+from .tasks import Agreement, Outputs
 
 
 class Fault(NamedTuple):
@@ -24,9 +25,11 @@ class Counts:
     """What some cases have shown. It is plain data, so that ranks can add theirs up."""
 
     cases: int = 0
+    variations: int = 0  # which are among the cases
     broken: int = 0  # cases with an output that is missing, has another shape, or is not finite
     off: int = 0  # cases with a value past the tolerance
     predictions: int = 0
+    cases_with_predictions: int = 0
     changed: int = 0
     near_ties: int = 0  # which are not among the changed
     confident: int = 0
@@ -44,6 +47,7 @@ class Counts:
         return cls(
             cases=1,
             predictions=agreement.total,
+            cases_with_predictions=int(agreement.total > 0),
             changed=agreement.changed,
             near_ties=agreement.near_ties,
             confident=agreement.confident,
@@ -60,6 +64,10 @@ class Counts:
         """Noise takes boxes over the threshold as often as under it. A surplus beyond three deviations is a change."""
         lost, gained = self.ties_lost, self.ties_gained
         return max(int(abs(lost - gained) - 3 * math.sqrt(lost + gained)), 0)
+
+    @property
+    def share_changed(self) -> Share | None:
+        return Share.of(self.changed + self.one_sided_ties, self.predictions, self.cases_with_predictions)
 
     def __add__(self, other: Counts) -> Counts:
         in_both = {name: own.plus(other.errors[name]) for name, own in self.errors.items() if name in other.errors}
@@ -79,6 +87,7 @@ class Comparison(NamedTuple):
     counts: Counts
     agreement: Agreement | None
     faults: list[Fault]
+    aligned: tuple[Outputs, Outputs] | None = None  # the recorded outputs and the new ones, as they were compared
 
     @classmethod
     def broken(cls, case: str, why: str) -> Comparison:

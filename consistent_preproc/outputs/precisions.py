@@ -39,6 +39,7 @@ PRECISIONS = {
         Precision("fp32", rounding=1e-5, typical=2e-4, largest=0.001, logit_tie=0.001, score_tie=0.001, changed=0),
         Precision("tf32", rounding=2**-11, typical=0.02, largest=0.06, logit_tie=0.02, score_tie=0.02, changed=0.005),
         Precision("fp16", rounding=2**-10, typical=0.04, largest=0.1, logit_tie=0.04, score_tie=0.03, changed=0.01),
+        Precision("bf16", rounding=2**-8, typical=0.2, largest=0.3, logit_tie=0.3, score_tie=0.1, changed=0.02),
         Precision("int8", rounding=1 / 255, typical=0.35, largest=0.45, logit_tie=0.6, score_tie=0.15, changed=0.05),
     )
 }
@@ -46,6 +47,10 @@ PRECISIONS = {
 
 def precision_named(name: str) -> Precision:
     return PRECISIONS[choice("precision", name, PRECISIONS)]
+
+
+def coarsest(*names: str) -> Precision:
+    return max((PRECISIONS[name] for name in names), key=lambda precision: precision.typical)
 
 
 def check_share(name: str, value: float | None) -> None:

@@ -76,6 +76,12 @@ class PartScale(NamedTuple):
     reach: np.ndarray  # the widest range of any one value
     rounding: np.ndarray
 
+    def at_least(self, other: np.ndarray | None) -> PartScale:
+        """`other` has a spread and a reach that were measured on further cases, if it is of this part's form."""
+        if other is None or other.shape != (2, len(self.spread)):
+            return self
+        return self._replace(spread=np.maximum(self.spread, other[0]), reach=np.maximum(self.reach, other[1]))
+
     def typical_share(self, errors: Errors) -> np.ndarray:
         """The mean error as a share of the spread. For whole numbers, the share that differ."""
         means = errors.total / max(errors.values, 1)
@@ -105,12 +111,25 @@ def _over(errors: np.ndarray, scale: np.ndarray) -> np.ndarray:
 
 
 def measure_scales(task: Task, cases: Sequence[Outputs], precision: Precision) -> dict[str, PartScale]:
-    variations = [_Variation(part, part.of(cases[0]), task.has_fixed_rows) for part in task.parts]
+    meter = ScaleMeter(task, cases[0])
     for outputs in cases:
-        for variation in variations:
-            variation.add(variation.part.of(outputs))
+        meter.add(outputs)
         del outputs  # before the next case is read
-    return {variation.part.name: variation.scale(precision) for variation in variations}
+    return meter.scales(precision)
+
+
+class ScaleMeter:
+    """It takes one case after another. `sample` only gives the shapes."""
+
+    def __init__(self, task: Task, sample: Outputs) -> None:
+        self._spreads = [_Spread(part, part.of(sample), task.has_fixed_rows) for part in task.parts]
+
+    def add(self, outputs: Outputs) -> None:
+        for spread in self._spreads:
+            spread.add(spread.part.of(outputs))
+
+    def scales(self, precision: Precision) -> dict[str, PartScale]:
+        return {spread.part.name: spread.scale(precision) for spread in self._spreads}
 
 
 class _ByPosition:
@@ -135,7 +154,7 @@ class _ByPosition:
         return self._squares / (self._count * self.shape[1]), np.max(reaches, axis=0)
 
 
-class _Variation:
+class _Spread:
     """By position, since a YOLO box's x says more of its anchor than of the image. Failing that, by channel."""
 
     def __init__(self, part: Part, first: np.ndarray, has_fixed_rows: bool) -> None:

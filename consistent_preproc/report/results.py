@@ -5,11 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Sequence
 
-from ..checks.audit.result import Audit, Share
+from ..checks.audit.result import Audit
 from ..checks.compare import BundleComparison
 from ..checks.runs import RunComparison
 from ..diagnosis import Diagnosis
 from ..errors import Error
+from ..outputs.intervals import Share
 from ..plan.wording import describe
 from ..results.distance import Distance
 from ..results.report import Check, Report, Reports, Result

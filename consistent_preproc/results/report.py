@@ -127,6 +127,7 @@ class Report(Result):
     rivals: CaughtMistakes | None = None
     file_kinds: FileKinds | None = None
     has_model: bool = False
+    precision: str | None = None  # that the model was judged at
     smallest_input: str | None = None  # on which the user's code fails
     against_onnx_outputs: bool = False  # make-golden recorded them from an ONNX file, and not from its checkpoint
 

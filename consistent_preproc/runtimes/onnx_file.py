@@ -16,6 +16,8 @@ from .session import ModelInfo, Port
 from .tensorrt import jetpack_5_notes
 
 _DTYPES = {1: "float32", 2: "uint8", 3: "int8", 6: "int32", 7: "int64", 9: "bool", 10: "float16", 11: "float64"}
+# By their numbers in onnx.proto. The coarsest come first, and floats of 8 bits or fewer count as int8.
+_REDUCED_TYPES = {"int8": {17, 18, 19, 20, 23}, "bf16": {16}, "fp16": {10}}
 _OTHER_FORMATS = (
     (4, b"TFL3", "a TFLite file"),
     (4, b"ORTM", "in onnxruntime's own .ort format"),
@@ -89,7 +91,8 @@ def _parse(content: Any, name: str) -> OnnxInfo:
         _collect(list(_walk(model, "model")), info)
     except (IndexError, ValueError, RecursionError):
         raise InputError("is not an ONNX model, or is cut short", "check the file", name) from None
-    info.is_quantized = any("quantize" in operator.lower() for operator in info.operators)
+    if any(re.search("quantize|QLinear|Integer$|NBits$", operator, re.IGNORECASE) for operator in info.operators):
+        info.precision = "int8"
     info.portability_notes = jetpack_5_notes(info.opset, info.operators)
     return info
 
@@ -106,7 +109,9 @@ def _collect(messages: list[tuple[str, Message]], info: OnnxInfo) -> None:
     for tensor in tensors:
         locations = [entry.text(2) for entry in tensor.messages(13) if entry.text(1) == "location"]
         info.side_files.update(map(posixpath.normpath, locations))
-        info.has_float16 |= _DTYPES.get(tensor.number(2) or 0) == "float16"
+    casts = (attribute for node in nodes if node.text(4) == "Cast" for attribute in node.messages(5))
+    types = {*(tensor.number(2) for tensor in tensors), *(cast.number(3) for cast in casts if cast.text(1) == "to")}
+    info.precision = next((name for name, numbers in _REDUCED_TYPES.items() if types & numbers), "fp32")
     true_constants = {tensor.text(8) for tensor in tensors if _is_true(tensor)} - {""}
     for node in nodes:
         domain, operator = node.text(7), node.text(4)

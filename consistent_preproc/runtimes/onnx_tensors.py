@@ -25,6 +25,10 @@ class Intermediate(NamedTuple):
     step: float = 0.0  # between quantised values
     joins: tuple[str, ...] = ()  # the inputs of a Concat
     activated: str | None = None  # the output of a ReLU that follows, which a quantiser folds into the range
+    operator: str = ""
+    settings: tuple[tuple[str, str], ...] = ()  # the node's attributes
+    weights: tuple[np.ndarray, ...] = ()  # those of its inputs that are constants of floats
+    fed_by: tuple[tuple[str, str], ...] = ()  # for each input that another node computes, its name and that node
 
 
 def load_model(path: PathLike) -> Any:
@@ -71,11 +75,16 @@ def _comparable_tensors(onnx: Any, model: Any) -> list[Intermediate]:
         if node.op_type in ("QuantizeLinear", "DequantizeLinear"):
             float_names[node.output[0]] = float_names.get(node.input[0], _float_name(node.input[0]))
 
+    converters = "QuantizeLinear", "DequantizeLinear", "Cast", "Identity"
+    layers = {
+        name: node.name or node.op_type for node in nodes if node.op_type not in converters for name in node.output
+    }
     exposed = []
     for node in nodes:
         for output in () if node.op_type in ("QuantizeLinear", "DequantizeLinear") else node.output:
             layer = node.name or f"{node.op_type} -> {output}"
             tensor = Intermediate(_float_name(output), layer, output, 0, activated=activated.get(output))
+            tensor = _with_its_node(onnx, tensor, node, constants, layers)
             if node.op_type in ("Concat", "QLinearConcat"):
                 tensor = tensor._replace(joins=tuple(float_names.get(name, _float_name(name)) for name in node.input))
             if last := dequantizers.get(quantized.get(output, output)):
@@ -86,6 +95,21 @@ def _comparable_tensors(onnx: Any, model: Any) -> list[Intermediate]:
             elif types.get(output) in (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16):
                 exposed.append(tensor._replace(element_type=types[output]))
     return exposed
+
+
+def _with_its_node(
+    onnx: Any, tensor: Intermediate, node: Any, constants: dict[str, Any], layers: dict[str, str]
+) -> Intermediate:
+    settings = [(each.name, onnx.helper.get_attribute_value(each)) for each in node.attribute]
+    arrays = (onnx.numpy_helper.to_array(constants[name]).ravel() for name in node.input if name in constants)
+    return tensor._replace(
+        operator=node.op_type,
+        settings=tuple(
+            (name, value.decode() if isinstance(value, bytes) else f"{value!s:.60}") for name, value in settings
+        ),
+        weights=tuple(array for array in arrays if array.dtype.kind == "f"),
+        fed_by=tuple((_float_name(name), layers[name]) for name in node.input if name in layers),
+    )
 
 
 def _computed_nodes(graph: Any, constants: dict[str, Any]) -> list[Any]:

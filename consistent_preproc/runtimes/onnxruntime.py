@@ -8,7 +8,7 @@ import os
 import platform
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, Mapping
 
 import numpy as np
 
@@ -39,7 +39,7 @@ class OnnxRuntime(Session):
         for key, value in options.items():
             settings.add_session_config_entry(key, value)
         is_x86 = self._provider == _CPU and platform.machine().lower() in ("x86_64", "amd64")
-        if self.info.is_quantized and is_x86 and _EXACT_INT8.key not in options:
+        if self.info.precision == "int8" and is_x86 and _EXACT_INT8.key not in options:
             self.exact_option = _EXACT_INT8
         self._profile_folder = None
         if self._provider != _CPU:
@@ -52,7 +52,8 @@ class OnnxRuntime(Session):
         if self._provider not in self._session.get_providers():
             problem = f"{self._provider} is installed but did not start, so onnxruntime fell back to the CPU"
             raise UnavailableError(problem, "check that its CUDA, cuDNN and TensorRT libraries are on the library path")
-        self.description += precision_settings(self._provider, self._session.get_provider_options()[self._provider])
+        self.arithmetic = arithmetic_of(self._provider, self._session.get_provider_options()[self._provider], options)
+        self.description += f" ({self.arithmetic or 'its precision is not known'})"
         self._ran_elsewhere = False
 
     def _run(self, inputs: dict[str, np.ndarray]) -> list[Any]:
@@ -77,14 +78,18 @@ def _available_provider(wanted: str, available: list[str]) -> str:
     raise UnavailableError(f"this onnxruntime has no provider {wanted!r}; it has {', '.join(available)}")
 
 
-def precision_settings(provider: str, options: dict[str, str]) -> str:
-    """Whether the provider may cut float32 arithmetic short."""
+def arithmetic_of(provider: str, provider_options: Mapping[str, str], options: Mapping[str, str]) -> str | None:
+    """The precision to which the provider may cut float32 arithmetic short."""
+
+    def is_on(option: str, variable: str) -> bool:
+        return bool({provider_options.get(option), os.environ.get(variable)} & {"1", "True", "true"})
+
     if provider == _CPU:
-        return " (TF32 off, FP16 off)"
+        return "bf16" if options.get("mlas.enable_gemm_fastmath_arm64_bfloat16") == "1" else "fp32"
     if provider not in ("CUDAExecutionProvider", "TensorrtExecutionProvider"):
-        return " (TF32 and FP16 settings unknown)"
-    tf32 = options.get("use_tf32", "1") != "0" and os.environ.get("NVIDIA_TF32_OVERRIDE") != "0"
-    fp16 = provider.startswith("Tensorrt") and bool(
-        {options.get("trt_fp16_enable"), os.environ.get("ORT_TENSORRT_FP16_ENABLE")} & {"1", "True", "true"}
-    )
-    return f" (TF32 {'on' if tf32 else 'off'}, FP16 {'on' if fp16 else 'off'})"
+        return None
+    for precision in ("int8", "bf16", "fp16") if provider.startswith("Tensorrt") else ():
+        if is_on(f"trt_{precision}_enable", f"ORT_TENSORRT_{precision.upper()}_ENABLE"):
+            return precision
+    has_tf32 = provider_options.get("use_tf32", "1") != "0" and os.environ.get("NVIDIA_TF32_OVERRIDE") != "0"
+    return "tf32" if has_tf32 else "fp32"

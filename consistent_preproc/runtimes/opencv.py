@@ -22,7 +22,8 @@ class OpenCvDnn(Session):
             raise InputError("OpenCV's dnn takes no runtime options")
         if (provider or "cpu").lower() != "cpu":
             raise UnavailableError(f"OpenCV's dnn is run on the CPU only, not on {provider!r}")
-        self.description = f"OpenCV {cv2.__version__} dnn, CPU (FP16 off)"
+        self.description = f"OpenCV {cv2.__version__} dnn, CPU (fp32)"
+        self.arithmetic = "fp32"
         self._net = cv2.dnn.readNetFromONNX(np.frombuffer(model, np.uint8) if isinstance(model, bytes) else model)
 
     def _run(self, inputs: dict[str, np.ndarray]) -> list[Any]:

@@ -26,7 +26,8 @@ class OpenVino(Session):
         self.description = f"OpenVINO {openvino.__version__.partition('-')[0]}, {device}"
         self._compiled = core.compile_model(core.read_model(model), device, options)
         precision = self._compiled.get_property(_EXACT_FLOATS.key).get_type_name()
-        self.description += f" ({precision})"
+        self.arithmetic = {"f32": "fp32", "f16": "fp16", "bf16": "bf16"}.get(precision)
+        self.description += f" ({self.arithmetic or precision})"
         if precision != _EXACT_FLOATS.value:
             self.exact_option = _EXACT_FLOATS
 

@@ -16,7 +16,11 @@ from ..spec.storage import parse_spec
 from ..spec.wording import by
 
 SPEC_KEY = "consistent_preproc.spec"
+CHECKPOINT_KEY = "consistent_preproc.checkpoint"  # a hash of its weights, which converters carry along
 PIXELS_KEY = "consistent_preproc.input_format"  # present when the file does the preprocessing itself
+
+
+_FINEST_FIRST = "fp32", "tf32", "fp16", "bf16", "int8"
 
 
 class Port(NamedTuple):
@@ -48,8 +52,7 @@ class ModelInfo:
     inputs: list[Port] = field(default_factory=list)
     outputs: list[Port] = field(default_factory=list)
     metadata: dict[str, str] = field(default_factory=dict)
-    is_quantized: bool = False
-    has_float16: bool = False
+    precision: str = "fp32"  # the coarsest in which it keeps weights or computes
     training_nodes: list[str] = field(default_factory=list)  # that use a batch's statistics, or drop values at random
     portability_notes: list[str] = field(default_factory=list)
 
@@ -92,6 +95,7 @@ class Session(abc.ABC):
     library: ClassVar[str]  # the module that it needs
     description: str
     exact_option: ExactOption | None = None
+    arithmetic: str | None = None  # the precision in which it computes with floats, if that is known
 
     def __init__(self, model: PathLike | bytes, provider: str | None, options: dict[str, str]) -> None:
         self.info, self.description = self.describe(model), self.library
@@ -133,6 +137,13 @@ class Session(abc.ABC):
             raise
         except Exception as error:
             raise UnavailableError(f"{self.info.name} failed on {self.description}: {first_line(error)}") from error
+
+    @property
+    def precision(self) -> str | None:
+        """The coarser of the file's and the runtime's. None if the runtime does not say."""
+        if self.arithmetic is None:
+            return "int8" if self.info.precision == "int8" else None
+        return max(self.info.precision, self.arithmetic, key=_FINEST_FIRST.index)
 
     @property
     def batch_size(self) -> int | None:

@@ -14,6 +14,7 @@ from ...bundle.loading import load
 from ...errors import Error, InputError
 from ...inputs.candidate import FunctionCandidate, UsersFunction
 from ...inputs.samples import FRAMES_FOR_A_DATA_SET, Images, Sampler
+from ...outputs.precisions import PRECISIONS
 from ...pipeline import Pipeline
 from ...runtimes import Runtime
 from ..stages.crops import BoxFinder, Crops
@@ -79,7 +80,6 @@ def audit(
                 pipeline = Pipeline(bundle.spec) if bundle else load(pipeline)
             if recorded := bundle and bundle.model:
                 score_threshold = recorded.score_threshold if score_threshold is None else score_threshold
-                precision = precision or recorded.precision.name
             samples = Sampler(FRAMES_FOR_A_DATA_SET, frames, format, matrix, range, rotation).samples(images)
             finder = None if crops is None else BoxFinder(_with_defaults(crops, bundle))
             layout = recorded.layout if recorded and not recorded.layout.is_guess else None
@@ -93,7 +93,8 @@ def audit(
                     score_threshold,
                 )
             else:
-                survey = ModelSurvey(subject, against, precision, max_changed, score_threshold)
+                usual = recorded.precision if recorded else PRECISIONS["fp32"]
+                survey = ModelSurvey(subject, against, precision, usual, max_changed, score_threshold)
             survey.read_labels(labels, classes, first_label)
             own = survey.run(rank, world_size, progress)
         except Error as error:

@@ -13,12 +13,14 @@ from ...mistakes import Source
 from ...outputs.comparator import Comparator, Recorded, with_names_of
 from ...outputs.controls import negative_controls
 from ...outputs.counts import Counts
-from ...outputs.precisions import precision_named
+from ...outputs.intervals import Share
+from ...outputs.precisions import Precision
 from ...outputs.tasks import Outputs
 from ...outputs.verdict import verdict
 from ...results.report import Check
-from ..parity.running import notes_on_layout, notes_on_precision, training_mode
-from .result import Audit, Outcome, Share, Statistics
+from ..parity.comparing import chosen_precision, notes_on_layout
+from ..parity.running import training_mode
+from .result import Audit, Outcome, Statistics
 from .survey import AuditCase, Subject, Survey, is_finite
 
 Value = TypeVar("Value")
@@ -33,15 +35,17 @@ class ModelSurvey(Survey):
         subject: Subject,
         against: PathLike,
         precision: str | None,
+        recorded: Precision,
         max_changed: float | None,
         score_threshold: float | None,
     ) -> None:
         self._other = subject.open(against)
+        self._precision = chosen_precision(precision, recorded, self._other, subject.session.precision)
         comparator = Comparator(
             subject.layout,
             Recorded.in_memory(_outputs_for_scale(subject)),
             subject.probes,
-            precision_named(precision or "fp32"),
+            self._precision.precision,
             max_changed=max_changed,
             score_threshold=score_threshold,
         )
@@ -68,19 +72,19 @@ class ModelSurvey(Survey):
 
         causes = [training_mode(session.info) for session in (self._subject.session, self._other)]
         checks = [
-            verdict("model", comparator, statistics.totals, Counts(), [], may_be_off=comparator.budget(audit.images)),
+            verdict("model", comparator, statistics.totals, Counts(), []),
             *self._accuracy_check(outcome),
             *(Check("graph", "failed", f"{cause.message}. {cause.mend}") for cause in causes if cause),
         ]
         if as_path(name).samefile(self._subject.model):
             why = "the model was compared with itself; give the converted file with --against (against=)"
             checks.append(Check("files", "unavailable", why, is_unsure=True))
-        notes = [*notes_on_layout(comparator)]
+        notes = [*self._precision.notes, *notes_on_layout(comparator)]
         if all(check.status == "passed" for check in checks):
             more_checks, more_notes = negative_controls(comparator, statistics.totals)
             checks, notes = checks + more_checks, notes + more_notes
-        else:
-            notes += notes_on_precision(self._other.info, comparator)
+        elif checks[0].is_unsure:
+            notes.append("Audit it on more images, or say with --max-changed what share you accept.")
         audit.model, audit.against, audit.precision = self._subject.session.info.name, name, comparator.precision.name
         audit.outcomes, audit.checks = [outcome], checks
         audit.notes += notes

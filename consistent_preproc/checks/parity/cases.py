@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Iterator, NamedTuple
+import functools
+import itertools
+from typing import Callable, Iterator, NamedTuple
 
 import numpy as np
 
 from ..._support.bounds import limits
 from ...bundle import Bundle, Case
-from ...bundle.rawframes import to_nv12
+from ...bundle.rawframes import frame_of_colors
 from ...bundle.routes import Route, cases_on, input_of, own_conversions
+from ...bundle.variations import Variator, name_of
 from ...mistakes.probes import as_nv12, blocks, sized_probes
 from ...pipeline import Pipeline
 from ...plan import Size
 from ...results.report import Check
 from ...runtimes.session import ModelInfo
+from .variations import all_variations
 
 
 class ModelCase(NamedTuple):
@@ -25,6 +29,7 @@ class ModelCase(NamedTuple):
     tensor: np.ndarray
     is_probe: bool
     recorded: Case | None = None
+    picture: Callable[[], np.ndarray] | None = None  # of a variation
 
 
 def cases_for(bundle: Bundle, model: ModelInfo, needs_images: bool) -> Iterator[ModelCase]:
@@ -78,13 +83,31 @@ def _made_image(bundle: Bundle, joined: ModelInfo, case: Case) -> ModelCase:
     frame = bundle.recorded_frame(case)
     if frame is None:
         return ModelCase(case.name, None, bundle.tensor(case), is_probe=False)
-    rgb, format = blocks(_fixed_size(joined) or frame.size, frame.rgb()), joined.pixel_input["format"]
-    pixels = to_nv12(rgb) if format == "nv12" else rgb[..., ::-1] if format == "bgr" else rgb
-    return _made(bundle, joined, case.name, pixels, is_probe=False)
+    return _made(bundle, joined, case.name, _as_taken(joined, frame.rgb()), is_probe=False)
+
+
+def made_variations(bundle: Bundle, joined: ModelInfo, count: int) -> Iterator[ModelCase]:
+    variator = Variator(bundle)
+    for number, variation in enumerate(itertools.islice(variator.drawn(), count)):
+        pixels = _as_taken(joined, variator.pixels(variation))
+        made = _made(bundle, joined, name_of(number, variation), pixels, variation.is_probe)
+        yield made._replace(picture=functools.partial(variator.picture, variation))
+
+
+def tensor_named(bundle: Bundle, name: str) -> np.ndarray:
+    """That of a recorded case, or of a variation that has been run."""
+    if case := next((case for case in bundle.cases if case.name == name), None):
+        return bundle.tensor(case)
+    variations = enumerate(all_variations(bundle))
+    return Variator(bundle).tensor(next(each for number, each in variations if name_of(number, each) == name))
+
+
+def _as_taken(joined: ModelInfo, rgb: np.ndarray) -> np.ndarray:
+    return frame_of_colors(blocks(_fixed_size(joined) or rgb.shape[:2], rgb), joined.pixel_input["format"])
 
 
 def _made(bundle: Bundle, joined: ModelInfo, name: str, pixels: np.ndarray, is_probe: bool) -> ModelCase:
-    tensor = Pipeline(bundle.spec, backend="reference")(pixels, out=None, **joined.pixel_input)
+    tensor = Pipeline(bundle.spec)(pixels, out=None, **joined.pixel_input)
     return ModelCase(f"{name}-made", pixels, tensor, is_probe)
 
 

@@ -13,8 +13,11 @@ from ...inputs.candidate import FolderCandidate
 from ...outputs.comparator import Comparator
 from ...results.report import Check, Difference, Report
 from ...runtimes import DEFAULT_RUNTIME, Runtime
+from .comparing import ParityOptions
 from .layers import Run, between_runs
-from .running import ParityOptions, check_models, check_written_outputs, comparator_for
+from .running import check_models, check_written_outputs
+
+_NO_LAYERS_FAULT = "runtime-option", "outputs-exchanged"
 
 
 def check_parity(
@@ -28,6 +31,7 @@ def check_parity(
     max_changed: float | None = None,
     task: str | None = None,
     top_k: int = 1,
+    variations: int | None = None,
     score_threshold: float | None = None,
     outputs_from: PathLike | None = None,
     trace: bool = True,
@@ -36,24 +40,28 @@ def check_parity(
 
     The runtime has its own defaults. `runtime_options` are the settings that your program gives it: onnxruntime's
     session config entries, or OpenVINO's properties.
-    `precision` (fp32, tf32, fp16 or int8) takes the place of the recorded one, and `max_changed` of its share of
-    predictions that may change. `score_threshold` is the one that your application applies to a detector's boxes.
+    The precision follows from the file and the runtime. `precision` (fp32, tf32, fp16, bf16 or int8) takes its place,
+    unless both compute in float32, and `max_changed` that of its share of predictions that may change.
+    `variations` is how many variations of your images the model runs on.
+    `score_threshold` is the one that your application applies to a detector's boxes.
     `outputs_from` is a folder that another engine wrote its outputs to.
     On a failure, `trace` looks for the first node that diverges from the bundle's model on onnxruntime's CPU.
     """
     if outputs_from is not None and (model or provider):
         raise InputError("outputs that were written already can't go with a model or a provider")
     opened = Bundle(bundle)
-    comparator = comparator_for(opened, ParityOptions(precision, task, score_threshold, max_changed, top_k))
+    options = ParityOptions(precision, task, score_threshold, max_changed, top_k, variations)
     if outputs_from is not None:
-        result = check_written_outputs(opened, comparator, FolderCandidate(outputs_from, "outputs"))
+        result = check_written_outputs(opened, options, FolderCandidate(outputs_from, "outputs"))
     else:
-        result = check_models(opened, comparator, model, Runtime(runtime, provider, runtime_options))
+        result = check_models(opened, options, model, Runtime(runtime, provider, runtime_options))
     report = new_report(opened, str(bundle), result.engine, [opened.files_check, *result.checks])
     report.differences, report.against_onnx_outputs = result.causes, result.is_against_onnx_outputs
     report.notes = list(dict.fromkeys([*result.notes, *result.portability_notes]))
-    if trace and result.failed_run and not result.causes:
-        _trace(report, comparator, *result.failed_run)
+    report.precision = result.comparator.precision.name if result.comparator else None
+    needs_a_layer = not any(cause.code in _NO_LAYERS_FAULT for cause in result.causes)
+    if trace and result.comparator and result.failed_run and needs_a_layer:
+        _trace(report, result.comparator, *result.failed_run)
     return report
 
 

@@ -2,39 +2,58 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from pathlib import Path
+from typing import Iterator
 
 import numpy as np
 
 from ..._support.files import PathLike, as_path, read_bytes, write_bytes
 from ..._support.tensorfiles import read_npy
 from ...bundle import Bundle
+from ...bundle.variations import RecordedVariations, Variator, name_of
 from ...errors import InputError
 from ...inputs.candidate import FolderCandidate
 from ...outputs.tasks import Outputs
 from ...runtimes.onnx_file import read_model_info
 from ...runtimes.tensorrt import read_trtexec
 from ...spec.wording import by
+from .comparing import recorded_model
+from .variations import all_variations, check_variations
 
 
-def write_inputs(bundle: PathLike, folder: PathLike, model: PathLike | None = None) -> dict[str, str]:
+def write_inputs(
+    bundle: PathLike, folder: PathLike, model: PathLike | None = None, variations: int | None = None
+) -> dict[str, str]:
     """Writes each case's tensor as CASE.input.raw, which trtexec's --loadInputs takes. Returns their forms.
 
     They get the float type of the input of `model`, or else of the bundle's model.
     """
     opened = Bundle(bundle)
-    model = model or (opened.model.file if opened.model else None)
-    info = None if model is None else read_model_info(model)
-    if info and info.pixel_input:
+    recorded_model(opened)  # without whose outputs nothing could come of the inputs
+    info = read_model_info(model or recorded_model(opened).file)
+    if info.pixel_input:
         raise InputError("takes pixels, and these inputs are tensors", "give the plain model", model)
     forms = {}
-    for case in opened.model_cases or opened.cases:
-        batch = opened.tensor(case)[None]
-        batch = info.input.converted(batch) if info else batch
-        write_bytes(as_path(folder) / f"{case.name}.input.raw", batch.tobytes())
-        forms[case.name] = f"{batch.dtype} {by(batch.shape)}"
+    for name, tensor in _tensors(opened, written_variations(opened, variations)):
+        batch = info.input.converted(tensor[None])
+        write_bytes(as_path(folder) / f"{name}.input.raw", batch.tobytes())
+        forms[name] = f"{batch.dtype} {by(batch.shape)}"
     return forms
+
+
+def written_variations(bundle: Bundle, asked: int | None) -> int:
+    """Writing the inputs and reading the outputs must agree on them, whatever the precision."""
+    check_variations(asked)
+    return len(RecordedVariations(bundle).cases) if asked is None else asked
+
+
+def _tensors(bundle: Bundle, count: int) -> Iterator[tuple[str, np.ndarray]]:
+    yield from ((case.name, bundle.tensor(case)) for case in bundle.model_cases)
+    variator = Variator(bundle)
+    for number, variation in enumerate(itertools.islice(all_variations(bundle), count)):
+        yield name_of(number, variation), variator.tensor(variation)
 
 
 def read_outputs(folder: FolderCandidate, case: str, expected: Outputs, is_list: bool = False) -> Outputs:

@@ -14,8 +14,9 @@ from ...runtimes.onnx_tensors import Intermediate, intermediate_tensors
 _KEPT_VALUES = 20_000
 _FLOAT32_NOISE = 1e-4  # of a tensor's peak
 _FEWEST_STEPS = 4  # of a quantised tensor, in which any signal is left
-_CHECK_THE_LAYER = "Check that layer's weights. If it is meant to be less precise, --precision sets the tolerance."
-_MORE_PRECISE = "Check that layer's weights, or keep it in a higher precision."
+_CHECK_THE_LAYER = "Check how that layer is converted, and how the runtime computes it."
+_AS_RECORDED = "Convert the model with the nodes that it was recorded with."
+_MORE_PRECISE = "Keep that layer in a higher precision."
 
 
 class LayerSample(NamedTuple):
@@ -73,13 +74,13 @@ def node_samples(run: Run) -> Iterator[tuple[Intermediate, LayerSample]]:
 def between_runs(expected: Run, actual: Run, precision: Precision) -> Divergence | None:
     """Node against node. Tensors correspond by their names."""
     reference: dict[str, LayerSample] = {}
-    activated: dict[str, str | None] = {}
+    nodes: dict[str, Intermediate] = {}
     remaining = node_samples(expected)
 
     def recorded(name: str | None) -> LayerSample | None:
         while name and name not in reference and (further := next(remaining, None)):
             exposed, sample = further
-            reference[sample.name], activated[sample.name] = sample, exposed.activated
+            reference[sample.name], nodes[sample.name] = sample, exposed
         return reference.get(name or "")
 
     worst_yet, steepest = 0.0, (0.0, "", 0.0)
@@ -88,24 +89,46 @@ def between_runs(expected: Run, actual: Run, precision: Precision) -> Divergence
         if original is None:
             continue
         if tensor.step and not tensor.activated:
-            original = recorded(activated[sample.name]) or original
+            original = recorded(nodes[sample.name].activated) or original
         if found := _too_coarse(tensor, reference):
             return found
         first = f"the first layer that diverges is the node {sample.layer}"
         if not precision.is_reduced:
             if (error := original.error_of(sample)) > _FLOAT32_NOISE:
-                return Divergence(sample.layer, f"{first}, {_by(error, 'peak')}")
+                why, remedy = _how_it_differs(nodes[sample.name], tensor, precision) or ("", _CHECK_THE_LAYER)
+                return Divergence(sample.layer, f"{first}, {_by(error, 'peak')}{why}", remedy)
             continue
         # Rounding touches every layer, and its largest error says little.
         error = original.typical_error_of(sample)
         if error > precision.typical:
-            return Divergence(sample.layer, f"{first}, {_by(error, 'size')}", _remedy(tensor))
+            why, remedy = _how_it_differs(nodes[sample.name], tensor, precision) or ("", _remedy(tensor))
+            return Divergence(sample.layer, f"{first}, {_by(error, 'size')}{why}", remedy)
         steepest, worst_yet = max(steepest, (error - worst_yet, sample.layer, error)), max(worst_yet, error)
     rise, layer, error = steepest
     if rise <= _FLOAT32_NOISE:
         return None
     message = f"the node {layer}: no layer diverges by itself, but the error grows most there, to {error:.1%}"
     return Divergence(layer, message, _MORE_PRECISE, is_certain=False)
+
+
+def _how_it_differs(was: Intermediate, now: Intermediate, precision: Precision) -> tuple[str, str] | None:
+    """The end of the message, and the remedy. A quantiser changes every node, so its nodes say nothing."""
+    if now.step:
+        return None
+    added = [layer for name, layer in now.fed_by if name not in dict(was.fed_by)]
+    if was.operator != now.operator:
+        return f": it is a {now.operator}, where the bundle's model has a {was.operator}", _AS_RECORDED
+    if added and len(now.fed_by) > len(was.fed_by):
+        return f": its input comes through the node {added[0]}, which the bundle's model lacks", _AS_RECORDED
+    own = dict(was.settings)
+    for name, value in now.settings:
+        if own.get(name, value) != value:
+            return f": its {name} is {value}, not {own[name]}", f"Convert the model so that {name} stays {own[name]}."
+    for old, new in zip(was.weights, now.weights) if len(was.weights) == len(now.weights) else ():
+        room = 4 * precision.rounding * float(np.abs(old).max(initial=0))
+        if old.shape != new.shape or (np.abs(old.astype(np.float32) - new) > room).any():
+            return ": its weights differ", "Convert the checkpoint that the bundle was recorded from."
+    return None
 
 
 def _too_coarse(tensor: Intermediate, reference: dict[str, LayerSample]) -> Divergence | None:

@@ -12,10 +12,9 @@ from ...errors import InputError, UnavailableError
 from ...inputs import Frame
 from ...inputs.arrays import known_format
 from ...inputs.candidate import CandidateError, FolderCandidate, FunctionCandidate, UsersFunction
-from ...outputs.comparator import Comparator
 from ...results.report import ApplicationStage, Check, Difference, Report
 from ...runtimes import Runtime
-from ..parity import ModelResult, check_models, new_report
+from ..parity import ModelResult, ParityOptions, check_models, new_report
 from .application import FrameResult, by_ourselves, from_folder, from_function
 from .comparing import StageComparison, control_of_boxes, control_of_labels
 from .crops import RecordedRun
@@ -79,8 +78,8 @@ def verify_stages(
         raise InputError("a provider would have no effect, since your application runs the models")
     run = RecordedRun(detector, classifier, detector_precision, classifier_precision)
     runtime = Runtime(provider=provider, options=runtime_options)
-    first = _check_model("detector", run.detector, run.finder.comparator, detector_model, runtime, is_theirs)
-    second = _check_model("classifier", run.classifier, run.comparator, classifier_model, runtime, is_theirs)
+    first = _check_model("detector", run.detector, detector_precision, detector_model, runtime, is_theirs)
+    second = _check_model("classifier", run.classifier, classifier_precision, classifier_model, runtime, is_theirs)
 
     result_of: Callable[[Case, Frame], FrameResult]
     if candidate is not None:
@@ -136,7 +135,7 @@ def _unless(failed_control: str, check: Check) -> Check:
 def _check_model(
     stage: ApplicationStage,
     bundle: Bundle,
-    comparator: Comparator,
+    precision: str | None,
     model: PathLike | None,
     runtime: Runtime,
     is_theirs: bool,
@@ -146,6 +145,6 @@ def _check_model(
         return ModelResult(
             checks=[Check(stage, "skipped", f"your application runs its own; --{stage}-model checks a file")]
         )
-    result = check_models(bundle, comparator, model, runtime)
+    result = check_models(bundle, ParityOptions(precision), model, runtime)
     worst = min(result.checks, key=lambda check: (check.status != "failed", check.status != "unavailable"))
     return dataclasses.replace(result, checks=[dataclasses.replace(worst, name=stage)])

@@ -13,12 +13,11 @@ from ...bundle.routes import InputCase, Route, all_as_recorded, cases_on, input_
 from ...diagnosis.of_bundle import Explainer
 from ...errors import InputError, UnavailableError, without_caveats
 from ...inputs.candidate import Candidate, CandidateError, FolderCandidate, FunctionCandidate, Request, UsersFunction
-from ...outputs.comparator import Comparator
 from ...plan import Size
 from ...results.report import ByteCheck, Check, Report, Reports
 from ...runtimes import Runtime
 from ...search import SearchOptions
-from ..parity import ModelResult, ParityOptions, check_models, comparator_for, new_report
+from ..parity import ModelResult, ParityOptions, check_models, new_report
 from .comparing import WholePipeline, check_backend, compare
 from .scope import KindCheck, caught_mistakes, notes_on_frames, notes_on_xmp, scope_checks
 from .searching import add_search, framing_of, of_sizes, space_of
@@ -53,6 +52,7 @@ def verify(
     precision: str | None = None,
     task: str | None = None,
     score_threshold: float | None = None,
+    variations: int | None = None,
 ) -> Report:
     """Checks a bundle. A mismatch is data in the report; bad input and a damaged bundle raise.
 
@@ -69,7 +69,7 @@ def verify(
     `save_input` is a folder for the smallest input that fails.
 
     `model` is False to leave the bundle's model out, or the path of another ONNX file to check in its place.
-    `runtime_options`, `precision`, `task` and `score_threshold` are as in `check_parity`.
+    `runtime_options`, `precision`, `task`, `score_threshold` and `variations` are as in `check_parity`.
     """
     is_theirs = candidate is not None or tensors is not None
     if sum(option is not None for option in (candidate, tensors, backend)) > 1:
@@ -102,7 +102,10 @@ def verify(
         raise InputError(f"{' and '.join(options)} would have no effect on a candidate or a folder of tensors")
 
     runtime = Runtime(provider=provider, options=runtime_options)
-    comparator, of_model = _check_model(opened, model, runtime, ParityOptions(precision, task, score_threshold))
+    of_model = _check_model(
+        opened, model, runtime, ParityOptions(precision, task, score_threshold, variations=variations)
+    )
+    comparator = of_model.comparator
     whole, explainer = WholePipeline(opened, kinds, comparator, of_model.session), Explainer(opened)
     notes = [f"The model ran on {of_model.engine}."] if any(check.compared for check in of_model.checks) else []
     notes += dict.fromkeys(of_model.notes)
@@ -126,6 +129,7 @@ def verify(
     report = new_report(opened, str(bundle), subject, [opened.files_check, *checks])
     report.notes = [*notes, *notes_on_xmp(opened), *kinds.notes(), *notes_on_frames(opened, inputs)]
     report.rivals, report.file_kinds = caught_mistakes(opened, inputs), None if route.format else kinds.result()
+    report.precision = comparator.precision.name if comparator else None
     report.has_model, report.against_onnx_outputs = opened.model is not None, of_model.is_against_onnx_outputs
     if theirs and report.check("tensor").status == "failed":
         explainer.explain(report, lambda given: _is_right_now(opened, theirs, given))
@@ -156,17 +160,14 @@ def verify_shipped(
     return Reports(reports)
 
 
-def _check_model(
-    bundle: Bundle, model: PathLike | bool, runtime: Runtime, options: ParityOptions
-) -> tuple[Comparator | None, ModelResult]:
+def _check_model(bundle: Bundle, model: PathLike | bool, runtime: Runtime, options: ParityOptions) -> ModelResult:
     if model is False or (model is True and bundle.model is None):
         check = Check("model", "skipped", "left out on request" if bundle.model else "the bundle has none")
-        return None, ModelResult(checks=[check])
+        return ModelResult(checks=[check])
     try:
-        comparator = comparator_for(bundle, options)
+        return check_models(bundle, options, None if model is True else model, runtime)
     except UnavailableError as error:
-        return None, ModelResult(checks=[Check("model", "unavailable", str(error))])
-    return comparator, check_models(bundle, comparator, None if model is True else model, runtime)
+        return ModelResult(checks=[Check("model", "unavailable", str(error))])
 
 
 def _check_theirs(

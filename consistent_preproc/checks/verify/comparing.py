@@ -16,7 +16,7 @@ from ...pipeline import Pipeline
 from ...results.distance import distance
 from ...results.report import ByteCheck, Check, Finding, Stage, tensor_finding
 from ...runtimes import Session
-from ..parity.running import add_case
+from ..parity.comparing import add_case
 from .scope import KindCheck
 
 
@@ -48,7 +48,7 @@ class WholePipeline:
     ) -> None:
         self._bundle, self._kinds, self._session = bundle, kinds, session
         self._tensors = ByteCheck("pipeline", "end-to-end tensors")
-        self._outputs = OutputCheck("pipeline", comparator) if comparator else None
+        self._outputs = OutputCheck("pipeline", comparator, is_partial=True) if comparator else None
 
     def add(self, given: InputCase, tensor: np.ndarray, is_theirs: bool = False) -> Finding | None:
         finding = compare(self._bundle, given, tensor, is_theirs)

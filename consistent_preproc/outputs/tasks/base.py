@@ -66,6 +66,7 @@ class Task(abc.ABC):
     """Reads the outputs of a batch of one. It learns their layout from `recorded`, which has those of some cases."""
 
     has_fixed_rows: ClassVar[bool] = True  # a position in an output means the same thing on every case
+    needs_whole_output: ClassVar[bool] = False  # no sample of its first part gives a prediction
     unread: str | None = None  # a part that holds predictions, in a layout that the task does not know
 
     def __init__(self, head: Head, recorded: Sequence[Outputs]) -> None:

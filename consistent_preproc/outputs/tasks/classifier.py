@@ -37,6 +37,8 @@ def are_near_ties(
 
 
 class Classifier(Task):
+    needs_whole_output = True
+
     def _own_parts(self, recorded: Sequence[Outputs]) -> list[Part]:
         self._output = main_output(recorded[0])
         sample = recorded[0][self._output]

@@ -17,6 +17,8 @@ _ITSELF = 1 - 1e-9  # a cosine that only the same image has
 class Embedding(Task):
     """The recorded vectors are a gallery that was enrolled with the original model, and the new ones query it."""
 
+    needs_whole_output = True
+
     def _own_parts(self, recorded: Sequence[Outputs]) -> list[Part]:
         floats = {name: values for name, values in recorded[0].items() if values.dtype.kind == "f"}
         if not floats:

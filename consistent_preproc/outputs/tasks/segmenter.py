@@ -42,7 +42,7 @@ class Segmenter(Task):
             total=was.size,
             changed=changed.size,
             near_ties=differing.size - changed.size,
-            message=f"pixel agreement is {100 * (1 - changed.size / was.size):.4g}%" if changed.size else "",
+            message=f"pixel agreement is {100 * (1 - differing.size / was.size):.4g}%" if changed.size else "",
             confidence=changed.size / was.size,
             classes_now=frozenset(np.unique(now).astype(int).tolist()),
             classes_lost=tuple(labels.repeat(weights).astype(int).tolist()),
