@@ -10,6 +10,7 @@ from PIL import Image
 import consistent_preproc as cp
 from consistent_preproc.bundle import choosing
 from consistent_preproc.cli import main
+from consistent_preproc.search import framings, functions
 
 os.environ.update(
     YOLO_OFFLINE="true", NO_ALBUMENTATIONS_UPDATE="1", ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1"
@@ -80,6 +81,20 @@ def without_4k_probes(monkeypatch):
         return found._replace(sizes=[size for size in found.sizes if size != choosing.LARGE_FRAME])
 
     monkeypatch.setattr(choosing, "exposing_sizes", smaller)
+
+
+@pytest.fixture(autouse=True)
+def brief_searches(request, monkeypatch):
+    """Large frames and the long run would be most of each test's time. A test of those asks for `full_searches`."""
+    if "full_searches" not in request.fixturenames:
+        monkeypatch.setattr(framings, "CAMERAS", framings.CAMERAS[5:6])
+        monkeypatch.setattr(framings, "LARGE_CAMERAS", ())
+        monkeypatch.setattr(functions, "LONG_RUN", 8)
+
+
+@pytest.fixture
+def full_searches():
+    """Leaves the searches as users get them."""
 
 
 @pytest.fixture

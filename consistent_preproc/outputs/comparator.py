@@ -43,6 +43,7 @@ class Varied(NamedTuple):
 _NEARLY_ALL = 0.9  # of the whole numbers on the probes. A sound INT8 model may change most of them
 ROOM_FOR_PROBES = 10  # at fp32, for any one error. Noise can drive a network to where it magnifies its own rounding
 _WORTH_A_LOOK = 0.25  # of the typical tolerance. A smaller error is harmless, whatever factor it may look like
+_WELL_WITHIN = 0.75  # of the budget
 _ALIKE = 0.25  # images whose outputs vary by less than this share of all cases' are near duplicates to the model
 # A channel is flat if it keeps under a hundredth of its range, and that was a tenth of its part's, over five cases.
 _FLAT, _NOTICEABLE, _CASES_FOR_FLAT = 0.01, 0.1, 5
@@ -86,6 +87,8 @@ class Comparator:
                 name: scale._replace(rounding=self.overall_scales[name].rounding)
                 for name, scale in measure_scales(self.task, self.judged, precision).items()
             }
+        pairs = zip(self.scales.values(), self.overall_scales.values())
+        self.images_are_alike = any(own.spread.mean() < _ALIKE * overall.spread.mean() for own, overall in pairs)
         self.examples = list(varied.examples) if varied and precision.is_reduced else []
         if varied and precision.is_reduced:
             self.scales = {name: scale.at_least(varied.scales.get(name)) for name, scale in self.scales.items()}
@@ -95,11 +98,6 @@ class Comparator:
 
     def is_apart(self, is_probe: bool) -> bool:
         return is_probe and self.precision.is_reduced
-
-    @property
-    def images_are_alike(self) -> bool:
-        pairs = zip(self.scales.values(), self.overall_scales.values())
-        return any(own.spread.mean() < _ALIKE * overall.spread.mean() for own, overall in pairs)
 
     def compare(self, case: str, expected: Outputs, actual: Outputs, *, is_probe: bool = False) -> Comparison:
         try:
@@ -218,9 +216,13 @@ class Comparator:
         return share is not None and share.low > times * self.precision.changed
 
     def is_within_budget(self, share: Share | None) -> bool:
-        """The count is, and the cases are enough to rule out twice the budget."""
+        """Beyond chance. Or else the count is well within it, and the cases rule out twice the budget."""
         allowed = self.precision.changed
-        return share is None or (share.count <= self.budget(share.total) and (not allowed or share.high <= 2 * allowed))
+        if share is None or not allowed:
+            return share is None or not share.count
+        return share.high <= allowed or (
+            share.count <= _WELL_WITHIN * allowed * share.total and share.high <= 2 * allowed
+        )
 
 
 def with_names_of(expected: Collection[str], actual: Outputs) -> Outputs:

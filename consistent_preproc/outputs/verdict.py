@@ -99,6 +99,15 @@ class OutputCheck:
             check.findings += self._missed
         return check
 
+    def has_clearly_failed(self) -> bool:
+        """By so much that no further case could change it."""
+        comparator, counts = self._comparator, self.judged
+        shares = counts.share_changed, Share.of(counts.off, counts.cases)
+        typical = comparator.typical_faults(counts, comparator.overall_scales)
+        is_far_off = any(comparator.is_over_budget(share, 2 * _FAR_OVER) for share in shares)
+        is_certain = is_far_off or counts.broken or any(fault.severity > 1.5 for fault in typical)
+        return bool(is_certain or self._samples.reordered()) and self.result().status == "failed"
+
     def causes(self) -> list[Difference]:
         """For a check that has failed."""
         return self._samples.reordered() or self._samples.changed_values() or list(self._faults_of_one_shape())

@@ -207,7 +207,7 @@ class Space:
             return self.of_size(min(sizes, key=math.prod))
         scale = 1.6 if self.route.crops else 1.2
         height, width = (max(side // 16 * 16, 48) for side in scaled_size(self.spec, scale, scale * 4 / 3))
-        sizes = (height, max(width, height + 16)), *framings.CAMERAS[::-1]
+        sizes = (height, max(width, height + 16)), (480, 640), (1080, 1920), (2160, 3840)
         for framing in self.allowed(map(self.of_size, sizes)):
             return framing
         raise UnavailableError(f"the spec takes no usual size of {self.route}", "check it with cases=0 (--cases 0)")

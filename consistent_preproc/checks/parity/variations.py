@@ -26,7 +26,7 @@ from .comparing import recorded_model
 
 RunVariation = Callable[[str, np.ndarray], Outputs]
 
-_AFTER_A_FAILURE = 40  # which help to name its cause
+_FIRST_LOOK = 40  # variations, which are enough to name the cause of a clear failure
 _MOST, _SECONDS = 2000, 60  # of the further ones
 
 
@@ -58,14 +58,14 @@ class VariationRun:
         self.notes: list[str] = []
 
     def add_to(self, check: OutputCheck, run: RunVariation) -> None:
-        has_failed, added = check.result().status == "failed", 0
-        limit = min(self._count or _MOST, _AFTER_A_FAILURE) if has_failed and self._count != 0 else self._count
-        deadline = None
-        for number, variation in enumerate(itertools.islice(all_variations(self._bundle), limit)):
+        added, deadline = 0, None
+        for number, variation in enumerate(itertools.islice(all_variations(self._bundle), self._count)):
+            if number == _FIRST_LOOK and check.has_clearly_failed():
+                break
             is_recorded = number < len(self._recorded.cases)
             if not is_recorded:
                 deadline = deadline or time.monotonic() + _SECONDS
-                if has_failed or not self._needs_more(check, number, deadline) or self._own_model is None:
+                if not self._needs_more(check, number, deadline) or self._own_model is None:
                     break
             name = name_of(number, variation)
             try:
