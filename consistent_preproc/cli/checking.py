@@ -19,7 +19,7 @@ from .common import reporting
 from .options import any_given, parse_size, runtime_options_from
 
 _ROUTE_FLAGS = "--candidate-format --matrix --range --crops --warps --perspective"
-_SEARCH_FLAGS = "--file-kinds --containers --seed --cases --only-frame-size"
+_SEARCH_FLAGS = "--containers --seed --cases --only-frame-size"
 
 
 @reporting
@@ -79,7 +79,6 @@ def verify_golden(
             crops=crops,
             warps=warps,
             perspective=perspective,
-            file_kinds=file_kinds,
             containers=containers,
             seed=seed,
             cases=cases,

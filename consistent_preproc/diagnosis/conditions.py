@@ -48,7 +48,7 @@ class Shrinking:
 
     def _fails(self, case: GeneratedCase) -> bool | None:
         """None if that can't be told, or if it fails in another way."""
-        if case not in self._known and (answer := self._search.ask(case)):
+        if case not in self._known and not self._space.leaves_out(case) and (answer := self._search.ask(case)):
             self._known[case] = answer.outcome
         outcome = self._known.get(case)
         return outcome is self._outcome if outcome in (self._outcome, Outcome.RIGHT) else None
@@ -136,7 +136,7 @@ class Shrinking:
         wrong, right = self._wrong_and_right()
         rule = rule_for(self._space, wrong, right) if wrong else None
         # A tiny image hides most faults, which is no condition of theirs.
-        return rule if rule and any(min(each.shown) > 16 and not rule.holds(each) for each in right) else None
+        return rule if rule and any(not is_tiny(each) and not rule.holds(each) for each in right) else None
 
     def _neighbours(self, framing: Framing) -> Iterator[Framing]:
         if framing.box or framing.matrix:
@@ -168,7 +168,7 @@ class Shrinking:
 
     def _by_examples(self, wrong: list[Framing], right: list[Framing]) -> Condition | None:
         space = self._space
-        sizes = list(dict.fromkeys(each.size for each in right if min(each.shown) > 16))
+        sizes = list(dict.fromkeys(each.size for each in right if not is_tiny(each)))
         if 0 < len(sizes) <= 2 < len(wrong) / 20:
             first = (
                 ", the size of the first frame that it got"
@@ -177,16 +177,18 @@ class Shrinking:
             )
             words = f"the frame is not {either([by(size) for size in sizes])}{first}"
             return Condition("framing", words, lambda case: case.framing.size not in sizes)
-        if len(wrong) > _MOSTLY * len(wrong + right):
+        if len(wrong) > _MOSTLY * len([*wrong, *(each for each in right if not is_tiny(each))]):
             return None
         noun = "box" if space.route.crops else "matrix" if space.route.warps else "frame's size"
-        examples = "; ".join(
-            map(str, sorted(wrong, key=lambda each: min(each.shown) <= 16)[: 2 if noun != "frame's size" else 4])
-        )
+        examples = "; ".join(map(str, sorted(wrong, key=is_tiny)[: 2 if noun != "frame's size" else 4]))
         words = (
             f"the {noun} is one of certain ones ({len(wrong)} of the {len(wrong + right)} tried, such as {examples})"
         )
         return Condition("framing", words, lambda case: case.framing not in right)
+
+
+def is_tiny(framing: Framing) -> bool:
+    return min(framing.shown) <= 16 or math.prod(framing.shown) <= 32 * 32
 
 
 def _area(case: GeneratedCase) -> tuple[int, int]:

@@ -83,6 +83,8 @@ def diagnose(
     result = conclude(function.name, hypothesis, spec, subject.seen, subject.missed, kinds, subject.refused)
     result.notes += subject.notes
     if options.cases and (oracle := _oracle_for(result)):
+        differing = result.file_kinds.differing if result.file_kinds else ()  # which have been reported
+        kinds = kinds._replace(left_out=(*kinds.left_out, *differing))
         space = Space(oracle.spec, route, options, kinds, [Framing(_FIRST_SIZE)])
         with FunctionSearch(space, oracle, function) as search:
             _add_search(result, search)

@@ -62,7 +62,8 @@ def best_hypothesis(
     if expected and (expected.warp or expected.output.quantization):  # which the inference knows nothing of
         return _without_inference(expected, plain())
     if expected and (table := wrong_table(expected, plain(), leaves_lines=True)):
-        return Hypothesis(expected, [table], _residual(expected, plain()), True)
+        by_table = Hypothesis(expected, [table], _residual(expected, plain()), True)
+        return (needs_spec and _by_one_mistake(expected, expected, plain())) or by_table
     try:
         inference = Inference(plain(), expected)
         if inference.has_exact_pixels:
@@ -98,6 +99,10 @@ def _residual(spec: Spec, plain: Sequence[Observation]) -> Distance:
 
 
 def _by_one_mistake(spec: Spec, expected: Spec | None, plain: Sequence[Observation]) -> Hypothesis | None:
+    if spec.output.channels != "gray":
+        reordered = spec.replace(output=spec.output.replace(channels=spec.output.channels[::-1]))
+        if all_given_by(Pipeline(reordered), list(plain)):
+            return _exactly(reordered, expected, plain)
     test = HypothesisTest(spec, plain)
     if other := test.other_spec():
         return _exactly(other, expected, plain)

@@ -13,7 +13,7 @@ from ..search.cases import Factor
 from ..search.contents import CONTENTS
 from ..search.functions import Batch
 from ..spec import Spec
-from .conditions import Shrinking
+from .conditions import Shrinking, is_tiny
 from .heuristics import LOOK
 from .history import history_of
 from .hypothesis import exact_differences
@@ -96,7 +96,7 @@ def _described(search: Search, shrinking: Shrinking, outcome: Outcome, is_only: 
 
 def _to_study(shrinking: Shrinking) -> list[GeneratedCase]:
     """Failing cases of several shapes and contents, so that what they all show is no accident of one."""
-    framings = [case for case in shrinking.failing("framing") if min(case.framing.shown) > 16]
+    framings = [case for case in shrinking.failing("framing") if not is_tiny(case.framing)]
     framings = sorted(framings, key=lambda case: case.framing.pixels)[: max(len(framings) * 3 // 4, 3)]
     cases = [shrinking.case, *framings[:: max(len(framings) // 6, 1)][:6]]
     if any(condition.factor == "content" for condition in shrinking.conditions):
@@ -119,7 +119,8 @@ def _exact_causes(spec: Spec, answers: Sequence[Answer]) -> list[Difference]:
         for answer in answers
         if answer.tensor is not None
     ]
-    is_telling = any(len(np.unique(answer.expected)) > 30 and min(answer.frame.size) > 16 for answer in answers)
+    large = (answer for answer in answers if not is_tiny(answer.case.framing) and answer.tensor is not None)
+    is_telling = any(min(len(np.unique(np.asarray(each))) for each in (one.expected, one.tensor)) > 30 for one in large)
     return exact_differences(spec, seen) if is_telling else []
 
 

@@ -60,6 +60,9 @@ def _other_channels(pipeline: Runner) -> Iterator[Mistake]:
     for sources in [*with_alpha, *itertools.product(range(3), repeat=3)]:
         if sources not in ((0, 1, 2), (2, 1, 0)):
             message = f"it takes {', '.join(_NAMES[source] for source in sources)} for red, green, blue"
+            if sorted(sources) == [0, 1, 2]:
+                order = "".join("RGB"[sources[channel]] for channel in pipeline.spec.output.source_channels)
+                message = f"its channels are in the order {order}"
             if 3 in sources:
                 message += ", as when alpha comes first (ARGB) and is read as a colour"
             code = "alpha-first" if 3 in sources else "channel-order"

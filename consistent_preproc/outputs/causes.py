@@ -171,10 +171,11 @@ def _changes(part: Part, sample: _Sample, tolerance: float) -> Iterator[Differen
     yield from _clipped(part, sample)
     gain, offset = np.polyfit(was.ravel(), now.ravel(), 1) if was.std() else (1.0, 0.0)
     if abs(gain) * was.std() > now.std() / 2 and explains(gain * was + offset, now, was):
-        scaled = [f"scaled by {gain:.3g}"] if abs(gain - 1) * was.std() > _rms(now - was) / 10 else []
-        shifted = [f"shifted by {offset:.3g}"] if abs(offset) > _rms(now - was) / 10 else []
+        scaled = [f"scaled by {gain:.3g}"] if abs(gain - 1) > 0.01 else []
+        shifted = [f"shifted by {offset:.3g}"] if abs(offset) > max(_rms(now - was), was.std() / 10) / 10 else []
         fix = "Look for a scale or a zero point that is applied twice or not at all, at the output or at the input."
-        yield Difference("outputs-scaled", "model", f"{part.name} is {' and '.join(scaled + shifted)}", fix)
+        if scaled or shifted:
+            yield Difference("outputs-scaled", "model", f"{part.name} is {' and '.join(scaled + shifted)}", fix)
 
 
 def _clipped(part: Part, sample: _Sample) -> Iterator[Difference]:

@@ -108,6 +108,11 @@ class OutputCheck:
         is_certain = is_far_off or counts.broken or any(fault.severity > 1.5 for fault in typical)
         return bool(is_certain or self._samples.reordered()) and self.result().status == "failed"
 
+    @property
+    def may_name_a_shape(self) -> bool:
+        """Whether further variations could show that only inputs of one shape fail."""
+        return bool(self._by_shape) and 2 * self.judged.off < self.judged.cases
+
     def causes(self) -> list[Difference]:
         """For a check that has failed."""
         return self._samples.reordered() or self._samples.changed_values() or list(self._faults_of_one_shape())

@@ -59,6 +59,8 @@ def _report_verdict(report: Report) -> str:
     worst, count = next(iter(report.differences), None), len(report.differences)
     if worst and worst.condition:
         return f"MISMATCH {worst.condition}"
+    if worst and worst.code != "layer" and {each.stage for each in report.differences} == {"model"}:
+        return f"MISMATCH: {worst.message}"
     if worst and count > 1 and worst.stage != "unknown":
         return f"MISMATCH: of {count} causes, the most damaging is in {worst.stage}: {worst.hedge}{worst.message}"
     if worst and not worst.certain:

@@ -26,7 +26,7 @@ PREFIX = "generated-"
 
 def files_of_search(space: Space, oracle: Pipeline) -> Iterator[InputFile]:
     inputs = Inputs(space, oracle)
-    for number, (case, _) in enumerate(script(space, Sequences(space))):
+    for number, case, _ in script(space, Sequences(space)):
         yield file_of(space, number, case, inputs.of(case))
 
 
@@ -68,7 +68,7 @@ class FolderSearch(Search):
         if not any(Path(self._folder.folder).glob(f"{PREFIX}*")):
             advice = "Run your program on what --write-inputs writes, or leave those out with --cases 0"
             return Check("search", "unavailable", f"the folder has no tensor of any generated case. {advice}")
-        for number, (case, relation) in enumerate(script(self.space, self.sequences)):
+        for number, case, relation in script(self.space, self.sequences):
             self._numbers[case] = number
             answer = self._read(case, number)
             self.calls.append(Call(case, answer.outcome, relation))
@@ -92,6 +92,6 @@ class FolderSearch(Search):
         if missing and all(self.space.may_refuse(case) for case in missing):
             formats = {CONTAINERS[case.storage].format for case in missing}
             kept = ",".join(format for format in self.space.options.containers if format not in formats)
-            yield f"If your program will never get those containers, give --containers {kept}, to --write-inputs too."
+            yield f"If your program will never get those containers, leave them out with --containers {kept}"
         elif missing:
             yield "--write-inputs and --tensors need the same options, --seed and --cases among them."

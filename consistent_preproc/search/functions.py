@@ -78,8 +78,8 @@ class FunctionSearch(Search):
 
     def run(self, suspects: Iterable[Framing] = ()) -> Check:
         space, is_always_wrong = self.space, False
-        more = [(space.ordinary._replace(framing=framing), None) for framing in space.allowed(suspects)]
-        for case, relation in [*script(space, self.sequences), *more]:
+        more = [(0, space.ordinary._replace(framing=framing), None) for framing in space.allowed(suspects)]
+        for _, case, relation in [*script(space, self.sequences), *more]:
             if space.is_small(case.framing) or not is_always_wrong:
                 answer = self.ask(case)
                 self.calls[-1] = self.calls[-1]._replace(related=relation)

@@ -47,8 +47,14 @@ class Call(NamedTuple):
     related: Relation | None = None
 
 
-def script(space: Space, sequences: Sequences) -> Iterator[tuple[GeneratedCase, Relation | None]]:
-    """The cases of every search, in their order. Pairs come first, while no cache has been filled by the others."""
+def script(space: Space, sequences: Sequences) -> Iterator[tuple[int, GeneratedCase, Relation | None]]:
+    """The cases of every search, with their numbers."""
+    numbered = ((number, case, relation) for number, (case, relation) in enumerate(_all_cases(space, sequences)))
+    return (step for step in numbered if not space.leaves_out(step[1]))
+
+
+def _all_cases(space: Space, sequences: Sequences) -> Iterator[tuple[GeneratedCase, Relation | None]]:
+    """Pairs come first, while no cache has been filled by the others."""
     for relation in RELATIONS:
         for first, second in sequences.pairs(relation, PAIRS):
             yield from ((first, None), (first, None), (second, relation))

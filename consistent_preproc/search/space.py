@@ -101,7 +101,7 @@ class Space:
             names = (name for name, content in CONTENTS.items() if has_color or not content.needs_color)
             return [name for name in names if has_alpha or name != TRANSPARENT]
         if factor == "storage":
-            return list(self._strides() if self.route.format else self._containers())
+            return list(self._strides() if self.route.format else CONTAINERS)
         return [PLAIN_NAME] if self.route.format else list(self._namings())
 
     def sweep(self, base: GeneratedCase, factor: Factor) -> list[GeneratedCase]:
@@ -114,7 +114,7 @@ class Space:
         factors: tuple[Factor, ...] = "content", "storage", "naming", "framing"
         for factor in factors:
             cases += self.sweep(self.ordinary, factor)
-        if JPEG in self.values("storage"):  # whose suffix has more spellings
+        if not self.route.format:  # a JPEG's suffix has more spellings
             cases += self.sweep(self.ordinary.varied("storage", JPEG), "naming")
         return list(dict.fromkeys(cases))
 
@@ -162,6 +162,15 @@ class Space:
             return None
         plan = plan_if_possible(self.spec, frame.size, frame.matrix)
         return plan if plan and (only or math.prod(plan.shape) <= _LARGEST_TENSOR) else None
+
+    def leaves_out(self, case: GeneratedCase) -> bool:
+        """The other cases keep their numbers, so that files which were written with all containers still serve."""
+        if self.route.format:
+            return False
+        format = CONTAINERS[case.storage].format
+        is_unreadable = format == "webp" and not features.check("webp")  # by the spec too, on this machine
+        is_left_out = format == "gif" and "palette" in self.kinds.left_out
+        return is_unreadable or is_left_out or format not in ("png", *self.options.containers)
 
     def is_small(self, framing: Framing) -> bool:
         return framing.pixels <= max(LARGE, self.ordinary.framing.pixels)
@@ -247,14 +256,6 @@ class Space:
                 continue
             if not (self.of_files and strides.is_rare) and (has_channels or not strides.needs_channels):
                 yield name
-
-    def _containers(self) -> Iterator[str]:
-        formats = {"png", *self.options.containers}
-        if "palette" in self.kinds.left_out:
-            formats.discard("gif")
-        if not features.check("webp"):  # then the spec can't read it here either
-            formats.discard("webp")
-        return (name for name, container in CONTAINERS.items() if container.format in formats)
 
     def _namings(self) -> Iterator[str]:
         for name, naming in NAMINGS.items():

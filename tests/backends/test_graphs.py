@@ -30,7 +30,7 @@ from consistent_preproc.backends.onnx.checking import caveats
 from consistent_preproc.backends.onnx.graph import PixelInput, build_model, static
 from consistent_preproc.runtimes import Runtime, open_session
 from consistent_preproc.runtimes.onnx_file import read_model_info
-from consistent_preproc.runtimes.onnxruntime import precision_settings
+from consistent_preproc.runtimes.onnxruntime import arithmetic_of
 from consistent_preproc.spec.kernels import FLOAT_KERNELS
 
 NEED_A_SIZE = ["opencv.linear_exact", "opencv.area", "opencv.cubic", "opencv.lanczos4"]
@@ -268,10 +268,12 @@ def test_a_provider_that_is_listed_but_does_not_start(bundle, cli, monkeypatch):
 
 
 def test_the_precision_in_force_is_reported(monkeypatch):
-    assert precision_settings("CUDAExecutionProvider", {}) == " (TF32 on, FP16 off)"
-    assert precision_settings("CUDAExecutionProvider", {"use_tf32": "0"}) == " (TF32 off, FP16 off)"
+    assert arithmetic_of("CUDAExecutionProvider", {}, {}) == "tf32"
+    assert arithmetic_of("CUDAExecutionProvider", {"use_tf32": "0"}, {}) == "fp32"
     monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "0")
-    assert precision_settings("TensorrtExecutionProvider", {"trt_fp16_enable": "1"}) == " (TF32 off, FP16 on)"
+    assert arithmetic_of("TensorrtExecutionProvider", {}, {}) == "fp32"
+    assert arithmetic_of("TensorrtExecutionProvider", {"trt_fp16_enable": "1"}, {}) == "fp16"
+    assert arithmetic_of("CoreMLExecutionProvider", {}, {}) is None
 
 
 @pytest.mark.skipif("CUDAExecutionProvider" not in onnxruntime.get_available_providers(), reason="no CUDA provider")

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 import onnx
 import pytest
-from conversions import EXACT_INT8, EXACT_INT8_FLAG, converted, planted
+from conversions import EXACT_INT8, EXACT_INT8_FLAG, computing_in, converted, planted
 from helpers import GOLDEN, ROOT, assert_identical, image, python
 from PIL import Image
 from scipy import stats
@@ -200,12 +200,13 @@ def test_one_model_against_another(discs, pre, cli):
     converted(MODEL, "sound.onnx", "int8", [pre(discs / name) for name in NAMES])
     planted("sound.onnx", "broken.onnx", "output", order=[0, 2, 1])
     audit = "audit", BUNDLE, discs, "--model", MODEL, "--html", "page.html", EXACT_INT8_FLAG, "--against"
-    assert "PASSED at int8 on 20 images" in cli(*audit, "sound.onnx", "--precision", "int8")
+    assert "between 0.0% and 16.1%" in cli(*audit, "sound.onnx", status=4)
+    assert "PASSED at int8 on 20 images" in cli(*audit, "sound.onnx", "--max-changed=0.1")
     assert "img" in Page("page.html").tags
-    assert "See --precision int8" in cli(*audit, "sound.onnx", status=1)
+    assert "See --precision int8" in cli(*audit, "sound.onnx", "--precision=fp32", status=1)
 
     printed = cli(*audit, "broken.onnx", "--precision", "int8", status=1)
-    assert "13 of 20 top-1 predictions changed (1 allowed)" in printed and "-65.0% [" in printed
+    assert "13 of 20 top-1 predictions changed (65.0%, between 43.3% and 81.9%)" in printed and "-65.0% [" in printed
     assert Page("page.html").tags.count("img") >= 12
     broken = {"against": "broken.onnx", "precision": "int8", "runtime_options": EXACT_INT8}
     result = cp.audit(pre, discs, MODEL, **broken)
@@ -223,7 +224,7 @@ def test_one_model_against_another(discs, pre, cli):
 
 
 def test_a_reduced_precision_takes_ten_images(discs, pre, tmp_path):
-    half = {"against": converted(MODEL, tmp_path / "half.onnx", "fp16"), "precision": "fp16", "format": "rgb"}
+    half = {"against": converted(MODEL, tmp_path / "half.onnx", "fp16"), "max_changed": 0.2, "format": "rgb"}
     images = [cp.decode(discs / name) for name in NAMES]
     with_nine, with_ten = (cp.audit(pre, images[:count], MODEL, **half) for count in (9, 10))
     assert (with_nine.exit_status, with_ten.exit_status) == (4, 0)
@@ -235,7 +236,8 @@ def test_near_ties_that_all_go_the_wrong_way_fail_by_accuracy(discs, pre, tmp_pa
     first = planted(MODEL, tmp_path / "a.onnx", "output", order=[0, 0, 2], offset=[0.01, 0, 0])
     second = planted(MODEL, tmp_path / "b.onnx", "output", order=[0, 0, 2], offset=[0, 0.01, 0])
     (tmp_path / "labels.csv").write_text("".join(f"{name},0\n" for name in NAMES if name[0] == "0"))
-    result = cp.audit(pre, discs, first, against=second, precision="fp16", labels=tmp_path / "labels.csv")
+    with computing_in("fp16"):
+        result = cp.audit(pre, discs, first, against=second, max_changed=0.1, labels=tmp_path / "labels.csv")
     assert (result.outcomes[0].changed.count, result.outcomes[0].accuracy_change.count) == (0, -7)
     assert [(check.name, check.status) for check in result.checks] == [("model", "passed"), ("accuracy", "failed")]
 

@@ -1,7 +1,7 @@
 """The measure of the parity check: faults in real ONNX files that it must not pass, and conversions that it must."""
 
 import pytest
-from conversions import EXACT_INT8, PRECISIONS, converted, planted
+from conversions import EXACT_INT8, PRECISIONS, computing_in, converted, planted, tensors_of
 from helpers import read_once
 from marks import marked
 from zoo import FAULTS_OF_ANY, PRE, ZOO, checkpoints
@@ -24,7 +24,7 @@ def statuses(name, folder, photos, monkeypatch):
     for precision in PRECISIONS:
         options = {"op_types_to_quantize": ["Conv", "Relu"]} if precision == "int8" else {}
         files = {
-            fault: converted(source, folder / f"{fault}.{precision}.onnx", precision, tensors, **options)
+            fault: converted(source, folder / f"{fault}.{precision}.onnx", precision, tensors_of(bundle), **options)
             for fault, source in sources.items()
         }
         for fault, (port, change) in {**animal.faults, **FAULTS_OF_ANY}.items():
@@ -32,7 +32,8 @@ def statuses(name, folder, photos, monkeypatch):
         for fault, file in files.items():
             for task in (animal.task, None):
                 options = {"precision": precision, "task": task, "runtime_options": EXACT_INT8}
-                report = cp.check_parity(bundle, model=file, trace=False, **options)
+                with computing_in("tf32" if precision == "tf32" else "fp32"):
+                    report = cp.check_parity(bundle, model=file, trace=False, **options)
                 found[fault, precision, task is not None] = report.exit_status
     return found
 

@@ -6,7 +6,16 @@ import re
 import numpy as np
 import pytest
 import torch
-from conversions import EXACT_INT8, EXACT_INT8_FLAG, converted, planted, quantized, tensors_of, with_weights
+from conversions import (
+    EXACT_INT8,
+    EXACT_INT8_FLAG,
+    computing_in,
+    converted,
+    planted,
+    quantized,
+    tensors_of,
+    with_weights,
+)
 from helpers import BT709_LIMITED, GOLDEN, reseal
 from onnxruntime import quantization
 from small_models import Then, classifier
@@ -56,7 +65,11 @@ def test_each_precision_has_its_tolerance(change, passes_from, ten_discs, cli):
     passes = False
     for precision in ("fp32", "tf32", "fp16", "int8"):
         passes = passes or precision == passes_from
-        cli("check-parity", ten_discs, "--model", "changed.onnx", "--precision", precision, status=int(not passes))
+        with computing_in(precision):
+            cli("check-parity", ten_discs, "--model", "changed.onnx", "--variations=400", status=int(not passes))
+    assert "fp32, and not at int8" in cli(
+        "check-parity", ten_discs, "--model=changed.onnx", "--precision=int8", status=1
+    )
 
 
 def test_a_classifier_with_one_probability(pre, tmp_path):
@@ -154,9 +167,9 @@ def test_a_float16_input_in_every_check(ten_discs, cli, tmp_path):
     bundle = ten_discs
     converted(bundle / "model.onnx", "half.onnx", "fp16")
     assert read_model_info("half.onnx").input.dtype == "float16"
-    assert "See --precision fp16" in cli("check-parity", bundle, "--model", "half.onnx", status=1)
+    assert "See --precision fp16" in cli("check-parity", bundle, "--model", "half.onnx", "--precision=fp32", status=1)
     for command in ("check-parity", "verify-golden"):
-        assert "batch    pass" in cli(command, bundle, "--model", "half.onnx", "--precision", "fp16")
+        assert "It was judged at fp16: the file is fp16" in cli(command, bundle, "--model", "half.onnx")
     cli("export-onnx", bundle, "-o", "camera.onnx", "--input-size=90x160", *NV12, "--model", "half.onnx")
     assert "on probes and images" in cli("check-parity", bundle, "--model", "camera.onnx", "--precision", "fp16")
 
@@ -171,7 +184,7 @@ def test_without_images_nothing_passes_at_a_reduced_precision(bundle, cli):
     cli("make-golden", bundle, "probes", "--model", bundle / "model.onnx")
     cli("check-parity", "probes")
     for command in ("check-parity", "verify-golden"):
-        printed = cli(command, "probes", "--precision", "fp16", status=4)
+        printed = cli(command, "probes", "--model", converted(bundle / "model.onnx", "half.onnx", "fp16"), status=4)
         assert "spoiled  UNSURE" in printed and "--images" in printed and "INCONCLUSIVE" in printed
 
 
@@ -236,7 +249,7 @@ def test_a_tolerance_of_format_1_is_read_as_its_precision(of_peak, precision, bu
     reseal(bundle, manifest)
     report = cp.check_parity(bundle)
     assert Bundle(bundle).model.precision.name == precision
-    assert (report.check("model").status, report.exit_status) == ("passed", 0 if precision == "fp32" else 4)  # 3 images
+    assert (report.precision, report.exit_status) == ("fp32", 0)  # as its own file is
 
 
 @pytest.mark.parametrize("format", ["QDQ", "QOperator"])
@@ -292,4 +305,4 @@ def test_a_constant_batch_is_named(width, pre, cli):
         "verify-golden", "out", "--model", "traced.onnx", status=1
     )
     torch.onnx.export(model, torch.rand(3, 3, 32, 32), "three.onnx", **options)
-    assert "the graph has a constant batch of 3" in cli("verify-golden", "out", "--model", "three.onnx")
+    assert "batch    pass    in batches of 3:" in cli("verify-golden", "out", "--model", "three.onnx")

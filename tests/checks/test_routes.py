@@ -156,7 +156,7 @@ def test_the_users_own_frames_settle_the_conversion_and_must_be_compared(tmp_pat
 
 
 def test_inputs_for_other_code(recorded, cli):
-    assert "Nothing was checked yet" in cli("verify-golden", recorded, "--write-inputs", "inputs")
+    assert "Nothing was checked yet" in cli("verify-golden", recorded, "--write-inputs", "inputs", "--cases=0")
     assert "--overwrite" in cli("verify-golden", recorded, "--write-inputs", "inputs", status=2)
     rows = list(csv.DictReader(Path("inputs/cases.csv").read_text().splitlines()))
     assert [row["name"] for row in rows] == [case.name for case in Bundle(recorded).all_cases]
@@ -167,7 +167,7 @@ def test_inputs_for_other_code(recorded, cli):
         elif (row["format"], row["matrix"], row["range"], row["x1"]) == ("nv12", "bt601", "limited", ""):
             frame = np.fromfile(f"inputs/{row['file']}", np.uint8).reshape(-1, int(row["pitch"]))
             PRE(frame[:, : int(row["width"])], format="nv12", **BT601_LIMITED).tofile(f"out/{row['name']}.raw")
-    assert "were compared too" in cli("verify-golden", recorded, "--tensors", "out")
+    assert "were compared too" in cli("verify-golden", recorded, "--tensors", "out", "--cases=0")
 
     # A wrong tensor fails, whichever route was asked for.
     wrong = Path("out/frame-nv12-bt601-limited-1080x1920.raw")
@@ -205,7 +205,7 @@ def test_each_command_says_which_kinds_to_name(how, recorded, cli):
     Path("imread_port.py").write_text("from test_routes import with_imread")
     command = {
         "--candidate": ["verify-golden", recorded, "--candidate", "imread_port:with_imread"],
-        "--tensors": ["verify-golden", recorded, "--tensors", "."],
+        "--tensors": ["verify-golden", recorded, "--tensors", ".", "--cases=0"],
         "diagnose": ["diagnose", "imread_port:with_imread", "--expected", recorded],
     }[how]
     for path in (recorded / "inputs").iterdir() if how == "--tensors" else ():
@@ -322,10 +322,11 @@ def test_frame_sizes_that_are_not_a_list_of_sizes(sizes, message, tmp_path):
         cp.make_golden(PRE, tmp_path / "bundle", frame_sizes=sizes)
 
 
-def test_an_older_bundle_says_how_to_record_a_stronger_one(cli):
+def test_an_older_bundle_is_made_strong_by_the_search(cli):
     old = GOLDEN / "torchvision-imagenet"
     Path("deploy.py").write_text("from rewrites import imagenet")
-    assert "make-golden BUNDLE NEW --images DIR\n" in cli("verify-golden", old, "--candidate=deploy:imagenet", status=4)
+    cli("verify-golden", old, "--candidate=deploy:imagenet")
+    assert "Leave out --cases 0" in cli("verify-golden", old, "--candidate=deploy:imagenet", "--cases=0", status=4)
     assert "record it again" in cli("verify-golden", old, "--all-file-kinds", status=4)
 
 
@@ -342,7 +343,7 @@ def test_an_older_bundles_files_that_xmp_turned(cli):
 
 def test_a_tensor_that_is_missing_from_a_folder_is_no_refusal(recorded, pre, tmp_path):
     for path in cp.write_inputs(recorded, tmp_path / "inputs"):
-        if path.suffix in (".png", ".jpg") and "cmyk" not in path.name:
+        if path.name.startswith("generated-") or (path.suffix in (".png", ".jpg") and "cmyk" not in path.name):
             np.save(tmp_path / f"{path.stem}.npy", pre(path))
     report = cp.verify(recorded, tensors=tmp_path)
     assert report.exit_status == 4

@@ -97,18 +97,17 @@ def with_model(tmp_path_factory):
     )
 
 
-def test_a_bundle_of_format_1_passes_no_code_but_ours(bundle, with_model, pre):
-    report = cp.verify(bundle, candidate=pre)
-    scope = report.check("scope")
-    assert report.exit_status == 4 and [check for check in report.checks if check.status != "passed"] == [scope]
-    assert "make-golden BUNDLE NEW --images DIR --model BUNDLE/model.onnx" in scope.summary
+def test_a_bundle_of_format_1_passes_code_only_with_the_search(bundle, with_model, pre):
+    report = cp.verify(bundle, candidate=pre, cases=0)
+    assert report.exit_status == 4 and [check.name for check in report.checks if check.status != "passed"] == ["scope"]
+    assert cp.verify(bundle, candidate=pre).ok
     assert cp.verify(with_model, candidate=pre).ok  # which was recorded so
     assert cp.verify(bundle).ok
 
 
 @pytest.mark.slow
 def test_tensors_from_other_code(with_model, cli, tmp_path):
-    verify = functools.partial(cli, "verify-golden", with_model, "--tensors")
+    verify = functools.partial(cli, "verify-golden", with_model, "--cases=0", "--tensors")
     files = [path for path in (with_model / "inputs").iterdir() if path.suffix != ".raw"]
     cli("apply", with_model, *files, "-o", "raw", "--raw")
     cli("apply", with_model, *files, "-o", "npy")
@@ -143,7 +142,7 @@ def test_frames_keep_their_pitch_and_conversion(recorded, bundle, pre):
         assert frame.strides[0] > frame.shape[1]
         return pre(frame, format="nv12", matrix="bt709", range="full")
 
-    verify = functools.partial(cp.verify, candidate=candidate, candidate_format="nv12")
+    verify = functools.partial(cp.verify, candidate=candidate, candidate_format="nv12", cases=0)
     assert verify(recorded, matrix="bt709", range="full").ok
     assert verify(bundle, **BT601_LIMITED).exit_status == 1
     assert verify(GOLDEN / "pillow.box", **BT601_LIMITED).check("tensor").status == "unavailable"

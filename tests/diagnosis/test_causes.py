@@ -106,7 +106,7 @@ def test_where_nothing_fits_the_cause_is_unknown(bundle, pre):
         cp.verify(bundle, candidate=scrambled, candidate_format="rgb"),
     )
     for result in (found, report):
-        assert causes(result) == [("unknown", False)] and "levels off on average" in result.differences[0].message
+        assert causes(result) == [("unknown", False)] and "the level 0 as 85" in result.differences[0].message
     assert "unknown" in layout_of(found).verdict and layout_of(report).verdict == "MISMATCH: the cause is unknown"
 
 

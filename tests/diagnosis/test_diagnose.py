@@ -53,14 +53,14 @@ def test_those_pipelines_have_every_fault_and_few_that_cannot_be_exact():
 def test_what_no_spec_can_express_is_never_exact(seed):
     recipe = random_recipe(random.Random(seed))
     change, stage, words = [
-        ({"effect": "gamma"}, "color", "gamma curve with an exponent near 0.8"),
-        ({"effect": "blur"}, "resize", "no known kernel"),
+        ({"effect": "gamma"}, "normalize", "the level 64 as 84"),
+        ({"effect": "blur"}, "unknown", "frames of one colour come out right"),
         ({"kernel": "float.bicubic_corners"}, "resize", "floating point, bicubic with align_corners"),
         ({"kernel": "float.bilinear_corners"}, "resize", "bilinear with align_corners"),
     ][seed % 4]
     found = cp.diagnose(dataclasses.replace(recipe, **change), recipe.pipeline())
     assert not found.exact and found.residual.differing and found.exit_status == 1
-    assert words in {difference.stage: difference.message for difference in found.differences}[stage]
+    assert words in {difference.stage: difference.message for difference in found.differences}.get(stage, ""), found
     assert {difference.stage for difference in found.differences if difference.certain} <= {stage}
 
 

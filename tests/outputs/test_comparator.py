@@ -11,15 +11,18 @@ from consistent_preproc.outputs.tasks import chosen_layout
 from consistent_preproc.outputs.verdict import OutputCheck
 
 
-def judged(was, now, precision="fp32", task=None, probes=0, **options):
-    """The model's check, the negative controls', and its remedies. The last `probes` cases are probes."""
+def judged(was, now, precision="fp32", task=None, probes=0, is_partial=True, **options):
+    """The model's check, the negative controls', and its remedies. The last `probes` cases are probes.
+
+    Most rules are shown on a few cases, which only a partial check can pass.
+    """
     was, now = ([one if isinstance(one, dict) else {"y": np.asarray(one)} for one in side] for side in (was, now))
     images = len(was) - probes
     layout = chosen_layout(task, None, was[0])
     comparator = Comparator(
         layout, Recorded.in_memory(was[:images]), Recorded.in_memory(was[images:]), PRECISIONS[precision], **options
     )
-    check = OutputCheck("model", comparator)
+    check = OutputCheck("model", comparator, is_partial)
     for index, pair in enumerate(zip(was, now)):
         check.add(str(index), *pair, is_probe=index >= images)
     checks, notes = negative_controls(comparator, check.judged)
@@ -40,8 +43,7 @@ def counts(check):
         (0.001, "fp32", None, ("passed", 0, 1)),
         (0.05, "fp32", None, ("failed", 1, 0)),
         (0.05, "fp16", None, ("passed", 0, 1)),
-        (0.3, "fp16", None, ("failed", 1, 0)),
-        (0.3, "fp16", 0.04, ("failed", 1, 0)),
+        (0.3, "fp16", 0.005, ("failed", 1, 0)),
         (0.3, "fp16", 0.05, ("passed", 1, 0)),
         (0.3, "int8", 0, ("passed", 0, 1)),
         (1.5, "int8", 0, ("failed", 1, 0)),
@@ -54,6 +56,28 @@ def test_a_near_tie_is_counted_apart_from_a_change_which_has_a_budget(margin, pr
     check, *_ = judged(was, now, precision, max_changed=max_changed)
     assert counts(check) == expected
     assert check.findings[0].message.startswith(f"top-1 changed from 0 (margin {margin}) to 1")
+
+
+@pytest.mark.parametrize(
+    ("cases", "changed", "status"),
+    [
+        (10, 0, "unavailable"),
+        (10, 1, "unavailable"),
+        (10, 3, "failed"),
+        (34, 0, "unavailable"),
+        (35, 0, "passed"),
+        (400, 15, "passed"),
+        (400, 16, "unavailable"),
+        (400, 28, "unavailable"),
+        (400, 29, "failed"),
+        (4000, 170, "passed"),
+    ],
+)
+def test_the_interval_decides(cases, changed, status):
+    was = np.arange(cases).reshape(-1, 1) % 2
+    check, *_ = judged(was, np.concatenate([1 - was[:changed], was[changed:]]), "int8", "classifier", is_partial=False)
+    assert (check.status, check.is_unsure) == (status, status == "unavailable")
+    assert check.figures["share_low"] <= changed / cases == check.figures["share_changed"] < check.figures["share_high"]
 
 
 def test_int8_noise_does_not_hide_a_factor():
@@ -80,7 +104,7 @@ def test_one_class_of_a_thousand_that_is_lost_and_never_predicted():
 def test_the_budget_is_no_licence_to_lose_a_rare_class():
     was = np.arange(200).reshape(-1, 1) % 50
     check, *_ = judged(was, np.where(was == 9, 8, was), "int8", "classifier")
-    assert counts(check) == ("failed", 4, 0) and "(10 allowed), class 9 is never predicted now" in check.summary
+    assert counts(check) == ("failed", 4, 0) and "class 9 is never predicted now" in check.summary
 
 
 def test_probes_are_apart_but_a_nan_or_a_gross_fault_on_them_fails():

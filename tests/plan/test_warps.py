@@ -187,14 +187,14 @@ def face_bundle(tmp_path_factory):
         (lambda frame, matrix: own_warp(frame, matrix, "opencv.linear@4"), "OpenCV 5 warps differently"),
         (lambda frame, matrix: own_warp(frame, matrix)[..., ::-1], "channels are BGR"),
         (lambda frame, matrix: own_warp(frame, np.linalg.inv([*matrix, (0, 0, 1)][:3])[: len(matrix)]), "inverse"),
-        (lambda frame, matrix: own_warp(frame[:720, :1280], matrix), "no known mistake"),
+        (lambda frame, matrix: own_warp(frame[:720, :1280], matrix), "1080x1920"),
         (lambda frame, matrix: own_warp(frame, matrix.reshape(2, 3)), None),  # code that takes only affine ones
     ],
 )
 def test_verify_golden_checks_a_warp(candidate, cause, face_bundle):
     report = cp.verify(face_bundle, candidate=candidate, candidate_format="bgr", warps=True)
     assert report.ok == (cause is None)
-    assert [cause in each.message for each in report.differences] == [True] * bool(cause)
+    assert [cause in each.message for each in report.differences] == [True] * bool(cause), report.differences
 
 
 def test_perspectives_are_a_route_of_their_own(face_bundle):

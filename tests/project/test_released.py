@@ -49,8 +49,7 @@ NOW_REFUSED = {
 }
 # These exited 0. Each has its status now, and the words that say why.
 NO_LONGER_PASS = {
-    "your code on a bundle of format 1": (["verify-golden", MODEL.parent, "--candidate=released_app:pre"], 4, "scope"),
-    "fp16 on three images": (["check-parity", MODEL.parent, "--precision=fp16"], 4, "3 of the 10"),
+    "tensors without the generated cases": (["verify-golden", MODEL.parent, "--tensors=."], 4, "--cases 0"),
     "apply over a file": (
         ["apply", MODEL.parent, MODEL.parent / "inputs/wide.png", "-o", "."],
         2,
@@ -84,8 +83,8 @@ def test_a_call_that_is_now_refused_says_what_to_add(name, pre, cli):
 
 @pytest.mark.parametrize("name", NO_LONGER_PASS)
 def test_a_command_that_no_longer_passes_says_why(name, bundle, cli):
-    Path("released_app.py").write_text("import consistent_preproc as cp\npre = cp.load('bundle')")
-    for file in ("wide.npy", "mine.onnx", "mine.json", "mine.html"):
+    np.save("wide.npy", cp.load(bundle)(bundle / "inputs/wide.png"))
+    for file in ("mine.onnx", "mine.json", "mine.html"):
         Path(file).write_text("mine")
     arguments, status, words = NO_LONGER_PASS[name]
     assert words in cli(*arguments, status=status)

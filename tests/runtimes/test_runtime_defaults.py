@@ -111,10 +111,10 @@ def test_openvino_keeps_its_own_precision(cli, monkeypatch):
         return compiled
 
     monkeypatch.setattr(openvino.Core, "compile_model", with_bfloat16)
-    printed = cli("check-parity", bundle, "--runtime=openvino", status=1)
+    printed = cli("check-parity", bundle, "--runtime=openvino", "--precision=fp32", status=1)
     assert configs[0] == {} and "CPU (bf16)" in printed and "--runtime-option INFERENCE_PRECISION_HINT=f32" in printed
     printed = cli("check-parity", bundle, "--runtime=openvino", "--runtime-option", "INFERENCE_PRECISION_HINT=f32")
-    assert "CPU (f32), with INFERENCE_PRECISION_HINT=f32" in printed
+    assert "CPU (fp32), with INFERENCE_PRECISION_HINT=f32" in printed
 
 
 def test_a_setting_that_cannot_be_passed_on_is_refused(cli):

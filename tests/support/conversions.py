@@ -1,6 +1,9 @@
 """Sound conversions of an ONNX file by onnxruntime's own tools, and faults planted in one. Neither uses the checks."""
 
+import contextlib
 import logging
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import onnx
@@ -8,6 +11,7 @@ from onnx import helper, numpy_helper
 from onnxruntime import quantization
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
+import consistent_preproc as cp
 from consistent_preproc.bundle import Bundle
 
 PRECISIONS = "fp32", "tf32", "fp16", "int8"
@@ -46,6 +50,22 @@ def converted(source, target, precision, tensors=(), **options):
             weights.CopyFrom(numpy_helper.from_array(np.asarray(bits).view(np.float32), weights.name))
     onnx.save(model, target)
     return target
+
+
+@contextlib.contextmanager
+def computing_in(precision):
+    """onnxruntime then says that it computes so, as a GPU's provider would. Its arithmetic stays float32."""
+    with mock.patch("consistent_preproc.runtimes.onnxruntime.arithmetic_of", return_value=precision):
+        yield
+
+
+def calibration(pre, images):
+    """Each image, a close-up of it, and a dark and a bright copy, so that the ranges hold for more than the images."""
+    for number, pixels in enumerate(cp.decode(image) if isinstance(image, Path) else image for image in images):
+        height, width = (side // 3 for side in pixels.shape[:2])
+        top, left = height * (number % 3), width * (number // 3 % 3)
+        close_ups = pixels[height:-height, width:-width], pixels[top : top + height, left : left + width]
+        yield from (pre(each, format="rgb") for each in (pixels, *close_ups, pixels // 3, pixels // 2 + 128))
 
 
 def planted(source, target, name, *, axis=1, order=None, gain=1, offset=0):
@@ -103,4 +123,5 @@ def with_weights(path, change, layer=None, saved_as="changed.onnx"):
 
 def tensors_of(bundle):
     opened = Bundle(bundle)
-    return [opened.tensor(case) for case in opened.cases if not case.is_probe]
+    images = [opened.recorded_frame(case).rgb() for case in opened.cases if not case.is_probe]
+    return list(calibration(cp.load(bundle), images))

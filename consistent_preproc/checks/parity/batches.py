@@ -6,7 +6,7 @@ import collections
 import functools
 import itertools
 import time
-from typing import Iterator
+from typing import Iterator, Sequence
 
 import numpy as np
 
@@ -49,6 +49,10 @@ def check_batch(session: Session, bundle: Bundle, comparator: Comparator) -> Che
             return Check("batch", "failed", together, 1)
         for row, (_, is_probe) in enumerate(rows[:count]):
             own = {name: values[row : row + 1] for name, values in together.items()}
+            if sizes[1:] and (source := _source_of(own, [alone(other) for other in range(count)], row)) != row:
+                return Check(
+                    "batch", "failed", f"in a batch of {count}, row {row} has the outputs of image {source}", 1
+                )
             check.add(f"row {row} of a batch of {count}", alone(row), own, is_probe=is_probe)
     result = check.result()
     if check.judged.off:  # rounding that differs with the batch is no reason for that
@@ -67,6 +71,17 @@ def _distinct_rows(bundle: Bundle) -> Iterator[tuple[np.ndarray, bool]]:
             if case.tensor_shape == usual_shape:
                 tensor = np.roll(bundle.tensor(case), shift // 2 * 5, width_axis)
                 yield np.flip(tensor, width_axis) if shift % 2 else tensor, case.is_probe
+
+
+def _source_of(outputs: Outputs, alone: Sequence[Outputs], row: int) -> int:
+    """The image whose outputs these are. A wide tolerance would take those of a similar image for the row's own."""
+    name, values = next(iter(outputs.items()))
+    gaps = [
+        np.abs(each[name] - values.astype(np.float64)).mean() if each[name].shape == values.shape else np.inf
+        for each in alone
+    ]
+    is_another = 10 * min(gaps) < gaps[row] and gaps[row] > 0.01 * np.abs(values).mean()
+    return int(np.argmin(gaps)) if is_another else row
 
 
 def _run(session: Session, batch: np.ndarray) -> Outputs | str:

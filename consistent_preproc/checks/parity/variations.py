@@ -26,7 +26,7 @@ from .comparing import recorded_model
 
 RunVariation = Callable[[str, np.ndarray], Outputs]
 
-_FIRST_LOOK = 40  # variations, which are enough to name the cause of a clear failure
+_LOOKS = 40, 160  # variations, which are enough to name the cause of a clear failure
 _MOST, _SECONDS = 2000, 60  # of the further ones
 
 
@@ -60,7 +60,7 @@ class VariationRun:
     def add_to(self, check: OutputCheck, run: RunVariation) -> None:
         added, deadline = 0, None
         for number, variation in enumerate(itertools.islice(all_variations(self._bundle), self._count)):
-            if number == _FIRST_LOOK and check.has_clearly_failed():
+            if number in _LOOKS and check.has_clearly_failed() and (number == _LOOKS[-1] or not check.may_name_a_shape):
                 break
             is_recorded = number < len(self._recorded.cases)
             if not is_recorded:

@@ -11,10 +11,10 @@ from ...bundle import Bundle
 from ...bundle.input_files import InputFile, frame_file, write_input_folder
 from ...bundle.routes import InputCase, Route, all_as_recorded, cases_on, input_of
 from ...errors import UnavailableError
+from ...inputs.kinds import KINDS, KindRules
 from ...plan import Size
 from ...search import SearchOptions
 from ...search.folders import files_of_search
-from .scope import KindCheck
 from .searching import framing_of, of_sizes, space_of
 
 
@@ -28,7 +28,6 @@ def write_inputs(
     crops: bool = False,
     warps: bool = False,
     perspective: bool = False,
-    file_kinds: str | Iterable[str] | None = None,
     containers: str | Iterable[str] | None = None,
     seed: int = 0,
     cases: int | None = None,
@@ -49,7 +48,9 @@ def write_inputs(
         raise UnavailableError(f"has no case that can be given as {route}", "leave out --cases 0", bundle)
     files: Iterable[InputFile] = (_file_of(opened, given) for given in recorded)
     if options.cases:
-        space = space_of(opened, route, options, KindCheck(opened, file_kinds, False).rules, on_route, of_files=True)
+        space = space_of(
+            opened, route, options, KindRules(KINDS).without_unmatched(opened.spec), on_route, of_files=True
+        )
         files = itertools.chain(files, files_of_search(space, opened.oracle))
     return write_input_folder(folder, files, overwrite)
 
