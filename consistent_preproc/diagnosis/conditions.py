@@ -23,6 +23,7 @@ class Condition(NamedTuple):
     factor: Factor
     words: str
     holds: Callable[[GeneratedCase], bool]
+    is_of_one_camera: bool = False
 
 
 class Shrinking:
@@ -58,7 +59,7 @@ class Shrinking:
 
     def _with_ordinary_factors(self, case: GeneratedCase) -> GeneratedCase:
         ordinary = self._space.ordinary
-        for field in ("reuses", "is_touched", *get_args(Factor), "seed"):
+        for field in ("reuses", "touch", *get_args(Factor), "seed"):
             plainer = case._replace(**{field: getattr(ordinary, field)})
             case = plainer if self._fails(plainer) else case
         return case
@@ -113,6 +114,8 @@ class Shrinking:
         results = self.sweeps["framing"]
         if all(results.values()):
             return None
+        if self._space.options.only_frame_sizes and (condition := self._by_camera(*self._wrong_and_right())):
+            return condition
         if sum(results.values()) < _MOSTLY * len(results):
             for framing in [case.framing for case in sorted(self.failing("framing"), key=_area)[:3]]:
                 results.update(self._tried(self._at(self._neighbours(framing))))
@@ -125,6 +128,14 @@ class Shrinking:
             holds = rule.holds
             return Condition("framing", rule.words, lambda case: holds(case.framing))
         return self._by_examples(*self._wrong_and_right())
+
+    def _by_camera(self, wrong: list[Framing], right: list[Framing]) -> Condition | None:
+        """Any rule would fit a few sizes by chance, so they are only listed."""
+        sizes = list(dict.fromkeys(each.size for each in wrong))
+        if not sizes or any(each.size in sizes for each in right):
+            return None
+        words = f"the frame is {either([by(size) for size in sizes])}"
+        return Condition("framing", words, lambda case: case.framing.size in sizes)
 
     def _wrong_and_right(self) -> tuple[list[Framing], list[Framing]]:
         results = self.sweeps["framing"]
@@ -169,14 +180,14 @@ class Shrinking:
     def _by_examples(self, wrong: list[Framing], right: list[Framing]) -> Condition | None:
         space = self._space
         sizes = list(dict.fromkeys(each.size for each in right if not is_tiny(each)))
-        if 0 < len(sizes) <= 2 < len(wrong) / 20:
+        if 0 < len(sizes) <= 2 < len(wrong) / 20 and not any(each.size in sizes for each in wrong):
             first = (
                 ", the size of the first frame that it got"
                 if [each.size for each in space.recorded[:1]] == sizes
                 else ""
             )
             words = f"the frame is not {either([by(size) for size in sizes])}{first}"
-            return Condition("framing", words, lambda case: case.framing.size not in sizes)
+            return Condition("framing", words, lambda case: case.framing.size not in sizes, is_of_one_camera=True)
         if len(wrong) > _MOSTLY * len([*wrong, *(each for each in right if not is_tiny(each))]):
             return None
         noun = "box" if space.route.crops else "matrix" if space.route.warps else "frame's size"

@@ -9,14 +9,15 @@ import numpy as np
 
 from ..results.distance import distance
 from ..results.report import Difference
-from ..search import Answer, GeneratedCase, Outcome, Search
+from ..search import Answer, FunctionSearch, GeneratedCase, Outcome, Search
+from ..search.functions import STREAK
 from ..search.running import Call
 from ..search.sequences import ANOTHER_SIZE, RELATIONS, SAME_SIZE, Relation
 
 _FURTHER_PAIRS = 4  # a fault that goes by the size alone passes for one of six pairs once in 4,000 times
 _TRIES = 5
 _STATE_FIX = "Look for a cache whose key leaves something out, or a buffer that is not cleared between calls."
-_CHANCE_FIX = "Look for a random augmentation that was left on, a counter, or memory that is never initialised."
+_CHANCE_FIX = "Look for a random augmentation that was left on, a counter, or a buffer that is not cleared."
 
 
 class History(NamedTuple):
@@ -30,7 +31,7 @@ class History(NamedTuple):
 def history_of(search: Search) -> History | None:
     """None if each case seems to give its own tensor, whatever came before."""
     calls = list(search.calls)
-    return _by_relation(search, calls) or _by_repeating(search, calls)
+    return _by_relation(search, calls) or _by_streak(search) or _by_repeating(search, calls)
 
 
 def _has_failed(outcome: Outcome) -> bool:
@@ -74,11 +75,27 @@ def _confirmed(search: Search, relation: Relation, seen: list[tuple[Call, Call]]
         pairs = list(search.sequences.pairs(relation, _FURTHER_PAIRS))
     answers = []
     for first, second in pairs:
-        *_, before, after = (search.ask(case) for case in (first, first, second))
+        *_, before, after = map(search.ask, (first, first._replace(reuses=second.reuses), second))
         if not (before and after and before.outcome is Outcome.RIGHT and _has_failed(after.outcome)):
             return []
         answers.append((before, after))
     return answers
+
+
+def _by_streak(search: Search) -> History | None:
+    """Its first call was right, as was every single case before. It must fail again at the same call."""
+    if not (isinstance(search, FunctionSearch) and search.wrong_streak):
+        return None
+    words, cases = search.wrong_streak
+    for _ in range(_TRIES):
+        for _ in range(2 * STREAK):
+            search.ask(search.sequences.fresh())
+        *earlier, last = map(search.ask, cases)
+        if not (earlier and _has_failed(last.outcome)) or any(_has_failed(each.outcome) for each in earlier):
+            return None
+    condition = f"after {len(earlier)} frames in a row that are {words}"
+    difference = _difference("state", f"it keeps state: it is wrong {condition}", _STATE_FIX, condition)
+    return History(difference, cases, [last])
 
 
 def _by_repeating(search: Search, calls: Sequence[Call]) -> History | None:
@@ -143,7 +160,7 @@ def _after_certain_calls(search: Search, case: GeneratedCase, groups: dict[Gener
 
 
 def _by_chance(failed: Sequence[int], count: int, is_always_wrong: bool) -> Difference:
-    message = "it gives different tensors for the same input, from call to call"
+    message = "it gives different tensors for the same input, so it is random or keeps state"
     steps = set(np.diff(failed).tolist())
     if len(failed) > 2 and len(steps) == 1 and steps != {1}:
         message += f": one call in every {steps.pop()} is wrong"

@@ -57,7 +57,7 @@ def on_plain_frames(spec: Spec, answers: Sequence[Answer]) -> Iterator[str]:
     """No resize, crop or filter changes a frame of one colour, so those show what is done to the values."""
     plain = [answer for answer in answers if CONTENTS[answer.case.content].is_plain]
     if plain and all(answer.outcome is Outcome.RIGHT for answer in plain):
-        yield "frames of one colour come out right"
+        yield "the frames of one colour that were tried come out right"
         return
     changes = {}
     for answer in plain:

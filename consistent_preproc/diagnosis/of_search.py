@@ -13,7 +13,7 @@ from ..search.cases import Factor
 from ..search.contents import CONTENTS
 from ..search.functions import Batch
 from ..spec import Spec
-from .conditions import Shrinking, is_tiny
+from .conditions import Shrinking, either, is_tiny
 from .heuristics import LOOK
 from .history import history_of
 from .hypothesis import exact_differences
@@ -51,7 +51,8 @@ def explain_search(search: Search) -> Explanation:
     if history := history_of(search):
         seen = what_differs(search.spec, history.wrong[:_STUDIED])[:-1]
         message = "; ".join([history.difference.message, *seen])
-        return Explanation([*found, dataclasses.replace(history.difference, message=message)], history.calls)
+        calls = history.calls if history.calls[1:] else ()  # one call alone would not show it
+        return Explanation([*found, dataclasses.replace(history.difference, message=message)], calls)
     failed.sort(key=lambda case: (case != search.space.ordinary, case.seed != search.space.ordinary.seed))
     first = Shrinking(search, failed[0], outcome)
     others = [case for case in failed if not first.covers(case)]
@@ -67,18 +68,13 @@ def _described(search: Search, shrinking: Shrinking, outcome: Outcome, is_only: 
     words = " and ".join(condition.words for condition in shrinking.conditions)
     condition = f"{'only ' if is_only else ''}when {words}" if words else ""
     fix = " ".join(_FIXES[factor] for factor in factors) or LOOK
-    route = search.space.route
-    if (
-        "framing" in factors
-        and route.format
-        and not (route.crops or route.warps or search.space.options.only_frame_sizes)
-    ):
+    if search.space.route.format and any(each.is_of_one_camera for each in shrinking.conditions):
         fix += _ONE_CAMERA
     answers = _answers(search, _to_study(shrinking), outcome)
     if outcome is Outcome.NO_TENSOR:
         message = "; ".join([f"it raises {condition or 'on ordinary inputs'}", *what_differs(search.spec, answers)])
         return Difference("raises", "unknown", message, fix, False, condition=condition, depends_on=factors)
-    opening = f"it is wrong {condition or 'on nearly every input'}"
+    opening = f"among the inputs tried, it is wrong {condition or 'on nearly every one'}"
     if causes := _exact_causes(search.spec, answers):
         cause = sum(causes[1:], causes[0])
         # Without a condition, some tensor must have spoken against this cause, or it would have been named before.
@@ -90,6 +86,9 @@ def _described(search: Search, shrinking: Shrinking, outcome: Outcome, is_only: 
     if "content" not in factors:
         plain = [case for case in shrinking.sweeps["content"] if CONTENTS[case.content].is_plain]
         clauses[-1:-1] = on_plain_frames(search.spec, list(filter(None, map(search.ask, plain))))
+        right = [case.content for case, fails in shrinking.sweeps["content"].items() if not fails]
+        if detailed := [content for content in right if not CONTENTS[content].is_plain]:
+            clauses.insert(0, f"it is right when the frame is {either(detailed)}")
     message = "; ".join([opening, *clauses])
     return Difference("unknown", "unknown", message, fix, False, condition=condition, depends_on=factors)
 
@@ -132,6 +131,8 @@ def _of_batches(search: FunctionSearch) -> Iterator[Difference]:
     condition = "only in a batch"
     if all(len({answer.frame.size for answer in batch.answers}) > 1 for batch in batches) and len(right) > 1:
         condition += " whose frames differ in size" if not search.space.route.crops else ""
+    elif all(batch.has_twins for batch in batches):
+        condition += " that holds one input several times"
     elif sizes and max(right, default=1) > 1:
         condition += f" of {', '.join(map(str, sizes))}, and not of {', '.join(map(str, sorted(right)))}"
     message = f"it is wrong {condition}: {_what_is_wrong_with(search.spec, batches)}"
@@ -149,7 +150,7 @@ def _what_is_wrong_with(spec: Spec, batches: Sequence[Batch]) -> str:
         return ", ".join(f"row {row} holds the tensor of input {source}" for row, source in zip(rows[:3], sources))
     which = "every row" if len(rows) == len(answers) else f"row {', '.join(map(str, rows[:6]))}"
     return "; ".join(
-        [f"of {len(answers)} rows, {which} differs", *what_differs(spec, [answers[row] for row in rows[:6]])]
+        [f"of {len(answers)} rows, it gets {which} wrong", *what_differs(spec, [answers[row] for row in rows[:6]])]
     )
 
 
@@ -161,7 +162,13 @@ def _whose(answer: Answer, among: Sequence[Answer]) -> int | None:
 
 def _of_threads(search: FunctionSearch) -> Iterator[Difference]:
     wrong = [(each, others) for others in search.wrong_rounds for each in others if each.outcome is not Outcome.RIGHT]
-    if wrong:
+    if search.fails_on_one_worker:
+        condition = "only when another thread than the main one calls it"
+        fix = "Look for a setting that holds for one thread, such as cv2.ipp.setUseIPP, and make it in each."
+        yield Difference(
+            "threads", "calls", f"it is wrong {condition}", fix, condition=condition, depends_on=("threads",)
+        )
+    elif wrong:
         condition = "only when several threads call it at once"
         message = f"it is wrong {condition}"
         if any(_whose(*pair) is not None for pair in wrong):

@@ -49,7 +49,7 @@ class GeneratedCase(NamedTuple):
     storage: str
     naming: str
     seed: str
-    is_touched: bool = False  # a small patch of the picture is changed
+    touch: str | None = None  # a key of TOUCHES in contents.py
     reuses: Literal["place", "name"] | None = None  # the last call's buffer or path, or only its file's name
 
     def varied(self, factor: Factor, value: Any) -> GeneratedCase:

@@ -27,9 +27,12 @@ from .space import Space
 from .storage import CONTAINERS, NAMINGS, STRIDES
 
 LONG_RUN = 1000  # calls. That finds a fault of one call in 200 more than 99 times in 100
+STREAK = 12  # frames of one kind in a row, for code that adapts to the scene
+_STREAK_CONTENTS = "black", "very dark (levels up to 15)", "white", "bright (levels from 180)", "without colour"
 _LONG_RUN_VALUES = 400_000_000  # of its frames and tensors together, which shortens it for a large model
 _KEPT_RESULTS = 8
 _BATCH_SIZES = (2, 3, 8, 5, 4, 17, 33, 1)  # a smaller one after a larger shows rows that were left over
+_WITH_TWINS = 5  # the size of the batch in which one input stands three times
 _BATCH_BYTES = 400_000_000
 _THREAD_ROUNDS = 40
 
@@ -49,6 +52,7 @@ class Batch(NamedTuple):
 
     answers: list[Answer]
     problem: str = ""
+    has_twins: bool = False
 
 
 class FunctionSearch(Search):
@@ -66,6 +70,8 @@ class FunctionSearch(Search):
         self._exit = contextlib.ExitStack()
         self.right_batch_sizes: list[int] = []
         self.wrong_batches: list[Batch] = []
+        self.wrong_streak: tuple[str, list[GeneratedCase]] | None = None  # what its frames are, and its calls
+        self.fails_on_one_worker = False
         self.wrong_rounds: list[list[Answer]] = []  # of calls from several threads at once
 
     def __enter__(self) -> FunctionSearch:
@@ -85,7 +91,7 @@ class FunctionSearch(Search):
                 self.calls[-1] = self.calls[-1]._replace(related=relation)
                 self._count(answer)
                 is_always_wrong = is_always_wrong or (case == space.ordinary and answer.outcome is Outcome.WRONG)
-        for further in (self._long_run, self._batches, self._threads):
+        for further in (self._streaks, self._long_run, self._batches, self._threads):
             if self._check.result().status == "passed":
                 further()
         if self._refused:
@@ -162,6 +168,19 @@ class FunctionSearch(Search):
         while len(self._results) > _KEPT_RESULTS:
             self._results.popleft()
 
+    def _streaks(self) -> None:
+        ordinary = self.space.ordinary
+        streaks = {"the same": [ordinary._replace(seed="still")] * STREAK}
+        for content in [name for name in _STREAK_CONTENTS if name in self.space.values("content")]:
+            streaks[content] = [ordinary._replace(content=content, seed=f"streak {n}") for n in range(STREAK)]
+        for words, cases in streaks.items():
+            self._count(self.ask(ordinary))  # which ends the last streak
+            for count, case in enumerate(cases, 1):
+                self._count(answer := self.ask(case))
+                if answer.outcome is not Outcome.RIGHT:
+                    self.wrong_streak = words, cases[:count]
+                    return
+
     def _long_run(self) -> None:
         """For a fault that comes now and then, or only after many calls."""
         cases = [self.sequences.fresh() for _ in range(3)]
@@ -178,6 +197,8 @@ class FunctionSearch(Search):
         most = max(_BATCH_BYTES // (given.samples.nbytes + 3 * given.expected.nbytes), 3)
         for count, is_mixed in [*((count, False) for count in _BATCH_SIZES if count <= most), (3, True)]:
             cases = self._cases_of_a_batch(count, is_mixed)
+            if count == _WITH_TWINS:
+                cases[1] = cases[-1] = cases[0]
             try:
                 batch = self._batch_of(cases)
             except CandidateError as error:
@@ -190,7 +211,7 @@ class FunctionSearch(Search):
             for row, answer in enumerate(batch.answers):
                 self._count(answer, f"row {row} of a batch of {count}")
             if batch.problem or any(answer.outcome is not Outcome.RIGHT for answer in batch.answers):
-                self.wrong_batches.append(batch)
+                self.wrong_batches.append(batch._replace(has_twins=count == _WITH_TWINS))
             elif not is_mixed:
                 self.right_batch_sizes.append(count)
 
@@ -252,6 +273,11 @@ class FunctionSearch(Search):
                     self.wrong_rounds.append(answers)
                     if len(self.wrong_rounds) == 3:
                         break
+        if self.wrong_rounds:
+            with ThreadPoolExecutor(1) as pool:
+                failed = [each.case for each in self.wrong_rounds[0] if each.outcome is not Outcome.RIGHT]
+                self.fails_on_one_worker = pool.submit(self.ask, failed[0]).result().outcome is not Outcome.RIGHT
+            del self.calls[-1]  # which says nothing about its input
 
     def _cases_for_threads(self, count: int, number: int) -> list[GeneratedCase]:
         """Rounds of one size, which may share a buffer, take turns with rounds of several, which may share a plan."""

@@ -13,7 +13,7 @@ from ..inputs import Frame, to_frame
 from ..mistakes.probes import at_window_edges
 from ..pipeline import Pipeline
 from .cases import GeneratedCase
-from .contents import CONTENTS, DETAILED, TRANSPARENT
+from .contents import CONTENTS, DETAILED, TOUCHES, TRANSPARENT
 from .space import Space
 from .storage import CONTAINERS, PNG
 
@@ -57,9 +57,9 @@ class Inputs:
             samples = frame_of_colors(CONTENTS[case.content].paint(size, case.seed), format)
         if case.content == TRANSPARENT:
             samples[..., 3] = 0
-        if case.is_touched:  # off every grid that code might sample a frame on
-            rows, columns = (slice(side // 32 * 16 + 1, side // 32 * 16 + 8) for side in size)
-            samples[rows, columns] ^= 0x80
+        if case.touch:
+            touch = TOUCHES[case.touch]
+            np.atleast_3d(samples)[touch.part(*samples.shape[:2])] ^= touch.bits
         window = self._oracle.spec.decode.window
         return at_window_edges(samples, window) if route.deep and window else samples
 

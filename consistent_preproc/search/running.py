@@ -57,7 +57,8 @@ def _all_cases(space: Space, sequences: Sequences) -> Iterator[tuple[GeneratedCa
     """Pairs come first, while no cache has been filled by the others."""
     for relation in RELATIONS:
         for first, second in sequences.pairs(relation, PAIRS):
-            yield from ((first, None), (first, None), (second, relation))
+            again = first._replace(reuses=second.reuses)  # code may hold on to the buffer of either call
+            yield from ((first, None), (again, None), (second, relation))
     yield from ((case, None) for case in (*space.one_factor_at_a_time(), *space.random_cases()))
 
 

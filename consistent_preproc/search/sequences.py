@@ -6,6 +6,7 @@ from typing import Callable, Iterator, NamedTuple
 
 from ..plan import Size
 from .cases import Framing, GeneratedCase
+from .contents import TOUCHES
 from .space import Space
 
 Pair = Callable[[Space, GeneratedCase, GeneratedCase], GeneratedCase]
@@ -25,6 +26,10 @@ def _by_size(words: str, size_of: Callable[[Size, Size], Size]) -> Relation:
         return other._replace(framing=space.of_size(size_of(first.framing.size, other.framing.size)))
 
     return Relation(words, second, changes_size=True)
+
+
+def _by_touch(touch: str) -> Relation:
+    return Relation(f"after a frame that differs only {touch}", lambda space, first, other: first._replace(touch=touch))
 
 
 def _with_another_part(first: GeneratedCase, shift: float) -> GeneratedCase:
@@ -65,6 +70,11 @@ RELATIONS = (
         _takes_parts,
     ),
     Relation(
+        "after another frame with a box or matrix that has moved by a pixel",
+        lambda space, first, other: _with_another_part(first, 1)._replace(seed=other.seed),
+        _takes_parts,
+    ),
+    Relation(
         "after another file of the same name",
         lambda space, first, other: first._replace(seed=other.seed, reuses="name"),
         lambda space: not (space.of_files or space.route.format),
@@ -74,7 +84,7 @@ RELATIONS = (
         lambda space, first, other: first._replace(seed=other.seed, reuses="place"),
         lambda space: not space.of_files,
     ),
-    Relation("after a frame that is nearly the same", lambda space, first, other: first._replace(is_touched=True)),
+    *map(_by_touch, TOUCHES),
 )
 
 

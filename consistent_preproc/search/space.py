@@ -169,7 +169,7 @@ class Space:
             return False
         format = CONTAINERS[case.storage].format
         is_unreadable = format == "webp" and not features.check("webp")  # by the spec too, on this machine
-        is_left_out = format == "gif" and "palette" in self.kinds.left_out
+        is_left_out = CONTAINERS[case.storage].kind in self.kinds.left_out
         return is_unreadable or is_left_out or format not in ("png", *self.options.containers)
 
     def is_small(self, framing: Framing) -> bool:

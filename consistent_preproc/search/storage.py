@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image, PngImagePlugin
 
 from ..inputs.encoding import encoded
+from ..inputs.kinds import Kind
 from ..mistakes.probes import ROW_PADDING, plain_png
 
 
@@ -73,6 +74,8 @@ STRIDES: dict[str, Strides] = {
 class Container(NamedTuple):
     format: str  # as --containers names it
     encode: Callable[[np.ndarray], bytes]
+    kind: Kind | None = None  # of file, with which it is left out
+    has_several_images: bool = False
 
     @property
     def suffix(self) -> str:
@@ -80,7 +83,7 @@ class Container(NamedTuple):
 
     @property
     def is_rare(self) -> bool:
-        return self.format not in ("png", "jpeg")
+        return self.format not in ("png", "jpeg") or self.has_several_images or self.kind is not None
 
 
 def _by_pillow(format: str, **options: Any) -> Container:
@@ -101,6 +104,20 @@ def _with_thumbnail(pixels: np.ndarray) -> bytes:
     return encoded(pixels, "JPEG", exif=b"Exif\0\0" + tags + thumbnail)
 
 
+def _with_color_key(pixels: np.ndarray) -> bytes:
+    """The colour of its middle pixel is transparent."""
+    key = tuple(pixels[pixels.shape[0] // 2, pixels.shape[1] // 2].tolist())
+    return encoded(pixels, "PNG", transparency=key, compress_level=1)
+
+
+def _with_more_images(format: str, **options: Any) -> Container:
+    def encode(pixels: np.ndarray) -> bytes:
+        later = [Image.fromarray(~pixels), Image.fromarray(pixels // 2)]
+        return encoded(pixels, format, save_all=True, append_images=later, **options)
+
+    return Container(format, encode, has_several_images=True)
+
+
 def _as_gif(pixels: np.ndarray) -> bytes:
     """With a palette of our own, so that every version of Pillow stores the same colours."""
     red, green, blue = pixels.transpose(2, 0, 1)
@@ -115,15 +132,20 @@ PNG, JPEG = "a PNG", "a JPEG"
 CONTAINERS: dict[str, Container] = {
     PNG: Container("png", plain_png),
     "a PNG that states its gamma and resolution": Container("png", _with_gamma),
+    "a PNG with a transparent colour": Container("png", _with_color_key, "alpha"),
+    "an animated PNG": _with_more_images("png", compress_level=1),
     JPEG: _by_pillow("jpeg"),
+    "a JPEG of quality 20": _by_pillow("jpeg", quality=20),
+    "a JPEG that states its resolution": _by_pillow("jpeg", dpi=(300, 150)),
     "a progressive JPEG": _by_pillow("jpeg", progressive=True),
     "a JPEG of quality 100 with full chroma": _by_pillow("jpeg", quality=100, subsampling="4:4:4"),
     "a JPEG with an EXIF thumbnail": Container("jpeg", _with_thumbnail),
     "a JPEG with bytes after its end": Container("jpeg", lambda pixels: encoded(pixels, "JPEG") + bytes(64)),
     "a BMP": _by_pillow("bmp"),
     "a TIFF": _by_pillow("tiff"),
+    "a TIFF of several pages": _with_more_images("tiff"),
     "a lossless WebP": _by_pillow("webp", lossless=True, method=0, quality=0),
-    "a GIF": Container("gif", _as_gif),
+    "a GIF": Container("gif", _as_gif, "palette"),
     "a PPM": _by_pillow("ppm"),
 }
 CONTAINER_FORMATS = tuple(dict.fromkeys(container.format for container in CONTAINERS.values()))

@@ -61,6 +61,32 @@ def with_stale_padding():
     return port
 
 
+def with_kept_frame():
+    last = {"frame": None}
+
+    def port(frame):
+        if not np.array_equal(frame, last["frame"]):
+            last.update(frame=frame, tensor=right(frame))
+        return last["tensor"].copy()
+
+    return port
+
+
+def with_night_mode():
+    dark = []
+
+    def is_night(frame):
+        dark[:] = [*dark, frame] if 3 < frame.mean() < 12 else []
+        return len(dark) > 6
+
+    return when(is_night)
+
+
+def with_lasting_mode():
+    sizes = []
+    return when(lambda frame: sizes.append(frame.size) or max(sizes) > 9_000_000)
+
+
 def with_last_row_lost(frame):
     tensor = right(frame)
     tensor[:, -1] = 0
@@ -89,8 +115,16 @@ FRAMES = {
     "by a sample": (
         cached_by(lambda frame: (frame.shape, frame[::16, ::16].tobytes())),
         "earlier calls",
-        "nearly the same",
+        "a small patch",
     ),
+    "by its top half": (
+        cached_by(lambda frame: (frame.shape, frame[: len(frame) // 2 + 8].tobytes())),
+        "earlier calls",
+        "only in its last rows",
+    ),
+    "by a kept frame": (with_kept_frame(), "earlier calls", "buffer or path is filled again"),
+    "night mode": (with_night_mode(), "earlier calls", "after 6 frames in a row that are very dark"),
+    "for good": (with_lasting_mode(), "earlier calls", "from the case"),
     "by width": (with_heights_by_width(), "earlier calls", "after a frame of the same width and another height"),
 }
 

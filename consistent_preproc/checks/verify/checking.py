@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from pathlib import PurePosixPath
 from typing import Callable, Iterable, Iterator, Mapping, Sequence
 
@@ -14,9 +15,10 @@ from ...diagnosis.of_bundle import Explainer
 from ...errors import InputError, UnavailableError, without_caveats
 from ...inputs.candidate import Candidate, CandidateError, FolderCandidate, FunctionCandidate, Request, UsersFunction
 from ...plan import Size
-from ...results.report import ByteCheck, Check, Report, Reports
+from ...results.report import ByteCheck, Check, Difference, Report, Reports
 from ...runtimes import Runtime
 from ...search import SearchOptions
+from ...spec.wording import by
 from ..parity import ModelResult, ParityOptions, check_models, new_report
 from .comparing import WholePipeline, check_backend, compare
 from .scope import KindCheck, caught_mistakes, notes_on_frames, notes_on_xmp, scope_checks
@@ -133,6 +135,9 @@ def verify(
     report.has_model, report.against_onnx_outputs = opened.model is not None, of_model.is_against_onnx_outputs
     if theirs and report.check("tensor").status == "failed":
         explainer.explain(report, lambda given: _is_right_now(opened, theirs, given))
+        report.differences = (
+            list(_lasting_change(opened, theirs, kinds.chosen(inputs), explainer)) or report.differences
+        )
     if theirs and search.cases:
         space = space_of(opened, route, search, kinds.rules, inputs, of_files=tensors is not None)
         suspects = [framing_of(opened, given) for given in explainer.failed if given.route == route]
@@ -200,6 +205,19 @@ def _is_right_now(bundle: Bundle, theirs: Candidate, given: InputCase) -> bool:
     with contextlib.suppress(CandidateError), without_caveats():
         return compare(bundle, given, theirs.tensor(_request(bundle, given)), is_theirs=True) is None
     return False
+
+
+def _lasting_change(
+    bundle: Bundle, theirs: Candidate, inputs: Sequence[InputCase], explainer: Explainer
+) -> Iterator[Difference]:
+    """Code that one input has switched to another mode for good is now wrong, each time, on its first cases too."""
+    passed = list(itertools.takewhile(lambda given: given not in explainer.failed, inputs))
+    if 3 <= len(passed) < len(inputs) and not any(_is_right_now(bundle, theirs, given) for given in passed[:3] * 4):
+        case = inputs[len(passed)].case
+        condition = f"from the case {case.name} ({by(case.decoded_size)}) on"
+        message = f"it keeps state: {condition} it is wrong, also on inputs on which it was right before"
+        fix = "Look for a mode that one input switches on, and nothing switches off."
+        yield Difference("state", "calls", message, fix, condition=condition, depends_on=("earlier calls",))
 
 
 def _request(bundle: Bundle, given: InputCase) -> Request:
