@@ -32,7 +32,7 @@ class Shrinking:
     def __init__(self, search: Search, case: GeneratedCase, outcome: Outcome) -> None:
         self._search, self._space, self._outcome = search, search.space, outcome
         self._known = {call.case: call.outcome for call in search.calls}
-        self.case = self._with_ordinary_factors(case)
+        self.case = self._with_telling_content(self._with_ordinary_factors(case))
         self.sweeps: dict[Factor, dict[GeneratedCase, bool]] = {"framing": self._tried(self._framings())}
         self.smallest = self._smallest()
         for factor in ("content", "storage", "naming"):
@@ -63,6 +63,13 @@ class Shrinking:
             plainer = case._replace(**{field: getattr(ordinary, field)})
             case = plainer if self._fails(plainer) else case
         return case
+
+    def _with_telling_content(self, case: GeneratedCase) -> GeneratedCase:
+        """Black or white may come out right by chance on some sizes, which would seem to be a condition."""
+        if case.content == self._space.ordinary.content or not self._space.is_small(case.framing):
+            return case
+        failing = [each for each, fails in self._tried(self._space.sweep(case, "content")).items() if fails]
+        return min(failing, key=lambda each: _dullness(each.content), default=case)
 
     def _at(self, framings: Iterable[Framing]) -> list[GeneratedCase]:
         return [self.case._replace(framing=framing) for framing in self._space.allowed(framings)]
@@ -117,7 +124,8 @@ class Shrinking:
         if self._space.options.only_frame_sizes and (condition := self._by_camera(*self._wrong_and_right())):
             return condition
         if sum(results.values()) < _MOSTLY * len(results):
-            for framing in [case.framing for case in sorted(self.failing("framing"), key=_area)[:3]]:
+            failing = sorted(self.failing("framing"), key=_area)
+            for framing in dict.fromkeys(case.framing for case in [*failing[:3], *failing[len(failing) // 2 :][:1]]):
                 results.update(self._tried(self._at(self._neighbours(framing))))
         rule = self._rule()
         for attempt in range(2):  # a rule must hold on framings that had no part in choosing it
@@ -150,9 +158,16 @@ class Shrinking:
         return rule if rule and any(not is_tiny(each) and not rule.holds(each) for each in right) else None
 
     def _neighbours(self, framing: Framing) -> Iterator[Framing]:
-        if framing.box or framing.matrix:
-            return
         height, width = framing.size
+        if framing.box or framing.matrix:  # the frame and the part are varied apart, and together
+            yield self._space.of_size(framing.size)
+            for ratio in (0.25, 0.5, 1.5, 2.5) if self._space.is_small(framing) else (0.125, 0.25, 0.5):
+                size = 2 * round(height * ratio / 2), 2 * round(width * ratio / 2)
+                yield framing._replace(size=size)
+                if framing.box:
+                    left, top, right, bottom = (edge * ratio for edge in framing.box)
+                    yield from (Framing(each, (left, top, right, bottom)) for each in (size, framing.size))
+            return
         sizes = [(height + 2, width), (height, width + 2), (height - 2, width), (height, width - 2), (width, height)]
         sizes += [
             (height * 2 // 3, width),
@@ -200,6 +215,15 @@ class Shrinking:
 
 def is_tiny(framing: Framing) -> bool:
     return min(framing.shown) <= 16 or math.prod(framing.shown) <= 32 * 32
+
+
+def is_dull(content: str) -> bool:
+    """It has so little detail that it hides most faults."""
+    return bool(CONTENTS[content].paint((24, 24), "").std(axis=(0, 1)).max() < 4)
+
+
+def _dullness(content: str) -> tuple[bool, bool]:
+    return is_dull(content), not 16 < CONTENTS[content].paint((24, 24), "").mean() < 240
 
 
 def _area(case: GeneratedCase) -> tuple[int, int]:

@@ -13,7 +13,7 @@ from ..search.cases import Factor
 from ..search.contents import CONTENTS
 from ..search.functions import Batch
 from ..spec import Spec
-from .conditions import Shrinking, either, is_tiny
+from .conditions import Shrinking, either, is_dull, is_tiny
 from .heuristics import LOOK
 from .history import history_of
 from .hypothesis import exact_differences
@@ -87,8 +87,8 @@ def _described(search: Search, shrinking: Shrinking, outcome: Outcome, is_only: 
         plain = [case for case in shrinking.sweeps["content"] if CONTENTS[case.content].is_plain]
         clauses[-1:-1] = on_plain_frames(search.spec, list(filter(None, map(search.ask, plain))))
         right = [case.content for case, fails in shrinking.sweeps["content"].items() if not fails]
-        if detailed := [content for content in right if not CONTENTS[content].is_plain]:
-            clauses.insert(0, f"it is right when the frame is {either(detailed)}")
+        if detailed := [content for content in right if not is_dull(content)]:
+            clauses.insert(0, f"it was right on frames that are {either(detailed)}")
     message = "; ".join([opening, *clauses])
     return Difference("unknown", "unknown", message, fix, False, condition=condition, depends_on=factors)
 

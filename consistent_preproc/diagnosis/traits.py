@@ -224,6 +224,15 @@ def _measures(space: Space) -> Iterator[Measure]:
             "the matrix's scale is over {}",
             "the matrix's scale is under {}",
         )
+    if space.route.crops:
+        yield Measure(
+            lambda each: 100 * math.prod(each.shown) / each.pixels,
+            "the box's area is over {}% of the frame's",
+            "the box's area is under {}% of the frame's",
+        )
+        yield Measure(
+            lambda each: max(each.box or ()), "a coordinate of the box is over {}", "the box's coordinates are under {}"
+        )
     for noun, size_of in _sides(space).items():
         yield from _measures_of_size(noun, size_of)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Callable, NamedTuple
+from typing import Any, Callable, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from ..plan import Size
 Painter = Callable[[Size, str], np.ndarray]
 
 DETAILED = "detailed"
-TRANSPARENT = "wholly transparent"
+OPACITIES = {"opaque": 255, "half transparent": 128, "wholly transparent": 0}  # of a frame with alpha
 
 
 class Content(NamedTuple):
@@ -66,6 +66,17 @@ def _in_two_parts(is_second: Callable[[np.ndarray, np.ndarray, Size], np.ndarray
     def paint(size: Size, seed: str) -> np.ndarray:
         y, x, _ = np.ogrid[: size[0], : size[1], :1]
         return np.where(is_second(y, x, size), _between(200, 255)(size, seed), _between(0, 55)(size, seed))
+
+    return paint
+
+
+def _plain_in(thirds: Any, color: tuple[int, int, int]) -> Painter:
+    """`thirds` is an index into a grid of three by three."""
+
+    def paint(size: Size, seed: str) -> np.ndarray:
+        is_plain = np.zeros((3, 3, 1), bool)
+        is_plain[thirds] = True
+        return np.where(blocks(size, is_plain), np.array(color, np.uint8), _detailed(size, seed))
 
     return paint
 
@@ -130,7 +141,14 @@ CONTENTS: dict[str, Content] = {
     "inside a black border": Content(_barred(0, 0, 1)),
     "inside a white border": Content(_barred(255, 0, 1)),
     "inside a gray border": Content(_barred(114, 0, 1)),
-    TRANSPARENT: Content(_detailed),
+    "plain green in its lowest third": Content(_plain_in(np.s_[2:], (0, 135, 0))),
+    "plain gray in its lowest third": Content(_plain_in(np.s_[2:], (128, 128, 128))),
+    "black in its lowest third": Content(_plain_in(np.s_[2:], (0, 0, 0))),
+    "plain blue in its top third": Content(_plain_in(np.s_[:1], (110, 160, 235))),
+    "white in its top third": Content(_plain_in(np.s_[:1], (255, 255, 255))),
+    "black in its left third": Content(_plain_in(np.s_[:, :1], (0, 0, 0))),
+    "white in its right third": Content(_plain_in(np.s_[:, 2:], (255, 255, 255))),
+    **dict.fromkeys(OPACITIES, Content(_detailed)),
 }
 
 

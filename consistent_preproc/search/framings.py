@@ -38,6 +38,7 @@ def special_sizes(ordinary: Size, named: list[Size]) -> Iterator[Size]:
     yield from ((height, height * 21 // 20), (height * 21 // 20, height))
     for ratio in (2, 3, 5, 12):
         yield from ((width // ratio, width), (width, width // ratio))
+    yield from ((columns * ratio, rows * ratio) for rows, columns in named for ratio in (1, 2))
     for rows, columns in named:
         yield from ((round(rows * ratio), round(columns * ratio)) for ratio in (0.25, 0.5, 1, 1.5, 2, 3, 4, 8))
         yield from ((rows * down, columns * across) for down, across in ((1, 2), (2, 1), (2, 4), (3, 4)))
@@ -82,6 +83,13 @@ def special_boxes(size: Size) -> Iterator[Box]:
         yield left + x, top + y, right + x, bottom + y
     for side in range(1, 8):
         yield from ((left, top, left + side, top + 4 * side), (left + 1, top + 1, left + 1 + 4 * side, top + 1 + side))
+    for edge in (1.0, 2.0, 9.0):  # in the corners, where a box could be taken for shares, or for no box
+        yield from ((0.0, 0.0, edge, edge), (width - edge, height - edge, float(width), float(height)))
+    yield from (
+        (1.0, 1.0, width - 1.0, height - 1.0),
+        (0.0, top, float(width), top + 1),
+        (left, 0.0, left + 1, float(height)),
+    )
     yield -0.4, -0.4, width + 0.4, height + 0.4
 
 

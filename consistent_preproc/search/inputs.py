@@ -10,10 +10,10 @@ import numpy as np
 from ..bundle.rawframes import as_frame, camera_layout, frame_of_colors, generated_array
 from ..errors import without_caveats
 from ..inputs import Frame, to_frame
-from ..mistakes.probes import at_window_edges
+from ..mistakes.probes import at_window_edges, tiled_noise
 from ..pipeline import Pipeline
 from .cases import GeneratedCase
-from .contents import CONTENTS, DETAILED, TOUCHES, TRANSPARENT
+from .contents import CONTENTS, DETAILED, OPACITIES, TOUCHES
 from .space import Space
 from .storage import CONTAINERS, PNG
 
@@ -55,8 +55,8 @@ class Inputs:
             samples = np.ascontiguousarray(generated_array(camera_layout(format, size), case.seed))
         else:
             samples = frame_of_colors(CONTENTS[case.content].paint(size, case.seed), format)
-        if case.content == TRANSPARENT:
-            samples[..., 3] = 0
+        if format in ("rgba", "bgra") and case.content != DETAILED and not CONTENTS[case.content].is_plain:
+            samples[..., 3] = OPACITIES.get(case.content, tiled_noise(size, case.seed, (61, 67))[..., 0])
         if case.touch:
             touch = TOUCHES[case.touch]
             np.atleast_3d(samples)[touch.part(*samples.shape[:2])] ^= touch.bits

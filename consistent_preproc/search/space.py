@@ -24,7 +24,7 @@ from ..plan.extent import as_frame_sizes, fixed_size, natural_size
 from ..spec import Spec
 from . import framings
 from .cases import Factor, Framing, GeneratedCase
-from .contents import CONTENTS, DETAILED, TRANSPARENT
+from .contents import CONTENTS, DETAILED, OPACITIES
 from .storage import CONTAINER_FORMATS, CONTAINERS, CONTIGUOUS, JPEG, NAMINGS, PLAIN_NAME, PNG, STRIDES
 
 RANDOM_CASES = 60
@@ -99,7 +99,7 @@ class Space:
         if factor == "content":
             has_color, has_alpha = self.route.format != "gray", self.route.format in ("rgba", "bgra")
             names = (name for name, content in CONTENTS.items() if has_color or not content.needs_color)
-            return [name for name in names if has_alpha or name != TRANSPARENT]
+            return [name for name in names if has_alpha or name not in OPACITIES]
         if factor == "storage":
             return list(self._strides() if self.route.format else CONTAINERS)
         return [PLAIN_NAME] if self.route.format else list(self._namings())

@@ -145,6 +145,7 @@ CONTAINERS: dict[str, Container] = {
     "a TIFF": _by_pillow("tiff"),
     "a TIFF of several pages": _with_more_images("tiff"),
     "a lossless WebP": _by_pillow("webp", lossless=True, method=0, quality=0),
+    "a lossy WebP": _by_pillow("webp", method=0),
     "a GIF": Container("gif", _as_gif, "palette"),
     "a PPM": _by_pillow("ppm"),
 }
