@@ -103,7 +103,7 @@ class Pipeline:
         image = self._backend.adopt(image)
         return to_frame(image, self._spec.decode, format, matrix, range, self._backend.memory_of(image))
 
-    def run_frame(self, frame: Frame, out: np.ndarray | None = None) -> np.ndarray:
+    def run_frame(self, frame: Frame, out: Any = None) -> np.ndarray:
         """The tensor of an input that has been decoded and checked already."""
         tensor: np.ndarray = self._runner.run(frame, out)
         return tensor

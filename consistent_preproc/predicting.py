@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import numbers
+import os
 from typing import Any, Mapping
 
 import numpy as np
 
-from ._support.files import PathLike
+from ._support.files import PathLike, as_path
 from .errors import InputError
 from .outputs.boxes import Detections
 from .outputs.precisions import check_share
 from .outputs.tasks import Outputs, check_class_scores, chosen_layout, exactly, layout_in, task_of
 from .outputs.tasks.detecting import Detector
 from .plan.extent import as_size
-from .runtimes.onnx_file import read_model_info
+from .runtimes import ModelInfo, Runtime
 
 
 def detections(
@@ -31,7 +33,7 @@ def detections(
     """The objects in one image, best first: those over `score_threshold` that survive NMS within their class.
 
     `outputs` is an array, a list of them as onnxruntime returns it, or a dict by name, with a batch axis of one.
-    `model` is the ONNX file, whose metadata and output names can stand in for `task`. The defaults are the task's.
+    `model` is the model's file, whose metadata and output names can stand in for `task`. The defaults are the task's.
     Boxes are in pixels of the model's input. A DETR gives shares of it, so it needs that `input_size`, which is the
     `model_size` of the image's geometry.
     """
@@ -39,7 +41,7 @@ def detections(
     check_share("iou_threshold", iou_threshold)
     if max_detections is not None and (not isinstance(max_detections, numbers.Integral) or max_detections < 1):
         raise InputError(f"max_detections must be a whole number from 1, not {max_detections!r}")
-    info = None if model is None else read_model_info(model)
+    info = None if model is None else _described(model)
     arrays = _by_name(outputs, [port.name for port in info.outputs] if info else None)
     layout = chosen_layout(task, layout_in(info.metadata) if info else None, arrays)
     detector = (task_of if layout.is_guess else exactly)(layout, [arrays])
@@ -62,6 +64,20 @@ def detections(
     if input_size is not None:
         kept = detector.in_pixels(kept, as_size(input_size, "input_size"))
     return dataclasses.replace(kept, classes=kept.classes.astype(np.int64))
+
+
+def _described(model: PathLike) -> ModelInfo:
+    """This is called for each frame, so a file is read again only once it has changed."""
+    try:
+        status = os.stat(as_path(model))
+    except OSError:
+        return Runtime().describe(model)  # which says what is wrong
+    return _described_once(os.path.abspath(model), status.st_ino, status.st_size, status.st_mtime_ns)
+
+
+@functools.lru_cache(maxsize=8)
+def _described_once(path: str, *version: int) -> ModelInfo:
+    return Runtime().describe(path)
 
 
 def _by_name(outputs: Any, names: list[str] | None) -> Outputs:

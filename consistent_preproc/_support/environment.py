@@ -28,7 +28,7 @@ def describe_environment() -> dict[str, str]:
         "python": platform.python_version(),
         "system": platform.system(),
         "machine": platform.machine(),
-        "cpu": _processor(),
+        "cpu": processor(),
         "numpy": np.__version__,
         "pillow": PIL.__version__,
         "jpeg": f"libjpeg-turbo {turbo}" if turbo else f"libjpeg {features.version('jpg')}",
@@ -48,7 +48,7 @@ def changes(recorded: Mapping[str, str], current: Mapping[str, str]) -> dict[str
     return {key: (was, current[key]) for key, was in recorded.items() if current.get(key, was) != was}
 
 
-def _processor() -> str:
+def processor() -> str:
     with contextlib.suppress(OSError):
         return Path("/proc/device-tree/model").read_text(errors="replace").strip("\0 \n")  # a Jetson names itself here
     with contextlib.suppress(OSError):

@@ -15,6 +15,13 @@ _INSTALL = {
     "onnxscript": "'consistent-preproc[torch]'",
     "pillow_heif": "'consistent-preproc[heif]'",
     "pillow_avif": "'consistent-preproc[heif]'",
+    "ai_edge_litert": "'consistent-preproc[litert]'",
+    "openvino": "'consistent-preproc[openvino]'",
+    "ncnn": "'consistent-preproc[ncnn]'",
+    "executorch": "'consistent-preproc[executorch]'",
+    "MNN": "'consistent-preproc[mnn]'",
+    "flatbuffers": "'consistent-preproc[mnn]'",
+    "tensorrt": "'consistent-preproc[tensorrt]'; on a Jetson, use JetPack's, from a venv with --system-site-packages",
     "cv2": "'consistent-preproc[opencv]'",
 }
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import errno
+import hashlib
 import json
 import os
 import shutil
@@ -45,6 +46,14 @@ def read_bytes(path: PathLike, limit: str | None = None) -> bytes:
             return bytes(content)
     except OSError as error:
         raise InputError(f"can't be read ({first_line(error)})", "check the path", path) from error
+
+
+def sha256_of(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as stream:
+        while chunk := stream.read(2**20):
+            digest.update(chunk)
+    return digest.hexdigest()
 
 
 def decode_text(content: bytes, source: PathLike) -> str:

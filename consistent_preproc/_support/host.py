@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+DEFAULT_STREAM = 1  # the handle that stands for the process's default CUDA stream
+
 
 def as_host_array(values: Any, dtype: Any = None) -> np.ndarray:
     """From a list, an array, or a tensor on any device. It may share their memory."""

@@ -9,7 +9,9 @@ import numpy as np
 from pydantic import AfterValidator, Field, model_validator
 from typing_extensions import Annotated
 
+from .._support.files import sha256_of
 from .._support.host import contiguous
+from ..adapters.other_inputs import OtherInput
 from ..errors import SpecError
 from ..inputs.frames import Format
 from ..inputs.kinds import Kind
@@ -30,6 +32,7 @@ def inside_path(path: str) -> str:
     return path
 
 
+PrecisionName = Literal["fp32", "tf32", "fp16", "bf16", "int8"]
 RegionKind = Literal["affine", "perspective", "boxes"]  # the last for a spec that warps each box
 InsidePath = Annotated[str, AfterValidator(inside_path)]
 Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
@@ -129,17 +132,32 @@ class Tolerance(Model):
     changed_predictions: Share = 0.0
 
 
+class ConvertedModel(Model):
+    """A model that is no ONNX file of the spec's own tensors: how it was read, and the precision that it ran in."""
+
+    model_input: Optional[str] = None
+    model_boxes: Literal["shares", "pixels"] = "pixels"
+    precision: Optional[PrecisionName] = None
+
+
 class ModelRecord(Model):
-    file: InsidePath
+    file: Optional[InsidePath] = None  # none if it is a function, or could hold compiled code
     outputs: Annotated[Tuple[str, ...], Field(min_length=1)]
     task: TaskName
     task_is_guess: bool = False
     head: Optional[Head] = None
-    precision: Literal["fp32", "tf32", "fp16", "bf16", "int8"] = "fp32"
+    precision: PrecisionName = "fp32"
     tolerance: Optional[Tolerance] = None
     score_threshold: Optional[Share] = None
     recorded_by: str
     joined: Optional[InsidePath] = None
+    # From format 3 on:
+    other_inputs: Optional[Tuple[OtherInput, ...]] = None
+    converted: Optional[ConvertedModel] = None
+
+    @property
+    def needs_format_3(self) -> bool:
+        return bool(self.other_inputs or self.converted or self.precision == "bf16")
 
 
 Level = Annotated[int, Field(ge=0, le=255)]
@@ -155,6 +173,11 @@ class Variation(Model):
     black: Tuple[Level, Level, Level] = (0, 0, 0)
     white: Tuple[Level, Level, Level] = (255, 255, 255)
     tensor_crc: Optional[int] = None
+
+    @property
+    def size(self) -> Tuple[int, int]:
+        left, top, right, bottom = self.box
+        return bottom - top, right - left
 
     @property
     def is_probe(self) -> bool:
@@ -232,10 +255,7 @@ def seal_of(manifest: bytes) -> bytes:
 
 
 def file_digest(folder: Path, name: str) -> str:
-    digest = hashlib.sha256()
+    if name not in _TEXT_FILES:
+        return sha256_of(folder / name)
     with (folder / name).open("rb") as stream:
-        if name in _TEXT_FILES:
-            return text_digest(stream.read(2**26))
-        while chunk := stream.read(2**20):
-            digest.update(chunk)
-    return digest.hexdigest()
+        return text_digest(stream.read(2**26))

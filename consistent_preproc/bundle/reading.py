@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
 import os
 from pathlib import Path
-from typing import Iterator
+from typing import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from ..pipeline import Pipeline
 from ..plan import Size, make_plan
 from ..plan.ops.normalize import lookup_table
 from ..results.report import Check
-from ..runtimes.onnx_file import read_model_info
+from ..runtimes import Runtime
 from ..spec import Decode, Spec
 from ..spec.storage import read_spec
 from .manifest import (
@@ -40,6 +41,7 @@ from .output_files import read_output
 from .rawframes import as_frame, generated_array, raw_array
 from .upgrade import upgrade
 
+_PLAIN_MODELS = ".onnx", ".tflite", ".xml", ".param", ".mnn"
 _FIX = "copy the bundle again, or record a new one"
 
 
@@ -90,7 +92,11 @@ class Bundle:
                 raise self._damage(SPEC, "is not the spec that the cases were recorded with")
             self._check_models()
             contents = upgrade(self.manifest, self.spec, self.folder)
-        self.all_cases, self.model, self.kind_rules, self.turned_by_xmp = contents
+        cases, self.model, self.kind_rules, self.turned_by_xmp = contents
+        self._take_cases(cases)
+
+    def _take_cases(self, cases: Iterable[Case]) -> None:
+        self.all_cases = tuple(cases)
         self.cases = tuple(case for case in self.all_cases if case.pixels)
         self.model_cases = tuple(case for case in self.cases if case.outputs)
 
@@ -98,6 +104,17 @@ class Bundle:
     def files_check(self) -> Check:
         """A Bundle exists only once its checksums have held."""
         return Check("files", "passed", f"{len(self.checked_files)} checksums match", len(self.checked_files))
+
+    def converted(self, spec: Spec, convert: Callable[[np.ndarray], np.ndarray]) -> Bundle:
+        """The same cases for a spec with the same steps, whose tensors `convert` makes of the recorded ones."""
+        other = copy.copy(self)
+        vars(other).pop("oracle", None)
+        other.spec, other._table = spec, lookup_table(spec.normalize, spec.output)
+        tensors = ((case, convert(self.tensor(case))) for case in self.all_cases)
+        other._take_cases(
+            [case.replace(tensor_shape=new.shape, tensor_sha256=array_digest(new)) for case, new in tensors]
+        )
+        return other
 
     def path(self, case: Case) -> Path:
         assert case.input is not None, "a generated frame has no file"
@@ -246,9 +263,10 @@ class Bundle:
     def _check_models(self) -> None:
         record = self.manifest.model
         for name in filter(None, (record.file, record.joined) if record else ()):
-            info = read_model_info(self.folder / name)
-            if "/" in name or not name.endswith(".onnx") or info.loads_code:
-                raise self._damage(name, "is not a plain ONNX graph at the top of the bundle")
+            is_plain = "/" not in name and name.endswith(_PLAIN_MODELS)
+            info = Runtime().describe(self.folder / name) if is_plain else None
+            if info is None or info.loads_code:
+                raise self._damage(name, "is not a plain model at the top of the bundle, without compiled code")
             for side_file in info.side_files - self.manifest.files.keys():
                 raise self._damage(name, f"takes weights from {side_file!r}, which is not a file of the bundle")
             if info.has_other_spec_than(self.spec):

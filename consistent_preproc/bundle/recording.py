@@ -60,7 +60,7 @@ from .manifest import (
 )
 from .output_files import output_file
 
-RunModel = Callable[[np.ndarray], Mapping[str, np.ndarray]]
+RunModel = Callable[[np.ndarray, Size], Mapping[str, np.ndarray]]
 
 _MATRIX_KINDS: tuple[RegionKind, ...] = ("affine", "perspective")
 _SUFFIXES = {"Jpeg": ".jpg", "Tiff": ".tif"}
@@ -73,7 +73,7 @@ _OUTPUT_BYTES, _FEWEST_PROBES_WITH_OUTPUTS = 32_000_000, 2
 
 
 class Recorder:
-    """Fills an empty folder, case by case. `run_model` takes one tensor, and gives the outputs of a batch of one.
+    """Fills an empty folder, case by case. `run_model` takes a tensor and its source's size.
 
     The cases that are for mistakes and kinds of file are many, so they keep only a hash, and the model skips them.
     """
@@ -201,7 +201,7 @@ class Recorder:
         self._write(ATTRIBUTES, b"* -text\n")
         names = sorted(path.relative_to(self.folder).as_posix() for path in self.folder.rglob("*") if path.is_file())
         names = [name for name in names if name not in (MANIFEST, SEAL)]
-        is_new = variations or (kinds and kinds.left_out) or (model and model.precision == "bf16")
+        is_new = variations or (kinds and kinds.left_out) or (model and model.needs_format_3)
         kinds = kinds or KindRules(usual_kinds(self._spec))
         manifest = Manifest(
             format=FORMAT if is_new else 2,  # the oldest that holds it, which older devices read too
@@ -323,7 +323,7 @@ class Recorder:
             fields["pixels"] = self._write_png(f"expected/{name}.pixels.png", pixels)
             fields["pixels_sha256"] = array_digest(pixels)
             if fields["origin"] != "probe" or self._has_room_for_a_probes_outputs():
-                fields["outputs"] = self._write_outputs(name, tensor)
+                fields["outputs"] = self._write_outputs(name, tensor, source.size)
                 self._probes_with_outputs += fields["origin"] == "probe"
         self._cases[name] = Case(
             name=name,
@@ -338,8 +338,8 @@ class Recorder:
         total = (self._probes_with_outputs + 1 + self._image_count) * self._output_bytes
         return total <= _OUTPUT_BYTES or self._probes_with_outputs < _FEWEST_PROBES_WITH_OUTPUTS
 
-    def _write_outputs(self, name: str, tensor: np.ndarray) -> dict[str, str]:
-        outputs = self._run_model(tensor) if self._run_model else {}
+    def _write_outputs(self, name: str, tensor: np.ndarray, source_size: Size) -> dict[str, str]:
+        outputs = self._run_model(tensor, source_size) if self._run_model else {}
         self._output_bytes = sum(values.nbytes for values in outputs.values())
         paths = {}
         for index, (output, values) in enumerate(outputs.items()):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .._support.files import read_bytes
+from ..adapters import OtherInput, Reading
 from ..errors import without_caveats
 from ..inputs import to_frame
 from ..inputs.kinds import KindRules, kinds_of, usual_kinds
@@ -22,13 +23,16 @@ _LEAST_SHARE_OF_PEAK = {"int8": 0.2, "fp16": 0.02, "tf32": 0.005, "fp32": 0}
 
 
 class RecordedModel(NamedTuple):
-    file: Path
+    file: Path | None
     joined: Path | None
     outputs: tuple[str, ...]
     layout: Layout
     precision: Precision
     score_threshold: float | None
-    has_checkpoints_outputs: bool  # or else those of the ONNX file itself
+    has_checkpoints_outputs: bool  # or else those of the model's file itself
+    other_inputs: tuple[OtherInput, ...]
+    reading: Reading  # of that file
+    recorded_in: str | None  # the precision, unless that is the checkpoint's or the ONNX file's
 
 
 class Contents(NamedTuple):
@@ -58,17 +62,23 @@ def _model(record: ModelRecord, cases: tuple[Case, ...], folder: Path) -> Record
     else:  # format 1 has "values" wherever it could not tell, and does not say whether its task was a guess
         files = next(case.outputs for case in cases if case.outputs)
         sample = {name: read_output(folder / files[name]) for name in record.outputs}
-        declared = layout_in(read_model_info(folder / record.file).metadata)
+        declared = (
+            layout_in(read_model_info(folder / record.file).metadata) if record.file and not record.converted else None
+        )
         layout = chosen_layout(None if record.task == "values" else record.task, declared, sample)
         layout = layout._replace(is_guess=True, names_class_scores=True)
+    converted = record.converted
     return RecordedModel(
-        file=folder / record.file,
+        file=folder / record.file if record.file else None,
         joined=folder / record.joined if record.joined else None,
         outputs=record.outputs,
         layout=layout,
         precision=_precision_of(record.tolerance) if record.tolerance else PRECISIONS[record.precision],
         score_threshold=record.score_threshold,
-        has_checkpoints_outputs=not record.recorded_by.startswith(DEFAULT_RUNTIME),  # no format has a field for it
+        has_checkpoints_outputs=not (converted or record.recorded_by.startswith(DEFAULT_RUNTIME)),
+        other_inputs=record.other_inputs or (),
+        reading=Reading.of(converted.model_input, None, converted.model_boxes) if converted else Reading(),
+        recorded_in=converted.precision or record.precision if converted else None,
     )
 
 

@@ -6,6 +6,7 @@ import collections
 import difflib
 import json
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Hashable, Iterator, Sequence
 
 import numpy as np
@@ -22,6 +23,7 @@ from ..plan import make_plan
 from ..plan.geometry import Geometry
 from ..plan.wording import describe_step
 from ..results import Result
+from ..runtimes import ModelInfo, Runtime
 from ..runtimes.onnx_file import OnnxInfo, graph_digest, read_model_info
 from ..runtimes.session import CHECKPOINT_KEY, SPEC_KEY
 from ..spec import Spec, Step
@@ -150,7 +152,7 @@ def model_changes(old: Bundle, new: Bundle) -> Iterator[str]:
         if was or now:
             yield "the model was removed" if was else "a model was added"
         return
-    before, after = read_model_info(was.file), read_model_info(now.file)
+    before, after = (Runtime().describe(each.file) if each.file else ModelInfo("") for each in (was, now))
     if _contents(old, before) != _contents(new, after):
         yield "its graph or weights changed"
     elif was.joined and now.joined:
@@ -165,6 +167,7 @@ def model_changes(old: Bundle, new: Bundle) -> Iterator[str]:
     settings: dict[str, list[str]] = {
         "input": [", ".join(f"{port.name} {port}" for port in info.inputs) for info in (before, after)],
         "output": [", ".join(f"{port.name} {port}" for port in info.outputs) for info in (before, after)],
+        "list of other inputs": [", ".join(map(str, each.other_inputs)) or "empty" for each in (was, now)],
         "task": [was.layout.task, now.layout.task],
         "precision": [was.precision.name, now.precision.name],
         "score threshold": [
@@ -174,12 +177,18 @@ def model_changes(old: Bundle, new: Bundle) -> Iterator[str]:
     for name, (first, second) in settings.items():
         if first != second:
             yield f"its {name} was {first}, and is now {second}"
+    if list(map(str, was.other_inputs)) == list(map(str, now.other_inputs)) and was.other_inputs != now.other_inputs:
+        yield "a constant input changed"
     if keys := {key for key, _ in before.metadata.items() ^ after.metadata.items()} - _NOT_THE_MODELS_OWN:
         yield f"its metadata changed: {', '.join(sorted(keys))}"
 
 
-def _contents(bundle: Bundle, model: OnnxInfo) -> list[str]:
-    return [graph_digest(model.name), *(bundle.manifest.files[name] for name in sorted(model.side_files))]
+def _contents(bundle: Bundle, model: ModelInfo) -> list[str]:
+    """Of a model that the bundle does not hold, its recorded outputs."""
+    if not model.name:
+        return [bundle.manifest.files[path] for path in bundle.model_cases[0].outputs.values()]
+    graph = graph_digest(model.name) if isinstance(model, OnnxInfo) else bundle.manifest.files[Path(model.name).name]
+    return [graph, *(bundle.manifest.files[name] for name in sorted(model.side_files))]
 
 
 class Predictions:

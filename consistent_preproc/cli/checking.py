@@ -8,15 +8,17 @@ from typing import List, Optional
 import typer
 
 from ..backends import BACKENDS
+from ..bundle.loading import load
 from ..checks import parity, stages, verify
 from ..checks.parity import external
 from ..errors import InputError
+from ..plan.wording import describe
 from ..report.terminal import say
 from ..results import Result
-from ..runtimes import DEFAULT_RUNTIME, RUNTIMES
+from ..runtimes import RUNTIMES
 from . import options
 from .common import reporting
-from .options import any_given, parse_size, runtime_options_from
+from .options import any_given, model_outputs_from, parse_size, runtime_options_from
 
 _ROUTE_FLAGS = "--candidate-format --matrix --range --crops --warps --perspective"
 _SEARCH_FLAGS = "--containers --seed --cases --only-frame-size"
@@ -47,7 +49,10 @@ def verify_golden(
     ),
     save_input: Optional[Path] = typer.Option(None, metavar="DIR", help="Write the smallest input that fails."),
     write_inputs: Optional[Path] = typer.Option(None, metavar="DIR", help="Only write the inputs, for other code."),
-    model: Optional[Path] = typer.Option(None, metavar="M.onnx", help="Check this model in place of the bundle's."),
+    model: Optional[Path] = options.model("Check this in place of the bundle's model."),
+    model_input: Optional[str] = options.MODEL_INPUT,
+    model_output: Optional[List[str]] = options.MODEL_OUTPUT,
+    model_boxes: Optional[str] = options.MODEL_BOXES,
     no_model: bool = typer.Option(False, "--no-model", help="Leave the model out."),
     provider: Optional[str] = options.PROVIDER,
     runtime_option: Optional[List[str]] = options.RUNTIME_OPTION,
@@ -68,8 +73,11 @@ def verify_golden(
     if write_inputs is not None:
         if bundle is None:
             raise InputError("name the bundle whose inputs are to be written")
-        if any_given(context, but=f"--write-inputs --overwrite --no-model {_ROUTE_FLAGS} {_SEARCH_FLAGS}"):
+        if any_given(
+            context, but=f"--write-inputs --overwrite --no-model --model --model-input {_ROUTE_FLAGS} {_SEARCH_FLAGS}"
+        ):
             raise InputError("--write-inputs checks nothing", "run your code on the files, then use --tensors")
+        taken = load(bundle, model=model, model_input=model_input) if model else None
         written = verify.write_inputs(
             bundle,
             write_inputs,
@@ -91,6 +99,8 @@ def verify_golden(
         say(
             "Write each one's tensor as NAME.npy or NAME.raw, and run this again with --tensors DIR for --write-inputs."
         )
+        if taken:
+            say(f"For {model}, that tensor is: {describe(taken.spec)}.")
         return None
     if model and no_model:
         raise InputError("--model and --no-model contradict each other")
@@ -109,6 +119,9 @@ def verify_golden(
         runtime_options=runtime_options_from(runtime_option),
         device=device,
         isa=isa,
+        model_input=model_input,
+        model_outputs=model_outputs_from(model_output),
+        model_boxes=model_boxes,
         precision=precision,
         task=task,
         score_threshold=score_threshold,
@@ -136,8 +149,11 @@ def verify_golden(
 @reporting
 def check_parity(
     bundle: Path = typer.Argument(..., metavar="BUNDLE", help="A bundle with recorded model outputs."),
-    model: Optional[Path] = typer.Option(None, metavar="M.onnx", help="In place of the bundle's own model."),
-    runtime: str = typer.Option(DEFAULT_RUNTIME, metavar="|".join(RUNTIMES), help="What runs the model."),
+    model: Optional[Path] = options.model("In place of the bundle's own model."),
+    model_input: Optional[str] = options.MODEL_INPUT,
+    model_output: Optional[List[str]] = options.MODEL_OUTPUT,
+    model_boxes: Optional[str] = options.MODEL_BOXES,
+    runtime: Optional[str] = typer.Option(None, metavar="NAME", help=f"In place of the file's: {', '.join(RUNTIMES)}."),
     provider: Optional[str] = options.PROVIDER,
     runtime_option: Optional[List[str]] = options.RUNTIME_OPTION,
     precision: Optional[str] = options.PRECISION,
@@ -149,24 +165,27 @@ def check_parity(
     write_inputs: Optional[Path] = typer.Option(None, metavar="DIR", help="Only write raw inputs for another engine."),
     outputs: Optional[Path] = typer.Option(None, metavar="DIR", help="Check the outputs that another engine wrote."),
 ) -> Optional[Result]:
-    """Check an ONNX model against the outputs recorded from torch.
+    """Check a model, in any format, against the recorded outputs.
 
     \b
     Example:
-      consistent-preproc check-parity bundle --precision fp16 --top-k 3
+      consistent-preproc check-parity bundle --model net.tflite
     """
     if write_inputs is not None:
         if provider or outputs:
             raise InputError("--write-inputs checks nothing", "run your engine on the files, then use --outputs")
-        forms = external.write_inputs(bundle, write_inputs, model, variations)
-        for form, count in collections.Counter(forms.values()).most_common():
-            say(f"{write_inputs / 'CASE'}.input.raw: {form}, for {count} of the cases")
+        forms = external.write_inputs(bundle, write_inputs, model, variations, model_input)
+        for (port, form), count in collections.Counter(forms).most_common():
+            say(f"{write_inputs / 'CASE'}.{port}.raw: {form}, for {count} of the cases")
         say("Nothing was checked yet. Run your engine on each file, then give its results to --outputs.")
         return None
     return parity.check_parity(
         bundle,
         model=model,
         runtime=runtime,
+        model_input=model_input,
+        model_outputs=model_outputs_from(model_output),
+        model_boxes=model_boxes,
         provider=provider,
         runtime_options=runtime_options_from(runtime_option),
         precision=precision,
@@ -189,10 +208,12 @@ def verify_stages(
     backend: Optional[str] = typer.Option(None, metavar="|".join(BACKENDS), help="Which of ours to check."),
     provider: Optional[str] = options.PROVIDER,
     runtime_option: Optional[List[str]] = options.RUNTIME_OPTION,
-    detector_model: Optional[Path] = typer.Option(None, metavar="M.onnx", help="In place of the bundle's."),
+    detector_model: Optional[Path] = options.model("In place of the bundle's."),
     detector_precision: Optional[str] = options.PRECISION,
-    classifier_model: Optional[Path] = typer.Option(None, metavar="M.onnx", help="In place of the bundle's."),
+    detector_input: Optional[str] = options.MODEL_INPUT,
+    classifier_model: Optional[Path] = options.model("In place of the bundle's."),
     classifier_precision: Optional[str] = options.PRECISION,
+    classifier_input: Optional[str] = options.MODEL_INPUT,
 ) -> Result:
     """Check a detector and a classifier as one: from frame to boxes to crops to labels.
 
@@ -211,6 +232,8 @@ def verify_stages(
         runtime_options=runtime_options_from(runtime_option),
         detector_model=detector_model,
         detector_precision=detector_precision,
+        detector_input=detector_input,
+        classifier_input=classifier_input,
         classifier_model=classifier_model,
         classifier_precision=classifier_precision,
     )

@@ -16,6 +16,7 @@ import typer
 from .._support import jsontext
 from .._support.files import check_new_file, write_bytes
 from ..errors import Caveat, Error, InputError, UnavailableError
+from ..report import junit
 from ..report.html import POLICY, page
 from ..report.json import result_as_json
 from ..report.results import layout_of
@@ -23,9 +24,11 @@ from ..report.terminal import say, show
 from ..results import Result
 from . import options
 
-_RENDERERS: Dict[str, Callable[[Union[Result, Error]], bytes]] = {
-    "--json": lambda result: jsontext.dump(result_as_json(result)).encode(),
-    "--html": lambda result: page(layout_of(result)),
+# Each takes the result and the device's name.
+_RENDERERS: Dict[str, Callable[[Union[Result, Error], Optional[str]], bytes]] = {
+    "--json": lambda result, device_name: jsontext.dump(result_as_json(result, device_name)).encode(),
+    "--html": lambda result, device_name: page(layout_of(result)),
+    "--junit": lambda result, device_name: junit.junit(layout_of(result), device_name),
 }
 
 
@@ -83,7 +86,11 @@ def _is_a_result(path: Path) -> bool:
     except OSError:
         return False
     is_our_json = re.match(rb'{\n  "ok": \w+,\n  "exit_status":', start)
-    return bool(is_our_json) or (start.startswith(b"<!doctype html") and POLICY.encode() in start)
+    return (
+        bool(is_our_json)
+        or start.startswith(junit.START)
+        or (start.startswith(b"<!doctype html") and POLICY.encode() in start)
+    )
 
 
 def show_error(error: Error) -> None:
@@ -93,27 +100,31 @@ def show_error(error: Error) -> None:
 def reporting(
     command: Callable[..., Optional[Result]], speaks: Callable[[], bool] = lambda: True
 ) -> Callable[..., None]:
-    """Makes a command of a check: it shows the result, writes it to --json and --html, and exits with its status.
+    """Makes a command of a check: it shows the result, writes it to its files, and exits with its status.
 
     If the check raises, the files say so, rather than go on showing an earlier pass. Where processes share a check,
     only the one that `speaks` touches the files.
     """
 
     @functools.wraps(command)
-    def with_files(*, json_file: Optional[Path], html_file: Optional[Path], overwrite: bool, **arguments: Any) -> None:
-        files = {option: path for option, path in (("--json", json_file), ("--html", html_file)) if path and speaks()}
+    def with_files(*, overwrite: bool, device_name: Optional[str], **arguments: Any) -> None:
+        paths = {option: arguments.pop(f"{option[2:]}_file") for option in _RENDERERS}
+        files = {option: path for option, path in paths.items() if path and speaks()}
         if files and (arguments.get("write_inputs") or arguments.get("write_probes")):
-            raise InputError("writing the inputs checks nothing, so there is no result", "leave out --json and --html")
+            raise InputError(
+                "writing the inputs checks nothing, so there is no result", f"leave out {next(iter(files))}"
+            )
         for path in files.values():
             _check_result_file(path, arguments, overwrite)
         try:
             result = command(**arguments)
         except BaseException as error:
-            _write(files, error if isinstance(error, Error) else UnavailableError(f"stopped by {type(error).__name__}"))
+            stopped = error if isinstance(error, Error) else UnavailableError(f"stopped by {type(error).__name__}")
+            _write(files, stopped, device_name)
             raise
         if result is not None:
             show(layout_of(result))
-            _write(files, result)
+            _write(files, result, device_name)
             raise typer.Exit(result.exit_status)
 
     own = inspect.signature(command).parameters.values()
@@ -127,18 +138,20 @@ def _result_options(
     overwrite: bool = options.OVERWRITE,
     json_file: Optional[Path] = options.JSON,
     html_file: Optional[Path] = options.HTML,
+    junit_file: Optional[Path] = options.JUNIT,
+    device_name: Optional[str] = options.DEVICE_NAME,
 ) -> None:
     """Typer reads a command's options from its signature."""
 
 
-def _write(files: Dict[str, Path], result: Union[Result, Error]) -> None:
+def _write(files: Dict[str, Path], result: Union[Result, Error], device_name: Optional[str] = None) -> None:
     for option, path in files.items():
-        write_bytes(path, _RENDERERS[option](result))
+        write_bytes(path, _RENDERERS[option](result, device_name))
 
 
 def _check_result_file(path: Path, arguments: Dict[str, Any], overwrite: bool) -> None:
     if os.path.isdir(path):
-        raise InputError("is a folder", "--json and --html take the name of a file to write", path)
+        raise InputError("is a folder", "--json, --html and --junit take the name of a file to write", path)
     values = (value for given in arguments.values() for value in (given if isinstance(given, list) else [given]))
     inputs = [*(value for value in values if isinstance(value, Path)), arguments.get("labels")]  # a path or a word
     if any(_would_destroy(path, Path(source)) for source in inputs if source):

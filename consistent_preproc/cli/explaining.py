@@ -19,7 +19,7 @@ from ..report.terminal import progress_bar, say
 from ..results import Result
 from . import options
 from .common import reporting
-from .options import any_given, crops_from, parse_shape, runtime_options_from
+from .options import any_given, crops_from, model_outputs_from, parse_shape, runtime_options_from
 
 
 @reporting
@@ -80,7 +80,7 @@ def _speaks() -> bool:
 def audit(
     spec: Path = options.SPEC,
     images: List[Path] = typer.Argument(..., metavar="IMAGES", help="Folders, images, videos or .npy arrays."),
-    model: Path = typer.Option(..., metavar="M.onnx", help="The model, which takes the spec's tensors."),
+    model: Path = options.model("The model.", default=...),
     candidate: Optional[str] = typer.Option(None, metavar="MODULE:FUNCTION", help="In place of the usual rewrites."),
     candidate_format: Optional[str] = options.FORMAT,
     frames: Optional[int] = options.frames(FRAMES_FOR_A_DATA_SET),
@@ -91,7 +91,10 @@ def audit(
     crops_of: Optional[Path] = options.CROPS_OF,
     crop_class: Optional[List[int]] = options.CROP_CLASS,
     crop_margin: Optional[float] = options.CROP_MARGIN,
-    against: Optional[Path] = typer.Option(None, metavar="M.onnx", help="A converted model to compare with --model."),
+    against: Optional[Path] = options.model("A converted model to compare with --model."),
+    model_input: Optional[str] = options.MODEL_INPUT,
+    model_output: Optional[List[str]] = options.MODEL_OUTPUT,
+    model_boxes: Optional[str] = options.MODEL_BOXES,
     precision: Optional[str] = options.PRECISION,
     max_changed: Optional[float] = options.MAX_CHANGED,
     labels: Optional[str] = typer.Option(None, metavar="CSV|folders", help="Columns file and label, or class folders."),
@@ -129,6 +132,9 @@ def audit(
             classes=classes,
             first_label=first_label,
             against=against,
+            model_input=model_input,
+            model_outputs=model_outputs_from(model_output),
+            model_boxes=model_boxes,
             precision=precision,
             max_changed=max_changed,
             task=task,

@@ -14,7 +14,7 @@ from ..inputs.samples import FRAMES_FOR_A_BUNDLE
 from ..report.terminal import say
 from ..runtimes.onnx_file import read_model_info
 from . import options
-from .options import crops_from, parse_size
+from .options import crops_from, other_inputs_from, parse_size
 
 
 def make_golden(
@@ -29,7 +29,10 @@ def make_golden(
     crops_of: Optional[Path] = options.CROPS_OF,
     crop_class: Optional[List[int]] = options.CROP_CLASS,
     crop_margin: Optional[float] = options.CROP_MARGIN,
-    model: Optional[Path] = typer.Option(None, metavar="M.onnx", help="A model to take along, with its outputs."),
+    model: Optional[Path] = options.model("A model to take along, with its outputs."),
+    model_input: Optional[str] = options.MODEL_INPUT,
+    model_boxes: Optional[str] = options.MODEL_BOXES,
+    other_input: Optional[List[str]] = options.OTHER_INPUT,
     task: Optional[str] = options.TASK,
     precision: str = typer.Option("fp32", metavar="NAME", help="The checks' default: fp32, tf32, fp16, bf16 or int8."),
     score_threshold: Optional[float] = options.THRESHOLD,
@@ -61,6 +64,9 @@ def make_golden(
         rotation=rotation,
         crops=crops_from(crops_of, crop_class, crop_margin),
         model=model,
+        model_input=model_input,
+        model_boxes=model_boxes,
+        inputs=other_inputs_from(other_input),
         task=task,
         precision=precision,
         score_threshold=score_threshold,
@@ -94,6 +100,8 @@ def export_c(
     with_images: bool = typer.Option(
         False, "--with-images", help="Add your images as the model takes them. A detector's or INT8 check needs them."
     ),
+    model: Optional[Path] = typer.Option(None, metavar="FILE", help="Make the kit's tensor this file's input."),
+    model_input: Optional[str] = options.MODEL_INPUT,
 ) -> None:
     """Write the C kit: a CMake project for devices without Python, with its own verify_golden.
 
@@ -103,7 +111,16 @@ def export_c(
     """
     from ..exporting.ckit import export_c as write_kit
 
-    write_kit(bundle, folder, name=name, overwrite=overwrite, cuda=cuda, with_images=with_images)
+    write_kit(
+        bundle,
+        folder,
+        name=name,
+        overwrite=overwrite,
+        cuda=cuda,
+        with_images=with_images,
+        model=model,
+        model_input=model_input,
+    )
     say(
         (str(folder), "bold"),
         f": cmake -S {folder} -B {folder}/build && cmake --build {folder}/build && {folder}/build/verify_golden",

@@ -6,6 +6,7 @@ from typing import Any, Dict, List, Optional, Tuple
 
 import typer
 
+from .._support.tensorfiles import read_npy
 from ..checks.stages.crops import Crops
 from ..errors import InputError
 from ..inputs.kinds import KINDS
@@ -16,6 +17,16 @@ from ..search.storage import CONTAINER_FORMATS
 
 JSON = typer.Option(None, "--json", metavar="FILE", help="Also write the result as JSON.")
 HTML = typer.Option(None, "--html", metavar="FILE", help="Also write the result as a page with pictures.")
+JUNIT = typer.Option(None, "--junit", metavar="FILE", help="Also write the result as JUnit's XML, for a CI server.")
+DEVICE_NAME = typer.Option(None, metavar="NAME", help="What to call this device in the JSON and the XML.")
+MODEL_INPUT = typer.Option(
+    None, metavar="WORD,...", help="What the file takes, if it can't say: pixels or tensor, rgb or bgr, chw or hwc."
+)
+MODEL_OUTPUT = typer.Option(None, metavar="OURS=THEIRS", help="The file's name for an output. May be repeated.")
+MODEL_BOXES = typer.Option(None, metavar="shares|pixels", help="Whether the file's boxes are shares of its input.")
+OTHER_INPUT = typer.Option(
+    None, "--input", metavar="NAME=KIND", help="Another input: mask, source_size, input_size or a .npy file."
+)
 FORMAT = typer.Option(None, metavar="FORMAT", help="Hand the candidate arrays, not files: bgr, nv12, ...")
 PROVIDER = typer.Option(None, metavar="NAME", help="Such as cuda or tensorrt. The default is cpu.")
 RUNTIME_OPTION = typer.Option(
@@ -52,12 +63,31 @@ def crops_from(detector: Optional[Path], classes: Optional[List[int]], margin: O
     return None if detector is None else Crops(detector, classes or None, margin)
 
 
+def model(help: str, default: Any = None) -> Any:
+    return typer.Option(default, metavar="FILE", help=f"{help} Any runtime's file, or MODULE:FUNCTION.")
+
+
+def other_inputs_from(pairs: Optional[List[str]]) -> Optional[Dict[str, Any]]:
+    kinds = pairs_from(pairs, "--input")
+    return {
+        name: read_npy(Path(kind)) if kind.lower().endswith(".npy") else kind for name, kind in kinds.items()
+    } or None
+
+
 def runtime_options_from(pairs: Optional[List[str]]) -> Dict[str, str]:
+    return pairs_from(pairs, "--runtime-option")
+
+
+def model_outputs_from(pairs: Optional[List[str]]) -> Dict[str, str]:
+    return pairs_from(pairs, "--model-output")
+
+
+def pairs_from(pairs: Optional[List[str]], option: str) -> Dict[str, str]:
     settings = {}
     for pair in pairs or ():
         key, equals, value = pair.partition("=")
         if not (key and equals):
-            raise InputError(f"--runtime-option takes KEY=VALUE, not {pair!r}")
+            raise InputError(f"{option} takes KEY=VALUE, not {pair!r}")
         settings[key] = value
     return settings
 

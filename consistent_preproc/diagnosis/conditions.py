@@ -10,7 +10,7 @@ from typing import Callable, Iterable, Iterator, NamedTuple, Sequence, get_args
 from ..search import Framing, GeneratedCase, Outcome, Search
 from ..search.cases import Factor
 from ..search.contents import CONTENTS
-from ..search.storage import CONTAINERS
+from ..search.storage import CONTAINERS, WRONG_SUFFIX
 from ..spec.wording import by
 from .traits import Trait, rule_for
 
@@ -115,7 +115,11 @@ class Shrinking:
         subjects = {"content": "the frame is", "naming": "the file's name"}
         subject = subjects.get(factor, "the array is" if self._space.route.format else "the file is")
         listed = _by_format(wrong, tried) if factor == "storage" and not self._space.route.format else wrong
-        return Condition(factor, f"{subject} {either(listed)}", lambda case: getattr(case, factor) in wrong)
+        is_by_name = (
+            factor == "storage" and self.sweeps["naming"].get(self.case.varied("naming", WRONG_SUFFIX)) is False
+        )
+        words = f"{subject} {either(listed)}" + (", going by its suffix" if is_by_name else "")
+        return Condition(factor, words, lambda case: getattr(case, factor) in wrong)
 
     def _on_framings(self) -> Condition | None:
         results = self.sweeps["framing"]
@@ -222,8 +226,9 @@ def is_dull(content: str) -> bool:
     return bool(CONTENTS[content].paint((24, 24), "").std(axis=(0, 1)).max() < 4)
 
 
-def _dullness(content: str) -> tuple[bool, bool]:
-    return is_dull(content), not 16 < CONTENTS[content].paint((24, 24), "").mean() < 240
+def _dullness(content: str) -> tuple[bool, bool, bool]:
+    is_extreme = not 16 < CONTENTS[content].paint((24, 24), "").mean() < 240
+    return is_dull(content), is_extreme, CONTENTS[content].is_plain
 
 
 def _area(case: GeneratedCase) -> tuple[int, int]:

@@ -60,7 +60,8 @@ def _by_relation(search: Search, calls: Sequence[Call]) -> History | None:
         condition = "after a different frame"
     elif len(examples) == 1:
         condition = f"only {condition}"
-    message = f"it keeps state: it {'raises' if answers[0][1].tensor is None else 'is wrong'} {condition}"
+    fails = "raises" if answers[0][1].tensor is None else "is wrong"
+    message = f"it keeps state: among the pairs of calls tried, it {fails} {condition}"
     if all(np.array_equal(first.expected, second.tensor) for first, second in answers if second.tensor is not None):
         message += ", and gives the earlier call's tensor again" if answers[0][1].tensor is not None else ""
         wrong = []

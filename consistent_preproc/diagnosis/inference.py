@@ -289,5 +289,6 @@ class Inference:
         return float(str(padding[0]))  # the shortest decimal that gives this float32
 
     def _rounding(self, values: np.ndarray) -> np.ndarray:
-        dtype = np.float16 if self.output.dtype == "float16" else np.float32
+        table = self._table()
+        dtype = np.float16 if self.output.dtype == "float16" or is_float16(table[~np.isnan(table)]) else np.float32
         return np.asarray(np.spacing(abs(values).astype(dtype)) + 1e-4 * self.scorer.scale.step)

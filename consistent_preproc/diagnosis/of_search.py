@@ -131,8 +131,8 @@ def _of_batches(search: FunctionSearch) -> Iterator[Difference]:
     condition = "only in a batch"
     if all(len({answer.frame.size for answer in batch.answers}) > 1 for batch in batches) and len(right) > 1:
         condition += " whose frames differ in size" if not search.space.route.crops else ""
-    elif all(batch.has_twins for batch in batches):
-        condition += " that holds one input several times"
+    elif all(batch.trait for batch in batches):
+        condition += f" {', or '.join(batch.trait for batch in batches)}"
     elif sizes and max(right, default=1) > 1:
         condition += f" of {', '.join(map(str, sizes))}, and not of {', '.join(map(str, sorted(right)))}"
     message = f"it is wrong {condition}: {_what_is_wrong_with(search.spec, batches)}"

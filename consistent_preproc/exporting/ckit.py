@@ -8,11 +8,15 @@ import zlib
 from pathlib import Path
 
 from .._support.files import PathLike, as_path, check_replaceable, new_folder, read_bytes
+from ..adapters import ModelInputs, OtherInput, Reading, other_inputs_from
 from ..bundle import Bundle
+from ..bundle.models import ModelChoice, as_taken_by, inputs_of
 from ..errors import InputError
+from ..runtimes import Port, model_file
 from ..spec.storage import spec_text
 from .kit_cases import c_string, write_cases
-from .kit_model import KitModel
+from .kit_inputs import inputs_source
+from .kit_model import CHECK_ELSEWHERE, KitModel, runs_in_a_kit
 from .kit_spec import BANNER_START, HEADER, banner, spec_header, spec_source
 
 SOURCES = Path(__file__).parents[1] / "csrc"
@@ -38,6 +42,8 @@ def export_c(
     overwrite: bool = False,
     cuda: bool = False,
     with_images: bool = False,
+    model: PathLike | None = None,
+    model_input: str | None = None,
 ) -> Path:
     """Writes a CMake project with the library, a C++ example, and `verify_golden` with the bundle's cases and model.
 
@@ -46,12 +52,20 @@ def export_c(
 
     The kit holds none of your images. `with_images` adds the model's input and outputs for each, which its check needs
     for a detector or at a reduced precision. Those inputs are your pictures, at the model's size.
+    With a `model`, the kit's tensor is that file's input, as with `load`.
     """
     _check_name(name)
     opened, checksum = Bundle(bundle), _core_checksum()
     if with_images and all(case.is_probe for case in opened.model_cases):
         problem = "has no model's outputs on your images, and only those need --with-images (with_images=True)"
         raise InputError(problem, "leave it out, or record the bundle with a model and --images", bundle)
+    if model is None and model_input is not None:
+        raise InputError("model_input says how to read a file", "name that with --model (model=)")
+    choice = ModelChoice(model, reading=Reading.of(model_input))
+    inputs = inputs_of(opened, choice) if model or (opened.model and runs_in_a_kit(opened.model.file)) else None
+    if model and inputs:
+        opened, inputs = as_taken_by(opened, inputs.image), inputs.taking_its_own_tensors()
+    others = inputs.others if inputs else _as_recorded(opened)
     files = {**_sources_in("core"), "spec.json": spec_text(opened.spec).encode()}
     if cuda:
         files.update({**_sources_in("cuda"), "cuda/kernel_ptx.c": _kernel_as_c().encode()})
@@ -60,8 +74,8 @@ def export_c(
         settings[f"{part}_sources"] = " ".join(sorted(fnmatch.filter(files, f"{part}/*.c")))
     own = {
         **{path.name: path.read_text("utf-8") for path in (SOURCES / "kit").iterdir()},
-        HEADER: spec_header(opened.spec, checksum),
-        "preproc_spec.c": spec_source(opened.spec),
+        HEADER: spec_header(opened.spec, checksum, len(others)),
+        "preproc_spec.c": spec_source(opened.spec) + inputs_source(others),
         "kit.cmake": "".join(f"set({key} {value})\n" for key, value in settings.items()),
     }
     ours = {*own, "spec.json", _CASES, _MODEL}
@@ -75,7 +89,7 @@ def export_c(
     files.update({_renamed(file, name): _renamed(text, name).encode() for file, text in own.items()})
     check_replaceable(folder, overwrite=overwrite, marker=_CASES, what="a C kit", is_ours=is_ours)
     with new_folder(folder, overwrite=overwrite) as kit:
-        headers = _golden_headers(opened, kit / "cases", cuda, with_images)
+        headers = _golden_headers(opened, model, inputs, kit / "cases", cuda, with_images)
         files.update({file: text.encode() for file, text in headers.items()})
         for file, content in files.items():
             (kit / file).parent.mkdir(exist_ok=True)
@@ -99,7 +113,14 @@ def _renamed(text: str, name: str | None) -> str:
     return re.sub(r"\bPREPROC_", f"{name.upper()}_", re.sub(r"\bpreproc_(?=spec|element)", f"{name}_", text))
 
 
-def _golden_headers(bundle: Bundle, cases: Path, cuda: bool, with_images: bool) -> dict[str, str]:
+def _as_recorded(bundle: Bundle) -> dict[OtherInput, Port]:
+    others = bundle.model.other_inputs if bundle.model else other_inputs_from(None, bundle.spec)
+    return {other: Port(other.name, other.dtype, None) for other in others}
+
+
+def _golden_headers(
+    bundle: Bundle, chosen: PathLike | None, inputs: ModelInputs | None, cases: Path, cuda: bool, with_images: bool
+) -> dict[str, str]:
     """Writes the files that they name into `cases`."""
     cases.mkdir()
     (cases / "CONTENTS.txt").write_bytes(_contents(with_images).encode())  # verify_golden finds the folder by it
@@ -108,10 +129,11 @@ def _golden_headers(bundle: Bundle, cases: Path, cuda: bool, with_images: bool) 
     if cuda:
         headers[_CASES] += "\n#define GOLDEN_ON_CUDA\n"
     if bundle.model:
-        model = KitModel(bundle, with_images)
-        obstacle = model.obstacle()
+        file = model_file(chosen) if chosen else bundle.model.file
+        model = KitModel(bundle, file, inputs, with_images) if file and inputs and runs_in_a_kit(file) else None
+        obstacle = model.obstacle() if model else f"the kit runs only ONNX files. {CHECK_ELSEWHERE}"
         headers[_CASES] += f"\n#define GOLDEN_MODEL_NOT_RUN {c_string(obstacle or _NO_ONNXRUNTIME)}\n"
-        if not obstacle:
+        if model and not obstacle:
             headers[_CASES] += model.write_files(cases)
             headers[_MODEL] = model.write_runs(cases)
     return {name: banner(bundle.spec) + text for name, text in headers.items()}

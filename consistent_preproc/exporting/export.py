@@ -6,13 +6,15 @@ import sys
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Iterable, Mapping, Sequence
 
 import numpy as np
 
 from .._support.extras import require
 from .._support.files import PathLike, as_path, check_spares_inputs
+from ..adapters import AdaptedModel, other_inputs_from
 from ..bundle import Bundle
+from ..bundle.models import ModelChoice, inputs_of
 from ..bundle.recording import Recorder
 from ..checks.parity import check_parity
 from ..checks.parity.cases import tensor_named
@@ -35,10 +37,10 @@ from ..runtimes.onnx_file import read_model_info
 from ..runtimes.session import CHECKPOINT_KEY, SPEC_KEY
 from ..spec.storage import spec_text
 from .golden import OwnImages, new_bundle
-from .model_recording import MODEL, ModelRecording, copy_model
+from .model_recording import MODEL, ModelRecording, StoredModel, copy_model
 
 if TYPE_CHECKING:
-    from .torch_model import FlatModel
+    from .torch_model import Batch, FlatModel
 
 JOINED = "joined.onnx"
 
@@ -77,6 +79,7 @@ def export(
     crops: Crops | PathLike | None = None,
     onnx: PathLike | None = None,
     opset: int | None = None,
+    inputs: Mapping[str, Any] | None = None,
     outputs: Sequence[str] | None = None,
     task: str | None = None,
     precision: str | None = None,
@@ -96,6 +99,8 @@ def export(
 
     If ONNX and torch disagree, or the cases could not have shown it, nothing is written.
     `onnx` is another exporter's file, to check in place of writing one.
+    `inputs` has what the model takes beside the image, by the names of its arguments: "mask", "source_size",
+    "input_size", or a constant array. A size is (height, width), or with "_wh" after it (width, height).
     `outputs` chooses among nested outputs by path, such as "logits" or "aux.0". `task`, `precision` and
     `score_threshold` are as in `check_parity`, and become the bundle's defaults.
     Without `dynamic_batch` the file takes one image, and its outputs need no batch axis, as a list of boxes has none.
@@ -111,11 +116,14 @@ def export(
     from ..backends.onnx.checking import checked_graph, serialized
     from ..backends.onnx.graph import PixelInput
     from . import frameworks
-    from .torch_model import FlatModel
+    from .torch_model import Batch, FlatModel
 
     pixels = PixelInput(None if input_size is None else as_size(input_size, "input_size"), str(input_format).lower())
     if not join and pixels != PixelInput(None):
         raise InputError("input_size and input_format describe the joined model", "pass join=True as well")
+    others = other_inputs_from(inputs, spec)
+    if join and others:
+        raise InputError(f"a joined model takes only pixels, and this one needs {others[0]} too", "leave out join")
     if onnx is not None and opset is not None:
         raise InputError("opset is for a file that export writes, and onnx= gives one", "leave one of them out")
     sizes, kinds = as_frame_sizes(frame_sizes, "frame_sizes"), kind_rules(spec, file_kinds, all_file_kinds)
@@ -130,18 +138,20 @@ def export(
         if pixels.format == "nv12":
             pixels = PixelInput(pixels.size, pixels.format, *settled_conversion(matrix, range, own.conversions))
         pixels = pixels.checked()
-        tensor = pipeline(next(lossless_probes(spec)).pixels, format="rgb")
-        sample = np.stack([tensor, tensor[:, ::-1]] if dynamic_batch and onnx is None else [tensor])
+        probe = next(lossless_probes(spec)).pixels
+        tensor, size = pipeline(probe, format="rgb"), probe.shape[:2]
+        sample = Batch(np.stack([tensor, tensor[:, ::-1]] if dynamic_batch and onnx is None else [tensor]), size)
         their_metadata = {} if onnx is None else read_model_info(onnx).metadata
         network = frameworks.inference_copy(model)
         checkpoint = {CHECKPOINT_KEY: frameworks.checkpoint_hash(network)}
         if not outputs:  # which name those of the model as it is
             frameworks.set_to_deploy(network, has_free_size=pipeline.output_shape is None, like=their_metadata)
-        flat = FlatModel(network, sample, outputs)
+        flat = FlatModel(network, spec, others, sample, outputs)
         if onnx is not None:
             copy_model(as_path(onnx), scratch, spec)
-            flat.keep_outputs_like(open_session(onnx).run_one(tensor), tensor, str(onnx))
-        first_outputs = flat.run_one(tensor)
+            theirs = AdaptedModel(open_session(onnx), spec, others)
+            flat.keep_outputs_like(theirs.run_one(tensor, size), tensor, size, str(onnx))
+        first_outputs = flat.run_one(tensor, size)
         has_result = not outputs or _has_a_head(first_outputs)
         metadata = frameworks.metadata_of(network, first_outputs, spec) if has_result else {}
 
@@ -156,6 +166,7 @@ def export(
             score_threshold=score_threshold,
             image_count=own.count,
             variations=variations,
+            stored=StoredModel(other_inputs=others),
         )
         recorder = Recorder(scratch, spec, recording, image_count=own.count)
         recorder.add_all_probes(sizes)
@@ -183,7 +194,7 @@ def export(
         rivals = caught_mistakes(written)
     if held := own_images_note(written):
         announce(held)
-    notes = parity.notes
+    notes = [note for note in parity.notes if not any(run.contract in note for run in parity.models)]
     for note in notes:
         warnings.warn(note, Caveat, stacklevel=2)
     return Export(as_path(folder), info.opset, info.ir_version, exporter, parity, tuple(notes), rivals)
@@ -195,11 +206,11 @@ def _has_a_head(outputs: dict[str, np.ndarray]) -> bool:
 
 
 def _write_model(
-    model: FlatModel, pipeline: Pipeline, sample: np.ndarray, path: Path, opset: int | None, metadata: dict[str, str]
+    model: FlatModel, pipeline: Pipeline, sample: Batch, path: Path, opset: int | None, metadata: dict[str, str]
 ) -> str:
     from .onnx_writing import finish_onnx, write_onnx
 
-    free_axes = {0: "batch"} if len(sample) > 1 else {}
+    free_axes = {0: "batch"} if len(sample.tensors) > 1 else {}
     if pipeline.output_shape is None:
         free_axes.update(enumerate(("height", "width"), 1 if pipeline.spec.output.channel_axis else 2))
     exporter = write_onnx(model, sample, free_axes, path, opset)
@@ -215,8 +226,10 @@ def _require_parity(parity: Report, scratch: Path, model: FlatModel, is_ours: bo
             continue
         clues = [f"on {finding.case}, {finding.message}" for finding in check.findings[:1]]
         if (check.name, check.status) == ("model", "failed") and check.findings and parity.precision == "fp32":
-            tensor = tensor_named(Bundle(scratch), check.findings[0].case)
-            found = against_modules(module_samples(model, tensor), Run(scratch / MODEL, tensor))
+            bundle = Bundle(scratch)
+            case = tensor_named(bundle, check.findings[0].case)
+            run = Run(scratch / MODEL, inputs_of(bundle, ModelChoice()).of_one(*case))
+            found = against_modules(module_samples(model, *case), run)
             clues.append(found.message if found else "no single module diverges")
         message = "; ".join([f"{parity.bundle} was not written: {check.name} check: {check.summary}", *clues])
         advice = [cause.mend for cause in parity.differences] + (parity.notes if check.is_unsure or not is_ours else [])

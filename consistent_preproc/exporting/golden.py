@@ -1,4 +1,4 @@
-"""make-golden: a bundle from a pipeline, and optionally an ONNX model."""
+"""make-golden: a bundle from a pipeline, and optionally a model."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ import contextlib
 import functools
 import json
 from pathlib import Path
-from typing import Iterable, Iterator
+from typing import Any, Iterable, Iterator, Mapping
 
 from .._support.files import PathLike, as_path, check_replaceable, check_spares_inputs, new_folder, read_bytes
+from ..adapters import Reading, other_inputs_from
 from ..bundle.manifest import MANIFEST, SEAL
 from ..bundle.recording import Recorder
-from ..checks.parity.running import training_mode
 from ..checks.stages.crops import BoxFinder, Crops
 from ..errors import InputError
 from ..inputs.kinds import kind_rules
@@ -22,8 +22,9 @@ from ..pipeline import Pipeline, as_pipeline
 from ..plan import Size
 from ..plan.color import yuv_conversion
 from ..plan.extent import as_frame_sizes
-from ..runtimes import open_session
-from .model_recording import RESERVED, ModelRecording, copy_model
+from ..runtimes import UsersModel
+from .file_recording import open_and_store
+from .model_recording import RESERVED, ModelRecording
 
 
 class OwnImages:
@@ -58,7 +59,10 @@ def make_golden(
     range: str | None = None,
     rotation: str | None = None,
     crops: Crops | PathLike | None = None,
-    model: PathLike | None = None,
+    model: UsersModel | None = None,
+    model_input: str | None = None,
+    model_boxes: str | None = None,
+    inputs: Mapping[str, Any] | None = None,
     task: str | None = None,
     precision: str = "fp32",
     score_threshold: float | None = None,
@@ -74,32 +78,34 @@ def make_golden(
     those of YUV arrays, and take the place of a video's own. `rotation` is as in `video_frames`.
     `crops` is a detector's bundle, or `Crops` of one, whose recorded boxes become cases, for `verify_stages`.
 
-    `model` is an ONNX file to take along, with its outputs on onnxruntime's CPU provider. `task`, `precision` and
-    `score_threshold` become the defaults of its parity check. The model also runs on `variations` of your images: by
-    default 400, or for a slow model as many as 20 seconds allow.
+    `model` is a file of any runtime to take along, with its outputs. Of a function, an engine or an ExecuTorch program
+    only the outputs are kept. `model_input` and `model_boxes` are as in `check_parity`, and `inputs` as in `export`.
+    `task`, `precision` and `score_threshold` become the defaults of its parity check.
+    The model also runs on `variations` of your images: by default 400, or for a slow model as many as 20 seconds allow.
     `frame_sizes` are your cameras', as (height, width). `file_kinds` and `all_file_kinds` are as in `verify`, and
     become the bundle's defaults. A photo's metadata and folder are left out of the bundle.
     """
     spec = as_pipeline(pipeline, "pipeline").spec
+    if model is None and (model_input or model_boxes or inputs):
+        raise InputError("model_input, model_boxes and inputs go with a model")
     sizes, kinds = as_frame_sizes(frame_sizes, "frame_sizes"), kind_rules(spec, file_kinds, all_file_kinds)
     with new_bundle(folder, overwrite) as scratch:
         own = OwnImages(images, Sampler(FRAMES_FOR_A_BUNDLE, frames, format, matrix, range, rotation), crops)
         check_spares_inputs(folder, [model, *own.paths])
         recording = None
         if model is not None:
-            copy_model(as_path(model), scratch, spec)
-            session = open_session(model)
-            if cause := training_mode(session.info):
-                raise InputError(f"{cause.message}. {cause.mend}", source=model)
+            reading, others = Reading.of(model_input, None, model_boxes), other_inputs_from(inputs, spec)
+            adapted, stored = open_and_store(model, scratch, spec, others, reading, task)
             recording = ModelRecording(
-                session.run_one,
-                session.description,
+                adapted.run_one,
+                adapted.session.description,
                 task=task,
-                declared=layout_in(session.info.metadata),
+                declared=layout_in(adapted.info.metadata),
                 precision=precision,
                 score_threshold=score_threshold,
                 image_count=own.count,
                 variations=variations,
+                stored=stored,
             )
         recorder = Recorder(scratch, spec, recording, image_count=own.count)
         recorder.add_all_probes(sizes)

@@ -13,8 +13,9 @@ from typing import Iterable, Iterator
 import numpy as np
 
 from .._support.files import read_bytes
+from .._support.version import __version__
 from ..bundle import Bundle, Case
-from ..bundle.manifest import SEED, array_digest
+from ..bundle.manifest import MANIFEST, SEED, array_digest, file_digest
 from ..bundle.rawframes import as_frame, camera_layout, generated_array, layout_words
 from ..checks.verify.scope import FIXED_CASES
 from ..errors import UnavailableError
@@ -56,7 +57,9 @@ def c_array(type: str, name: str, entries: Iterable[str]) -> str:
 
 def write_cases(bundle: Bundle, folder: Path) -> str:
     """Writes the files into `folder`, and returns the header's text."""
-    cases = [*kit_probes(bundle), *_like_the_users(bundle)]
+    like_the_users = list(_like_the_users(bundle))
+    cases = [*kit_probes(bundle), *like_the_users]
+    timed = {case.name for case in like_the_users or cases}
     seeds = list(dict.fromkeys(case.seed for case in cases if case.seed))
     coverage = bundle.manifest.coverage
     scope = f"{FIXED_CASES} Record a new one, and export that."
@@ -65,8 +68,10 @@ def write_cases(bundle: Bundle, folder: Path) -> str:
             f"The cases tell the spec from {coverage.told} wrong ports of it, and not from {len(coverage.untold)} more."
         )
     tables = "".join(_seed_tables(number, seed) for number, seed in enumerate(seeds))
-    entries = "".join(_write_case(bundle, case, seeds, folder) for case in cases)
+    entries = "".join(_write_case(bundle, case, seeds, folder, case.name in timed) for case in cases)
     defined = f'#define GOLDEN_SCOPE "{scope}"\n'
+    defined += f'#define GOLDEN_VERSION "{__version__}"\n'
+    defined += f'#define GOLDEN_BUNDLE_SHA256 "{file_digest(bundle.folder, MANIFEST)}"\n'
     if window := bundle.spec.decode.window:
         levels = HOST.windowed(np.arange(2**16), *window)
         defined += f"#define GOLDEN_WINDOW_CRC32 0x{zlib.crc32(levels.tobytes()):08x}u /* of every sample's level */\n"
@@ -117,7 +122,7 @@ def file_entry(content: bytes, folder: Path, name: str | None) -> str:
     return braced([c_string(name) if name else "NULL", len(content), f"0x{zlib.crc32(content):08x}u"])
 
 
-def _write_case(bundle: Bundle, case: Case, seeds: list[str], folder: Path) -> str:
+def _write_case(bundle: Bundle, case: Case, seeds: list[str], folder: Path, is_timed: bool) -> str:
     """Writes the case's pixels and tensor, unless it is generated, and returns its golden_case."""
     frame, raw = bundle.recorded_frame(case), case.raw
     if frame is None:
@@ -153,6 +158,6 @@ def _write_case(bundle: Bundle, case: Case, seeds: list[str], folder: Path) -> s
         f"{pixels}, {tensor}",
         ", ".join(layout),
         f"{int(bool(case.warp))}, {c_matrix(case.warp or ((0, 0, 0), (0, 0, 0)))}",
-        f"{braced(in_model)}, {braced(in_source.tolist())}",
+        f"{braced(in_model)}, {braced(in_source.tolist())}, {int(is_timed)}",
     ]
     return "    {" + ",\n     ".join(lines) + "},\n"

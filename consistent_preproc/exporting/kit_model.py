@@ -10,9 +10,11 @@ from typing import Sequence
 import numpy as np
 
 from .._support.files import read_bytes
+from ..adapters import ModelInputs
 from ..bundle import Bundle, Case
+from ..bundle.models import is_own
 from ..checks.parity import ParityOptions, comparator_for
-from ..outputs.comparator import ROOM_FOR_PROBES, Comparator, Recorded
+from ..outputs.comparator import ROOM_FOR_PROBES, Comparator, Recorded, with_names_of
 from ..outputs.controls import negative_controls
 from ..outputs.counts import Counts
 from ..outputs.precisions import PRECISIONS
@@ -25,26 +27,29 @@ from ..outputs.tasks.parts import FEATURES, PREDICTIONS, UNKNOWN
 from ..outputs.tasks.segmenter import Segmenter
 from ..outputs.tasks.yolov5 import YoloV5
 from ..outputs.verdict import FEWEST_IMAGES
+from ..runtimes import DEFAULT_RUNTIME, Port, Runtime
 from ..runtimes.onnx_file import read_model_info, without_paths
 from .kit_cases import braced, c_array, c_string, file_entry, kit_probes
+from .model_recording import check_side_file
 
-_INPUT_TYPES = {"float32": "FLOAT", "float16": "FLOAT16", "uint8": "UINT8", "int8": "INT8"}
 _MOST_OUTPUTS = 32  # as in compare_outputs.h
 _ADD_IMAGES = "Export the kit with --with-images (with_images=True), which copies the model's inputs for them into it."
-_CHECK_ELSEWHERE = "Check the model with consistent-preproc check-parity, and pass --no-model here."
+CHECK_ELSEWHERE = "Check the model with consistent-preproc check-parity, and pass --no-model here."
+
+
+def runs_in_a_kit(file: Path | None) -> bool:
+    return file is not None and Runtime().name_for(file) == DEFAULT_RUNTIME
 
 
 class KitModel:
     """A float32 file is held to fp32, whatever it may be converted to. Any other, to the bundle's precision."""
 
-    def __init__(self, bundle: Bundle, with_images: bool) -> None:
+    def __init__(self, bundle: Bundle, file: Path, inputs: ModelInputs, with_images: bool) -> None:
         assert bundle.model, "the caller has looked"
         self._bundle, self._record = bundle, bundle.model
-        self._info = read_model_info(self._record.file)
-        is_reduced = self._info.precision != "fp32"
-        self._comparator = self._bundles_comparator = comparator_for(
-            bundle, ParityOptions(None if is_reduced else "fp32")
-        )
+        self._file, self._inputs, self._info = file, inputs, read_model_info(file)
+        precision = None if is_own(bundle, file) and self._info.precision != "fp32" else self._info.precision
+        self._comparator = self._bundles_comparator = comparator_for(bundle, ParityOptions(precision))
         images = [case for case in bundle.model_cases if not case.is_probe]
         self._images, self._leaves_images_out = images if with_images else [], bool(images) and not with_images
         self._probes = {
@@ -69,13 +74,21 @@ class KitModel:
 
     def obstacle(self) -> str | None:
         """Why the kit can't run it, and what to do."""
-        given, taken = self._bundle.spec.output.dtype, self._info.input.dtype
-        if (self._info.input.shape or (None,))[0] not in (None, 1):
-            return f"its batch is a constant other than 1. {_CHECK_ELSEWHERE}"
+        image, recorded = self._inputs.image, self._bundle.outputs(self._bundle.model_cases[0])
+        given, taken = self._bundle.spec.output.dtype, image.port.dtype
+        if self._inputs.batch_size not in (None, 1):
+            return f"its batch is a constant other than 1. {CHECK_ELSEWHERE}"
         if given != taken and (given, taken) != ("float32", "float16"):
-            return f"it takes {taken}, and the spec gives {given}. {_CHECK_ELSEWHERE}"
+            return f"it takes {taken}, and the spec gives {given}. {CHECK_ELSEWHERE}"
+        if image.is_adapted and not image.only_rounds:
+            return f"it takes {image}, and the spec gives another form. Export the kit with --model."
+        ports = with_names_of(recorded, {port.name: port for port in self._info.outputs})
+        if not is_own(self._bundle, self._file) and not all(
+            name in ports and ports[name].accepts(values.shape) for name, values in recorded.items()
+        ):
+            return f"its outputs have other names or shapes than the recorded ones. {CHECK_ELSEWHERE}"
         if len(self._info.outputs) > _MOST_OUTPUTS:
-            return f"it has more than {_MOST_OUTPUTS} outputs. {_CHECK_ELSEWHERE}"
+            return f"it has more than {_MOST_OUTPUTS} outputs. {CHECK_ELSEWHERE}"
         if self._images or self._probes:
             return None
         return self._too_few_images() or f"only your images have recorded outputs. {_ADD_IMAGES}"
@@ -110,8 +123,10 @@ class KitModel:
 
     def write_files(self, folder: Path) -> str:
         """Copies the model into `folder`, and returns the list of its files, which needs no onnxruntime."""
-        source = self._bundle.folder
-        files = [file_entry(without_paths(self._record.file), folder, "model.onnx")]
+        source = self._file.parent
+        files = [file_entry(without_paths(self._file), folder, "model.onnx")]
+        for name in self._info.side_files:
+            check_side_file(name, self._file)
         files += [file_entry(read_bytes(source / name), folder, name) for name in sorted(self._info.side_files)]
         return "\n#define GOLDEN_HAS_MODEL_FILES" + c_array("golden_file", "golden_model_files", files)
 
@@ -120,8 +135,6 @@ class KitModel:
         cases = [*self._probes.values(), *self._images]
         rules = KitRules(self._comparator, self._bundle.outputs(cases[0]), [port.name for port in self._info.outputs])
         defined = {
-            "INPUT": c_string(self._info.input.name),
-            "INPUT_TYPE": f"ONNX_TENSOR_ELEMENT_DATA_TYPE_{_INPUT_TYPES[self._info.input.dtype]}",
             "PRECISION": c_string(self._comparator.precision.name),
             "IS_REDUCED": int(self._comparator.precision.is_reduced),
             "IS_OWN_RECORDING": int(not self._record.has_checkpoints_outputs),
@@ -136,6 +149,9 @@ class KitModel:
             tensor = file_entry(self._bundle.tensor(case).tobytes(), folder, f"{name}.tensor")
             runs.append(self._run(name, case, f"NULL, {tensor}", rules, folder))
         definitions = "".join(f"#define GOLDEN_{name} {value}\n" for name, value in defined.items())
+        ports = [self._inputs.image.port, *self._inputs.others.values()]
+        definitions += c_array("char *const", "golden_input_names", (c_string(port.name) for port in ports))
+        definitions += c_array("ONNXTensorElementDataType", "golden_input_types", map(_element_type, ports))
         return definitions + rules.source() + c_array("golden_run", "golden_runs", runs)
 
     def _run(self, name: str, case: Case, source: str, rules: KitRules, folder: Path) -> str:
@@ -143,8 +159,15 @@ class KitModel:
         for number, (output, values) in enumerate(outputs.items()):
             file = file_entry(values.astype("<f4").tobytes(), folder, f"{name}.output-{number}")
             entries.append(braced([file, *rules.channels(output, outputs)]))
+        size = self._bundle.source_size(case)
+        inputs = self._inputs.of([self._bundle.tensor(case)], [size]).values()
+        shapes = [braced([values.ndim, braced(values.shape or [0])]) for values in inputs]
         room = ROOM_FOR_PROBES if case.is_probe else 1
-        return braced([c_string(name), source, braced([1, *case.tensor_shape]), room, braced(entries)])
+        return braced([c_string(name), source, braced(size), braced(shapes), room, braced(entries)])
+
+
+def _element_type(port: Port) -> str:
+    return f"ONNX_TENSOR_ELEMENT_DATA_TYPE_{'FLOAT' if port.dtype == 'float32' else port.dtype.upper()}"
 
 
 def _varying_parts(comparator: Comparator) -> set[str]:

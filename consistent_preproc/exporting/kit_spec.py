@@ -34,7 +34,7 @@ def banner(spec: Spec) -> str:
     return f"{BANNER_START}\n{wrapped(describe(spec), ' * ')}\n */\n"
 
 
-def spec_header(spec: Spec, core_checksum: str) -> str:
+def spec_header(spec: Spec, core_checksum: str, input_count: int) -> str:
     """A second kit of the same name, or of another release, must not compile silently as the first."""
     size = fixed_size(spec)
     sides = "/* Height and width depend on the image: see cp_measure. */"
@@ -52,11 +52,13 @@ def spec_header(spec: Spec, core_checksum: str) -> str:
 #define CP_CORE_CHECKSUM 0x{core_checksum}u
 
 #include "consistent_preproc.h"
+#include "cp_other_inputs.h"
 
 #define PREPROC_FINGERPRINT "{spec.fingerprint}"
 #define PREPROC_APPLY_EXIF {int(spec.decode.exif != "ignore")} /* whether your decoder must turn a file upright */
 #define PREPROC_CHANNELS {spec.output.channel_count}
 {sides}
+#define PREPROC_INPUT_COUNT {input_count} /* that the model takes beside the image */
 
 typedef {_ELEMENTS[spec.output.dtype]} preproc_element;
 
@@ -64,6 +66,7 @@ typedef {_ELEMENTS[spec.output.dtype]} preproc_element;
 extern "C" {{
 #endif
 extern const cp_spec preproc_spec;
+extern const cp_input preproc_spec_inputs[];
 #ifdef __cplusplus
 }}
 #endif

@@ -6,10 +6,22 @@ import os
 import shutil
 import warnings
 from pathlib import Path
+from typing import NamedTuple, Sequence
 
 import numpy as np
 
-from ..bundle.manifest import ATTRIBUTES, MANIFEST, SEAL, SPEC, TABLE, CropsRecord, ModelRecord, inside_path
+from ..adapters import OtherInput
+from ..bundle.manifest import (
+    ATTRIBUTES,
+    MANIFEST,
+    SEAL,
+    SPEC,
+    TABLE,
+    ConvertedModel,
+    CropsRecord,
+    ModelRecord,
+    inside_path,
+)
 from ..bundle.recording import Recorder, RunModel
 from ..checks.parity.variations import check_variations
 from ..errors import Caveat, InputError
@@ -17,6 +29,7 @@ from ..inputs.kinds import KindRules
 from ..outputs.precisions import check_share, precision_named
 from ..outputs.tasks import Layout, Outputs, check_class_scores, chosen_layout, task_of
 from ..outputs.verdict import FEWEST_IMAGES, MORE_IMAGES
+from ..plan import Size
 from ..runtimes.onnx_file import read_model_info, without_paths
 from ..spec import Spec
 from .variation_recording import record_variations
@@ -24,6 +37,14 @@ from .variation_recording import record_variations
 MODEL = "model.onnx"
 RESERVED = (MODEL, MANIFEST, SEAL, SPEC, TABLE, ATTRIBUTES, "inputs", "expected")
 _LARGE_OUTPUT_BYTES = 2_000_000
+
+
+class StoredModel(NamedTuple):
+    """The manifest's fields on the model's file and its inputs."""
+
+    file: str | None = MODEL
+    other_inputs: Sequence[OtherInput] = ()
+    converted: ConvertedModel | None = None
 
 
 class ModelRecording:
@@ -40,9 +61,10 @@ class ModelRecording:
         score_threshold: float | None,
         image_count: int,
         variations: int | None,
+        stored: StoredModel = StoredModel(),
     ) -> None:
         check_variations(variations)
-        self._variations = variations
+        self._variations, self._stored = variations, stored
         check_share("score_threshold", score_threshold)
         self._run, self._recorded_by, self._task, self._declared = run, recorded_by, task, declared
         self._precision, self._score_threshold = precision_named(precision), score_threshold
@@ -53,8 +75,8 @@ class ModelRecording:
         self._layout: Layout | None = None
         self._names: list[str] = []
 
-    def __call__(self, tensor: np.ndarray) -> Outputs:
-        outputs = {name: np.atleast_1d(values) for name, values in self._run(tensor).items()}
+    def __call__(self, tensor: np.ndarray, source_size: Size) -> Outputs:
+        outputs = {name: np.atleast_1d(values) for name, values in self._run(tensor, source_size).items()}
         first = self._first_outputs = self._first_outputs or outputs
         self._outputs_vary = self._outputs_vary or not all(np.array_equal(first[name], outputs[name]) for name in first)
         if self._layout is None and all(np.isfinite(values).all() for values in outputs.values()):
@@ -85,7 +107,7 @@ class ModelRecording:
                 "weights were loaded, and for a detector add images in which it finds something (images=, or --images)"
             )
         return ModelRecord(
-            file=MODEL,
+            file=self._stored.file,
             outputs=self._names,
             task=self._layout.task,
             task_is_guess=self._layout.is_guess,
@@ -94,6 +116,8 @@ class ModelRecording:
             score_threshold=self._score_threshold,
             recorded_by=self._recorded_by,
             joined=joined,
+            other_inputs=self._stored.other_inputs or None,
+            converted=self._stored.converted,
         )
 
 
@@ -107,13 +131,17 @@ def copy_model(model: Path, folder: Path, spec: Spec) -> None:
         raise InputError("was exported for another spec", "pass the model itself as the spec to use that one", model)
     (folder / MODEL).write_bytes(without_paths(model))
     for name in info.side_files:
-        try:
-            inside_path(name)
-        except ValueError as error:
-            raise InputError(str(error), "save the model with its weights beside it", model) from None
-        if name.partition("/")[0] in RESERVED:
-            raise InputError(f"its side file {name} has a name that bundles use", "save it under another", model)
-        if not (model.parent / name).is_file():
-            raise InputError(f"its side file {name} is missing", "put it beside the model", model)
+        check_side_file(name, model)
         os.makedirs((folder / name).parent, exist_ok=True)
         shutil.copyfile(model.parent / name, folder / name)
+
+
+def check_side_file(name: str, model: Path) -> None:
+    try:
+        inside_path(name)
+    except ValueError as error:
+        raise InputError(str(error), "save the model with its weights beside it", model) from None
+    if name.partition("/")[0] in RESERVED:
+        raise InputError(f"its side file {name} has a name that bundles use", "save it under another", model)
+    if not (model.parent / name).is_file():
+        raise InputError(f"its side file {name} is missing", "put it beside the model", model)

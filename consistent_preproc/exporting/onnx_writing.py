@@ -8,22 +8,19 @@ from pathlib import Path
 from typing import Any, Mapping
 from unittest import mock
 
-import numpy as np
 import onnx
 import torch
 
 from .._support.extras import require
 from ..errors import InputError, UnsupportedError, first_line
 from ..runtimes.onnx_file import read_model_info, without_paths
-from .torch_model import FlatModel
+from .torch_model import Batch, FlatModel
 
 INPUT = "input"
 OLDEST_OPSET, _NEWEST_TRACED_OPSET, _OLDEST_DYNAMO_OPSET = 13, 20, 18
 
 
-def write_onnx(
-    model: FlatModel, sample: np.ndarray, free_axes: Mapping[int, str], path: Path, opset: int | None
-) -> str:
+def write_onnx(model: FlatModel, sample: Batch, free_axes: Mapping[int, str], path: Path, opset: int | None) -> str:
     """Writes the lowest opset that works, or `opset`. Returns which of torch's exporters wrote it."""
     if opset is not None and (not isinstance(opset, int) or opset < 7):
         raise InputError(f"opset must be a whole number from 7, not {opset!r}")
@@ -39,7 +36,7 @@ def write_onnx(
         if not dynamo and (is_hopeless or number > _NEWEST_TRACED_OPSET):
             continue
         try:
-            _export(model, model.as_input(sample), free_axes, path, number, dynamo)
+            _export(model, model.as_inputs(sample), free_axes, path, number, dynamo)
         except Exception as error:
             failures[dynamo] = first_line(error)
             is_hopeless = not isinstance(error, torch.onnx.OnnxExporterError)  # a later opset fixes only operators
@@ -52,22 +49,32 @@ def write_onnx(
 
 
 def _export(
-    model: FlatModel, sample: torch.Tensor, free_axes: Mapping[int, str], path: Path, opset: int, dynamo: bool
+    model: FlatModel,
+    sample: tuple[torch.Tensor, ...],
+    free_axes: Mapping[int, str],
+    path: Path,
+    opset: int,
+    dynamo: bool,
 ) -> None:
-    options: dict[str, Any] = {"input_names": [INPUT], "output_names": list(model.paths), "opset_version": opset}
+    batch = {0: free_axes[0]} if 0 in free_axes else {}
+    sides = dict(enumerate((name for axis, name in free_axes.items() if axis), 1))
+    inputs = {INPUT: dict(free_axes)}
+    for other in model.others:
+        inputs[other.name] = {**(batch if other.has_batch_axis else {}), **(sides if other.kind == "mask" else {})}
+    options: dict[str, Any] = {"input_names": list(inputs), "output_names": list(model.paths), "opset_version": opset}
     if dynamo:
         # torch 2.5 takes no names for them, and would fix the axes without a word.
         is_old = torch.__version__ < "2.6"
-        axes = {axis: torch.export.Dim(name) if is_old else name for axis, name in free_axes.items()}
-        options.update(dynamic_shapes=(axes,), verbose=False)
+        dims = {name: torch.export.Dim(name) if is_old else name for name in free_axes.values()}
+        shapes = tuple({axis: dims[name] for axis, name in axes.items()} for axes in inputs.values())
+        options.update(dynamic_shapes=(shapes,), verbose=False)
     else:
-        batch = {0: free_axes[0]} if 0 in free_axes else {}
-        options["dynamic_axes"] = {INPUT: dict(free_axes), **dict.fromkeys(model.paths, batch)}
+        options["dynamic_axes"] = {**inputs, **dict.fromkeys(model.paths, batch)}
     # An opset that fails would print the whole graph, thousands of lines, before the next one succeeds.
     quietly = mock.patch.object(torch._C, "_jit_onnx_log", create=True)
     with quietly, warnings.catch_warnings(), torch.autocast("cpu", enabled=False):
         warnings.simplefilter("ignore")  # the tracer's guesses at what may go wrong; the parity check finds out
-        torch.onnx.export(model, (sample,), str(path), dynamo=dynamo, **options)
+        torch.onnx.export(model, sample, str(path), dynamo=dynamo, **options)
 
 
 def _shortfall(path: Path, free_axes: Mapping[int, str], opset: int | None) -> str:
@@ -75,7 +82,8 @@ def _shortfall(path: Path, free_axes: Mapping[int, str], opset: int | None) -> s
     info = read_model_info(path)
     if opset not in (None, info.opset):
         return f"it wrote opset {info.opset} instead"
-    if fixed := [name for axis, name in free_axes.items() if info.input.shape and info.input.shape[axis]]:
+    shape = info.inputs[0].shape
+    if fixed := [name for axis, name in free_axes.items() if shape and shape[axis]]:
         return f"it made the {' and '.join(fixed)} a constant" + (
             "; see dynamic_batch=False" if "batch" in fixed else ""
         )

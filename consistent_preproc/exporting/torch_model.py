@@ -4,24 +4,40 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from typing import Any, Mapping, Sequence
+from typing import Any, Mapping, NamedTuple, Sequence
 
 import numpy as np
 import torch
 
 from .._support.torch_modules import named_tensors
+from ..adapters import OtherInput
 from ..checks.parity.layers import LayerSample
 from ..errors import InputError, UnsupportedError, first_line, suggest
 from ..outputs.tasks.base import main_output
+from ..plan import Size
+from ..spec import Spec
 from ..spec.wording import by
 from . import frameworks
+
+
+class Batch(NamedTuple):
+    tensors: np.ndarray
+    source_size: Size  # of each
 
 
 class FlatModel(torch.nn.Module):
     """`paths` has the outputs that are kept, by their names: "logits", "aux.0", and "output" for a lone tensor."""
 
-    def __init__(self, model: torch.nn.Module, sample: np.ndarray, outputs: Sequence[str] | None) -> None:
+    def __init__(
+        self,
+        model: torch.nn.Module,
+        spec: Spec,
+        others: Sequence[OtherInput],
+        sample: Batch,
+        outputs: Sequence[str] | None,
+    ) -> None:
         super().__init__()
+        self._spec, self.others = spec, others
         self.model, self.training = model, False
         floats = {parameter.dtype for parameter in model.parameters() if parameter.is_floating_point()}
         self.is_half = floats == {torch.float16}
@@ -35,29 +51,34 @@ class FlatModel(torch.nn.Module):
         else:
             self.paths = frameworks.meant_outputs(model, list(found))
         for path in self.paths.values():
-            if len(sample) > 1 and found[path].shape[:1] != (len(sample),):
+            if (count := len(sample.tensors)) > 1 and found[path].shape[:1] != (count,):
                 raise UnsupportedError(
-                    f"the output {path!r} has shape {tuple(found[path].shape)} for a batch of {len(sample)}, "
+                    f"the output {path!r} has shape {tuple(found[path].shape)} for a batch of {count}, "
                     "so it has no batch axis",
                     "choose others with outputs=, or pass dynamic_batch=False",
                 )
 
-    def forward(self, batch: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        found = dict(named_tensors(self.model(batch)))
+    def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        found = self._outputs_of(inputs)
         return tuple(found[path] for path in self.paths.values())
 
-    def as_input(self, batch: np.ndarray) -> torch.Tensor:
-        """In the float type of the model's weights."""
-        tensor = torch.tensor(batch)
-        return tensor.to(self._input_dtype) if self._input_dtype and tensor.is_floating_point() else tensor
+    def _outputs_of(self, inputs: Sequence[torch.Tensor]) -> dict[str, torch.Tensor]:
+        by_name = {other.name: values for other, values in zip(self.others, inputs[1:])}
+        return dict(named_tensors(self.model(inputs[0], **by_name)))
 
-    def run_one(self, tensor: np.ndarray) -> dict[str, np.ndarray]:
-        found = self._call_model(tensor[None])
+    def as_inputs(self, batch: Batch) -> tuple[torch.Tensor, ...]:
+        """The images and the other inputs, with floats in the type of the model's weights."""
+        others = (other.of_batch(self._spec, [batch.source_size] * len(batch.tensors)) for other in self.others)
+        tensors, dtype = map(torch.tensor, (batch.tensors, *others)), self._input_dtype
+        return tuple(each.to(dtype) if dtype and each.is_floating_point() else each for each in tensors)
+
+    def run_one(self, tensor: np.ndarray, source_size: Size) -> dict[str, np.ndarray]:
+        found = self._call_model(Batch(tensor[None], source_size))
         return {name: found[path].numpy().copy() for name, path in self.paths.items()}
 
-    def keep_outputs_like(self, theirs: Mapping[str, np.ndarray], tensor: np.ndarray, file: str) -> None:
+    def keep_outputs_like(self, theirs: Mapping[str, np.ndarray], tensor: np.ndarray, size: Size, file: str) -> None:
         """Another exporter's file has names of its own. Its outputs are ours of that name, or else of that shape."""
-        found = self._call_model(tensor[None])
+        found = self._call_model(Batch(tensor[None], size))
         # The outputs that users mean come first.
         offered = {**self.paths, **{path: path for path in found if path not in self.paths.values()}}
         paths = {name: offered[name] for name in theirs if name in offered}
@@ -72,19 +93,19 @@ class FlatModel(torch.nn.Module):
                     f"its output {name} {by(values.shape)} is like none of the model's: {own}", source=file
                 )
             paths[name] = paths.get(name) or fitting[0]
-        needed = self.paths if self._was_chosen else [main_output(self.run_one(tensor))]
+        needed = self.paths if self._was_chosen else [main_output(self.run_one(tensor, size))]
         if lacking := [name for name in needed if self.paths[name] not in paths.values()]:
             raise InputError(f"lacks the model's output {lacking[0]}", "name the ones that you use with outputs=", file)
         self.paths = {name: paths[name] for name in theirs}
 
-    def _call_model(self, batch: np.ndarray) -> dict[str, torch.Tensor]:
+    def _call_model(self, batch: Batch) -> dict[str, torch.Tensor]:
         try:
             with torch.no_grad(), torch.autocast("cpu", enabled=False):
-                return dict(named_tensors(self.model(self.as_input(batch))))
+                return self._outputs_of(self.as_inputs(batch))
         except Exception as error:
-            raise InputError(
-                f"the model fails on the spec's {batch.dtype} batch of shape {batch.shape}: {first_line(error)}"
-            ) from error
+            given = [f"the spec's {batch.tensors.dtype} batch of shape {batch.tensors.shape}", *map(str, self.others)]
+            advice = "inputs= says what it takes beside the image" if isinstance(error, TypeError) else ""
+            raise InputError(f"the model fails on {' and '.join(given)}: {first_line(error)}", advice) from error
 
 
 def _chosen(names: list[str], wanted: Sequence[str]) -> list[str]:
@@ -97,7 +118,7 @@ def _chosen(names: list[str], wanted: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(chosen))
 
 
-def module_samples(model: FlatModel, image: np.ndarray) -> list[LayerSample]:
+def module_samples(model: FlatModel, image: np.ndarray, source_size: Size) -> list[LayerSample]:
     """What each module takes and gives, in the order of execution."""
     samples: list[LayerSample] = []
     latest: list[torch.Tensor] = []
@@ -117,5 +138,5 @@ def module_samples(model: FlatModel, image: np.ndarray) -> list[LayerSample]:
             if not isinstance(module, torch.jit.ScriptModule):
                 hooks.enter_context(module.register_forward_pre_hook(functools.partial(record, name, "input")))
                 hooks.enter_context(module.register_forward_hook(functools.partial(record, name, "output")))
-        model.run_one(image)
+        model.run_one(image, source_size)
     return samples

@@ -36,7 +36,7 @@ def record_variations(folder: Path, run_model: RunModel, count: int | None) -> V
         if count is None and len(cases) >= fewest and (size > _BYTES or time.monotonic() > deadline):
             break
         tensor = variator.tensor(variation)
-        outputs = {name: np.atleast_1d(values) for name, values in run_model(tensor).items()}
+        outputs = {name: np.atleast_1d(values) for name, values in run_model(tensor, variation.size).items()}
         if all(np.isfinite(values).all() for values in outputs.values()):
             cases.append(variation.replace(tensor_crc=checksum(tensor)))
             excerpts.append(excerpt_of(comparator.task, outputs, comparator.rules))

@@ -17,7 +17,7 @@ from ..pipeline import Pipeline
 from ..presets import WITH_INIT
 from .builds import on_threads, question_on_threads
 from .draft import Draft
-from .huggingface_inputs import refuse_other_inputs
+from .huggingface_inputs import read_other_inputs
 from .huggingface_readings import fill_by_trial
 from .proof import USERS_LOADER, Source
 from .torchvision import Loader, checked_loader
@@ -41,8 +41,8 @@ def from_huggingface(
     For a folder or name, `backend` is "torchvision" or "pil", whose bytes differ. The default is the checkpoint's own.
     `loader` is what made the processor's images from a path, as in `from_torchvision`. Without it, files are read as
     `processor(path)` reads them; `exif="ignore"` stands for Image.open, and `exif="apply"` for `load_image`.
-    A processor that gives the model more than the image, such as a mask of its padding, is refused unless `model`
-    shows that this changes nothing. `threads` is as in `from_torchvision`.
+    A mask of the padding goes into the spec, for `export`. Anything else that a processor gives the model is refused,
+    unless `model` shows that it changes nothing. `threads` is as in `from_torchvision`.
     """
     transformers = require("transformers", "from_huggingface")
     if isinstance(processor, (str, os.PathLike)):
@@ -59,7 +59,7 @@ def from_huggingface(
     source = Source(lambda pixels: run(Image.fromarray(pixels)), lambda path: run(load(path)), name, disputed=disputed)
     with on_threads(threads):
         fill_by_trial(draft, processor, source.on_pixels, approximate)
-        refuse_other_inputs(draft, processor, model, approximate)
+        read_other_inputs(draft, processor, model, approximate)
         draft.questions += question_on_threads(draft.steps, draft.output, threads)
         return draft.finish(source, exif=exif, pillow=pillow, approximate=approximate)
 

@@ -1,4 +1,4 @@
-"""What a processor gives the model beside the image. A bundle's model gets the image alone."""
+"""What a processor gives the model beside the image. A spec can bring a mask of the padding, and nothing else."""
 
 from __future__ import annotations
 
@@ -9,22 +9,42 @@ from PIL import Image
 
 from ..errors import InputError, first_line
 from ..mistakes.probes import pattern
+from ..plan import make_plan
+from ..plan.geometry import Geometry
+from ..spec import Spec
 from .draft import Draft
 
 # One wide and one tall, with odd sides, so that any padding shows on at least one.
 _SIZES = (151, 227), (303, 161)
 
 
-def refuse_other_inputs(draft: Draft, processor: Any, model: Any, approximate: bool) -> None:
-    """Passes if the other outputs tell nothing that the image does not, or if `model` answers alike without them."""
+def read_other_inputs(draft: Draft, processor: Any, model: Any, approximate: bool) -> None:
+    """Any other output must tell nothing that the image does not, or `model` must answer alike without it."""
     if draft.inexact and not approximate:
         return  # it is refused already
     problem = _loss(processor, model)
-    if problem and not approximate:
+    if problem and not approximate and (name := _name_of_padding_mask(draft, processor)):
+        draft.output = draft.output.replace(mask_input=name)
+    elif problem and not approximate:
         advice = "If training gave the model the image alone, pass approximate=True (--approximate)"
         raise draft.refuse("its other outputs", f"a model gets only pixel_values here, and {problem}. {advice}")
-    if problem:
+    elif problem:
         draft.caveats.append(f"approximate: a model gets only pixel_values here, and {problem}")
+
+
+def _name_of_padding_mask(draft: Draft, processor: Any) -> str | None:
+    """If that is all that the processor adds, and it equals the geometry's on every size that is tried."""
+    if getattr(processor, "apply_ocr", False):
+        return None
+    spec, found = Spec(steps=draft.steps, normalize=draft.normalize, output=draft.output), set()
+    for size in (*_SIZES, (64, 64), (37, 501), (480, 640)):
+        outputs = processor(images=Image.fromarray(pattern(size, 3, "inputs")), return_tensors="pt")
+        mask = Geometry(make_plan(spec, size)).image_mask()[None]
+        names = _informative(processor, outputs)
+        if not (all(np.array_equal(outputs[name], mask) for name in names) and (names or mask.all())):
+            return None
+        found.update(names)
+    return found.pop() if len(found) == 1 else None
 
 
 def _loss(processor: Any, model: Any) -> str | None:

@@ -7,6 +7,7 @@ import contextlib
 import importlib
 import os
 import sys
+import time
 from pathlib import Path
 from typing import Any, Callable, NamedTuple, Sequence, Union
 
@@ -38,6 +39,7 @@ class Request(NamedTuple):
 
 class Candidate(abc.ABC):
     description: str
+    seconds: float | None = None  # that its last call took
 
     @abc.abstractmethod
     def tensor(self, request: Request) -> np.ndarray:
@@ -54,7 +56,10 @@ class FunctionCandidate(Candidate):
 
     def result(self, *arguments: Any) -> Any:
         try:
-            return self._function(*arguments)
+            started = time.perf_counter()
+            result = self._function(*arguments)
+            self.seconds = time.perf_counter() - started
+            return result
         except (Exception, SystemExit) as error:  # its sys.exit(0) must not become our verdict
             raise CandidateError(f"the candidate raised {type(error).__name__}: {first_line(error)}") from error
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from typing import Any, Callable, Collection, Iterable, Iterator, Mapping, NamedTuple, Sequence
+from typing import Any, Callable, Collection, Iterable, Iterator, Mapping, NamedTuple, Sequence, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from .scales import Errors, PartScale, measure_scales
 from .tasks import Incomparable, Layout, Outputs, Part, Rules, task_of
 from .tasks.base import CHANGES_TO_LOSE_A_CLASS
 from .tasks.parts import INTEGERS, PREDICTIONS, UNKNOWN
+
+Named = TypeVar("Named")
 
 
 class Recorded(Sequence[Outputs]):
@@ -225,7 +227,7 @@ class Comparator:
         )
 
 
-def with_names_of(expected: Collection[str], actual: Outputs) -> Outputs:
+def with_names_of(expected: Collection[str], actual: Mapping[str, Named]) -> Mapping[str, Named]:
     """With one output each, their names don't matter."""
     return dict(zip(expected, actual.values())) if len(expected) == len(actual) == 1 else actual
 

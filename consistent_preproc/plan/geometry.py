@@ -45,6 +45,13 @@ class Geometry:
         self.image_box: tuple[float, float, float, float] = (*first, *last)
         """The part of the model's input that shows the image, or all of a warp's result, and not padding, as xyxy."""
 
+    def image_mask(self) -> np.ndarray:
+        """True where the model's input shows the image, and False in its padding, as DETR's pixel_mask."""
+        left, top, right, bottom = (int(edge + 0.5) for edge in self.image_box)
+        mask = np.zeros(self.model_size, bool)
+        mask[top:bottom, left:right] = True
+        return mask
+
     def points_to_model(self, points: Any, *, clip: bool = False) -> np.ndarray:
         """Points of shape (..., 2), as (x, y)."""
         given = as_coordinates(points, 2, "points")

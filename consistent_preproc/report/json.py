@@ -10,15 +10,16 @@ import numpy as np
 
 from ..errors import Error
 from ..pipeline import Pipeline
+from .origin import origin_of_run, without_home
 
 _DERIVED = ("ok", "exit_status", "stage")
 _NOT_DATA = ("pictures", "severity")
 
 
-def result_as_json(result: Any) -> Any:
+def result_as_json(result: Any, device_name: str | None = None) -> Any:
     if isinstance(result, Error):
-        return {"ok": False, "exit_status": result.exit_status, "error": str(result)}
-    return as_json(result)
+        result = {"ok": False, "exit_status": result.exit_status, "error": str(result)}
+    return {**as_json(result), "run": origin_of_run(device_name)}
 
 
 def as_json(value: Any) -> Any:
@@ -33,6 +34,8 @@ def as_json(value: Any) -> Any:
         return {key: as_json(item) for key, item in value.items()}
     if isinstance(value, (list, tuple)):
         return [as_json(item) for item in value]
+    if isinstance(value, str):
+        return without_home(value)
     if isinstance(value, np.generic):
         value = value.item()
     return None if isinstance(value, float) and not math.isfinite(value) else value

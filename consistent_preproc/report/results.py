@@ -16,7 +16,12 @@ from ..results.distance import Distance
 from ..results.report import Check, Report, Reports, Result
 from .layout import Block, Cases, Causes, Checks, Layout, Notes, Table, own_findings
 
-_AGAINST_ONNX_OUTPUTS = "PASSED against the outputs of the bundle's own ONNX file, and not those of its checkpoint"
+_AGAINST_ONNX_OUTPUTS = "PASSED against the outputs of the bundle's own model file, and not those of its checkpoint"
+
+
+def has_layout(result: object) -> bool:
+    """The results of training's helpers have none."""
+    return isinstance(result, (Report, Reports, Diagnosis, Audit, RunComparison, BundleComparison))
 
 
 def layout_of(result: Result | Error) -> Layout:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import abc
+import importlib
 from dataclasses import dataclass, field
-from typing import Iterable, NamedTuple, get_args
+from typing import Iterable, NamedTuple, Sequence, get_args
 
 import numpy as np
 from typing_extensions import Literal  # Python 3.8's own does not nest
@@ -16,6 +17,13 @@ from .scope import CaughtMistakes, FileKinds
 
 class Result(abc.ABC):
     """False unless it is `ok`, so that `assert check(...)` can fail. Each subclass is a dataclass."""
+
+    def __init_subclass__(cls) -> None:
+        cls.__repr__ = Result.__repr__  # type: ignore[method-assign]  # in place of the one that dataclass would write
+
+    def __repr__(self) -> str:
+        """What the command prints. report/ imports every kind of result, so it can't be imported at the top."""
+        return str(importlib.import_module("..report.text", __package__).as_text(self))
 
     @property
     @abc.abstractmethod
@@ -112,6 +120,22 @@ class Check:
     is_unsure: bool = False  # it ran, and could not tell a sound model from a broken one
 
 
+@dataclass(frozen=True)
+class ModelRun:
+    """Which model ran, and on what. `sha256` has the hash of each of its files, by name."""
+
+    name: str
+    sha256: dict[str, str]
+    runtime: str
+    contract: str  # what it takes and gives
+    precision: str | None  # that it computes in, if that is known
+    median_ms: float | None  # for one image
+
+
+def median_ms(seconds: Sequence[float]) -> float | None:
+    return float(f"{1000 * np.median(seconds):.3g}") if seconds else None
+
+
 @dataclass
 class Report(Result):
     """`ok` only if everything that was asked for ran and passed."""
@@ -129,7 +153,10 @@ class Report(Result):
     has_model: bool = False
     precision: str | None = None  # that the model was judged at
     smallest_input: str | None = None  # on which the user's code fails
-    against_onnx_outputs: bool = False  # make-golden recorded them from an ONNX file, and not from its checkpoint
+    against_onnx_outputs: bool = False  # make-golden recorded them from a model's file, and not from its checkpoint
+    bundle_sha256: str | None = None  # of its manifest, which has those of all its files
+    models: list[ModelRun] = field(default_factory=list)
+    preprocessing_median_ms: float | None = None  # for one of the user's images, or else of the probes
 
     @property
     def exit_status(self) -> int:

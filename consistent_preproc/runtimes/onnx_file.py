@@ -11,9 +11,10 @@ from typing import Any, Iterator
 
 from .._support.files import PathLike, as_path, read_bytes
 from ..errors import InputError, first_line
+from .jetpack import jetpack_5_notes
 from .protobuf import Message, Pieces, bytes_field
 from .session import ModelInfo, Port
-from .tensorrt import jetpack_5_notes
+from .ultralytics_metadata import without_data_set
 
 _DTYPES = {1: "float32", 2: "uint8", 3: "int8", 6: "int32", 7: "int64", 9: "bool", 10: "float16", 11: "float64"}
 # By their numbers in onnx.proto. The coarsest come first, and floats of 8 bits or fewer count as int8.
@@ -25,7 +26,7 @@ _OTHER_FORMATS = (
     (0, b"PK\x03\x04", "a zip archive, such as a torch checkpoint"),
     (0, b"version https://", "a Git LFS pointer"),
 )
-_OTHER_ENGINES = "give the ONNX file, or run it yourself between check-parity --write-inputs and --outputs"
+_OTHER_FORMAT = "a model's format goes by its suffix: .onnx, .tflite, .xml, .param, .pte, .mnn or .engine"
 # For each message of onnx.proto, the fields through which a tensor or a node can be reached.
 _CHILDREN = {
     "model": {7: "graph", 20: "training", 25: "function"},
@@ -44,7 +45,6 @@ class OnnxInfo(ModelInfo):
     ir_version: int = 0
     opset: int = 0
     operators: set[str] = field(default_factory=set)
-    side_files: set[str] = field(default_factory=set)
 
     @property
     def loads_code(self) -> bool:
@@ -78,7 +78,7 @@ def _parse(content: Any, name: str) -> OnnxInfo:
     info = OnnxInfo(name)
     for start, signature, what in _OTHER_FORMATS:
         if content[start : start + len(signature)] == signature:
-            raise InputError(f"is {what}, not an ONNX model", _OTHER_ENGINES, name)
+            raise InputError(f"is {what}, not an ONNX model", _OTHER_FORMAT, name)
     try:
         model = Message(content, 0, len(content))
         (graph,) = model.messages(7)
@@ -153,11 +153,6 @@ _MESSAGES: dict[str, tuple[tuple[int, ...], dict[int, str]]] = {
     "value": ((3, 4), {}),
 }
 _MODEL_METADATA = 14  # which runtimes and Ultralytics read, so it stays
-# Where Ultralytics names the data set: by the key, the pattern of that place.
-_DATA_SET = {
-    "description": re.compile(" trained on .*", re.DOTALL),
-    "args": re.compile(r"""(?<='data': )(\w*Path\()?('[^']*'|"[^"]*")\)?"""),
-}
 
 
 def without_paths(model: PathLike) -> bytes:
@@ -175,7 +170,7 @@ def _stripped(kind: str, message: Message) -> Pieces:
 
 
 def _entry_without_folders(entry: Message) -> Pieces:
-    if (key := entry.text(1)) not in _DATA_SET:
+    text = without_data_set(entry.text(1), entry.text(2))
+    if text == entry.text(2):
         return entry.rewritten((), {})
-    text = _DATA_SET[key].sub("None" if key == "args" else "", entry.text(2))
     return [*entry.rewritten((2,), {}), *bytes_field(2, [text.encode()])]

@@ -15,13 +15,13 @@ import numpy as np
 from .._support.extras import require
 from ..errors import UnavailableError
 from .onnx_file import read_model_info
-from .session import ExactOption, Session
+from .session import ExactOption, FileSession
 
 _CPU = "CPUExecutionProvider"
 _EXACT_INT8 = ExactOption("session.x64quantprecision", "1", "onnxruntime's INT8 sums saturate on a CPU without VNNI")
 
 
-class OnnxRuntime(Session):
+class OnnxRuntime(FileSession):
     library = "onnxruntime"
     describe = staticmethod(read_model_info)
 

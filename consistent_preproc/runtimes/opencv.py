@@ -7,22 +7,19 @@ from typing import Any
 import numpy as np
 
 from .._support.extras import require
-from ..errors import InputError, UnavailableError
 from .onnx_file import read_model_info
-from .session import Session
+from .session import FileSession
 
 
-class OpenCvDnn(Session):
+class OpenCvDnn(FileSession):
     library = "cv2"
     describe = staticmethod(read_model_info)
 
     def _load(self, model: str | bytes, provider: str | None, options: dict[str, str]) -> None:
         cv2 = require(self.library, "--runtime opencv")
-        if options:
-            raise InputError("OpenCV's dnn takes no runtime options")
-        if (provider or "cpu").lower() != "cpu":
-            raise UnavailableError(f"OpenCV's dnn is run on the CPU only, not on {provider!r}")
-        self.description = f"OpenCV {cv2.__version__} dnn, CPU (fp32)"
+        self.description = f"OpenCV {cv2.__version__} dnn"
+        self._check_settings(provider, options, ())
+        self.description += ", CPU (fp32)"
         self.arithmetic = "fp32"
         self._net = cv2.dnn.readNetFromONNX(np.frombuffer(model, np.uint8) if isinstance(model, bytes) else model)
 

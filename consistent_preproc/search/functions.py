@@ -15,6 +15,7 @@ import numpy as np
 
 from .._support.files import scratch_folder
 from .._support.host import as_host_array
+from ..bundle.choosing import Box
 from ..errors import without_caveats
 from ..inputs.candidate import CandidateError, FunctionCandidate, as_tensor, without_batch_axis
 from ..pipeline import Pipeline
@@ -32,6 +33,7 @@ _STREAK_CONTENTS = "black", "very dark (levels up to 15)", "white", "bright (lev
 _LONG_RUN_VALUES = 400_000_000  # of its frames and tensors together, which shortens it for a large model
 _KEPT_RESULTS = 8
 _BATCH_SIZES = (2, 3, 8, 5, 4, 17, 33, 1)  # a smaller one after a larger shows rows that were left over
+_OF_ONE_SIZE = 4  # the size of the batch whose boxes are all alike
 _WITH_TWINS = 5  # the size of the batch in which one input stands three times
 _BATCH_BYTES = 400_000_000
 _THREAD_ROUNDS = 40
@@ -52,7 +54,7 @@ class Batch(NamedTuple):
 
     answers: list[Answer]
     problem: str = ""
-    has_twins: bool = False
+    trait: str = ""  # which completes the words "a batch"
 
 
 class FunctionSearch(Search):
@@ -197,7 +199,12 @@ class FunctionSearch(Search):
         most = max(_BATCH_BYTES // (given.samples.nbytes + 3 * given.expected.nbytes), 3)
         for count, is_mixed in [*((count, False) for count in _BATCH_SIZES if count <= most), (3, True)]:
             cases = self._cases_of_a_batch(count, is_mixed)
+            trait = ""
+            if count == _OF_ONE_SIZE and (box := self.space.ordinary.framing.box):
+                trait = "with boxes of one size, of which some leave the frame"
+                cases = [case._replace(framing=framing) for case, framing in zip(cases, self._moved_outwards(box))]
             if count == _WITH_TWINS:
+                trait = "that holds one input several times"
                 cases[1] = cases[-1] = cases[0]
             try:
                 batch = self._batch_of(cases)
@@ -211,7 +218,7 @@ class FunctionSearch(Search):
             for row, answer in enumerate(batch.answers):
                 self._count(answer, f"row {row} of a batch of {count}")
             if batch.problem or any(answer.outcome is not Outcome.RIGHT for answer in batch.answers):
-                self.wrong_batches.append(batch._replace(has_twins=count == _WITH_TWINS))
+                self.wrong_batches.append(batch._replace(trait=trait))
             elif not is_mixed:
                 self.right_batch_sizes.append(count)
 
@@ -232,6 +239,15 @@ class FunctionSearch(Search):
         return [
             case.varied("content", draw.choice(contents)) if row % 3 == 2 else case for row, case in enumerate(cases)
         ]
+
+    def _moved_outwards(self, box: Box) -> Iterator[Framing]:
+        """Boxes of one size, inside the frame and across its corners, which could share a buffer."""
+        (height, width), (left, top, right, bottom) = self.space.ordinary.framing.size, box
+        for x, y in itertools.cycle(
+            [(0, 0), (-round(left) - 4, -round(top) - 6), (width - round(right) + 6, height - round(bottom) + 4)]
+        ):
+            moved = Framing((height, width), (left + x, top + y, right + x, bottom + y))
+            yield moved if self.space.plan(moved) and fixed_size(self.spec) else self.space.ordinary.framing
 
     def _batch_of(self, cases: Sequence[GeneratedCase]) -> Batch:
         inputs = [self.inputs.of(case) for case in cases]

@@ -158,7 +158,7 @@ class Naming(NamedTuple):
     keeps_stem: bool = True
 
 
-PLAIN_NAME = "is plain"
+PLAIN_NAME, WRONG_SUFFIX = "is plain", "has another format's suffix"
 
 # Each key completes the sentence "the file's name ...".
 NAMINGS: dict[str, Naming] = {
@@ -170,6 +170,6 @@ NAMINGS: dict[str, Naming] = {
     "has several dots": Naming(lambda stem, suffix: f"{stem}.v1.2{suffix}", keeps_stem=False),
     "has spaces and brackets": Naming(lambda stem, suffix: f"{stem} (copy) [1]{suffix}", keeps_stem=False),
     "is not ASCII": Naming(lambda stem, suffix: f"{stem}-caf\u00e9{suffix}", keeps_stem=False),
-    "has another format's suffix": Naming(lambda stem, suffix: stem + (".png" if suffix == ".jpg" else ".jpg"), True),
+    WRONG_SUFFIX: Naming(lambda stem, suffix: stem + (".png" if suffix == ".jpg" else ".jpg"), True),
     "has no suffix": Naming(lambda stem, suffix: stem, is_rare=True, keeps_stem=False),
 }

@@ -16,7 +16,7 @@ _LATER_FIELDS = ("floats", "border", "at_least")
 
 
 def oldest_format(decode: Decode, steps: Sequence[Step], normalize: Normalize, output: Output) -> int:
-    if decode.guessed or decode.unmatched or any(map(_limits_sides, steps)):
+    if decode.guessed or decode.unmatched or output.mask_input or any(map(_limits_sides, steps)):
         return 3
     is_later = (
         decode.exif == "apply_with_xmp"

@@ -14,7 +14,7 @@ from .kernels import FLOAT_KERNELS, for_pillow_version
 from .sections import IN_FLOAT64, Decode, Normalize, Output
 from .steps import Floats, Grayscale, Padding, Resize, Step, Warp
 
-_CHANGE_NO_BYTE = ("format", "note", "allow_unusual_scale", "guessed", "unmatched")
+_CHANGE_NO_BYTE = ("format", "note", "allow_unusual_scale", "guessed", "unmatched", "mask_input")
 _PER_CHANNEL = ("mean", "std", "scale", "offset", "table")
 _FLOAT_MAX = {"float16": 65504.0, "float32": 3.4e38}
 _SCALING_FORMULAS = ("divide_then_standardize", "multiply_then_standardize", "scale_and_offset")

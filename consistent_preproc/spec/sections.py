@@ -135,12 +135,16 @@ class Quantization(Model):
 
 
 class Output(Noted):
-    """The layout "hwc_as_chw" is HWC memory under a CHW shape: a reshape where a transpose was meant."""
+    """The layout "hwc_as_chw" is HWC memory under a CHW shape: a reshape where a transpose was meant.
+
+    `mask_input` names the input by which the model gets a mask of the padding. It changes no byte of the tensor.
+    """
 
     channels: Literal["rgb", "bgr", "gray"] = "rgb"
     layout: Order = "chw"
     dtype: Literal["float32", "float16", "uint8", "int8"] = "float32"
     quantization: Optional[Quantization] = None
+    mask_input: Optional[str] = None
 
     @model_validator(mode="after")
     def _quantization_fits(self) -> "Output":

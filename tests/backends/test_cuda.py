@@ -16,7 +16,7 @@ from helpers import GOLDEN, ROOT, python, run
 from marks import runs_host_programs
 
 import consistent_preproc as cp
-from consistent_preproc.backends.cuda.gpu import PTX
+from consistent_preproc._support.gpu import PTX
 from consistent_preproc.backends.native.extension import core
 
 EMULATE, PROPERTIES = ROOT / "scripts/emulate-gpu", ROOT / "tests/support/gpu_properties.py"
@@ -182,7 +182,7 @@ def test_a_fault_in_the_kernel_is_caught(fault, tmp_path):
     plant, symptom = KERNEL_FAULTS[fault]
     (tmp_path / "kernel.ptx").write_text(plant(PTX.read_text()))
     code = f"""
-import pathlib, runpy, sys, consistent_preproc.backends.cuda.gpu as gpu
+import pathlib, runpy, sys, consistent_preproc._support.gpu as gpu
 gpu.PTX = pathlib.Path({str(tmp_path / "kernel.ptx")!r})
 sys.argv[1:] = "verify-golden", {str(GOLDEN / "yolov5")!r}, "--backend", "cuda"
 runpy.run_module("consistent_preproc", run_name="__main__")"""

@@ -149,13 +149,15 @@ def record(model, task, precision, photos, folder, score_threshold=None, run_mod
     with new_folder(folder / "bundle") as scratch:
         shutil.copy(model, scratch / "model.onnx")
         options = {"task": task, "declared": None, "precision": precision, "score_threshold": score_threshold}
-        run_model = run_model or open_session(model).run_one
+        run_one = run_model or open_session(model).run_one
         # Whatever their true count is: an earlier release recorded too few, and its bundles still become kits.
-        recording = ModelRecording(run_model, "onnxruntime", image_count=FEWEST_IMAGES, **options)
+        recording = ModelRecording(
+            lambda tensor, size: run_one(tensor), "onnxruntime", image_count=FEWEST_IMAGES, variations=0, **options
+        )
         recorder = Recorder(scratch, PRE.spec, recording)
         recorder.add_probes(lossless_probes(PRE.spec))
         recorder.add_images(Sampler(1).samples(photos))
-        recorder.finish(recording.record())
+        recording.finish(recorder, None, None)
     return folder / "bundle"
 
 

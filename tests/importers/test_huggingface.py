@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 import torch
 import transformers
@@ -87,8 +88,15 @@ PADDED = {"size": {"max_height": 64, "max_width": 64}, "do_pad": True, "pad_size
 @pytest.mark.parametrize("backend", ["", "Pil"])
 def test_a_mask_of_the_padding_is_not_dropped(backend):
     processor = getattr(transformers, f"DetrImageProcessor{backend}")(**PADDED)
+    assert cp.from_huggingface(processor).spec.output.mask_input == "pixel_mask"
+
+    class Inverted(type(processor)):
+        def __call__(self, *arguments, **options):
+            outputs = super().__call__(*arguments, **options)
+            return {**outputs, "pixel_mask": 1 - np.asarray(outputs["pixel_mask"])}
+
     with pytest.raises(cp.UnsupportedError, match=r"pixel_mask.*model="):
-        cp.from_huggingface(processor)
+        cp.from_huggingface(Inverted(**PADDED))
     with pytest.warns(cp.Caveat, match="pixel_mask"):
         assert_equals_processor(cp.from_huggingface(processor, approximate=True), processor, source_sizes(300))
 
@@ -98,8 +106,7 @@ def test_the_model_shows_whether_the_mask_matters():
     backbone = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8], depths=[1], out_features=["stage1"])
     layers = {"encoder_layers": 1, "decoder_layers": 1, "encoder_ffn_dim": 8, "decoder_ffn_dim": 8}
     detr = transformers.DetrForObjectDetection(transformers.DetrConfig(backbone_config=backbone, d_model=32, **layers))
-    with pytest.raises(cp.UnsupportedError, match="pixel_mask, without which the model's logits changes"):
-        cp.from_huggingface(transformers.DetrImageProcessor(**PADDED), model=detr)
+    assert cp.from_huggingface(transformers.DetrImageProcessor(**PADDED), model=detr).spec.output.mask_input
 
     # A mask of ones, which is what an unpadded image gets, is as good as none.
     inputs = transformers.DetrImageProcessor(size=PADDED["size"])(Image.fromarray(image(50, 90)), return_tensors="pt")
@@ -109,7 +116,7 @@ def test_the_model_shows_whether_the_mask_matters():
     yolos = transformers.YolosForObjectDetection(transformers.YolosConfig(hidden_size=8, image_size=[64, 64], **layers))
     processor = transformers.DetrImageProcessor(**PADDED)
     assert_equals_processor(cp.from_huggingface(processor, model=yolos), processor, [(50, 90)])
-    assert yolos.training
+    assert yolos.training and not cp.from_huggingface(processor, model=yolos).spec.output.mask_input
 
 
 def test_a_task_and_words_from_ocr_are_not_dropped():

@@ -161,9 +161,9 @@ def test_a_rule_cannot_branch_on_a_size():
 RUNTIME = """
 import numpy as np
 from . import open_session
-from .session import ModelInfo, Port, Session
+from .session import FileSession, ModelInfo, Port
 
-class Scaled(Session):
+class Scaled(FileSession):
     library = "numpy"
 
     @staticmethod
@@ -183,8 +183,8 @@ class Scaled(Session):
 @pytest.mark.parametrize(("factor", "status"), [("1", 0), ("1.1", 1)])
 def test_a_new_runtime_takes_one_file_and_one_line(factor, status, edit, bundle, tmp_path):
     (tmp_path / "consistent_preproc/runtimes/scaled.py").write_text(RUNTIME)
-    edit("runtimes/__init__.py", "RUNTIMES = {", 'RUNTIMES = {"scaled": "Scaled", ')
+    edit("runtimes/__init__.py", "RUNTIMES = {", 'RUNTIMES = {"scaled": ("Scaled", ".factor"), ')
     (tmp_path / "model.factor").write_text(factor)
-    command = "check-parity", bundle, "--runtime", "scaled", "--model", "model.factor"
+    command = "check-parity", bundle, "--model", "model.factor"
     printed = python("-m", "consistent_preproc", *command, cwd=tmp_path, status=status)
     assert "a runtime with files of its own" in printed

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import consistent_preproc as cp
-from consistent_preproc.runtimes.tensorrt import read_trtexec
+from consistent_preproc.runtimes.trtexec import read_trtexec
 
 FINAL = b"Final shape is %s reported by the output allocator.\n"
 EVERY_BYTE = b", ".join(bytes([byte]) for byte in range(256))

@@ -20,7 +20,7 @@ from helpers import assert_identical, image, random_cases
 from native_properties import compare_kernels, compare_specs, compare_wild_warps, random_frame
 
 import consistent_preproc as cp
-from consistent_preproc.backends.cuda.gpu import open_gpu
+from consistent_preproc._support.gpu import open_gpu
 
 CUDA = {"backend": "cuda"}
 NV12 = {"format": "nv12", "matrix": "bt709", "range": "limited"}

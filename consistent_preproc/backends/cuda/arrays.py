@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, Iterator, Sequence, SupportsInt
 
 import numpy as np
 
+from ..._support.host import DEFAULT_STREAM
 from ...errors import InputError, first_line
 
 if TYPE_CHECKING:
-    from .gpu import Gpu
+    from ..._support.gpu import Gpu
 
-DEFAULT_STREAM = 1  # the handle that stands for the process's default stream
 # DLPack's numbers: for CUDA, for a consumer that needs no wait, and for each of NumPy's kinds.
 _DLPACK_CUDA, _DLPACK_NO_STREAM, _DLPACK_KINDS = 2, -1, {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
 
@@ -161,7 +161,7 @@ class DeviceArray:
 
     def _opened_gpu(self) -> Gpu:
         """Its own. That of a bare address is asked of the driver, since each GPU has its own default stream."""
-        from .gpu import open_gpu  # which needs the compiled extension, as this class does not
+        from ..._support.gpu import open_gpu  # which needs the compiled extension, as this class does not
 
         return self.gpu or open_gpu(open_gpu(0).device_of(self.pointer) if self.nbytes else 0)
 
@@ -182,6 +182,22 @@ class DeviceArray:
 
     def __repr__(self) -> str:
         return f"<DeviceArray of {self.dtype} and shape {self.shape} at {self.pointer:#x}>"
+
+
+def new_device_array(
+    shape: tuple[int, ...], dtype: Any, stream: int | None = DEFAULT_STREAM, gpu: Gpu | None = None
+) -> DeviceArray:
+    """In memory of our own, on the first GPU unless another is given."""
+    array = DeviceArray(0, shape, dtype, stream=stream)
+    if gpu is None:
+        from ..._support.gpu import open_gpu
+
+        gpu = open_gpu(0)
+    if array.nbytes:
+        block = gpu.block(array.nbytes, stream or DEFAULT_STREAM)
+        array.pointer, array.owner = block.address, block
+    array.gpu = gpu
+    return array
 
 
 def _handle(value: Any) -> int:

@@ -9,13 +9,14 @@ from typing import Any, Sequence, cast
 
 import numpy as np
 
+from ..._support.gpu import open_gpu
+from ..._support.host import DEFAULT_STREAM
 from ...errors import InputError
 from ...inputs import HOST, Array, Frame, Memory
 from ...plan import Plan, Size
 from ..base import GatheringBackend, Run
 from ..native.extension import core, fixed_spec, format_codes
-from .arrays import DEFAULT_STREAM, DeviceArray, as_device_array
-from .gpu import open_gpu
+from .arrays import DeviceArray, as_device_array
 from .memory import CudaMemory
 
 

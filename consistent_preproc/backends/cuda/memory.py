@@ -8,10 +8,10 @@ from typing import Any, Sequence
 
 import numpy as np
 
+from ..._support.gpu import Gpu
 from ...errors import InputError
 from ...inputs import Memory
-from .arrays import DEFAULT_STREAM, DeviceArray, as_device_array, is_tensor
-from .gpu import Gpu
+from .arrays import DeviceArray, as_device_array, is_tensor, new_device_array
 
 _BYTE, _SIXTEEN_BITS = np.dtype("u1"), np.dtype("<u2")
 
@@ -55,12 +55,7 @@ class CudaMemory(Memory):
         return self.output(tensor.new_empty(shape, dtype=getattr(sys.modules["torch"], dtype)), shape, dtype, like)
 
     def new(self, shape: tuple[int, ...], dtype: Any, stream: int | None) -> DeviceArray:
-        array = DeviceArray(0, shape, dtype, stream=stream)
-        if array.nbytes:
-            block = self.gpu.block(array.nbytes, stream or DEFAULT_STREAM)
-            array.pointer, array.owner = block.address, block
-        array.gpu = self.gpu
-        return array
+        return new_device_array(shape, dtype, stream, self.gpu)
 
     def check_apart(self, out: DeviceArray, planes: Sequence[DeviceArray]) -> None:
         for start, end in (plane.span() for plane in planes):

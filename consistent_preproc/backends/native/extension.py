@@ -7,7 +7,8 @@ from typing import Iterator
 import numpy as np
 from typing_extensions import assert_never
 
-from ...errors import UnavailableError, first_line
+from ..._support.native import core
+from ...errors import UnavailableError
 from ...inputs import Frame
 from ...plan import Plan
 from ...plan.color import YUV_NAMES
@@ -15,13 +16,6 @@ from ...plan.stages import CropStage, Gray, Lookup, NormalizeStage, PadStage, Re
 from ...spec import KERNELS
 from ...spec.steps import BLACK
 from .constants import ENUMS, FixedFloats, FixedForm, FixedSpec, FixedStep, FixedWarp, code_of, filter_and_revision
-
-try:
-    from ... import _native as core
-except ImportError as error:
-    problem = f"the native backend is not built ({first_line(error)}), and the cuda backend is part of it"
-    advice = "install a C compiler and Python's headers, then install consistent-preproc again"
-    raise UnavailableError(problem, advice) from error
 
 __all__ = ["core", "fixed_spec", "format_codes"]
 

@@ -9,14 +9,16 @@ from typing import Callable, Mapping
 
 from ..._support import ranks
 from ..._support.files import PathLike
+from ...adapters import Reading
 from ...bundle import Bundle
 from ...bundle.loading import load
+from ...bundle.models import ModelChoice
 from ...errors import Error, InputError
 from ...inputs.candidate import FunctionCandidate, UsersFunction
 from ...inputs.samples import FRAMES_FOR_A_DATA_SET, Images, Sampler
 from ...outputs.precisions import PRECISIONS
 from ...pipeline import Pipeline
-from ...runtimes import Runtime
+from ...runtimes import Runtime, UsersModel
 from ..stages.crops import BoxFinder, Crops
 from .of_models import ModelSurvey
 from .of_pipelines import PipelineSurvey
@@ -27,7 +29,7 @@ from .survey import RankShare, Subject, Survey
 def audit(
     pipeline: Pipeline | PathLike,
     images: Images,
-    model: PathLike,
+    model: UsersModel,
     *,
     frames: int | None = None,
     format: str | None = None,
@@ -37,7 +39,10 @@ def audit(
     crops: Crops | PathLike | None = None,
     candidate: UsersFunction | None = None,
     candidate_format: str | None = None,
-    against: PathLike | None = None,
+    against: UsersModel | None = None,
+    model_input: str | None = None,
+    model_outputs: Mapping[str, str] | None = None,
+    model_boxes: str | None = None,
     precision: str | None = None,
     max_changed: float | None = None,
     labels: PathLike | None = None,
@@ -50,7 +55,7 @@ def audit(
     distributed: bool = False,
     progress: Callable[[int, int], None] | None = None,
 ) -> Audit:
-    """Measures what `candidate`, or else each of the usual rewrites, does to an ONNX model's predictions.
+    """Measures what `candidate`, or else each of the usual rewrites, does to a model's predictions.
 
     In place of a pipeline it takes what `load` takes. A bundle gives the defaults of `task`, `score_threshold`,
     `precision`, and the classes and margin of `crops`.
@@ -58,6 +63,7 @@ def audit(
     With `crops`, a detector runs on each image first, and the model gets its boxes. A candidate takes a file's path, or
     an array in `candidate_format`, and with `crops` an xyxy box too. `runtime_options` are as in `check_parity`.
     With `against`, it compares that model with `model` instead, by the rules of `check_parity` at `precision`.
+    Either may be of any runtime. `model_input`, `model_outputs` and `model_boxes` are about `against`, if there is one.
     `labels` is a CSV file or "folders", and `classes` a file of class names. `first_label` is the number that the
     labels give to class 0, which is needed only where the model's predictions don't show it. With `distributed` it is
     a collective call, which shares the images among the ranks. `progress` gets the images done and to do.
@@ -84,7 +90,11 @@ def audit(
             finder = None if crops is None else BoxFinder(_with_defaults(crops, bundle))
             layout = recorded.layout if recorded and not recorded.layout.is_guess else None
             runtime = Runtime(provider=provider, options=runtime_options)
-            subject = Subject(pipeline, samples, finder, model, runtime, task, layout)
+            reading = Reading.of(model_input, model_outputs, model_boxes)
+            choice = ModelChoice(model, runtime, reading if against is None else Reading())
+            if against is not None and runtime.name_for(against) != runtime.name_for(model):
+                choice = ModelChoice(model)  # the provider and the options are another runtime's
+            subject = Subject(pipeline, samples, finder, choice, bundle, task, layout)
             if against is None:
                 survey = PipelineSurvey(
                     subject,
@@ -94,7 +104,9 @@ def audit(
                 )
             else:
                 usual = recorded.precision if recorded else PRECISIONS["fp32"]
-                survey = ModelSurvey(subject, against, precision, usual, max_changed, score_threshold)
+                survey = ModelSurvey(
+                    subject, ModelChoice(against, runtime, reading), precision, usual, max_changed, score_threshold
+                )
             survey.read_labels(labels, classes, first_label)
             own = survey.run(rank, world_size, progress)
         except Error as error:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Iterable, Iterator, Mapping, TypeVar
+import itertools
+import os
+from typing import Iterable, Iterator, Mapping, Tuple, TypeVar
 
 import numpy as np
 
-from ..._support.files import PathLike, as_path
+from ...bundle.models import ModelChoice
 from ...errors import InputError, LimitError, without_caveats
 from ...mistakes import Source
 from ...outputs.comparator import Comparator, Recorded, with_names_of
@@ -17,13 +19,16 @@ from ...outputs.intervals import Share
 from ...outputs.precisions import Precision
 from ...outputs.tasks import Outputs
 from ...outputs.verdict import verdict
+from ...plan import Size
 from ...results.report import Check
+from ..model_runs import notes_on_contract, run_of
 from ..parity.comparing import chosen_precision, notes_on_layout
 from ..parity.running import training_mode
 from .result import Audit, Outcome, Statistics
 from .survey import AuditCase, Subject, Survey, is_finite
 
 Value = TypeVar("Value")
+_Input = Tuple[np.ndarray, Size]  # a tensor, and its source's size
 
 # The scale comes from images spread over the data set: the same ones on every rank, and no more than fit in memory.
 _IMAGES_FOR_SCALE, _FEWEST_IMAGES_FOR_SCALE, _BYTES_FOR_SCALE = 32, 4, 200_000_000
@@ -33,14 +38,14 @@ class ModelSurvey(Survey):
     def __init__(
         self,
         subject: Subject,
-        against: PathLike,
+        against: ModelChoice,
         precision: str | None,
         recorded: Precision,
         max_changed: float | None,
         score_threshold: float | None,
     ) -> None:
-        self._other = subject.open(against)
-        self._precision = chosen_precision(precision, recorded, self._other, subject.session.precision)
+        self._other = subject.open_converted(against)
+        self._precision = chosen_precision(precision, recorded, self._other.session, subject.model.session.precision)
         comparator = Comparator(
             subject.layout,
             Recorded.in_memory(_outputs_for_scale(subject)),
@@ -49,12 +54,12 @@ class ModelSurvey(Survey):
             max_changed=max_changed,
             score_threshold=score_threshold,
         )
-        super().__init__(subject, comparator, [str(against)])
+        super().__init__(subject, comparator, [self._other.info.name])
 
     def _compare(
         self, other: str, source: Source, tensor: np.ndarray, expected: Outputs, statistics: Statistics
     ) -> Outputs:
-        actual = with_names_of(expected, self._other.run_one(tensor))
+        actual = with_names_of(expected, self._other.run_one(tensor, source.frame.size))
         comparison = self._comparator.compare(source.name, expected, actual)
         statistics.add_comparison(source.name, comparison)
         # Outputs that can't be read are a wrong answer.
@@ -70,22 +75,24 @@ class ModelSurvey(Survey):
             near_ties=counts.near_ties,
         )
 
-        causes = [training_mode(session.info) for session in (self._subject.session, self._other)]
+        causes = [training_mode(model.info) for model in (self._subject.model, self._other)]
         checks = [
             verdict("model", comparator, statistics.totals, Counts(), []),
             *self._accuracy_check(outcome),
             *(Check("graph", "failed", f"{cause.message}. {cause.mend}") for cause in causes if cause),
         ]
-        if as_path(name).samefile(self._subject.model):
+        audit.models.append(run_of(self._other))
+        first, second = audit.models
+        if first.sha256 and second.sha256 and os.path.samefile(first.name, name):
             why = "the model was compared with itself; give the converted file with --against (against=)"
             checks.append(Check("files", "unavailable", why, is_unsure=True))
-        notes = [*self._precision.notes, *notes_on_layout(comparator)]
+        notes = [*notes_on_contract(self._other), *self._precision.notes, *notes_on_layout(comparator)]
         if all(check.status == "passed" for check in checks):
             more_checks, more_notes = negative_controls(comparator, statistics.totals)
             checks, notes = checks + more_checks, notes + more_notes
         elif checks[0].is_unsure:
             notes.append("Audit it on more images, or say with --max-changed what share you accept.")
-        audit.model, audit.against, audit.precision = self._subject.session.info.name, name, comparator.precision.name
+        audit.model, audit.against, audit.precision = self._subject.model.info.name, name, comparator.precision.name
         audit.outcomes, audit.checks = [outcome], checks
         audit.notes += notes
 
@@ -108,12 +115,12 @@ def _outputs_for_scale(subject: Subject) -> Iterator[Outputs]:
     else:
         samples = _evenly_spaced(subject.samples, count)
         tensors = _tensors(subject, (case for sample in samples for case in subject.cases_in(sample)))
-    return filter(is_finite, map(subject.session.run_one, tensors))
+    return filter(is_finite, itertools.starmap(subject.model.run_one, tensors))
 
 
-def _tensors_of_boxes(subject: Subject, count: int) -> Iterator[np.ndarray]:
+def _tensors_of_boxes(subject: Subject, count: int) -> Iterator[_Input]:
     """How many boxes there are is known only at the end, so those that are kept get ever further apart."""
-    kept: list[tuple[int, np.ndarray]] = []
+    kept: list[tuple[int, _Input]] = []
     step = 1
     for place, case in enumerate(case for sample in subject.samples for case in subject.cases_in(sample)):
         if place % step == 0:
@@ -124,14 +131,14 @@ def _tensors_of_boxes(subject: Subject, count: int) -> Iterator[np.ndarray]:
     return (tensor for _, tensor in _evenly_spaced(kept, count))
 
 
-def _tensors(subject: Subject, cases: Iterable[AuditCase]) -> Iterator[np.ndarray]:
+def _tensors(subject: Subject, cases: Iterable[AuditCase]) -> Iterator[_Input]:
     for case in cases:
         try:
             with without_caveats():
-                _, tensor = subject.read(case)
+                source, tensor = subject.read(case)
         except (InputError, LimitError):  # which the run itself reports
             continue
-        yield tensor
+        yield tensor, source.frame.size
 
 
 def _evenly_spaced(values: list[Value], count: int) -> list[Value]:

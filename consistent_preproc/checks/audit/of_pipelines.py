@@ -56,7 +56,7 @@ class PipelineSurvey(Survey):
             gap = distance(tensor, theirs, subject.pipeline.spec, zeros_are_equal=True)
             if finding := statistics.add_tensor(image, gap):
                 finding.pictures = tensor_finding(image, None, gap, tensor, theirs, subject.pipeline.spec).pictures
-            actual = subject.session.run_one(theirs) if gap else expected
+            actual = subject.model.run_one(theirs, source.frame.size) if gap else expected
             agreement = self._comparator.compare(image, expected, actual).agreement
             if agreement is None and is_finite(actual):
                 raise InputError("the model's outputs have another shape, so they can't be compared")

@@ -12,7 +12,7 @@ from ...outputs.tasks import Agreement
 from ...outputs.verdict import finding_of
 from ...results import Result
 from ...results.distance import Distance
-from ...results.report import Check, Finding, Pictures, exit_status_of
+from ...results.report import Check, Finding, ModelRun, Pictures, exit_status_of
 
 
 @dataclass
@@ -51,6 +51,7 @@ class Audit(Result):
     against: str | None = None
     precision: str | None = None
     checks: list[Check] = field(default_factory=list)
+    models: list[ModelRun] = field(default_factory=list)
 
     @property
     def exit_status(self) -> int:

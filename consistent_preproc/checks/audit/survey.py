@@ -10,6 +10,9 @@ from typing import Callable, Iterable, Mapping, NamedTuple, Sequence
 import numpy as np
 
 from ..._support.files import PathLike, as_path
+from ...adapters import AdaptedModel, other_inputs_from
+from ...bundle import Bundle
+from ...bundle.models import ModelChoice, adapted
 from ...errors import BundleError, InputError, LimitError
 from ...inputs.samples import Sample
 from ...mistakes import Source
@@ -19,8 +22,9 @@ from ...outputs.tasks import Layout, Outputs, check_class_scores, chosen_layout,
 from ...outputs.tasks.classifier import Classifier
 from ...pipeline import Pipeline
 from ...results.report import Finding, Pictures, as_picture
-from ...runtimes import Runtime, Session
+from ...runtimes import Session
 from ...spec import Decode
+from ..model_runs import notes_on_contract, run_of
 from ..stages.crops import BoxFinder
 from .labels import FOLDERS, Labels, chosen_numbering, read_labels
 from .result import Audit, Statistics
@@ -44,33 +48,47 @@ class Subject:
         pipeline: Pipeline,
         samples: list[Sample],
         finder: BoxFinder | None,
-        model: PathLike,
-        runtime: Runtime,
+        choice: ModelChoice,
+        bundle: Bundle | None,
         task: str | None,
         declared: Layout | None,
     ) -> None:
-        self.pipeline, self.samples, self.finder, self.model = pipeline, samples, finder, model
+        self.pipeline, self.samples, self.finder = pipeline, samples, finder
         if not samples:
             raise InputError("there are no images to audit")
         if len({sample.name for sample in samples}) < len(samples):
             raise InputError("two of the images have the same name", "give the folder that holds both")
         self._cases: dict[str, list[AuditCase]] = {}
-        self._runtime = runtime
-        self.session = self.open(model)
-        tensors = (pipeline(probe.pixels, format="rgb") for probe in lossless_probes(pipeline.spec))
-        self.probes = Recorded.in_memory(map(self.session.run_one, tensors))
+        spec, recorded = pipeline.spec, bundle.model if bundle else None
+        self._others = recorded.other_inputs if recorded else other_inputs_from(None, spec)
+        probes = [(pipeline(probe.pixels, format="rgb"), probe.pixels.shape[:2]) for probe in lossless_probes(spec)]
+        self._first_probe, session = probes[0], self._open(choice)
+        if bundle and recorded:
+            self.model = adapted(bundle, session, choice)
+        else:
+            self.model = AdaptedModel(session, spec, self._others, choice.reading)
+            named = chosen_layout(task, layout_in(session.info.metadata), self.model.run_one(*probes[0]))
+            self.model.fit_outputs(*probes[0], None, named)
+        self.probes = Recorded.in_memory(self.model.run_one(*probe) for probe in probes)
         if not all(map(is_finite, self.probes)):
-            raise InputError("gives NaN or infinite values on probe images", "fix the model first", model)
-        self.layout = chosen_layout(task, declared or layout_in(self.session.info.metadata), self.probes[0])
+            raise InputError("gives NaN or infinite values on probe images", "fix the model first", session.info.name)
+        self.layout = chosen_layout(task, declared or layout_in(session.info.metadata), self.probes[0])
         check_class_scores(self.layout, task_of(self.layout, self.probes))
 
-    def open(self, model: PathLike) -> Session:
-        session = self._runtime.open(model)
+    def open_converted(self, choice: ModelChoice) -> AdaptedModel:
+        """With the outputs of the subject's model."""
+        converted = AdaptedModel(self._open(choice), self.pipeline.spec, self._others, choice.reading)
+        converted.fit_outputs(*self._first_probe, self.probes[0], self.layout)
+        return converted
+
+    def _open(self, choice: ModelChoice) -> Session:
+        assert choice.model, "an audit names its models"
+        session = choice.runtime.open(choice.model)
         if session.info.pixel_input:
-            raise InputError("does its own preprocessing", "give the plain model", model)
+            raise InputError("does its own preprocessing", "give the plain model", session.info.name)
         if session.info.has_other_spec_than(self.pipeline.spec):
             advice = "give the bundle that it came from, and try other preprocessing as a --candidate (candidate=)"
-            raise BundleError("was exported for another spec than the one that is audited", advice, model)
+            raise BundleError("was exported for another spec than the one that is audited", advice, session.info.name)
         return session
 
     def cases_in(self, sample: Sample) -> list[AuditCase]:
@@ -165,7 +183,7 @@ class Survey(abc.ABC):
         return share
 
     def _add_image(self, source: Source, tensor: np.ndarray, label: str | None, by_name: dict[str, Statistics]) -> None:
-        expected = self._subject.session.run_one(tensor)
+        expected = self._subject.model.run_one(tensor, source.frame.size)
         answers: dict[str, Outputs] = {_ORIGINAL: expected}
         draw = functools.lru_cache(None)(lambda: Pictures(as_picture(tensor, self._subject.pipeline.spec)))
         for other in self._others:
@@ -196,13 +214,14 @@ class Survey(abc.ABC):
         classes, notes = self._classes_of_labels(original)
         audit = Audit(
             fingerprint=subject.pipeline.fingerprint,
-            engine=subject.session.description,
+            engine=subject.model.session.description,
             candidate=None,
             images=images,
             accuracy=original.outcome(_ORIGINAL, classes).accuracy,
             outcomes=[],
             unreadable=unreadable,
-            notes=[*self._labels.notes, *notes],
+            notes=[*notes_on_contract(subject.model), *self._labels.notes, *notes],
+            models=[run_of(subject.model)],
         )
         self._conclude(audit, by_name, classes)
         return audit

@@ -27,6 +27,7 @@ class ModelCase(NamedTuple):
     name: str
     given: np.ndarray | None  # None if its file decodes differently here
     tensor: np.ndarray
+    source_size: Size
     is_probe: bool
     recorded: Case | None = None
     picture: Callable[[], np.ndarray] | None = None  # of a variation
@@ -36,7 +37,7 @@ def cases_for(bundle: Bundle, model: ModelInfo, needs_images: bool) -> Iterator[
     if not model.pixel_input:
         for case in bundle.model_cases:
             tensor = bundle.tensor(case)
-            yield ModelCase(case.name, tensor, tensor, case.is_probe, case)
+            yield ModelCase(case.name, tensor, tensor, bundle.source_size(case), case.is_probe, case)
         return
     taken = set()
     for each in _recorded_frames(bundle, model):
@@ -67,7 +68,7 @@ def _recorded_frames(bundle: Bundle, joined: ModelInfo) -> Iterator[ModelCase]:
         if case.outputs:
             pixels = None if bundle.recorded_frame(case) is None else np.asarray(input_of(bundle, given))
             if pixels is None or joined.input.accepts((1, *pixels.shape)):
-                yield ModelCase(case.name, pixels, bundle.tensor(case), case.is_probe, case)
+                yield ModelCase(case.name, pixels, bundle.tensor(case), bundle.source_size(case), case.is_probe, case)
 
 
 def _made_probes(bundle: Bundle, joined: ModelInfo) -> Iterator[ModelCase]:
@@ -82,7 +83,7 @@ def _made_image(bundle: Bundle, joined: ModelInfo, case: Case) -> ModelCase:
     """One of the user's images, stretched to the model's size and put into its format."""
     frame = bundle.recorded_frame(case)
     if frame is None:
-        return ModelCase(case.name, None, bundle.tensor(case), is_probe=False)
+        return ModelCase(case.name, None, bundle.tensor(case), bundle.source_size(case), is_probe=False)
     return _made(bundle, joined, case.name, _as_taken(joined, frame.rgb()), is_probe=False)
 
 
@@ -94,12 +95,13 @@ def made_variations(bundle: Bundle, joined: ModelInfo, count: int) -> Iterator[M
         yield made._replace(picture=functools.partial(variator.picture, variation))
 
 
-def tensor_named(bundle: Bundle, name: str) -> np.ndarray:
-    """That of a recorded case, or of a variation that has been run."""
+def tensor_named(bundle: Bundle, name: str) -> tuple[np.ndarray, Size]:
+    """That of a recorded case, or of a variation that has been run, with its source's size."""
     if case := next((case for case in bundle.cases if case.name == name), None):
-        return bundle.tensor(case)
+        return bundle.tensor(case), bundle.source_size(case)
     variations = enumerate(all_variations(bundle))
-    return Variator(bundle).tensor(next(each for number, each in variations if name_of(number, each) == name))
+    variation = next(each for number, each in variations if name_of(number, each) == name)
+    return Variator(bundle).tensor(variation), variation.size
 
 
 def _as_taken(joined: ModelInfo, rgb: np.ndarray) -> np.ndarray:
@@ -108,7 +110,7 @@ def _as_taken(joined: ModelInfo, rgb: np.ndarray) -> np.ndarray:
 
 def _made(bundle: Bundle, joined: ModelInfo, name: str, pixels: np.ndarray, is_probe: bool) -> ModelCase:
     tensor = Pipeline(bundle.spec)(pixels, out=None, **joined.pixel_input)
-    return ModelCase(f"{name}-made", pixels, tensor, is_probe)
+    return ModelCase(f"{name}-made", pixels, tensor, (pixels.shape[0], pixels.shape[1]), is_probe)
 
 
 def _fixed_size(joined: ModelInfo) -> Size | None:

@@ -6,15 +6,15 @@ import functools
 from typing import Iterator, NamedTuple
 
 from ...bundle import Bundle, Case
-from ...bundle.upgrade import RecordedModel
+from ...bundle.models import recorded_model
 from ...bundle.variations import RecordedVariations
-from ...errors import UnavailableError
 from ...outputs.comparator import Comparator, Recorded
 from ...outputs.precisions import Precision, coarsest, precision_named
 from ...outputs.tasks import Outputs, chosen_layout
 from ...outputs.tasks.parts import UNKNOWN
 from ...outputs.verdict import OutputCheck
 from ...runtimes import Session
+from ...runtimes.onnx_file import OnnxInfo
 
 
 class ParityOptions(NamedTuple):
@@ -30,7 +30,7 @@ class ParityOptions(NamedTuple):
 
 class ChosenPrecision(NamedTuple):
     precision: Precision
-    notes: list[str]  # how it was found
+    notes: list[str]  # how it was found, unless that is plain
 
 
 def chosen_precision(
@@ -46,25 +46,19 @@ def chosen_precision(
         found = f"the file is {session.info.precision}"
     if own.name != session.precision:
         found = f"the model that it is compared with is {reference}"
+    is_plain = isinstance(session.info, OnnxInfo) and not own.is_reduced
     if own.name == wanted.name:
-        return ChosenPrecision(wanted, [f"It was judged at {own.name}: {found}."] if own.is_reduced else [])
+        return ChosenPrecision(wanted, [] if is_plain else [f"It was judged at {own.name}: {found}."])
     if asked and own.is_reduced:
         advice = f" See --precision {own.name}." if own.typical > wanted.typical else ""
         return ChosenPrecision(wanted, [f"It was judged at {wanted.name}, as you asked, though {found}.{advice}"])
     not_as_asked = f", and not at {wanted.name}" if asked else ""
     return ChosenPrecision(
-        own, [f"It was judged at {own.name}{not_as_asked}: {found}."] if asked or own.is_reduced else []
+        own, [f"It was judged at {own.name}{not_as_asked}: {found}."] if asked or not is_plain else []
     )
 
 
 _NOT_KNOWN = "It was judged at the bundle's {}, since the runtime does not say how it computes. See --precision."
-
-
-def recorded_model(bundle: Bundle) -> RecordedModel:
-    if bundle.model is None:
-        advice = "record them with export() or make-golden --model"
-        raise UnavailableError("has no recorded model outputs to compare with", advice, bundle.folder)
-    return bundle.model
 
 
 def comparator_for(bundle: Bundle, options: ParityOptions, precision: Precision | None = None) -> Comparator:

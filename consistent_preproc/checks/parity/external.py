@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
 from pathlib import Path
 from typing import Iterator
 
@@ -11,35 +12,40 @@ import numpy as np
 
 from ..._support.files import PathLike, as_path, read_bytes, write_bytes
 from ..._support.tensorfiles import read_npy
+from ...adapters import Reading
 from ...bundle import Bundle
+from ...bundle.models import ModelChoice, inputs_of, recorded_model
 from ...bundle.variations import RecordedVariations, Variator, name_of
 from ...errors import InputError
 from ...inputs.candidate import FolderCandidate
 from ...outputs.tasks import Outputs
-from ...runtimes.onnx_file import read_model_info
-from ...runtimes.tensorrt import read_trtexec
+from ...plan import Size
+from ...runtimes.trtexec import read_trtexec
 from ...spec.wording import by
-from .comparing import recorded_model
 from .variations import all_variations, check_variations
 
 
 def write_inputs(
-    bundle: PathLike, folder: PathLike, model: PathLike | None = None, variations: int | None = None
-) -> dict[str, str]:
-    """Writes each case's tensor as CASE.input.raw, which trtexec's --loadInputs takes. Returns their forms.
+    bundle: PathLike,
+    folder: PathLike,
+    model: PathLike | None = None,
+    variations: int | None = None,
+    model_input: str | None = None,
+) -> list[tuple[str, str]]:
+    """Writes each case's tensor as CASE.input.raw, which trtexec's --loadInputs takes, and others as CASE.NAME.raw.
 
-    They get the float type of the input of `model`, or else of the bundle's model.
+    They are as `model` takes them, or else the bundle's model. Returns each file's name between its dots, and its form.
     """
     opened = Bundle(bundle)
     recorded_model(opened)  # without whose outputs nothing could come of the inputs
-    info = read_model_info(model or recorded_model(opened).file)
-    if info.pixel_input:
-        raise InputError("takes pixels, and these inputs are tensors", "give the plain model", model)
-    forms = {}
-    for name, tensor in _tensors(opened, written_variations(opened, variations)):
-        batch = info.input.converted(tensor[None])
-        write_bytes(as_path(folder) / f"{name}.input.raw", batch.tobytes())
-        forms[name] = f"{batch.dtype} {by(batch.shape)}"
+    inputs = inputs_of(opened, ModelChoice(model, reading=Reading.of(model_input)))
+    names = ["input", *(re.sub(r"[^\w-]", "_", other.name) for other in inputs.others)]
+    forms = []
+    for case, tensor, size in _tensors(opened, written_variations(opened, variations)):
+        image, *others = inputs.of([tensor], [size]).values()
+        for name, values in zip(names, [inputs.image.port.converted(image), *others]):
+            write_bytes(as_path(folder) / f"{case}.{name}.raw", values.tobytes())
+            forms.append((name, f"{values.dtype} {by(values.shape)}"))
     return forms
 
 
@@ -49,11 +55,11 @@ def written_variations(bundle: Bundle, asked: int | None) -> int:
     return len(RecordedVariations(bundle).cases) if asked is None else asked
 
 
-def _tensors(bundle: Bundle, count: int) -> Iterator[tuple[str, np.ndarray]]:
-    yield from ((case.name, bundle.tensor(case)) for case in bundle.model_cases)
+def _tensors(bundle: Bundle, count: int) -> Iterator[tuple[str, np.ndarray, Size]]:
+    yield from ((case.name, bundle.tensor(case), bundle.source_size(case)) for case in bundle.model_cases)
     variator = Variator(bundle)
     for number, variation in enumerate(itertools.islice(all_variations(bundle), count)):
-        yield name_of(number, variation), variator.tensor(variation)
+        yield name_of(number, variation), variator.tensor(variation), variation.size
 
 
 def read_outputs(folder: FolderCandidate, case: str, expected: Outputs, is_list: bool = False) -> Outputs:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Iterator, NamedTuple, Sequence
+from typing import Iterator, Mapping, NamedTuple, Sequence
 
 import numpy as np
 
@@ -61,13 +61,21 @@ class Divergence(NamedTuple):
 
 class Run(NamedTuple):
     model: PathLike
-    image: np.ndarray  # with no batch axis
+    inputs: Mapping[str, np.ndarray]  # of which the first is the image, once or several times
     runtime: Runtime = Runtime()
+
+    def first_outputs(self, graph: bytes) -> dict[str, np.ndarray]:
+        count, outputs = len(self.images), self.runtime.open(graph).run(self.inputs)
+        return {name: values[:1] if values.shape[:1] == (count,) else values for name, values in outputs.items()}
+
+    @property
+    def images(self) -> np.ndarray:
+        return next(iter(self.inputs.values()))
 
 
 def node_samples(run: Run) -> Iterator[tuple[Intermediate, LayerSample]]:
     """The float output of every node, in the order of the graph."""
-    for tensor, values in intermediate_tensors(run.model, lambda model: run.runtime.open(model).run_one(run.image)):
+    for tensor, values in intermediate_tensors(run.model, run.first_outputs):
         yield tensor, LayerSample.of(tensor.name, tensor.layer, values)
 
 
@@ -155,7 +163,7 @@ def against_modules(modules: Sequence[LayerSample], actual: Run) -> Divergence |
     """torch's modules against the nodes. Exporters rename and merge, so tensors correspond by shape and value."""
     nodes: dict[tuple[int, ...], list[LayerSample]] = {}
     for sample in (
-        LayerSample.of("", "the input", actual.image[None]),
+        LayerSample.of("", "the input", actual.images[:1]),
         *(sample for _, sample in node_samples(actual)),
     ):
         nodes.setdefault(sample.shape, []).append(sample)

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Iterator
 
 import numpy as np
 
-from ..._support.files import PathLike, as_path
+from ...adapters import AdaptedModel
 from ...bundle import Bundle
-from ...errors import BundleError, UnavailableError
+from ...bundle.models import ModelChoice, check_spec, inputs_of, is_own, open_model, own_file, recorded_model
+from ...errors import UnavailableError
 from ...inputs.candidate import CandidateError, FolderCandidate
 from ...outputs.comparator import Comparator
 from ...outputs.controls import negative_controls
@@ -19,20 +19,22 @@ from ...outputs.counts import Counts
 from ...outputs.excerpts import Excerpt
 from ...outputs.tasks import Outputs
 from ...outputs.verdict import OutputCheck
-from ...results.report import Check, Difference
-from ...runtimes import Runtime, Session, open_session
-from ...runtimes.onnx_file import read_model_info
+from ...plan import Size
+from ...results.report import Check, Difference, ModelRun
+from ...runtimes import Runtime
+from ...runtimes.onnx_file import OnnxInfo
 from ...runtimes.session import CHECKPOINT_KEY, ModelInfo
+from ..model_runs import notes_on_contract, run_of
 from .batches import check_batch
 from .cases import cases_for, made_variations, scope_checks, tensor_named
-from .comparing import ParityOptions, add_case, chosen_precision, comparator_for, notes_on_layout, recorded_model
+from .comparing import ParityOptions, add_case, chosen_precision, comparator_for, notes_on_layout
 from .external import read_outputs, written_variations
 from .layers import Run
+from .readings import other_reading, shortcut_of_the_runtime
 from .variations import VariationRun, fewest_for
 
-_ONNX_OUTPUTS = (
-    "To check the ONNX file against its checkpoint, record the bundle with cp.export(model, ..., onnx=FILE)."
-)
+_OWN_OUTPUTS = "To check the file against its checkpoint, record the bundle with cp.export(model, ...)."
+_FIRST_LOOK = 4  # cases
 _MORE_CASES = "Run more variations, as with --variations 2000, or say with --max-changed what share you accept."
 
 
@@ -45,15 +47,17 @@ class ModelResult:
     checks: list[Check] = field(default_factory=list)
     causes: list[Difference] = field(default_factory=list)
     portability_notes: list[str] = field(default_factory=list)
-    session: Session | None = None  # of the model that takes tensors, if it ran
+    model: AdaptedModel | None = None  # the one that takes tensors, if it ran
+    runs: list[ModelRun] = field(default_factory=list)
     failed_run: tuple[Run, Run] | None = None  # the worst case, as it was recorded and as it failed
 
 
-def check_models(bundle: Bundle, options: ParityOptions, model: PathLike | None, runtime: Runtime) -> ModelResult:
-    """The checks of `model`, or else of the bundle's own files."""
-    own, result = recorded_model(bundle), _new_result(bundle, runtime.name)
-    paths = [as_path(model)] if model else filter(None, (own.file, own.joined))
-    counts = [_check_file(bundle, options, path, runtime, result) for path in paths]
+def check_models(bundle: Bundle, options: ParityOptions, choice: ModelChoice) -> ModelResult:
+    """The checks of the chosen model, or else of the bundle's own files."""
+    own = recorded_model(bundle)
+    models = [choice.model] if choice.model else [own_file(bundle), *filter(None, [own.joined])]
+    result = _new_result(bundle, choice.runtime.name_for(models[0]))
+    counts = [_check_model(bundle, options, choice._replace(model=model), result) for model in models]
     return _with_controls(result, counts[0])
 
 
@@ -68,10 +72,10 @@ def check_written_outputs(bundle: Bundle, options: ParityOptions, folder: Folder
         else:
             add_case(check, bundle, case, actual)
 
-    def written(name: str, tensor: np.ndarray) -> Outputs:
+    def written(name: str, tensor: np.ndarray, size: Size) -> Outputs:
         """A raw file's shape is that of a recorded case with the same input."""
         like = next((case for case in bundle.model_cases if case.tensor_shape == tensor.shape), None)
-        outputs = bundle.outputs(like) if like else open_session(recorded_model(bundle).file).run_one(tensor)
+        outputs = bundle.outputs(like) if like else open_model(bundle).run_one(tensor, size)
         return read_outputs(folder, name, outputs, is_list)
 
     variations = VariationRun(bundle, comparator, written_variations(bundle, options.variations), may_add=True)
@@ -84,9 +88,7 @@ def check_written_outputs(bundle: Bundle, options: ParityOptions, folder: Folder
 
 def _new_result(bundle: Bundle, engine: str) -> ModelResult:
     is_against_onnx = not recorded_model(bundle).has_checkpoints_outputs
-    return ModelResult(
-        engine, notes=[_ONNX_OUTPUTS] if is_against_onnx else [], is_against_onnx_outputs=is_against_onnx
-    )
+    return ModelResult(engine, notes=[_OWN_OUTPUTS] if is_against_onnx else [], is_against_onnx_outputs=is_against_onnx)
 
 
 def _add_result(result: ModelResult, outputs: OutputCheck) -> Check:
@@ -109,12 +111,12 @@ def _with_controls(result: ModelResult, counts: Counts) -> ModelResult:
     return result
 
 
-def _check_file(bundle: Bundle, options: ParityOptions, path: Path, runtime: Runtime, result: ModelResult) -> Counts:
-    """Adds the file's checks to `result`, and returns what its cases showed."""
-    own, info = recorded_model(bundle), runtime.describe(path)
-    own_info = info if path == own.file else read_model_info(own.file)
-    if info.has_other_spec_than(bundle.spec):
-        raise BundleError(f"was exported for another spec than {bundle.folder} holds", "check both paths", path)
+def _check_model(bundle: Bundle, options: ParityOptions, choice: ModelChoice, result: ModelResult) -> Counts:
+    """Adds the model's checks to `result`, and returns what its cases showed."""
+    assert choice.model, "the caller has chosen it"
+    own, info = recorded_model(bundle), choice.runtime.describe(choice.model)
+    own_info = info if is_own(bundle, choice.model) else Runtime().describe(own.file) if own.file else ModelInfo("")
+    check_spec(bundle, info)
     result.portability_notes += info.portability_notes
     name = "joined" if info.pixel_input else "model"
     if cause := training_mode(info):
@@ -122,32 +124,37 @@ def _check_file(bundle: Bundle, options: ParityOptions, path: Path, runtime: Run
         result.checks.append(Check(name, "failed", cause.message))
         return Counts()
     try:
-        session = runtime.open(path)
-        chosen = chosen_precision(options.precision, own.precision, session, _precision_of_recording(bundle, own_info))
+        model = open_model(bundle, choice)
+        reference = _precision_of_recording(bundle, own_info)
+        chosen = chosen_precision(options.precision, own.precision, model.session, reference)
         comparator = comparator_for(bundle, options, chosen.precision)
         result.comparator = result.comparator or comparator
-        result.notes += chosen.notes
-        is_own_model = path.samefile(own.file) and runtime.is_default
-        outputs = _run(name, bundle, comparator, session, options, result.notes, may_add=not is_own_model)
-        more = list(scope_checks(bundle, info)) if info.pixel_input else [check_batch(session, bundle, comparator)]
+        result.notes += [*notes_on_contract(model), *chosen.notes]
+        is_as_recorded = is_own(bundle, choice.model) and choice.runtime.is_default
+        outputs = _run(name, bundle, comparator, model, options, result.notes, may_add=not is_as_recorded)
+        more = list(scope_checks(bundle, info)) if info.pixel_input else [check_batch(model, bundle, comparator)]
     except UnavailableError as error:
         result.checks.append(Check(name, "unavailable", str(error)))
         return Counts()
     check = _add_result(result, outputs)
     if check.status == "failed" and check.findings and not result.failed_run:
-        result.failed_run = _worst_run(bundle, comparator, session, check, path, runtime)
-        result.causes[:0] = _shortcut_of_the_runtime(bundle, comparator, options, path, runtime, session)
+        passes = functools.partial(_passes, bundle, comparator, options)
+        result.causes[:0] = shortcut_of_the_runtime(bundle, choice, model, passes)
+        result.causes[:0] = other_reading(bundle, choice, model, passes)
+        if isinstance(info, OnnxInfo) and isinstance(own_info, OnnxInfo):
+            result.failed_run = _worst_run(bundle, comparator, model, check, choice.runtime)
     if cause := _other_checkpoint(info, own_info):
         result.causes.insert(0, cause)
         more.append(Check("checkpoint", "failed", cause.message))
     result.checks += more
-    result.engine, result.session = session.description, result.session if info.pixel_input else session
+    result.runs.append(run_of(model))
+    result.engine, result.model = model.session.description, result.model if info.pixel_input else model
     return outputs.judged
 
 
 def _precision_of_recording(bundle: Bundle, own_file: ModelInfo) -> str:
     if not recorded_model(bundle).has_checkpoints_outputs:
-        return own_file.precision
+        return recorded_model(bundle).recorded_in or own_file.precision
     is_half = any(values.dtype == np.float16 for values in bundle.outputs(bundle.model_cases[0]).values())
     return "fp16" if is_half else "fp32"
 
@@ -156,24 +163,24 @@ def _run(
     name: str,
     bundle: Bundle,
     comparator: Comparator,
-    session: Session,
+    model: AdaptedModel,
     options: ParityOptions,
     notes: list[str],
     may_add: bool = True,
 ) -> OutputCheck:
     check, plain, precision = OutputCheck(name, comparator), None, comparator.precision
-    cases = cases_for(bundle, session.info, needs_images=precision.is_reduced)
-    if session.info.pixel_input and precision.is_reduced:
+    cases = cases_for(bundle, model.info, needs_images=precision.is_reduced)
+    if model.info.pixel_input and precision.is_reduced:
         count = max(fewest_for(precision), 100) if options.variations is None else options.variations
-        cases = itertools.chain(cases, made_variations(bundle, session.info, count))
+        cases = itertools.chain(cases, made_variations(bundle, model.info, count))
     for case in cases:
         if case.given is None:
             check.missed(case.name, "its file decodes differently here")
         elif case.recorded:
-            add_case(check, bundle, case.recorded, session.run_one(case.given))
+            add_case(check, bundle, case.recorded, model.run_one(case.given, case.source_size))
         else:
-            plain = plain or open_session(recorded_model(bundle).file)
-            expected, actual = plain.run_one(case.tensor), session.run_one(case.given)
+            plain = plain or open_model(bundle)
+            expected, actual = plain.run_one(case.tensor, case.source_size), model.run_one(case.given, case.source_size)
             if case.picture:
                 check.add_variation(case.name, Excerpt.whole(expected), actual, case.is_probe, "", case.picture)
             else:
@@ -181,40 +188,41 @@ def _run(
     if plain:
         made = "probes and images" if precision.is_reduced else "probes"
         notes.append(f"It was compared with the bundle's model on {made} of its own size and format.")
-    if not session.info.pixel_input:
+    if not model.info.pixel_input:
         variations = VariationRun(bundle, comparator, options.variations, may_add)
-        variations.add_to(check, lambda name, tensor: session.run_one(tensor))
+        variations.add_to(check, lambda name, tensor, size: model.run_one(tensor, size))
         notes += variations.notes
     return check
 
 
-def _shortcut_of_the_runtime(
-    bundle: Bundle, comparator: Comparator, options: ParityOptions, path: Path, runtime: Runtime, failed: Session
-) -> Iterator[Difference]:
-    """Some runtimes cut their arithmetic short by default. If the model passes without that, it is the cause."""
-    if failed.exact_option:
-        key, value, without_it = failed.exact_option
-        exact = runtime._replace(options={**(runtime.options or {}), key: value}).open(path)
-        if _run("model", bundle, comparator, exact, options, []).result().status == "passed":
-            fix = f"Set {key} to {value} in your program, and check with --runtime-option {key}={value}."
-            yield Difference("runtime-option", "model", f"{without_it}; with {key}={value} the model passes", fix)
+def _passes(bundle: Bundle, comparator: Comparator, options: ParityOptions, model: AdaptedModel) -> bool:
+    """A few cases come first, since most tries are far off."""
+    if not model.info.pixel_input:
+        first_look = OutputCheck("model", comparator, is_partial=True)
+        for case in bundle.model_cases[-_FIRST_LOOK:]:
+            add_case(first_look, bundle, case, model.run_one(bundle.tensor(case), bundle.source_size(case)))
+        if first_look.has_clearly_failed():
+            return False
+    return _run("model", bundle, comparator, model, options, []).result().status == "passed"
 
 
 def _worst_run(
-    bundle: Bundle, comparator: Comparator, session: Session, check: Check, path: Path, runtime: Runtime
+    bundle: Bundle, comparator: Comparator, model: AdaptedModel, check: Check, runtime: Runtime
 ) -> tuple[Run, Run] | None:
     """On an image if any failed. A probe lies outside a quantised model's ranges, so it diverges early anyway."""
     ranks = {finding.case: rank for rank, finding in reversed(list(enumerate(check.findings)))}
-    cases = cases_for(bundle, session.info, needs_images=comparator.precision.is_reduced)
+    cases = cases_for(bundle, model.info, needs_images=comparator.precision.is_reduced)
     failed = (case for case in cases if case.name in ranks and case.given is not None)
     worst = min(failed, key=lambda case: (comparator.is_apart(case.is_probe), ranks[case.name]), default=None)
-    own = recorded_model(bundle).file
     if worst and worst.given is not None:
-        return Run(own, worst.tensor), Run(path, worst.given, runtime)
-    if session.info.pixel_input or check.findings[0].stage is None:  # the finding of a case that was missed
+        tensor, given, size = worst.tensor, worst.given, worst.source_size
+    elif model.info.pixel_input or check.findings[0].stage is None:  # the finding of a case that was missed
         return None
-    tensor = tensor_named(bundle, check.findings[0].case)
-    return Run(own, tensor), Run(path, tensor, runtime)
+    else:
+        tensor, size = tensor_named(bundle, check.findings[0].case)
+        given = tensor
+    recorded = Run(own_file(bundle), inputs_of(bundle, ModelChoice()).of_one(tensor, size))
+    return recorded, Run(model.info.name, model.inputs.of_one(given, size), runtime)
 
 
 def training_mode(info: ModelInfo) -> Difference | None:

@@ -9,8 +9,10 @@ from typing import Callable, Iterator
 
 import numpy as np
 
+from ...adapters import AdaptedModel
 from ...bundle import Bundle
 from ...bundle.manifest import Variation
+from ...bundle.models import open_model, recorded_model
 from ...bundle.variations import USUAL_COUNT, RecordedVariations, Variator, name_of
 from ...errors import InputError, UnavailableError
 from ...inputs.candidate import CandidateError
@@ -20,11 +22,10 @@ from ...outputs.intervals import cases_to_bound
 from ...outputs.precisions import Precision
 from ...outputs.tasks import Outputs
 from ...outputs.verdict import OutputCheck
+from ...plan import Size
 from ...plan.extent import fixed_size
-from ...runtimes import Session, open_session
-from .comparing import recorded_model
 
-RunVariation = Callable[[str, np.ndarray], Outputs]
+RunVariation = Callable[[str, np.ndarray, Size], Outputs]  # from its name, its tensor and its size
 
 _LOOKS = 40, 160  # variations, which are enough to name the cause of a clear failure
 _MOST, _SECONDS = 2000, 60  # of the further ones
@@ -70,11 +71,16 @@ class VariationRun:
             name = name_of(number, variation)
             try:
                 tensor = self._variator.tensor(variation)
-                excerpt = self._recorded.excerpt(number) if is_recorded else self._by_own_model(tensor)
+                excerpt = self._recorded.excerpt(number) if is_recorded else self._by_own_model(tensor, variation.size)
                 if excerpt:
                     picture = functools.partial(self._variator.picture, variation)
                     check.add_variation(
-                        name, excerpt, run(name, tensor), variation.is_probe, self._shape(tensor), picture
+                        name,
+                        excerpt,
+                        run(name, tensor, variation.size),
+                        variation.is_probe,
+                        self._shape(tensor),
+                        picture,
                     )
                     added += not is_recorded
             except (UnavailableError, CandidateError) as error:
@@ -92,22 +98,22 @@ class VariationRun:
         return number < fewest_for(precision) or ((number < USUAL_COUNT or is_short) and time.monotonic() < deadline)
 
     @functools.cached_property
-    def _own_model(self) -> Session | None:
+    def _own_model(self) -> AdaptedModel | None:
         """If it runs here, and gives its recorded outputs."""
         try:
-            session = open_session(recorded_model(self._bundle).file)
+            model = open_model(self._bundle)
             case = self._bundle.model_cases[-1]
-            outputs = session.run_one(self._bundle.tensor(case))
+            outputs = model.run_one(self._bundle.tensor(case), self._bundle.source_size(case))
         except UnavailableError as error:
             self.notes.append(f"More variations would need the bundle's own model, and {error}.")
             return None
-        is_the_reference = session.precision == "fp32" or not recorded_model(self._bundle).has_checkpoints_outputs
+        is_the_reference = model.session.precision == "fp32" or not recorded_model(self._bundle).has_checkpoints_outputs
         comparison = self._comparator.compare(case.name, self._bundle.outputs(case), outputs)
-        return session if is_the_reference and not comparison.faults else None
+        return model if is_the_reference and not comparison.faults else None
 
-    def _by_own_model(self, tensor: np.ndarray) -> Excerpt | None:
+    def _by_own_model(self, tensor: np.ndarray, source_size: Size) -> Excerpt | None:
         assert self._own_model
-        outputs = self._own_model.run_one(tensor)
+        outputs = self._own_model.run_one(tensor, source_size)
         return Excerpt.whole(outputs) if all(np.isfinite(values).all() for values in outputs.values()) else None
 
     def _shape(self, tensor: np.ndarray) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 from ..._support.host import as_host_array
 from ..._support.tables import Table, TableRow, columns_named
 from ..._support.tensorfiles import read_tensor
+from ...adapters import AdaptedModel
 from ...bundle import Case
 from ...bundle.rawframes import in_format
 from ...errors import InputError, UnavailableError, first_line
@@ -20,7 +21,6 @@ from ...inputs.video import VideoFrame
 from ...outputs.comparator import with_names_of
 from ...outputs.tasks import Outputs
 from ...pipeline import Pipeline
-from ...runtimes import Session
 from .crops import RecordedRun
 
 
@@ -88,9 +88,9 @@ def _checked(tensor: np.ndarray, boxes: np.ndarray, crops: np.ndarray, labels: n
 
 
 def by_ourselves(
-    backend: str | None, run: RecordedRun, detector: Session | None, classifier: Session | None
+    backend: str | None, run: RecordedRun, detector: AdaptedModel | None, classifier: AdaptedModel | None
 ) -> tuple[str, Callable[[Case, Frame], FrameResult]]:
-    """What runs, and the function. It takes over the sessions that the models' own checks have opened."""
+    """What runs, and the function. It takes over the models that their own checks have opened."""
     for_frames, for_crops = (Pipeline(bundle.spec, backend=backend) for bundle in (run.detector, run.classifier))
     recorded = run.classifier.outputs(run.classifier.model_cases[0])
 
@@ -98,13 +98,15 @@ def by_ourselves(
         if not (detector and classifier):
             raise UnavailableError("a model did not run")
         tensor = for_frames.run_frame(frame)
-        outputs = _like(run.detector.outputs(case), detector.run_one(tensor))
+        outputs = _like(run.detector.outputs(case), detector.run_one(tensor, frame.size))
         boxes = run.finder.boxes(outputs, frame.size).boxes
-        crops = np.array([for_crops.run_frame(frame.at_box(for_crops.spec, box)) for box in boxes.tolist()])
-        labels = [run.task.best_class(_like(recorded, classifier.run_one(crop))) for crop in crops]
+        parts = [frame.at_box(for_crops.spec, box) for box in boxes.tolist()]
+        crops = np.array([for_crops.run_frame(part) for part in parts])
+        answers = (classifier.run_one(crop, part.size) for crop, part in zip(crops, parts))
+        labels = [run.task.best_class(_like(recorded, answer)) for answer in answers]
         return FrameResult(tensor, boxes, crops, np.array(labels))
 
-    return for_frames.backend_description + (f" and {detector.description}" if detector else ""), result
+    return for_frames.backend_description + (f" and {detector.session.description}" if detector else ""), result
 
 
 def _like(recorded: Outputs, outputs: Outputs) -> Outputs:

@@ -7,13 +7,16 @@ import functools
 from typing import Callable, Mapping
 
 from ..._support.files import PathLike
+from ...adapters import Reading
 from ...bundle import Bundle, Case
+from ...bundle.models import ModelChoice
 from ...errors import InputError, UnavailableError
 from ...inputs import Frame
 from ...inputs.arrays import known_format
 from ...inputs.candidate import CandidateError, FolderCandidate, FunctionCandidate, UsersFunction
 from ...results.report import ApplicationStage, Check, Difference, Report
-from ...runtimes import Runtime
+from ...runtimes import Runtime, UsersModel
+from ..model_runs import notes_on_contract
 from ..parity import ModelResult, ParityOptions, check_models, new_report
 from .application import FrameResult, by_ourselves, from_folder, from_function
 from .comparing import StageComparison, control_of_boxes, control_of_labels
@@ -57,17 +60,20 @@ def verify_stages(
     backend: str | None = None,
     provider: str | None = None,
     runtime_options: Mapping[str, str] | None = None,
-    detector_model: PathLike | None = None,
+    detector_model: UsersModel | None = None,
+    detector_input: str | None = None,
     detector_precision: str | None = None,
-    classifier_model: PathLike | None = None,
+    classifier_model: UsersModel | None = None,
+    classifier_input: str | None = None,
     classifier_precision: str | None = None,
 ) -> Report:
     """Checks the way from frame to boxes to crops to labels. The report's `stage` is the first that diverges.
 
     `classifier` is a bundle that was recorded with `crops=detector`. `candidate` is your function from a `VideoFrame`,
     or from an array in `candidate_format`, to a `FrameResult`. `results` is a folder that your program wrote.
-    Without either, `backend` and onnxruntime, with its `provider` and `runtime_options`, run both stages here.
+    Without either, `backend` and each file's runtime, with `provider` and `runtime_options`, run both stages here.
     A model that is named is checked in place of its bundle's. A precision takes the place of the recorded one.
+    `detector_input` and `classifier_input` are `model_input` of `check_parity`.
     """
     if sum(option is not None for option in (candidate, results, backend)) > 1:
         raise InputError("give one of a backend, a candidate and a folder of results, not several")
@@ -78,8 +84,20 @@ def verify_stages(
         raise InputError("a provider would have no effect, since your application runs the models")
     run = RecordedRun(detector, classifier, detector_precision, classifier_precision)
     runtime = Runtime(provider=provider, options=runtime_options)
-    first = _check_model("detector", run.detector, detector_precision, detector_model, runtime, is_theirs)
-    second = _check_model("classifier", run.classifier, classifier_precision, classifier_model, runtime, is_theirs)
+    first = _check_model(
+        "detector",
+        run.detector,
+        detector_precision,
+        ModelChoice(detector_model, runtime, Reading.of(detector_input)),
+        is_theirs,
+    )
+    second = _check_model(
+        "classifier",
+        run.classifier,
+        classifier_precision,
+        ModelChoice(classifier_model, runtime, Reading.of(classifier_input)),
+        is_theirs,
+    )
 
     result_of: Callable[[Case, Frame], FrameResult]
     if candidate is not None:
@@ -90,7 +108,7 @@ def verify_stages(
         folder = FolderCandidate(results, "results")
         subject, result_of = folder.description, functools.partial(from_folder, folder, run)
     else:
-        subject, result_of = by_ourselves(backend, run, first.session, second.session)
+        subject, result_of = by_ourselves(backend, run, first.model, second.model)
 
     inputs, boxes, crops, labels = _compared(run, result_of)
     checks = [inputs, *first.checks, boxes, crops, *second.checks, labels]
@@ -101,7 +119,8 @@ def verify_stages(
         report.differences.append(Difference(stage, stage, message, fix))
     # Those of a check that could not tell say what to add.
     notes = (note for model in (first, second) if model.checks[0].status == "unavailable" for note in model.notes)
-    report.notes = list(dict.fromkeys(notes))
+    contracts = (note for result in (first, second) if result.model for note in notes_on_contract(result.model))
+    report.notes, report.models = list(dict.fromkeys([*contracts, *notes])), [*first.runs, *second.runs]
     return report
 
 
@@ -136,15 +155,14 @@ def _check_model(
     stage: ApplicationStage,
     bundle: Bundle,
     precision: str | None,
-    model: PathLike | None,
-    runtime: Runtime,
+    choice: ModelChoice,
     is_theirs: bool,
 ) -> ModelResult:
     """With only the worst of its parity checks."""
-    if is_theirs and model is None:
+    if is_theirs and choice.model is None:
         return ModelResult(
             checks=[Check(stage, "skipped", f"your application runs its own; --{stage}-model checks a file")]
         )
-    result = check_models(bundle, ParityOptions(precision), model, runtime)
+    result = check_models(bundle, ParityOptions(precision), choice)
     worst = min(result.checks, key=lambda check: (check.status != "failed", check.status != "unavailable"))
     return dataclasses.replace(result, checks=[dataclasses.replace(worst, name=stage)])

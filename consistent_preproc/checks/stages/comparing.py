@@ -10,7 +10,9 @@ import functools
 
 import numpy as np
 
+from ...adapters import AdaptedModel
 from ...bundle import Case
+from ...bundle.models import open_model
 from ...errors import InputError, LimitError
 from ...inputs import Frame
 from ...outputs.boxes import paired
@@ -20,7 +22,6 @@ from ...outputs.tasks import Outputs
 from ...outputs.verdict import FEWEST_IMAGES
 from ...results.distance import distance
 from ...results.report import ByteCheck, Check, Finding, tensor_finding
-from ...runtimes import Session, open_session
 from .application import FrameResult
 from .box_comparison import FEWEST_BOXES, BoxComparison, PredictionCheck
 from .crops import RecordedRun
@@ -64,7 +65,8 @@ class StageComparison:
         """Returns how the label differs from the recorded one, if the box's place alone is the cause."""
         run = self._run
         try:
-            expected = run.reference.run_frame(frame.at_box(run.reference.spec, box.tolist()))
+            part = frame.at_box(run.reference.spec, box.tolist())
+            expected = run.reference.run_frame(part)
         except (InputError, LimitError) as error:
             self._crops.add(Finding(name, "crops", str(error)))
             return ""
@@ -77,7 +79,9 @@ class StageComparison:
         if recorded and run.classifier.is_recorded_tensor(recorded, expected):
             outputs = run.classifier.outputs(recorded)
         else:
-            outputs = with_names_of(run.output_names, self._classifier.run_one(expected))
+            outputs = with_names_of(
+                run.classifier.model_cases[0].outputs, self._classifier.run_one(expected, part.size)
+            )
         right = run.task.best_class(outputs)
         self._labels.counts.predictions += 1
         self._labels.counts.classes_now |= {label}
@@ -90,8 +94,8 @@ class StageComparison:
         return "" if was in (label, right) else f", which turns its label from {was} to {label}"
 
     @functools.cached_property
-    def _classifier(self) -> Session:
-        return open_session(self._run.classifier_file)
+    def _classifier(self) -> AdaptedModel:
+        return open_model(self._run.classifier)
 
     def checks(self) -> tuple[Check, Check, Check, Check]:
         """Of the detector's input, the boxes, the crops and the labels."""

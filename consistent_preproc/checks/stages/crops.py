@@ -12,8 +12,10 @@ from typing import Iterator, NamedTuple, Sequence
 import numpy as np
 
 from ..._support.files import PathLike
+from ...adapters import AdaptedModel
 from ...bundle import Bundle, Case
 from ...bundle.manifest import MANIFEST, CropsRecord, FoundBox, file_digest
+from ...bundle.models import open_model
 from ...errors import BundleError, InputError, UnavailableError
 from ...inputs import Frame
 from ...outputs.boxes import Detections
@@ -22,7 +24,6 @@ from ...outputs.tasks.classifier import Classifier
 from ...outputs.tasks.detecting import Detector
 from ...pipeline import Pipeline
 from ...plan import Size
-from ...runtimes import Session, open_session
 from ..parity import ParityOptions, comparator_for
 
 
@@ -69,7 +70,6 @@ class BoxFinder:
             raise InputError(f"its task is {layout.task}, which gives no upright boxes to crop", advice, crops.detector)
         self.task, self.threshold = task, task.threshold(self.comparator.rules)
         self.pipeline = Pipeline(self.bundle.spec)
-        self._model = self.bundle.model.file
         self.record = CropsRecord(
             detector=file_digest(self.bundle.folder, MANIFEST),
             classes=None if crops.classes is None else sorted(map(int, crops.classes)),
@@ -113,11 +113,11 @@ class BoxFinder:
         return Detections(boxes, found.scores, found.classes).rows(has_pixels)
 
     @functools.cached_property
-    def _session(self) -> Session:
-        return open_session(self._model)
+    def _model(self) -> AdaptedModel:
+        return open_model(self.bundle)
 
     def detect(self, frame: Frame) -> Detections:
-        return self.boxes(self._session.run_one(self.pipeline.run_frame(frame)), frame.size)
+        return self.boxes(self._model.run_one(self.pipeline.run_frame(frame), frame.size), frame.size)
 
     def recorded_count(self) -> int:
         count = sum(len(self.boxes(self.bundle.outputs(case), case.decoded_size).scores) for case in self.cases)
@@ -160,8 +160,7 @@ class RecordedRun:
         task = self.comparator.task
         if not isinstance(task, Classifier) or task.unread:
             raise InputError("gives no single label for a crop", "check it with verify-golden --crops", classifier)
-        self.task, self.classifier_file = task, model.file
-        self.output_names = model.outputs
+        self.task = task
         self.reference = Pipeline(self.classifier.spec, backend="reference")
         if self.reference.output_shape is None:
             raise InputError("its tensors vary in size", "check it with verify-golden --crops", classifier)

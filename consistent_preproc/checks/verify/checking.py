@@ -8,15 +8,17 @@ from pathlib import PurePosixPath
 from typing import Callable, Iterable, Iterator, Mapping, Sequence
 
 from ..._support.files import PathLike
+from ...adapters import AdaptedModel, ImageInput, Reading
 from ...bundle import Bundle, shipped_bundles
 from ...bundle.input_files import check_input_folder
+from ...bundle.models import ModelChoice, as_taken_by, inputs_of
 from ...bundle.routes import InputCase, Route, all_as_recorded, cases_on, input_of
 from ...diagnosis.of_bundle import Explainer
 from ...errors import InputError, UnavailableError, without_caveats
 from ...inputs.candidate import Candidate, CandidateError, FolderCandidate, FunctionCandidate, Request, UsersFunction
 from ...plan import Size
 from ...results.report import ByteCheck, Check, Difference, Report, Reports
-from ...runtimes import Runtime
+from ...runtimes import DEFAULT_RUNTIME, Runtime, UsersModel
 from ...search import SearchOptions
 from ...spec.wording import by
 from ..parity import ModelResult, ParityOptions, check_models, new_report
@@ -46,7 +48,10 @@ def verify(
     threads: int | None = None,
     only_frame_sizes: Iterable[Size] = (),
     save_input: PathLike | None = None,
-    model: PathLike | bool = True,
+    model: UsersModel | bool = True,
+    model_input: str | None = None,
+    model_outputs: Mapping[str, str] | None = None,
+    model_boxes: str | None = None,
     provider: str | None = None,
     runtime_options: Mapping[str, str] | None = None,
     device: str | None = None,
@@ -70,7 +75,8 @@ def verify(
     from that many threads at once. `only_frame_sizes` is for code that takes only frames of these (height, width).
     `save_input` is a folder for the smallest input that fails.
 
-    `model` is False to leave the bundle's model out, or the path of another ONNX file to check in its place.
+    `model` is False to leave the bundle's model out, or another one to check in its place. The tensors are then
+    those that this file takes. `model_input`, `model_outputs`, `model_boxes`,
     `runtime_options`, `precision`, `task`, `score_threshold` and `variations` are as in `check_parity`.
     """
     is_theirs = candidate is not None or tensors is not None
@@ -103,12 +109,13 @@ def verify(
     if options and theirs:
         raise InputError(f"{' and '.join(options)} would have no effect on a candidate or a folder of tensors")
 
-    runtime = Runtime(provider=provider, options=runtime_options)
-    of_model = _check_model(
-        opened, model, runtime, ParityOptions(precision, task, score_threshold, variations=variations)
-    )
-    comparator = of_model.comparator
-    whole, explainer = WholePipeline(opened, kinds, comparator, of_model.session), Explainer(opened)
+    runtime, reading = Runtime(None, provider, runtime_options), Reading.of(model_input, model_outputs, model_boxes)
+    choice = None if model is False else ModelChoice(None if model is True else model, runtime, reading)
+    of_model = _check_model(opened, choice, ParityOptions(precision, task, score_threshold, variations=variations))
+    comparator, adapted = of_model.comparator, of_model.model
+    if choice and choice.model and (image := _input_to_follow(opened, choice, adapted, theirs, route)):
+        opened, adapted = as_taken_by(opened, image), adapted and adapted.taking_its_own_tensors()
+    whole, explainer = WholePipeline(opened, kinds, comparator, adapted), Explainer(opened)
     notes = [f"The model ran on {of_model.engine}."] if any(check.compared for check in of_model.checks) else []
     notes += dict.fromkeys(of_model.notes)
     if theirs:
@@ -131,6 +138,7 @@ def verify(
     report = new_report(opened, str(bundle), subject, [opened.files_check, *checks])
     report.notes = [*notes, *notes_on_xmp(opened), *kinds.notes(), *notes_on_frames(opened, inputs)]
     report.rivals, report.file_kinds = caught_mistakes(opened, inputs), None if route.format else kinds.result()
+    report.models, report.preprocessing_median_ms = of_model.runs, whole.median_ms()
     report.precision = comparator.precision.name if comparator else None
     report.has_model, report.against_onnx_outputs = opened.model is not None, of_model.is_against_onnx_outputs
     if theirs and report.check("tensor").status == "failed":
@@ -160,19 +168,33 @@ def verify_shipped(
         report = check(folder, model=with_models and not lacks_runtime, provider=provider if takes_provider else None)
         report.bundle = folder.name
         if with_models and lacks_runtime and report.has_model:
-            report.check("model").summary = f"not checked, because {Runtime().name} is not installed"
+            report.check("model").summary = f"not checked, because {DEFAULT_RUNTIME} is not installed"
         reports.append(report)
     return Reports(reports)
 
 
-def _check_model(bundle: Bundle, model: PathLike | bool, runtime: Runtime, options: ParityOptions) -> ModelResult:
-    if model is False or (model is True and bundle.model is None):
+def _check_model(bundle: Bundle, choice: ModelChoice | None, options: ParityOptions) -> ModelResult:
+    if choice is None or (choice.model is None and bundle.model is None):
         check = Check("model", "skipped", "left out on request" if bundle.model else "the bundle has none")
         return ModelResult(checks=[check])
     try:
-        return check_models(bundle, options, None if model is True else model, runtime)
+        return check_models(bundle, options, choice)
     except UnavailableError as error:
         return ModelResult(checks=[Check("model", "unavailable", str(error))])
+
+
+def _input_to_follow(
+    bundle: Bundle, choice: ModelChoice, model: AdaptedModel | None, theirs: Candidate | None, route: Route
+) -> ImageInput | None:
+    """The chosen file's, if its tensors are not the bundle's. Code may leave a rounding to float16 to its caller."""
+    assert choice.model
+    if choice.runtime.describe(choice.model).pixel_input:
+        return None
+    image = (model.inputs if model else inputs_of(bundle, choice)).image
+    if image.only_rounds and theirs:
+        with contextlib.suppress(CandidateError, IndexError), without_caveats():
+            return image if theirs.tensor(_request(bundle, cases_on(bundle, route)[0])).dtype == "float16" else None
+    return image if image.is_adapted and not image.only_rounds else None
 
 
 def _check_theirs(
@@ -188,6 +210,7 @@ def _check_theirs(
         try:
             with without_caveats() if given.case.kind else contextlib.nullcontext():
                 tensor = theirs.tensor(_request(bundle, given))
+            whole.add_time(given, theirs.seconds)
             finding = whole.add(given, tensor, is_theirs=True)
         except (CandidateError, UnavailableError) as error:
             if not (

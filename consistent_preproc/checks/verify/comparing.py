@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import time
 from typing import Iterable
 
 import numpy as np
 
+from ...adapters import AdaptedModel
+from ...backends.cuda.arrays import new_device_array
 from ...bundle import Bundle, Case
 from ...bundle.routes import InputCase, expected_tensor
 from ...errors import InputError, MismatchError, UnavailableError
 from ...inputs import Frame
 from ...outputs.comparator import Comparator
+from ...outputs.tasks import Outputs
 from ...outputs.verdict import OutputCheck
 from ...pipeline import Pipeline
 from ...results.distance import distance
-from ...results.report import ByteCheck, Check, Finding, Stage, tensor_finding
-from ...runtimes import Session
+from ...results.report import ByteCheck, Check, Finding, Stage, median_ms, tensor_finding
 from ..parity.comparing import add_case
 from .scope import KindCheck
 
@@ -44,20 +47,43 @@ class WholePipeline:
     """From each input to its tensor, and on through the model if that runs here."""
 
     def __init__(
-        self, bundle: Bundle, kinds: KindCheck, comparator: Comparator | None, session: Session | None
+        self, bundle: Bundle, kinds: KindCheck, comparator: Comparator | None, model: AdaptedModel | None
     ) -> None:
-        self._bundle, self._kinds, self._session = bundle, kinds, session
+        self._bundle, self._kinds, self._model = bundle, kinds, model
+        self._seconds: dict[bool, list[float]] = {False: [], True: []}  # by whether the case is a probe
         self._tensors = ByteCheck("pipeline", "end-to-end tensors")
         self._outputs = OutputCheck("pipeline", comparator, is_partial=True) if comparator else None
 
-    def add(self, given: InputCase, tensor: np.ndarray, is_theirs: bool = False) -> Finding | None:
+    def add_time(self, given: InputCase, seconds: float | None) -> None:
+        if seconds is not None:
+            self._seconds[given.case.is_probe].append(seconds)
+
+    def median_ms(self) -> float | None:
+        return median_ms(self._seconds[False] or self._seconds[True])
+
+    def run(self, given: InputCase, pipeline: Pipeline, frame: Frame) -> Finding | None:
+        """One of our backends. On the cuda backend, an engine reads the tensor where the kernel has left it."""
+        if pipeline.backend == "cuda" and self._model and self._model.takes_gpu_arrays and given.case.outputs:
+            on_gpu = new_device_array(given.case.tensor_shape, pipeline.spec.output.dtype)
+            pipeline.run_frame(frame, on_gpu)
+            outputs = self._model.run_one(on_gpu, frame.size)  # before anything waits for the kernel
+            return self.add(given, on_gpu.numpy(), outputs=outputs)
+        started = time.perf_counter()
+        tensor = pipeline.run_frame(frame)
+        self.add_time(given, time.perf_counter() - started)
+        return self.add(given, tensor)
+
+    def add(
+        self, given: InputCase, tensor: np.ndarray, is_theirs: bool = False, outputs: Outputs | None = None
+    ) -> Finding | None:
         finding = compare(self._bundle, given, tensor, is_theirs)
         self._tensors.add(finding and Finding(given.name, None, finding.message, finding.distance, finding.severity))
         if finding:
             self._kinds.differs(given)
         is_well_formed = not (finding and finding.distance and finding.distance.form)
-        if self._session and self._outputs and given.case.outputs and is_well_formed:
-            add_case(self._outputs, self._bundle, given.case, self._session.run_one(tensor))
+        if self._model and self._outputs and given.case.outputs and is_well_formed:
+            outputs = outputs or self._model.run_one(tensor, self._bundle.source_size(given.case))
+            add_case(self._outputs, self._bundle, given.case, outputs)
         return finding
 
     def missed(self, name: str, why: str) -> None:
@@ -101,7 +127,7 @@ def _check_pipeline(
             whole.missed(case.name, "it can't be decoded here")
             finding = None
         else:
-            finding = whole.add(given, pipeline.run_frame(bundle.cropped(case, frame)))
+            finding = whole.run(given, pipeline, bundle.cropped(case, frame))
         if recorded is None:
             tensors.missed(case.name, "it decodes differently here, and its recorded pixels are not stored")
             continue

@@ -44,12 +44,18 @@ typedef struct {
     double threshold, near_tie, logit_tie, may_change;
 } golden_predictions;
 
+typedef struct {
+    size_t rank;
+    int64_t sides[8];
+} golden_shape;
+
 enum { MOST_OUTPUTS = 32 };
 typedef struct {
     const char *name;
     const golden_case *probe; /* whose tensor this build computes. One of your images has `tensor` instead */
     golden_file tensor;
-    int64_t shape[4];
+    cp_size source;
+    golden_shape shapes[1 + PREPROC_INPUT_COUNT]; /* of the image and of the other inputs */
     double room; /* a factor on the tolerances, since a probe can drive a model to magnify its own rounding */
     golden_output outputs[MOST_OUTPUTS];
 } golden_run;

@@ -65,7 +65,7 @@ static uint8_t *tensor_of(const char *folder, const golden_case *c) {
 static void *input_of(const char *folder, const golden_run *run, size_t *bytes) {
     uint8_t *tensor = run->probe ? tensor_of(folder, run->probe) : read_file(folder, &run->tensor);
     *bytes = run->probe ? run->probe->tensor.bytes : run->tensor.bytes;
-    if (GOLDEN_INPUT_TYPE == ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16 && sizeof(preproc_element) == sizeof(float)) {
+    if (golden_input_types[0] == ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16 && sizeof(preproc_element) == sizeof(float)) {
         *bytes /= 2;
         for (size_t i = 0; i < *bytes / 2; i++) {
             float value;
@@ -77,24 +77,42 @@ static void *input_of(const char *folder, const golden_run *run, size_t *bytes) 
     return tensor;
 }
 
+static void *other_input_of(const cp_input *input, cp_size source, size_t *bytes) {
+    *bytes = 0; /* on an error, which onnxruntime then reports */
+    cp_measure_input(&preproc_spec, input, source, bytes);
+    void *memory = allocate(*bytes);
+    cp_fill_input(&preproc_spec, input, source, memory, *bytes);
+    return memory;
+}
+
 static void run_model(OrtSession *session, const char *folder, const golden_run *run, values *results) {
-    size_t bytes;
-    void *tensor = input_of(folder, run, &bytes);
-    const char *input_name = GOLDEN_INPUT, *output_names[OUTPUT_COUNT];
+    enum { INPUT_COUNT = 1 + PREPROC_INPUT_COUNT };
+    const char *output_names[OUTPUT_COUNT];
     for (int i = 0; i < OUTPUT_COUNT; i++) output_names[i] = golden_ports[i].name;
     OrtMemoryInfo *host;
-    OrtValue *input, *outputs[OUTPUT_COUNT] = {NULL};
+    OrtValue *inputs[INPUT_COUNT], *outputs[OUTPUT_COUNT] = {NULL};
+    void *memory[INPUT_COUNT];
     check_ort(ort->CreateCpuMemoryInfo(OrtArenaAllocator, OrtMemTypeDefault, &host));
-    check_ort(ort->CreateTensorWithDataAsOrtValue(host, tensor, bytes, run->shape, 4, GOLDEN_INPUT_TYPE, &input));
-    check_ort(
-        ort->Run(session, NULL, &input_name, (const OrtValue *const *)&input, 1, output_names, OUTPUT_COUNT, outputs));
+    for (int i = 0; i < INPUT_COUNT; i++) {
+        size_t bytes;
+        memory[i] =
+            i ? other_input_of(&preproc_spec_inputs[i - 1], run->source, &bytes) : input_of(folder, run, &bytes);
+        check_ort(ort->CreateTensorWithDataAsOrtValue(host, memory[i], bytes, run->shapes[i].sides, run->shapes[i].rank,
+                                                      golden_input_types[i], &inputs[i]));
+    }
+    const double started = seconds_now();
+    check_ort(ort->Run(session, NULL, golden_input_names, (const OrtValue *const *)inputs, INPUT_COUNT, output_names,
+                       OUTPUT_COUNT, outputs));
+    add_time(&this_run.model, started);
     for (int i = 0; i < OUTPUT_COUNT; i++) {
         results[i] = values_of(outputs[i]);
         ort->ReleaseValue(outputs[i]);
     }
-    ort->ReleaseValue(input);
+    for (int i = 0; i < INPUT_COUNT; i++) {
+        ort->ReleaseValue(inputs[i]);
+        free(memory[i]);
+    }
     ort->ReleaseMemoryInfo(host);
-    free(tensor);
 }
 
 /* onnxruntime takes a path in ORTCHAR_T, which on Windows is wchar_t. */
@@ -164,6 +182,8 @@ static verdict model_verdict(const char *folder, options given) {
     check_ort(ort->CreateEnv(ORT_LOGGING_LEVEL_FATAL, "verify_golden", &environment));
     check_ort(ort->DisableTelemetryEvents(environment));
     const char *model = given.model ? given.model : own;
+    this_run.runtime_version = OrtGetApiBase()->GetVersionString();
+    if (given.json) sha256_of(model, this_run.model_sha256);
     verdict result = run_all(environment, folder, model, given.avoids_saturation);
     const int may_saturate = !given.avoids_saturation && !strcmp(GOLDEN_PRECISION, "int8");
     if (result.status != PASSED && may_saturate && !*GOLDEN_DOUBT &&

@@ -1,5 +1,6 @@
 /* Checks this build on this machine against the recorded cases.
  * Exits with 0, 1 on a mismatch, 3 on a damaged file, or 4 if the kit's GPU or model could not be checked. */
+#define _POSIX_C_SOURCE 200112L /* for the clock */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,6 +33,7 @@ typedef struct {
     int is_warp;
     cp_matrix warp;
     cp_box in_model, in_source; /* one box, or for a matrix two points, before and after it is mapped back */
+    int is_timed;               /* the cases that are like the user's images are, or else all */
 } golden_case;
 
 #include "golden_cases.h"
@@ -45,6 +47,18 @@ typedef struct {
 
 enum { PASSED = 0, MISMATCH = 1, BAD_USAGE = 2, DAMAGED = 3, COULD_NOT_RUN = 4 };
 enum { CASE_COUNT = sizeof golden_cases / sizeof golden_cases[0], PATH_BYTES = 4096 };
+
+typedef struct {
+    int status;
+    const char *line, *detail; /* the last line is both together */
+} verdict;
+
+typedef struct {
+    const char *folder, *model, *json, *device_name;
+    int skips_model, avoids_saturation;
+} options;
+
+#include "write_result.h"
 
 static void *allocate(size_t bytes) {
     void *memory = malloc(bytes ? bytes : 1);
@@ -161,12 +175,14 @@ static const char *run_on_cpu(const executor *self, const golden_case *c, const 
     const cp_image image = image_of(c, pixels);
     const cp_workspace workspace = {allocate(needs.workspace_bytes), needs.workspace_bytes, self->isa};
     cp_status status;
+    const double started = seconds_now();
     if (c->is_crop)
         status = cp_preprocess_crop(&preproc_spec, &image, c->crop, &workspace, tensor, needs.tensor_bytes);
     else if (c->is_warp)
         status = cp_preprocess_warp(&preproc_spec, &image, &c->warp, &workspace, tensor, needs.tensor_bytes);
     else
         status = cp_preprocess(&preproc_spec, &image, &workspace, tensor, needs.tensor_bytes);
+    if (c->is_timed && !strcmp(self->name, this_run.isa)) add_time(&this_run.preprocessing, started);
     free(workspace.memory);
     return status ? cp_status_message(status) : NULL;
 }
@@ -274,22 +290,12 @@ static int check_cases(const char *folder, executor *executors, int count) {
     return result;
 }
 
-typedef struct {
-    int status;
-    const char *line, *detail; /* the last line is both together */
-} verdict;
-
-typedef struct {
-    const char *folder, *model;
-    int skips_model, avoids_saturation;
-} options;
-
 #ifdef KIT_HAS_ONNXRUNTIME
 #include "run_model.h"
 #endif
 
 static options options_of(int argc, char **argv) {
-    options given = {NULL, NULL, 0, 0};
+    options given = {NULL, NULL, NULL, NULL, 0, 0};
     int is_valid = 1;
     for (int i = 1; i < argc; i++) {
         if (!strcmp(argv[i], "--no-model"))
@@ -298,13 +304,21 @@ static options options_of(int argc, char **argv) {
             given.avoids_saturation = 1;
         else if (!strcmp(argv[i], "--model") && i + 1 < argc)
             given.model = argv[++i];
+        else if (!strcmp(argv[i], "--json") && i + 1 < argc)
+            given.json = argv[++i];
+        else if (!strcmp(argv[i], "--device-name") && i + 1 < argc)
+            given.device_name = argv[++i];
         else if (argv[i][0] != '-' && !given.folder)
             given.folder = argv[i];
         else
             is_valid = 0;
     }
+    /* So that neither a mistyped option nor a crash leaves an earlier pass standing. */
+    write_result(given, (verdict){COULD_NOT_RUN, "INCOMPLETE: the last run did not finish", ""});
     if (is_valid && !(given.model && given.skips_model)) return given;
-    fprintf(stderr, "usage: verify_golden [FOLDER OF CASES] [--model M.onnx | --no-model] [--x64quantprecision]\n");
+    fprintf(stderr,
+            "usage: verify_golden [FOLDER OF CASES] [--model M.onnx | --no-model] [--x64quantprecision]\n"
+            "                     [--json FILE] [--device-name NAME]\n");
     exit(BAD_USAGE);
 }
 
@@ -333,12 +347,19 @@ static verdict check_model(const char *folder, options given) {
 #endif
 }
 
+static int finish(options given, verdict last) {
+    printf("%s%s\n", last.line, last.detail);
+    write_result(given, last);
+    return last.status;
+}
+
 int main(int argc, char **argv) {
     const options given = options_of(argc, argv);
     char beside[PATH_BYTES];
     const char *folder = given.folder ? given.folder : default_folder(argv[0], beside);
     printf("spec %.12s, cases in %s\n%s\n", PREPROC_FINGERPRINT, folder, GOLDEN_SCOPE);
     check_model_files(folder, given);
+    this_run.isa = cp_isa_name(CP_ISA_BEST);
 
     executor executors[CP_ISA_NEON + 1];
     int count = 0, is_complete = 1;
@@ -349,24 +370,21 @@ int main(int argc, char **argv) {
     const cp_status opening = cp_cuda_open(0, &cuda);
     is_complete = opening == CP_OK;
     if (is_complete) executors[count++] = (executor){"cuda", run_on_gpu, CP_ISA_BEST, cuda, 0};
+    if (is_complete) snprintf(this_run.gpu, sizeof this_run.gpu, "%s", cp_cuda_name(cuda));
     printf("GPU: %s\n", is_complete ? cp_cuda_name(cuda) : cp_cuda_message(opening));
 #endif
     const int result = check_cases(folder, executors, count);
 #ifdef GOLDEN_ON_CUDA
     cp_cuda_close(cuda);
-    if (opening == CP_ERROR_GPU_DIFFERS) {
-        puts("MISMATCH: the GPU gives other bytes than the CPU");
-        return MISMATCH;
-    }
+    if (opening == CP_ERROR_GPU_DIFFERS)
+        return finish(given, (verdict){MISMATCH, "MISMATCH: the GPU gives other bytes than the CPU", ""});
 #endif
-    if (result == MISMATCH) {
-        puts("MISMATCH: the tensors differ. First check that the core was compiled with -ffp-contract=off");
-        return MISMATCH;
-    }
+    if (result == MISMATCH)
+        return finish(given, (verdict){MISMATCH, "MISMATCH: the tensors differ. ",
+                                       "First check that the core was compiled with -ffp-contract=off"});
     verdict last = check_model(folder, given);
     if (!is_complete && last.status != MISMATCH)
         last = (verdict){COULD_NOT_RUN, "INCOMPLETE: the cases could not run on the GPU. ",
                          "For the CPU alone, export the kit without --cuda."};
-    printf("%s%s\n", last.line, last.detail);
-    return last.status;
+    return finish(given, last);
 }

@@ -11,9 +11,9 @@ from typing import Hashable
 
 import numpy as np
 
-from ..native.extension import core
+from .native import core
 
-PTX = Path(__file__).parents[2] / "csrc/cuda/kernel.ptx"
+PTX = Path(__file__).parents[1] / "csrc/cuda/kernel.ptx"
 _THREADS_STREAM = 2  # the handle that stands for each thread's own default stream
 _SPARE_BYTES = 256 * 2**20  # of dropped arrays that are kept for the next, beyond the last two
 
