@@ -94,7 +94,7 @@ class Runtime(NamedTuple):
                 raise InputError("a function runs its model itself, so it takes no runtime, provider or option")
             return FunctionSession(model if callable(model) else str(model))
         session_class = self._session_class(source)
-        if session_class.may_crash and isinstance(source, Path):
+        if session_class.may_crash and isinstance(source, Path) and not session_class.describe(source).inputs:
             return WorkerSession(session_class, source, self.provider, options)
         return session_class(source, self.provider, options)
 

@@ -136,7 +136,7 @@ class FileSession(Session):
     """A model's file that is loaded on a runtime. Each runtime is a subclass."""
 
     library: ClassVar[str]  # the module that it needs
-    may_crash: ClassVar[bool] = False  # on a damaged file, so it is run in a process of its own
+    may_crash: ClassVar[bool] = False  # on a damaged file, so one that we can't read ourselves gets its own process
 
     def __init__(self, model: PathLike | bytes, provider: str | None, options: dict[str, str]) -> None:
         self.info, self.description = self.describe(model), self.library

@@ -183,7 +183,7 @@ def test_what_tensorrt_may_not_keep_exact_is_said():
 def test_export_onnx(cli, tmp_path):
     imagenet = GOLDEN / "torchvision-imagenet"
     assert "identical on 2 probe images" in cli("export-onnx", imagenet, "-o", "a.onnx", "--input-size", "1080x1920")
-    assert read_model_info("a.onnx").input == ("image", "uint8", (None, 1080, 1920, 3))
+    assert read_model_info("a.onnx").input[:3] == ("image", "uint8", (None, 1080, 1920, 3))
     assert (tmp_path / "a.onnx").stat().st_size < 1_000_000
     assert cp.load("a.onnx") == cp.load(imagenet)
     options = "--input-size", "48x64", "--format", "nv12", "--range", "full", "--input-dtype", "float32"
@@ -248,7 +248,7 @@ def test_joining_refuses_what_does_not_fit(bundle, cli):
 
 
 def test_the_onnx_backend_passes_the_shipped_bundles(cli):
-    assert "CPUExecutionProvider (TF32 off, FP16 off)" in cli("verify-golden", "--backend", "onnx", "--provider", "cpu")
+    assert "CPUExecutionProvider (fp32)" in cli("verify-golden", "--backend", "onnx", "--provider", "cpu")
 
 
 @pytest.mark.parametrize("options", [["--backend", "onnx", "--no-model"], []])

@@ -126,7 +126,7 @@ def test_a_model_that_would_load_compiled_code_is_refused(bundle, cli):
     model.graph.node.append(onnx.helper.make_node("EPContext", [], ["y"], domain="com.microsoft"))
     (bundle / "model.onnx").write_bytes(model.SerializeToString())
     reseal(bundle, manifest_of(bundle))
-    assert "not a plain ONNX graph" in cli("verify-golden", bundle, status=3)
+    assert "without compiled code" in cli("verify-golden", bundle, status=3)
 
 
 def test_a_bundle_that_went_through_git_on_windows(bundle, cli, tmp_path):

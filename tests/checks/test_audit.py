@@ -124,7 +124,7 @@ def test_the_same_result_for_any_number_of_ranks(ranks, against, discs, cli):
     launch = "-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={ranks}", "-m", "consistent_preproc"
     printed = python(*launch, *arguments, "many.json", cwd=".", status=0 if against else 1)  # torchrun's own
     assert printed.count("PASSED" if against else "INCOMPLETE") == 1
-    assert Path("many.json").read_text() == Path("one.json").read_text()
+    assert without_times("many.json") == without_times("one.json")
 
 
 CLEAN = "file,label\n" + "".join(f"{name},{name[0]}\n" for name in NAMES)
@@ -150,7 +150,7 @@ def test_labels_as_a_spreadsheet_saves_them(content, discs, cli):
         Path("labels.csv").write_bytes(saved)
         options = "--labels", "labels.csv", "--candidate", "audited:bgr", "--json", "result.json"
         cli("audit", BUNDLE, discs, "--model", MODEL, *options, status=1)
-        results.append({**json.loads(Path("result.json").read_text()), "notes": None})
+        results.append({**without_times("result.json"), "notes": None})
     assert results[0] == results[1] and results[0]["accuracy"]["count"] == 20
 
 
@@ -296,3 +296,8 @@ def test_a_result_never_replaces_an_input(discs, bundle, cli):
     assert "inside the bundle" in cli(*audit, discs, "--json", bundle / "result.json", status=2)
     for _ in range(2):
         cli(*audit, discs, "--json", "result.json", "--html", discs / "page.html")
+
+
+def without_times(path):
+    result = json.loads(Path(path).read_text())
+    return {**result, "run": None, "models": [{**model, "median_ms": None} for model in result["models"]]}

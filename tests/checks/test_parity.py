@@ -202,7 +202,7 @@ def test_the_verdict_says_when_the_outputs_came_from_the_onnx_file(command, bund
     with_weights(bundle / "model.onnx", lambda weights: weights * 1.000001)
     for model in ([], ["--model=changed.onnx"]):
         from_onnx, from_torch = (cli(command, each, *model).splitlines()[-1] for each in (ten_discs, bundle))
-        assert from_onnx.startswith("PASSED against the outputs of the bundle's own ONNX file, and not")
+        assert from_onnx.startswith("PASSED against the outputs of the bundle's own model file, and not")
         assert from_torch.startswith("PASSED") and "ONNX" not in from_torch
 
 

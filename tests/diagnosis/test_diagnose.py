@@ -54,7 +54,7 @@ def test_what_no_spec_can_express_is_never_exact(seed):
     recipe = random_recipe(random.Random(seed))
     change, stage, words = [
         ({"effect": "gamma"}, "normalize", "the level 64 as 84"),
-        ({"effect": "blur"}, "unknown", "frames of one colour come out right"),
+        ({"effect": "blur"}, "unknown", "frames of one colour that were tried come out right"),
         ({"kernel": "float.bicubic_corners"}, "resize", "floating point, bicubic with align_corners"),
         ({"kernel": "float.bilinear_corners"}, "resize", "bilinear with align_corners"),
     ][seed % 4]

@@ -94,7 +94,7 @@ def test_the_kit_fails_each_slip_in_its_constants(tmp_path):
 def test_a_yuv_frame_must_name_its_conversion(core_objects, tmp_path):
     """The numbers 1 to 3 are also in programs' own settings, so each keeps its meaning."""
     spec = cp.Spec(steps=[], output={"dtype": "uint8", "layout": "hwc"})
-    (tmp_path / "preproc_spec.h").write_text(spec_header(spec, "0"))
+    (tmp_path / "preproc_spec.h").write_text(spec_header(spec, "0", 0))
     (tmp_path / "yuv.c").write_text(
         spec_source(spec)
         + """

@@ -37,7 +37,10 @@ def recorded(folder, seed):
 def test_a_kit_holds_the_users_pictures_only_on_request_and_never_their_names(tmp_path):
     (bundle, tensors), (other, _) = recorded(tmp_path / "one", 10), recorded(tmp_path / "other", 20)
     plain = files_of(cp.export_c(bundle, tmp_path / "plain"))
-    assert plain == files_of(cp.export_c(other, tmp_path / "other-kit")), "no byte may depend on the pictures"
+    others = files_of(cp.export_c(other, tmp_path / "other-kit"))
+    ours, theirs = ((folder / "manifest.sha256").read_bytes()[:64] for folder in (bundle, other))
+    others["golden_cases.h"] = others["golden_cases.h"].replace(theirs, ours)
+    assert plain == others, "but for the bundle's hash, no byte may depend on the pictures"
     cases = plain["golden_cases.h"].decode()
     assert cases.count('"like-yours-') == 2 and "-rgb-61x83" in cases and "-nv12-bt709-full-36x50" in cases
 

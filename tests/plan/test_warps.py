@@ -187,7 +187,7 @@ def face_bundle(tmp_path_factory):
         (lambda frame, matrix: own_warp(frame, matrix, "opencv.linear@4"), "OpenCV 5 warps differently"),
         (lambda frame, matrix: own_warp(frame, matrix)[..., ::-1], "channels are BGR"),
         (lambda frame, matrix: own_warp(frame, np.linalg.inv([*matrix, (0, 0, 1)][:3])[: len(matrix)]), "inverse"),
-        (lambda frame, matrix: own_warp(frame[:720, :1280], matrix), "1080x1920"),
+        (lambda frame, matrix: own_warp(frame[:720, :1280], matrix), "when the frame is large"),
         (lambda frame, matrix: own_warp(frame, matrix.reshape(2, 3)), None),  # code that takes only affine ones
     ],
 )

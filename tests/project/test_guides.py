@@ -11,11 +11,11 @@ from pathlib import Path
 import pytest
 from conversions import at, planted, swapped
 from filelock import FileLock
-from helpers import copy_of_sources, onnxruntime_root, python, run
+from helpers import copy_of_sources, environment, onnxruntime_root, python, run
 from test_docs import GUIDES, follow
 
 pytestmark = pytest.mark.slow
-TRAIN_A_MODEL = {"yolo-int8"}
+LONGEST = {"yolo-int8", "edge-runtimes"}  # which train or convert a model
 
 
 @pytest.fixture(scope="session")
@@ -40,13 +40,16 @@ def machines(tmp_path_factory, worker_id):
 
 @pytest.mark.parametrize(
     "guide",
-    [pytest.param(guide, marks=pytest.mark.thorough if guide.stem in TRAIN_A_MODEL else ()) for guide in GUIDES],
+    [pytest.param(guide, marks=pytest.mark.thorough if guide.stem in LONGEST else ()) for guide in GUIDES],
     ids=lambda guide: guide.stem,
 )
 def test_a_guide_runs_as_written(guide, machines, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("ONNXRUNTIME_ROOT", onnxruntime_root())
     monkeypatch.setenv("YOLO_CONFIG_DIR", str(machines))
+    if guide.stem == "edge-runtimes":
+        Path("converters").symlink_to(environment("converters").parent)
+        python("-m", "pip", "--python", machines / "device/bin/python", "install", "ai-edge-litert", "ncnn")
     path, parts = os.environ["PATH"], guide.read_text("utf-8").split("## On the device")
     for machine, part in zip(("trainer", "device"), parts):
         monkeypatch.setenv("PATH", f"{machines / machine / 'bin'}:{path}")

@@ -51,7 +51,10 @@ def on_haswell(*arguments, status=0):
 @pytest.mark.slow
 def test_int8_that_passes_only_with_a_setting_is_a_mismatch_with_that_fix(pre, cli):
     images = list(np.random.default_rng(0).integers(140, 256, (10, 2, 2, 3), np.uint8))  # bright ones saturate most
-    tensors, model = pre.batch(images, format="rgb"), brightness_filters("model.onnx")
+    tensors, model = (
+        pre.batch([*images, 255 - images[0] // 2 * 2, 0 * images[0]], format="rgb"),
+        brightness_filters("model.onnx"),
+    )
     cp.make_golden(pre, "out", images=images, format="rgb", model=model, precision="int8")
     check = "check-parity", "out", "--model", converted(model, "int8.onnx", "int8", tensors)
     without_vnni = cli if saturates_here("int8.onnx", tensors) else on_haswell
@@ -120,4 +123,4 @@ def test_openvino_keeps_its_own_precision(cli, monkeypatch):
 def test_a_setting_that_cannot_be_passed_on_is_refused(cli):
     check = "check-parity", GOLDEN / "tiny-classifier"
     assert "KEY=VALUE" in cli(*check, "--runtime-option", "session.x64quantprecision", status=2)
-    assert "takes no runtime options" in cli(*check, "--runtime=opencv", EXACT_INT8_FLAG, status=2)
+    assert "it takes none" in cli(*check, "--runtime=opencv", EXACT_INT8_FLAG, status=2)
