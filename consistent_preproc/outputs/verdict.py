@@ -66,6 +66,8 @@ class OutputCheck:
         counts.classes_lost.clear()  # variations of one image would all lose the same doubtful class
         if excerpt.floor is not None:  # its best rows are no fair sample of a detector's errors
             counts.errors.clear()
+        if is_probe and not comparator.precision.is_reduced:  # a long sum of equal values rounds the same way each time
+            counts.errors.clear()
         if shape and not is_probe:
             self._by_shape[shape] += counts
         self._add(case, comparison, is_probe, picture)

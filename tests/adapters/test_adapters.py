@@ -7,13 +7,14 @@ import zipfile
 import numpy as np
 import onnx
 import pytest
-from helpers import MEAN, STD, assert_identical, image, random_cases
+from helpers import MEAN, STD, assert_identical, image, onnxruntime_root, random_cases, run
+from marks import runs_host_programs
 from onnx import TensorProto, helper, numpy_helper
 
 import consistent_preproc as cp
 from consistent_preproc.adapters import AdaptedModel, ImageInput, Reading
 from consistent_preproc.outputs.tasks import Layout
-from consistent_preproc.runtimes import Port, Runtime
+from consistent_preproc.runtimes import Port, Runtime, open_session
 
 PRE = cp.preset("torchvision-imagenet", size=16)
 RNG = np.random.default_rng(0)
@@ -105,6 +106,29 @@ def test_code_and_written_inputs_follow_the_file(two_heads, tmp_path, cli):
     assert "uint8 1x16x16x3" in cli("check-parity", two_heads, "--model", file, "--write-inputs", "in")
     written = (tmp_path / "in/image-coffee.input.raw").read_bytes()
     assert written == pixels(two_heads / "inputs/image-coffee.png").tobytes()
+
+
+@pytest.mark.slow
+@runs_host_programs
+def test_the_kit_follows_the_file(two_heads, tmp_path):
+    file = model(tmp_path / "m.onnx", **SOUND["pixels"][0])
+    kit = cp.export_c(two_heads, tmp_path / "kit", model=file)
+    assert cp.load(kit / "spec.json") == cp.load(two_heads, model=file) != PRE
+    run("cmake", "-S", kit, "-B", kit / "build", f"-DONNXRUNTIME_ROOT={onnxruntime_root()}")
+    run("cmake", "--build", kit / "build", "--target", "verify_golden")
+    assert "cases in the tolerance of fp32" in run(kit / "build/verify_golden")
+    wrong = model(tmp_path / "m.onnx", **{**SOUND["pixels"][0], "front": [TO_FLOAT, PLANES]})
+    run(kit / "build/verify_golden", "--model", wrong, status=1)
+
+
+def test_each_of_two_stages_may_be_a_function(two_stages):
+    def function_of(stage, change=lambda values: values):
+        session = open_session(two_stages / stage / "model.onnx")
+        return lambda batch: [change(values) for values in session.run_batch(batch).values()]
+
+    bundles, detector = (two_stages / "detector", two_stages / "classifier"), function_of("detector")
+    assert cp.verify_stages(*bundles, detector_model=detector, classifier_model=function_of("classifier")).ok
+    assert cp.verify_stages(*bundles, classifier_model=function_of("classifier", np.negative)).stage == "classifier"
 
 
 def test_a_recording_guesses_no_normalisation(tmp_path, real_photos, without_4k_probes):

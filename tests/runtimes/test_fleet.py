@@ -67,6 +67,15 @@ def test_the_loaded_pipeline_feeds_litert_with_nothing_between(files):
     assert verified(cp.load(files / "bundle")).exit_status == 1
 
 
+def test_a_kit_for_a_file_that_it_cannot_run_says_so(files, tmp_path):
+    kit = cp.export_c(files / "bundle", tmp_path / "kit", model=files / "sound.int8.tflite")
+    run("cmake", "-S", kit, "-B", kit / "build")
+    run("cmake", "--build", kit / "build", "--target", "verify_golden")
+    assert "runs only ONNX" in run(kit / "build/verify_golden", status=4)
+    assert "int8_t preproc_element" in (kit / "preproc_spec.h").read_text()
+    run(kit / "build/verify_golden", "--no-model")
+
+
 def test_an_audit_of_one_runtime_against_another(files):
     def audit(name):
         images = list(fleet.crops_of(files / "photos", 150))
