@@ -39,10 +39,7 @@ class ImageInput:
             raise InputError(f"the spec's tensor is {output.channels}, and only pixels are reordered", advice, source)
         else:
             self.taken = spec.replace(output=self._for_tensor(output, is_said=reading.values == "tensor"))
-
-    @property
-    def is_adapted(self) -> bool:
-        return self.taken.fingerprint != self.spec.fingerprint
+        self.is_adapted = self.taken.fingerprint != spec.fingerprint
 
     @property
     def only_rounds(self) -> bool:

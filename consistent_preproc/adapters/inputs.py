@@ -41,7 +41,7 @@ class ModelInputs:
         """For tensors that have been made for this file already."""
         same = copy.copy(self)
         same.image = copy.copy(self.image)
-        same.image.spec = self.image.taken
+        same.image.spec, same.image.is_adapted = self.image.taken, False
         return same
 
     def of_one(self, tensor: Any, source_size: Size) -> dict[str, Any]:
