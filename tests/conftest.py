@@ -98,6 +98,12 @@ def full_searches():
 
 
 @pytest.fixture
+def few_variations(monkeypatch):
+    """As few as a verdict needs, also in the processes that the test starts."""
+    monkeypatch.setenv("CONSISTENT_PREPROC_MAX_VARIATION_SECONDS", "0")
+
+
+@pytest.fixture
 def pre():
     return cp.preset("torchvision-imagenet", size=32)
 

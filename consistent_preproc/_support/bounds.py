@@ -25,15 +25,16 @@ class Limits:
     generator_bytes: int = 2_000_000_000
     table_bytes: int = 256_000_000
     checkpoint_bytes: int = 4_000_000_000
+    variation_seconds: int = 20  # after which a slow model gets no more variations. It refuses nothing
 
     def check(self, name: str, amount: int, what: str, advice: str = "", source: object = "") -> None:
-        if amount > (limit := self._limit(name)):
+        if amount > (limit := self.value_of(name)):
             moving = f"if that is intended, raise consistent_preproc.limits.{name} or set {_variable(name)}"
             remedy = f"{advice}, or {moving}" if advice else moving
             raise LimitError(f"{what}: {amount:,} is over the {name} limit of {limit:,}", remedy, source)
 
     def allows_image(self, name: str, size: tuple[int, int]) -> bool:
-        return size[0] * size[1] <= self._limit(name) and max(size) <= self._limit("side")
+        return size[0] * size[1] <= self.value_of(name) and max(size) <= self.value_of("side")
 
     def check_image(self, name: str, size: tuple[int, int], what: str = "the image", source: object = "") -> None:
         if not self.allows_image(name, size):
@@ -41,7 +42,7 @@ class Limits:
             self.check(name, size[0] * size[1], what, source=source)
             self.check("side", max(size), what, source=source)
 
-    def _limit(self, name: str) -> int:
+    def value_of(self, name: str) -> int:
         text = os.environ.get(_variable(name))
         try:
             limit: int = getattr(self, name) if text is None else int(text)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from .._support.bounds import limits
 from ..bundle import Bundle
 from ..bundle.manifest import Variation, Variations
 from ..bundle.recording import RunModel
@@ -17,7 +18,7 @@ from ..checks.parity.variations import fewest_for
 from ..outputs.excerpts import excerpt_of
 from ..outputs.scales import ScaleMeter
 
-_SECONDS, _BYTES = 20, 12_000_000  # after which a slow model, or one with large outputs, gets no more
+_BYTES = 12_000_000  # after which a model with large outputs gets no more
 _FEWEST = 24
 
 
@@ -31,7 +32,7 @@ def record_variations(folder: Path, run_model: RunModel, count: int | None) -> V
     meter = ScaleMeter(comparator.task, bundle.outputs(images[0]))
     fewest = max(_FEWEST, fewest_for(bundle.model.precision))
     cases: list[Variation] = []
-    excerpts, size, deadline = [], 0, time.monotonic() + _SECONDS
+    excerpts, size, deadline = [], 0, time.monotonic() + limits.value_of("variation_seconds")
     for variation in itertools.islice(variator.drawn(), count or max(USUAL_COUNT, fewest)):
         if count is None and len(cases) >= fewest and (size > _BYTES or time.monotonic() > deadline):
             break

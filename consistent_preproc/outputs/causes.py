@@ -19,6 +19,8 @@ _SUSPECTS = 512  # channels
 # A channel's error against its own recording, over that against the nearest other one. Honest conversions reach 1.14.
 _NEARER = 2.0
 _EXPLAINS = 3.0  # a change must leave no more than a third of the error
+# Peaks are clipped if they lose a tenth of the values' range on a tenth of the cases.
+_FAR_BEYOND, _OFTEN, _FEWEST_CLIPPED = 0.1, 0.1, 5
 _LISTED = 8
 
 
@@ -58,6 +60,16 @@ class OutputSamples:
             fix = "Give the outputs their own names when you convert the model, and read them by name."
             return [Difference("outputs-exchanged", "model", message, fix)]
         return [found for part, sample in self._samples() for found in _permuted(part, sample, self._rounding(part))]
+
+    def clipped_peaks(self) -> list[Difference]:
+        """This fails a check by itself too. Only a few values are off, but they are the ones that a program reads."""
+        found = []
+        for part, sample in self._samples():
+            end, room = sample.now.max(), max(sample.was.std(), _FAR_BEYOND * np.ptp(sample.was))
+            cases = [(was[now == end] > end + room).any() for was, now in self._pieces[part]]
+            if sum(cases) >= max(_OFTEN * len(cases), _FEWEST_CLIPPED):
+                found += _clipped(part, sample)
+        return found
 
     def changed_values(self) -> list[Difference]:
         """For a check that has failed."""

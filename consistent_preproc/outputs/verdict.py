@@ -91,7 +91,7 @@ class OutputCheck:
     def result(self) -> Check:
         findings = self._findings.worst_first()
         check = verdict(self._name, self._comparator, self.judged, self.probes, findings, self._is_partial)
-        if check.status != "failed" and (faults := [*self._samples.reordered(), *self._faults_of_one_shape()]):
+        if check.status != "failed" and (faults := self._faults_within_tolerance()):
             check.status, check.is_unsure = "failed", False
             check.summary += f"; but {faults[0].message}"
         if self._missed or not check.compared:
@@ -117,7 +117,10 @@ class OutputCheck:
 
     def causes(self) -> list[Difference]:
         """For a check that has failed."""
-        return self._samples.reordered() or self._samples.changed_values() or list(self._faults_of_one_shape())
+        return self._samples.reordered() or self._samples.changed_values() or self._faults_within_tolerance()
+
+    def _faults_within_tolerance(self) -> list[Difference]:
+        return [*self._samples.reordered(), *self._samples.clipped_peaks(), *self._faults_of_one_shape()]
 
     def _faults_of_one_shape(self) -> Iterator[Difference]:
         def is_far_off(counts: Counts) -> bool:

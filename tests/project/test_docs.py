@@ -57,7 +57,7 @@ def follow(page_text):
 
 
 @pytest.mark.slow
-def test_the_readme_the_docs_and_the_help_examples(ten_photos, two_stages, cli):
+def test_the_readme_the_docs_and_the_help_examples(ten_photos, two_stages, cli, few_variations):
     shutil.copytree(ten_photos, "photos")
     # In a process of its own, since the examples change torch's global settings.
     python(__file__, cwd=".", env={"PYTHONPATH": str(SUPPORT)})

@@ -43,7 +43,7 @@ def machines(tmp_path_factory, worker_id):
     [pytest.param(guide, marks=pytest.mark.thorough if guide.stem in LONGEST else ()) for guide in GUIDES],
     ids=lambda guide: guide.stem,
 )
-def test_a_guide_runs_as_written(guide, machines, tmp_path, monkeypatch):
+def test_a_guide_runs_as_written(guide, machines, tmp_path, monkeypatch, few_variations):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("ONNXRUNTIME_ROOT", onnxruntime_root())
     monkeypatch.setenv("YOLO_CONFIG_DIR", str(machines))

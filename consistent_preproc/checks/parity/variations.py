@@ -9,6 +9,7 @@ from typing import Callable, Iterator
 
 import numpy as np
 
+from ..._support.bounds import limits
 from ...adapters import AdaptedModel
 from ...bundle import Bundle
 from ...bundle.manifest import Variation
@@ -28,7 +29,7 @@ from ...plan.extent import fixed_size
 RunVariation = Callable[[str, np.ndarray, Size], Outputs]  # from its name, its tensor and its size
 
 _LOOKS = 40, 160  # variations, which are enough to name the cause of a clear failure
-_MOST, _SECONDS = 2000, 60  # of the further ones
+_MOST = 2000
 
 
 def fewest_for(precision: Precision) -> int:
@@ -65,7 +66,7 @@ class VariationRun:
                 break
             is_recorded = number < len(self._recorded.cases)
             if not is_recorded:
-                deadline = deadline or time.monotonic() + _SECONDS
+                deadline = deadline or time.monotonic() + 3 * limits.value_of("variation_seconds")  # two models run
                 if not self._needs_more(check, number, deadline) or self._own_model is None:
                     break
             name = name_of(number, variation)
