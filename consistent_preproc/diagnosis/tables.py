@@ -10,7 +10,7 @@ from ..pipeline import Pipeline
 from ..plan.ops.normalize import lookup_table
 from ..results.report import Difference
 from ..spec import Spec
-from .heuristics import USE_OURS
+from .heuristics import LOOK, USE_OURS
 from .observations import Observation, tensor_if_possible
 
 _QUANTIZE_FIX = "Take the scale and the zero point from the model's input, and not from an earlier calibration."
@@ -105,6 +105,8 @@ def _curve(table: np.ndarray, right: np.ndarray) -> Difference | None:
     shown = [level for level in (0, 64, 128, 192, 255) if errors[channel, level]] or [int(errors[channel].argmax())]
     changes = ", ".join(f"{level} as {levels[channel, level]:.5g}" for level in shown)
     where = f" of channel {channel}" if not errors.any(axis=1).all() else ""
+    if (np.nanmax(table, axis=1) == np.nanmin(table, axis=1)).all():  # which says nothing about its pixels
+        return Difference.guess("constant", "unknown", "it gives the same values for every image", LOOK)
     message = f"it has the right pixels, but gives the level{where} {changes}"
     if len(set(table[channel][~np.isnan(table[channel])])) < len(set(right[channel])) * 0.55:
         message += ", and keeps only some of the levels"

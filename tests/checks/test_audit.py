@@ -116,7 +116,7 @@ def test_the_interval_of_a_change_covers_the_truth():
 @pytest.mark.slow
 @pytest.mark.parametrize(("ranks", "against"), [(3, True), pytest.param(2, False, marks=pytest.mark.thorough)])
 def test_the_same_result_for_any_number_of_ranks(ranks, against, discs, cli):
-    options = ["--against", converted(MODEL, "half.onnx", "fp16"), "--precision", "fp16"] if against else []
+    options = ["--against", converted(MODEL, "half.onnx", "fp16"), "--max-changed", "0.2"] if against else []
     if not against:
         (discs / CLASSES[0] / "cut.jpg").write_bytes(b"\xff\xd8\xff")
     arguments = "audit", BUNDLE, discs, "--model", MODEL, *options, "--json"

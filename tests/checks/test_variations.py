@@ -48,6 +48,22 @@ def exported(tmp_path_factory, ten_photos):
     return cp.export(Net(), PRE, tmp_path_factory.mktemp("variations") / "bundle", images=ten_photos).folder
 
 
+def test_clipped_peaks_fail_though_no_prediction_changes():
+    """Of 1,000 classes only the best is clipped, so the errors stay within int8's tolerances."""
+    rng = np.random.default_rng(0)
+    recorded = [{"logits": np.float32(rng.normal(-8, 1.5, (1, 1000)))} for _ in range(100)]
+    for number, outputs in enumerate(recorded):
+        outputs["logits"][0, number] = 4
+    layout = chosen_layout("classifier", None, recorded[0])
+    comparator = Comparator(layout, Recorded.in_memory(recorded), Recorded([]), PRECISIONS["int8"])
+    for end, causes in ((0, ["outputs-clipped"]), (3.5, [])):
+        check = OutputCheck("model", comparator)
+        for outputs in recorded:
+            check.add("case", outputs, {"logits": np.minimum(outputs["logits"], end)})
+        assert check.result().status == ("failed" if causes else "passed") and not check.judged.off
+        assert not causes or [cause.code for cause in check.causes()] == causes
+
+
 def at_int8(bundle, model, **options):
     with computing_in("int8"):
         return cp.check_parity(bundle, model=model, **options)

@@ -180,18 +180,18 @@ def test_the_alpha_policy():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "candidate",
+    ("candidate", "code"),
     [
-        lambda path: np.zeros((3, 96, 96), "f4"),
-        lambda path: np.random.default_rng().random((3, 96, 96), "f4"),
-        on_pil(transforms.Resize(110), transforms.RandomCrop(96), transforms.ToTensor()),
-        lambda path: SMALL(path) + np.float32(Image.open(path).height > 700),  # no probe to infer from is that tall
+        (lambda path: np.zeros((3, 96, 96), "f4"), "constant"),
+        (lambda path: np.random.default_rng().random((3, 96, 96), "f4"), "random"),
+        (on_pil(transforms.Resize(110), transforms.RandomCrop(96), transforms.ToTensor()), "random"),
+        (lambda path: SMALL(path) + np.float32(Image.open(path).height > 700), "value-table"),  # only when tall
     ],
     ids=range(4),
 )
-def test_a_guess_is_never_a_finding(candidate):
+def test_a_guess_is_never_a_finding(candidate, code):
     found = cp.diagnose(candidate, SMALL.pipeline())
-    assert not (found.exact or found.ok) and found.differences and found.stage is None
+    assert not (found.exact or found.ok) and [each.code for each in found.differences] == [code]
 
 
 def test_a_candidate_that_fails(cli):
