@@ -10,6 +10,7 @@ import numpy as np
 
 from ..errors import SpecError
 from ..inputs.candidate import CandidateError
+from ..mistakes.sizing import SHORTCUT_FIX
 from ..pipeline import Pipeline
 from ..plan.color import YUV_NAMES, YuvRule
 from ..results.distance import Distance, distance
@@ -250,7 +251,8 @@ def _on_the_rest(gaps: dict[Observation, Distance]) -> Iterator[Difference]:
         yield Difference("jpeg-decoder", "decode", message, fix)
         return
     message = f"it equals the closest spec on {len(gaps) - len(wrong)} of {len(gaps)} images, but {evidence}"
-    yield unknown_cause(message)
+    is_on_large = min(map(areas.__getitem__, wrong)) > np.median(list(areas.values()))
+    yield unknown_cause(message, SHORTCUT_FIX) if is_on_large else unknown_cause(message)
 
 
 def _form(tensor: np.ndarray, spec: Spec) -> Iterator[Difference]:

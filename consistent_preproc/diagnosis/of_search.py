@@ -7,6 +7,7 @@ from typing import Iterator, NamedTuple, Sequence
 
 import numpy as np
 
+from ..mistakes.sizing import SHORTCUT_FIX
 from ..results.report import Difference
 from ..search import Answer, FunctionSearch, GeneratedCase, Outcome, Search
 from ..search.cases import Factor
@@ -70,6 +71,8 @@ def _described(search: Search, shrinking: Shrinking, outcome: Outcome, is_only: 
     fix = " ".join(_FIXES[factor] for factor in factors) or LOOK
     if search.space.route.format and any(each.is_of_one_camera for each in shrinking.conditions):
         fix += _ONE_CAMERA
+    if "framing" in factors and _are_large(shrinking.failing("framing"), search.space.ordinary):
+        fix += f" {SHORTCUT_FIX}"
     answers = _answers(search, _to_study(shrinking), outcome)
     if outcome is Outcome.NO_TENSOR:
         message = "; ".join([f"it raises {condition or 'on ordinary inputs'}", *what_differs(search.spec, answers)])
@@ -91,6 +94,10 @@ def _described(search: Search, shrinking: Shrinking, outcome: Outcome, is_only: 
             clauses.insert(0, f"it was right on frames that are {either(detailed)}")
     message = "; ".join([opening, *clauses])
     return Difference("unknown", "unknown", message, fix, False, condition=condition, depends_on=factors)
+
+
+def _are_large(cases: Sequence[GeneratedCase], ordinary: GeneratedCase) -> bool:
+    return all(max(case.framing.shown) > max(ordinary.framing.shown) for case in cases)
 
 
 def _to_study(shrinking: Shrinking) -> list[GeneratedCase]:

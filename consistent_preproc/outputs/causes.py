@@ -63,7 +63,7 @@ class OutputSamples:
 
     def clipped_peaks(self) -> list[Difference]:
         """This fails a check by itself too. Only a few values are off, but they are the ones that a program reads."""
-        found = []
+        found: list[Difference] = []
         for part, sample in self._samples():
             end, room = sample.now.max(), max(sample.was.std(), _FAR_BEYOND * np.ptp(sample.was))
             cases = [(was[now == end] > end + room).any() for was, now in self._pieces[part]]

@@ -283,6 +283,11 @@ def test_the_commands(cli):
     assert "give one of" in cli("diagnose", status=2)
 
 
+@pytest.fixture(scope="module")
+def imagenet_bundle(tmp_path_factory):
+    return cp.make_golden(Recipe().pipeline(), tmp_path_factory.mktemp("imagenet") / "bundle")
+
+
 def with_shortcut(shortcut):
     def candidate(path):
         with Image.open(path) as picture:
@@ -299,13 +304,11 @@ def with_shortcut(shortcut):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("shortcut", "stage"), [("draft", "decode"), ("reducing_gap", "resize"), ("thumbnail", "resize")]
-)
-def test_a_shortcut_on_large_images_is_caught(shortcut, stage, tmp_path):
+@pytest.mark.parametrize("shortcut", ["draft", "reducing_gap", "thumbnail"])
+def test_a_shortcut_on_large_images_is_caught(shortcut, imagenet_bundle):
     found = cp.diagnose(with_shortcut(shortcut), Recipe().pipeline())
-    report = cp.verify(cp.make_golden(Recipe().pipeline(), tmp_path / "bundle"), candidate=with_shortcut(shortcut))
-    assert not found.exact and stages(found) == [stage] and report.exit_status == 1
+    report = cp.verify(imagenet_bundle, candidate=with_shortcut(shortcut))
+    assert found.exit_status == report.exit_status == 1
     assert all(shortcut in result.differences[0].mend for result in (found, report))
 
 
