@@ -222,9 +222,11 @@ class Comparator:
         allowed = self.precision.changed
         if share is None or not allowed:
             return share is None or not share.count
-        return share.high <= allowed or (
-            share.count <= _WELL_WITHIN * allowed * share.total and share.high <= 2 * allowed
-        )
+        return share.high <= allowed or (self.seems_within_budget(share) and share.high <= 2 * allowed)
+
+    def seems_within_budget(self, share: Share) -> bool:
+        """By its count alone."""
+        return share.count <= _WELL_WITHIN * self.precision.changed * share.total
 
 
 def with_names_of(expected: Collection[str], actual: Mapping[str, Named]) -> Mapping[str, Named]:

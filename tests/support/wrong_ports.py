@@ -145,7 +145,8 @@ def verdicts(seed, folder, monkeypatch):
 
 
 def false_causes(verdict):
-    certain = [f"{found.stage}: {found.message}" for found in verdict.report.differences if found.certain]
+    differences = (found for found in verdict.report.differences if found.certain)
+    certain = [f"{found.stage}: {found.message.rpartition(f'{found.condition}: then ')[2]}" for found in differences]
     return [cause for cause in certain if not re.search(verdict.truth, cause)]
 
 

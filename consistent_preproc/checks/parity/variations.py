@@ -95,7 +95,10 @@ class VariationRun:
             return self._may_add
         if not precision.is_reduced or number >= _MOST:
             return False
-        is_short = 0 < check.judged.cases_with_predictions < cases_to_bound(2 * precision.changed)
+        share = check.judged.share_changed
+        is_short = (
+            share is not None and share.high > 2 * precision.changed and self._comparator.seems_within_budget(share)
+        )
         return number < fewest_for(precision) or ((number < USUAL_COUNT or is_short) and time.monotonic() < deadline)
 
     @functools.cached_property
