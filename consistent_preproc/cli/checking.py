@@ -169,7 +169,7 @@ def check_parity(
 
     \b
     Example:
-      consistent-preproc check-parity bundle --model net.tflite
+      consistent-preproc check-parity bundle --model bundle/model.onnx --top-k 3
     """
     if write_inputs is not None:
         if provider or outputs:

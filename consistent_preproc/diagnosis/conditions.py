@@ -167,7 +167,8 @@ class Shrinking:
             yield self._space.of_size(framing.size)
             for ratio in (0.25, 0.5, 1.5, 2.5) if self._space.is_small(framing) else (0.125, 0.25, 0.5):
                 size = 2 * round(height * ratio / 2), 2 * round(width * ratio / 2)
-                yield framing._replace(size=size)
+                if framing.box or ratio > 1:  # a warp might show nothing of a smaller frame
+                    yield framing._replace(size=size)
                 if framing.box:
                     left, top, right, bottom = (edge * ratio for edge in framing.box)
                     yield from (Framing(each, (left, top, right, bottom)) for each in (size, framing.size))
