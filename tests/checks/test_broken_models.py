@@ -38,7 +38,7 @@ def statuses(name, folder, photos, monkeypatch):
     return found
 
 
-@pytest.mark.parametrize("name", marked(ZOO, quick=1))
+@pytest.mark.parametrize("name", marked(ZOO, quick=0))
 def test_no_broken_model_passes_and_every_sound_one_does(name, tmp_path, ten_photos, monkeypatch):
     found = statuses(name, tmp_path, ten_photos, monkeypatch)
     assert {key: status for key, status in found.items() if key[0] and status != 1} == {}

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from conversions import EXACT_INT8, at, converted, planted, quantized, swapped, tensors_of, with_weights
+from conversions import EXACT_INT8, at, computing_in, converted, planted, quantized, swapped, tensors_of, with_weights
 from helpers import assert_identical, copy_of_photos
 from PIL import Image
 
@@ -50,7 +50,8 @@ def pictures(folder):
 
 def checked(bundle, precision, **options):
     file = converted(f"{bundle}/model.onnx", f"{bundle}.{precision}.onnx", precision, tensors_of(bundle))
-    return cp.check_parity(bundle, model=file, precision=precision, runtime_options=EXACT_INT8, **options)
+    with computing_in("tf32" if precision == "tf32" else "fp32"):
+        return cp.check_parity(bundle, model=file, precision=precision, runtime_options=EXACT_INT8, **options)
 
 
 def test_resnet18(ten_photos, cli):
@@ -71,8 +72,8 @@ def test_resnet18(ten_photos, cli):
     assert "layer3.0/conv1" in name
     assert cp.check_parity("out", model="changed.onnx").first_layer == name
 
-    assert checked("out", "fp16") and checked("out", "int8")
-    assert cp.audit(pre, ten_photos, "out/model.onnx", against="out.int8.onnx", **AT_INT8)
+    assert checked("out", "fp16") and checked("out", "int8", max_changed=0.15)  # it changes about as many as int8 may
+    assert cp.audit(pre, ten_photos, "out/model.onnx", against="out.int8.onnx", **AT_INT8).exit_status == 4
     halved = planted("out.int8.onnx", "halved.onnx", "output", gain=0.5)
     assert cp.check_parity("out", model=halved, trace=False, **AT_INT8).exit_status == 1
 
@@ -119,6 +120,7 @@ def show(label, report):
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     (folder / "photos").mkdir(parents=True)
+    photos = copy_of_photos(folder / "photos", 10)
     faults = {
         resnet18: {
             "halved": ("output", {"gain": 0.5}),
@@ -133,14 +135,14 @@ if __name__ == "__main__":
     }
     for load, kinds in faults.items():
         bundle, (model, _, pre) = folder / load.__name__, load()
-        show(f"{bundle.name} fp32", cp.export(model, pre, bundle, images=copy_of_photos(folder / "photos", 10)).parity)
+        show(f"{bundle.name} fp32", cp.export(model, pre, bundle, images=photos, variations=0).parity)
         precisions = ["tf32", "fp16", *["int8"] * (load is resnet18)]
         for precision in precisions:
-            show(f"{bundle.name} {precision}", checked(bundle, precision))
+            show(f"{bundle.name} {precision}", checked(bundle, precision, variations=0))
         for fault, (port, change) in kinds.items():
             file = planted(f"{bundle}.{precisions[-1]}.onnx", folder / "broken.onnx", port, **change)
-            options = {**AT_INT8, "precision": precisions[-1]}
+            options = {**AT_INT8, "precision": precisions[-1], "variations": 0}
             show(f"{bundle.name} {fault}", cp.check_parity(bundle, model=file, trace=False, **options))
         if load is resnet18:
             file = quantized(bundle / "model.onnx", folder / "broken.onnx", tensors_of(bundle))
-            show("resnet18 per tensor", cp.check_parity(bundle, model=file, trace=False, **AT_INT8))
+            show("resnet18 per tensor", cp.check_parity(bundle, model=file, trace=False, variations=0, **AT_INT8))

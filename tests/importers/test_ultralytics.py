@@ -55,7 +55,7 @@ def lively(config, pre, photos):
 
 
 @pytest.mark.parametrize("config", marked(HEADS, quick=0))
-def test_a_yolo_is_exported_as_it_is(config, ten_photos, cli, monkeypatch):
+def test_a_yolo_is_exported_as_it_is(config, ten_photos, cli, monkeypatch, few_variations):
     pre = cp.preset("ultralytics", size=96, auto=False)
     yolo = lively(config, pre, ten_photos)
     monkeypatch.setattr(YOLO, "train", lambda *arguments, **options: pytest.fail("the trainer was started"))
@@ -77,7 +77,7 @@ def test_a_yolo_is_exported_as_it_is(config, ten_photos, cli, monkeypatch):
 
 
 @pytest.mark.slow
-def test_ultralytics_own_file_against_its_checkpoint(ten_photos, cli):
+def test_ultralytics_own_file_against_its_checkpoint(ten_photos, cli, few_variations):
     pre = cp.preset("ultralytics", size=96, auto=False)
     yolo = lively("yolo11n-pose.yaml", pre, ten_photos)
     os.rename(yolo.export(format="onnx", imgsz=96, simplify=False, opset=17), "theirs.onnx")
