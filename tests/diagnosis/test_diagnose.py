@@ -182,7 +182,7 @@ def test_the_alpha_policy():
 @pytest.mark.parametrize(
     ("candidate", "code"),
     [
-        (lambda path: np.zeros((3, 96, 96), "f4"), "constant"),
+        (lambda path: np.zeros((3, 96, 96), "f4"), "unknown"),
         (lambda path: np.random.default_rng().random((3, 96, 96), "f4"), "random"),
         (on_pil(transforms.Resize(110), transforms.RandomCrop(96), transforms.ToTensor()), "random"),
         (lambda path: SMALL(path) + np.float32(Image.open(path).height > 700), "value-table"),  # only when tall
