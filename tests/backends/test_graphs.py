@@ -189,7 +189,7 @@ def test_export_onnx(cli, tmp_path):
     options = "--input-size", "48x64", "--format", "nv12", "--range", "full", "--input-dtype", "float32"
     assert "--matrix and --range" in cli("export-onnx", imagenet, "-o", "b.onnx", *options, status=2)
     cli("export-onnx", imagenet, "-o", "b.onnx", *options, "--matrix", "bt601")
-    assert read_model_info("b.onnx").input == ("image", "float32", (None, 72, 64))
+    assert read_model_info("b.onnx").input[:3] == ("image", "float32", (None, 72, 64))
     assert "not TensorRT" in cli("export-onnx", imagenet, "-o", "c.onnx")
     assert "even sides" in cli("export-onnx", imagenet, "-o", "d.onnx", "--input-size=5x5", "--format=nv12", status=2)
     assert "HEIGHTxWIDTH" in cli("export-onnx", imagenet, "-o", "d.onnx", "--input-size", "640", status=2)
