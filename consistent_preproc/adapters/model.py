@@ -14,6 +14,7 @@ from ..outputs.tasks.detecting import Detector
 from ..outputs.tasks.parts import COORDINATES
 from ..plan import Size
 from ..runtimes import Session
+from ..runtimes.session import first_rows
 from ..spec import Spec
 from .inputs import ModelInputs
 from .other_inputs import OtherInput
@@ -70,9 +71,9 @@ class AdaptedModel:
 
     def run_one(self, tensor: Any, source_size: Size) -> dict[str, np.ndarray]:
         """The outputs for a batch of one."""
-        outputs, count = self._run(self.inputs.of_one(tensor, source_size), tensor.shape), self.inputs.batch_size or 1
+        outputs = self._run(self.inputs.of_one(tensor, source_size), tensor.shape)
         self.seconds.append(self.session.seconds)
-        return {name: values[:1] if values.shape[:1] == (count,) else values for name, values in outputs.items()}
+        return first_rows(outputs, self.inputs.batch_size or 1)
 
     def run_batch(self, tensors: Sequence[np.ndarray], source_sizes: Sequence[Size]) -> dict[str, np.ndarray]:
         return self._run(self.inputs.of(tensors, source_sizes), tensors[0].shape)

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from ..adapters import AdaptedModel, ImageInput, ModelInputs, Reading, other_inputs_from
+from ..adapters import AdaptedModel, ImageInput, ModelInputs, OtherInput, Reading, other_inputs_from
 from ..errors import BundleError, InputError, UnavailableError
 from ..runtimes import ModelInfo, Runtime, Session, UsersModel, model_file
 from .reading import Bundle
@@ -60,14 +60,18 @@ def adapted(bundle: Bundle, session: Session, choice: ModelChoice) -> AdaptedMod
     return model
 
 
+def other_inputs_of(bundle: Bundle) -> tuple[OtherInput, ...]:
+    """Those that were recorded, or without a model the mask that the spec names."""
+    return bundle.model.other_inputs if bundle.model else other_inputs_from(None, bundle.spec)
+
+
 def inputs_of(bundle: Bundle, choice: ModelChoice) -> ModelInputs:
     """The bundle need not have a model, and an ONNX file needs no runtime."""
     info = choice.runtime.with_ports(choice.model or own_file(bundle))
     check_spec(bundle, info)
     if info.pixel_input:
         raise InputError("does its own preprocessing, so it takes no tensors", "give the plain model", info.name)
-    others = bundle.model.other_inputs if bundle.model else other_inputs_from(None, bundle.spec)
-    return ModelInputs(info, bundle.spec, others, _reading_of(bundle, choice))
+    return ModelInputs(info, bundle.spec, other_inputs_of(bundle), _reading_of(bundle, choice))
 
 
 def as_taken_by(bundle: Bundle, image: ImageInput) -> Bundle:

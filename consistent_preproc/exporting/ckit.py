@@ -8,9 +8,9 @@ import zlib
 from pathlib import Path
 
 from .._support.files import PathLike, as_path, check_replaceable, new_folder, read_bytes
-from ..adapters import ModelInputs, OtherInput, Reading, other_inputs_from
+from ..adapters import ModelInputs, OtherInput, Reading
 from ..bundle import Bundle
-from ..bundle.models import ModelChoice, as_taken_by, inputs_of
+from ..bundle.models import ModelChoice, as_taken_by, inputs_of, other_inputs_of
 from ..errors import InputError
 from ..runtimes import Port, model_file
 from ..spec.storage import spec_text
@@ -114,8 +114,7 @@ def _renamed(text: str, name: str | None) -> str:
 
 
 def _as_recorded(bundle: Bundle) -> dict[OtherInput, Port]:
-    others = bundle.model.other_inputs if bundle.model else other_inputs_from(None, bundle.spec)
-    return {other: Port(other.name, other.dtype, None) for other in others}
+    return {other: Port(other.name, other.dtype, None) for other in other_inputs_of(bundle)}
 
 
 def _golden_headers(

@@ -128,8 +128,7 @@ class Session(abc.ABC):
     def run_one(self, image: np.ndarray) -> dict[str, np.ndarray]:
         """The outputs for a batch of one. A graph with a larger constant batch gets the image that many times."""
         count = (self.info.input.shape or (1,))[0] or 1
-        outputs = self.run_batch(image[None].repeat(count, axis=0))
-        return {name: values[:1] if values.shape[:1] == (count,) else values for name, values in outputs.items()}
+        return first_rows(self.run_batch(image[None].repeat(count, axis=0)), count)
 
 
 class FileSession(Session):
@@ -204,6 +203,11 @@ class FileSession(Session):
         except Exception as error:
             raise UnavailableError(f"{self.info.name} failed on {self.description}: {first_line(error)}") from error
         return {port.name: np.atleast_1d(values) for port, values in zip(self.info.outputs, outputs)}
+
+
+def first_rows(outputs: Mapping[str, np.ndarray], count: int) -> dict[str, np.ndarray]:
+    """From the outputs for one image that was given `count` times, those for a batch of one."""
+    return {name: values[:1] if values.shape[:1] == (count,) else values for name, values in outputs.items()}
 
 
 def is_on_gpu(values: object) -> bool:

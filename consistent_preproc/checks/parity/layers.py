@@ -10,6 +10,7 @@ from ..._support.files import PathLike
 from ...outputs.precisions import Precision
 from ...runtimes import Runtime
 from ...runtimes.onnx_tensors import Intermediate, intermediate_tensors
+from ...runtimes.session import first_rows
 
 _KEPT_VALUES = 20_000
 _FLOAT32_NOISE = 1e-4  # of a tensor's peak
@@ -65,8 +66,7 @@ class Run(NamedTuple):
     runtime: Runtime = Runtime()
 
     def first_outputs(self, graph: bytes) -> dict[str, np.ndarray]:
-        count, outputs = len(self.images), self.runtime.open(graph).run(self.inputs)
-        return {name: values[:1] if values.shape[:1] == (count,) else values for name, values in outputs.items()}
+        return first_rows(self.runtime.open(graph).run(self.inputs), len(self.images))
 
     @property
     def images(self) -> np.ndarray:
