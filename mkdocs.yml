@@ -12,7 +12,7 @@ nav:
   - Guides: [guides/classifier.md, guides/edge-runtimes.md, guides/yolo-int8.md, guides/transformers.md, guides/two-stage.md]
   - Preprocessing: [frameworks.md, pipeline.md, video.md, training.md]
   - Checks: [bundle.md, search.md, parity.md, two-stages.md, diagnose.md]
-  - Deployment: [runtimes.md, onnx.md, c-kit.md, cuda.md, jetson.md]
+  - Deployment: [predictor.md, runtimes.md, onnx.md, c-kit.md, cuda.md, jetson.md]
   - Reference: [api.md, spec.md, bundle-format.md, arithmetic.md, performance.md, architecture.md, changelog.md]
 plugins:
   - search
@@ -29,4 +29,4 @@ plugins:
               - "!^_"
               - "^__call__$"
               # Members that only the package itself calls.
-              - "!^(run_frame|as_frame|rows|of_boxes|geometry_only|with_geometry|for_pillow|tensor_fill|floats)$"
+              - "!^(run_frame|frame_of|with_targets|of_frame|windows|columns|geometry_of|as_frame|rows|of_boxes|geometry_only|with_geometry|for_pillow|tensor_fill|floats)$"

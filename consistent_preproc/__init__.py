@@ -48,7 +48,9 @@ if TYPE_CHECKING:
     from .pipeline import Pipeline
     from .plan.geometry import Geometry
     from .plan.matrices import similarity_matrix
-    from .predicting import detections
+    from .predicting.detections import detections
+    from .predicting.prediction import Prediction
+    from .predicting.predictor import Predictor
     from .presets import ARCFACE_TEMPLATE, preset
     from .results.report import Report
     from .spec import KERNELS, WARP_KERNELS, Spec
@@ -74,7 +76,9 @@ _NAMES_BY_MODULE = {
     "pipeline": "Pipeline",
     "plan.geometry": "Geometry",
     "plan.matrices": "similarity_matrix",
-    "predicting": "detections",
+    "predicting.detections": "detections",
+    "predicting.prediction": "Prediction",
+    "predicting.predictor": "Predictor",
     "presets": "ARCFACE_TEMPLATE preset",
     "results.report": "Report",
     "spec": "KERNELS Spec WARP_KERNELS",
@@ -99,6 +103,8 @@ __all__ = [
     "LimitError",
     "MismatchError",
     "Pipeline",
+    "Prediction",
+    "Predictor",
     "Report",
     "Spec",
     "SpecError",

@@ -97,9 +97,11 @@ class Pipeline:
         out: Any = None,
     ) -> Any:
         """One image's tensor, with no batch axis."""
-        return self._runner.run(self._frame_of(image, format, matrix, range), out)
+        return self._runner.run(self.frame_of(image, format, matrix, range), out)
 
-    def _frame_of(self, image: Any, format: str | None, matrix: str | None, range: str | None) -> Frame:
+    def frame_of(
+        self, image: Any, format: str | None = None, matrix: str | None = None, range: str | None = None
+    ) -> Frame:
         image = self._backend.adopt(image)
         return to_frame(image, self._spec.decode, format, matrix, range, self._backend.memory_of(image))
 
@@ -124,15 +126,13 @@ class Pipeline:
         Tensors of unequal size are an error unless `pad` is set, which adds zeros below and to the right.
         """
         images = self._backend.adopt(images)
-        is_one = isinstance(images, (str, bytes, os.PathLike, io.IOBase)) or getattr(images, "ndim", None) == 0
-        if is_one or not isinstance(images, Iterable):
-            raise InputError("batch takes a list of images", "for one image, call the pipeline itself")
+        check_is_a_list(images)
         items = [self._backend.adopt(image) for image in images]
         memories = {self._backend.memory_of(item) for item in items or [images]}
         memory = memories.pop() if len(memories) == 1 else HOST
         if not items and memory is not HOST:  # an empty stack still has a dtype and a size, as one image shows
             like = memory.stand_in(images)
-            plan = self._runner.plan(self._frame_of(like, format, matrix, range).size)
+            plan = self._runner.plan(self.frame_of(like, format, matrix, range).size)
             empty = self._backend.memory_for(out, memory).output(out, (0, *plan.shape), plan.dtype, like)
             return memory.handed_back(empty) if out is None else out
         has_arrays = any(map(is_array, items))
@@ -167,12 +167,14 @@ class Pipeline:
         Edges are rounded half to even, and what lies outside the frame is black. A spec that warps by the rule
         "box" takes each box as that says.
         """
+        whole = self.frame_of(frame, format, matrix, range)
+        return self._runner.stack(Batch.of_parts(whole, self.windows(whole, boxes), "box"), out, threads, pad)
+
+    def windows(self, whole: Frame, boxes: Any) -> list[Frame]:
         edges = as_coordinates(boxes, 4, "boxes")
         if edges.ndim != 2:
             raise InputError(f"boxes must have shape (N, 4), not {edges.shape}")
-        whole = self._frame_of(frame, format, matrix, range)
-        windows = [whole.at_box(self._spec, box, f"box {index}") for index, box in enumerate(edges.tolist())]
-        return self._runner.stack(Batch.of_parts(whole, windows, "box"), out, threads, pad)
+        return [whole.at_box(self._spec, box, f"box {index}") for index, box in enumerate(edges.tolist())]
 
     def warps(
         self,
@@ -192,7 +194,7 @@ class Pipeline:
         if getattr(matrices, "ndim", None) in (0, 2) or not isinstance(matrices, Iterable):
             raise InputError("warps takes a list of matrices", "for one, pass [matrix]")
         given = [as_matrix(each, f"matrix {index}") for index, each in enumerate(matrices)]
-        whole = self._frame_of(frame, format, matrix, range)
+        whole = self.frame_of(frame, format, matrix, range)
         frames = [whole._replace(matrix=each) for each in given]
         return self._warper().stack(Batch.of_parts(whole, frames, "matrix"), out, threads, pad=False)
 
@@ -216,12 +218,18 @@ class Pipeline:
         edges = as_coordinates(box, 4, "the box")
         if edges.ndim != 1:
             raise InputError(f"the box must be x1, y1, x2, y2, not of shape {edges.shape}")
-        window = Frame("rgb", (), size).at_box(self._spec, edges.tolist())
-        return Geometry(self._runner.plan(window.size, window.matrix), size, window.origin)
+        return self.geometry_of(Frame("rgb", (), size).at_box(self._spec, edges.tolist()), size)
 
-    def to_torch(self) -> TorchTransform[Pipeline]:
-        """This pipeline as a transform for a torch data set: picklable, and returning tensors."""
-        return TorchTransform(self)
+    def geometry_of(self, window: Frame, frame_size: Size) -> Geometry:
+        return Geometry(self._runner.plan(window.size, window.matrix), frame_size, window.origin)
+
+    def to_torch(self, *, unmoved: Iterable[int | str] = ()) -> TorchTransform[Pipeline]:
+        """This pipeline as a transform for a torch data set: picklable, and returning tensors.
+
+        Called with an image and a target, it moves the target's boxes, masks and keypoints too. `unmoved` has the keys
+        of any other parts of the target that are to stay as they are.
+        """
+        return TorchTransform(self, unmoved)
 
     def to_onnx(
         self,
@@ -261,6 +269,12 @@ class Pipeline:
 
 def _unpickle(text: str, backend: str | None, options: dict[str, str]) -> Pipeline:
     return Pipeline(parse_spec(text, "a pickled pipeline"), backend=backend, **options)
+
+
+def check_is_a_list(images: object) -> None:
+    is_one = isinstance(images, (str, bytes, os.PathLike, io.IOBase)) or getattr(images, "ndim", None) == 0
+    if is_one or not isinstance(images, Iterable):
+        raise InputError("batch takes a list of images", "for one image, call the pipeline itself")
 
 
 def as_pipeline(value: object, what: str) -> Pipeline:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING, Any, Callable, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Callable, Generic, Iterable, TypeVar
 
 import numpy as np
 
@@ -26,24 +26,43 @@ def _keep_freed_memory() -> None:
 
 
 class TorchTransform(Generic[_Pipeline]):
-    """Takes what the pipeline takes, and returns a tensor."""
+    """Takes what the pipeline takes, and returns a tensor. Given a target too, it returns both.
 
-    def __init__(self, pipeline: _Pipeline) -> None:
+    The target's boxes, masks and keypoints move with the image, as in a v2 transform of torchvision. Classes, ids and
+    text stay as they are. Anything else is refused, unless its key is in `unmoved`.
+    """
+
+    unmoved: tuple[int | str, ...] = ()  # for pickles that were made without it
+
+    def __init__(self, pipeline: _Pipeline, unmoved: Iterable[int | str] = ()) -> None:
         require("torch", "to_torch()")
-        self.pipeline = pipeline
+        self.pipeline, self.unmoved = pipeline, (unmoved,) if isinstance(unmoved, (int, str)) else tuple(unmoved)
 
-    def __call__(self, image: Any, **options: Any) -> torch.Tensor:
-        import torch
-
+    def __call__(self, image: Any, *targets: Any, **options: Any) -> Any:
         _keep_freed_memory()
-        tensor = self.pipeline(image, **options)
-        if not isinstance(tensor, (np.ndarray, torch.Tensor)):
-            raise InputError(
-                "on the GPU, to_torch() takes only torch's tensors, since torch does not wait for another library's "
-                "stream",
-                "convert the frame with torch.from_dlpack, which does",
-            )
-        return torch.as_tensor(tensor)
+        if not targets:
+            return _as_tensor(self.pipeline(image, **options))
+        from .targets.moving import Move
+        from .targets.parts import parts_to_move, replaced
+
+        pipeline: Any = self.pipeline  # whose own module imports this one
+        frame, sample = pipeline.frame_of(image, **options), (None, *targets)
+        parts = parts_to_move(sample, self.unmoved, "to_torch()")
+        move = Move(frame.size, (0, 0, frame.size[1], frame.size[0]), pipeline.geometry(frame.size))
+        for kind, moved in move.all({kind: value for kind, (_, value) in parts.items()}).items():
+            sample = replaced(sample, parts[kind][0], moved)
+        return _as_tensor(pipeline.run_frame(frame)), *sample[1:]
 
     def __repr__(self) -> str:
         return f"TorchTransform({self.pipeline!r})"
+
+
+def _as_tensor(tensor: Any) -> torch.Tensor:
+    import torch
+
+    if not isinstance(tensor, (np.ndarray, torch.Tensor)):
+        raise InputError(
+            "on the GPU, to_torch() takes only torch's tensors, since torch does not wait for another library's stream",
+            "convert the frame with torch.from_dlpack, which does",
+        )
+    return torch.as_tensor(tensor)

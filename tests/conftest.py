@@ -141,9 +141,36 @@ def ten_photos(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def two_stages(tmp_path_factory):
+def made_once(tmp_path_factory, worker_id):
+    """Gives a folder by its name. The first of pytest's processes to ask calls `fill`, and none may change it."""
+    from filelock import FileLock
+
+    base = tmp_path_factory.getbasetemp()
+
+    def folder_of(name, fill):
+        folder = (base if worker_id == "master" else base.parent) / name
+        with FileLock(f"{folder}.lock"):
+            if not os.path.exists(f"{folder}.done"):
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+                fill(folder)
+                open(f"{folder}.done", "w").close()
+        return folder
+
+    return folder_of
+
+
+@pytest.fixture(scope="session")
+def two_stages(made_once):
     """A folder with a video, and the bundles of a small detector and of a classifier on its crops."""
     from two_stages import record
 
-    record(folder := tmp_path_factory.mktemp("two-stages"))
-    return folder
+    return made_once("two-stages", record)
+
+
+@pytest.fixture
+def yolo(made_once, without_4k_probes):
+    """Gives a task's folder, with a trained TASK.pt, its scenes, and its bundle."""
+    from yolos import train_and_export
+
+    return lambda task: made_once(f"yolo-{task}", lambda folder: train_and_export(task, folder))

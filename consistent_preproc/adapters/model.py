@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import copy
 from typing import Any, Iterator, Sequence
@@ -32,7 +33,7 @@ class AdaptedModel:
     ) -> None:
         self.session, self.info, self.reading = session, session.info, reading
         self.inputs = ModelInputs(session.info, spec, others, reading)
-        self.seconds: list[float] = []  # of each run on one image
+        self.seconds: collections.deque[float] = collections.deque(maxlen=1000)  # of the last runs on one image
         self._quantization = {port.name: port.quantization for port in self.info.outputs if port.quantization}
         self._sources: dict[str, Source] = {}
         self._in_shares: list[Part] = []
@@ -77,6 +78,22 @@ class AdaptedModel:
 
     def run_batch(self, tensors: Sequence[np.ndarray], source_sizes: Sequence[Size]) -> dict[str, np.ndarray]:
         return self._run(self.inputs.of(tensors, source_sizes), tensors[0].shape)
+
+    def run_each(self, tensors: Sequence[Any], source_sizes: Sequence[Size]) -> list[dict[str, np.ndarray]]:
+        """Each one's outputs as for a batch of one. Tensors of one shape run together, if the file takes that."""
+        constant, most = self.inputs.batch_size, self.inputs.batch_size or self.info.largest_batch or len(tensors)
+        are_alike = all(isinstance(tensor, np.ndarray) and tensor.shape == tensors[0].shape for tensor in tensors)
+        if min(most, len(tensors)) < 2 or not are_alike:
+            return list(map(self.run_one, tensors, source_sizes))
+        results = []
+        for start in range(0, len(tensors), most):
+            rows = list(range(start, min(start + most, len(tensors))))
+            filled = rows + rows[-1:] * ((constant or 0) - len(rows))
+            outputs = self.run_batch([tensors[row] for row in filled], [source_sizes[row] for row in filled])
+            if any(len(values) != len(filled) for values in outputs.values()):  # such as one list of all boxes
+                return list(map(self.run_one, tensors, source_sizes))
+            results += [{name: values[at : at + 1] for name, values in outputs.items()} for at in range(len(rows))]
+        return results
 
     def _run(self, inputs: dict[str, Any], shape: tuple[int, ...]) -> dict[str, np.ndarray]:
         outputs = self.session.run(inputs)

@@ -16,7 +16,7 @@ from ..errors import SpecError
 from ..inputs.frames import Format
 from ..inputs.kinds import Kind
 from ..outputs.tasks.heads import Head, TaskName
-from ..spec.base import Length, Model, Real, Size
+from ..spec.base import Length, Model, Real, Share, Size
 from ..spec.warps import Rows
 
 FORMAT = 3
@@ -37,7 +37,6 @@ RegionKind = Literal["affine", "perspective", "boxes"]  # the last for a spec th
 InsidePath = Annotated[str, AfterValidator(inside_path)]
 Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 NotNegative = Annotated[Real, Field(ge=0)]
-Share = Annotated[Real, Field(ge=0, le=1)]
 
 
 class RawLayout(Model):
@@ -65,6 +64,13 @@ class CropsRecord(Model):
     margin: NotNegative = 0.0
 
 
+class TiledBox(Model):
+    box: Tuple[Real, Real, Real, Real]
+    angle: Optional[Real] = None
+    score: Real
+    number: int  # of its class
+
+
 class Case(Model):
     """An image file, or with `raw` a camera frame, and with `box` a crop of either, or with `warp` a warp.
 
@@ -88,6 +94,7 @@ class Case(Model):
     tensor_shape: Tuple[Length, Length, Length]
     tensor_sha256: Digest
     outputs: Dict[str, InsidePath] = Field(default_factory=dict)
+    tiled: Optional[Tuple[TiledBox, ...]] = None  # what the checkpoint found in its tiles
 
     @property
     def is_file(self) -> bool:
@@ -140,6 +147,13 @@ class ConvertedModel(Model):
     precision: Optional[PrecisionName] = None
 
 
+class Tiling(Model):
+    """A large frame is cut into tiles of this size, which share `overlap` of each side with their neighbours."""
+
+    size: Size
+    overlap: Annotated[Real, Field(ge=0, lt=1)]
+
+
 class ModelRecord(Model):
     file: Optional[InsidePath] = None  # none if it is a function, or could hold compiled code
     outputs: Annotated[Tuple[str, ...], Field(min_length=1)]
@@ -154,10 +168,14 @@ class ModelRecord(Model):
     # From format 3 on:
     other_inputs: Optional[Tuple[OtherInput, ...]] = None
     converted: Optional[ConvertedModel] = None
+    classes: Optional[Tuple[str, ...]] = None
+    tiling: Optional[Tiling] = None
 
     @property
     def needs_format_3(self) -> bool:
-        return bool(self.other_inputs or self.converted or self.precision == "bf16")
+        has_new_head = self.head and (self.head.needs_format_3 or (self.head.sigmoid and self.task == "classifier"))
+        has_new_fields = self.other_inputs or self.converted or self.classes or self.tiling
+        return bool(has_new_head or has_new_fields or self.precision == "bf16")
 
 
 Level = Annotated[int, Field(ge=0, le=255)]

@@ -53,6 +53,7 @@ from .manifest import (
     ModelRecord,
     RawLayout,
     RegionKind,
+    TiledBox,
     Variations,
     array_digest,
     file_digest,
@@ -165,6 +166,9 @@ class Recorder:
         if frame.yuv:
             warnings.warn(f"{sample.source}: has an odd side, so the bundle keeps it as RGB", Caveat, stacklevel=2)
         self._add_decoded(name, encoded(frame.rgb(), "PNG"), frame, origin=origin, in_full=True)
+
+    def set_tiled(self, name: str, boxes: Sequence[TiledBox]) -> None:
+        self._cases[name] = self._cases[name].replace(tiled=boxes)
 
     def add_crop(self, frame: Frame, origin: str, found: FoundBox) -> None:
         """Of the frame it keeps only what the box needs. That starts at even places, so the box rounds as it did."""

@@ -16,7 +16,7 @@ from ..outputs.tasks import Layout, chosen_layout, layout_in
 from ..runtimes import DEFAULT_RUNTIME
 from ..runtimes.onnx_file import read_model_info
 from ..spec import Spec
-from .manifest import Case, Manifest, ModelRecord, Tolerance, array_digest
+from .manifest import Case, Manifest, ModelRecord, Tiling, Tolerance, array_digest
 from .output_files import read_output
 
 _LEAST_SHARE_OF_PEAK = {"int8": 0.2, "fp16": 0.02, "tf32": 0.005, "fp32": 0}
@@ -33,6 +33,8 @@ class RecordedModel(NamedTuple):
     other_inputs: tuple[OtherInput, ...]
     reading: Reading  # of that file
     recorded_in: str | None  # the precision, unless that is the checkpoint's or the ONNX file's
+    classes: tuple[str, ...] | None  # their names
+    tiling: Tiling | None
 
 
 class Contents(NamedTuple):
@@ -79,6 +81,8 @@ def _model(record: ModelRecord, cases: tuple[Case, ...], folder: Path) -> Record
         other_inputs=record.other_inputs or (),
         reading=Reading.of(converted.model_input, None, converted.model_boxes) if converted else Reading(),
         recorded_in=converted.precision or record.precision if converted else None,
+        classes=record.classes,
+        tiling=record.tiling,
     )
 
 

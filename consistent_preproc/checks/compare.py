@@ -15,7 +15,7 @@ from .._support.files import PathLike
 from ..bundle import Bundle
 from ..bundle.manifest import Case
 from ..outputs.boxes import Detections, pair_up
-from ..outputs.tasks import Incomparable, Outputs
+from ..outputs.tasks import Head, Incomparable, Outputs
 from ..outputs.tasks.classifier import Classifier
 from ..outputs.tasks.detecting import Detector, describe_box_changes
 from ..outputs.tasks.embedding import Embedding
@@ -170,6 +170,8 @@ def model_changes(old: Bundle, new: Bundle) -> Iterator[str]:
         "list of other inputs": [", ".join(map(str, each.other_inputs)) or "empty" for each in (was, now)],
         "task": [was.layout.task, now.layout.task],
         "precision": [was.precision.name, now.precision.name],
+        "tiling": [_words(each.tiling) for each in (was, now)],
+        **{name: [_words(getattr(each.layout.head, name)) for each in (was, now)] for name in Head.model_fields},
         "score threshold": [
             "the task's own" if record.score_threshold is None else str(record.score_threshold) for record in (was, now)
         ],
@@ -177,6 +179,8 @@ def model_changes(old: Bundle, new: Bundle) -> Iterator[str]:
     for name, (first, second) in settings.items():
         if first != second:
             yield f"its {name} was {first}, and is now {second}"
+    if was.classes != now.classes:
+        yield "its class names changed"
     if list(map(str, was.other_inputs)) == list(map(str, now.other_inputs)) and was.other_inputs != now.other_inputs:
         yield "a constant input changed"
     if keys := {key for key, _ in before.metadata.items() ^ after.metadata.items()} - _NOT_THE_MODELS_OWN:

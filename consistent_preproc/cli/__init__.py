@@ -9,12 +9,14 @@ from .checking import check_parity, verify_golden, verify_stages
 from .common import run
 from .explaining import audit, compare_bundles, compare_runs, diagnose
 from .exporting import example, export_c, export_onnx, make_golden
+from .predicting import predict
 from .specs import init
 from .tensors import apply
 
 _COMMANDS = (
     init,
     apply,
+    predict,
     make_golden,
     verify_golden,
     export_onnx,

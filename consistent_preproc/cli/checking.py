@@ -20,6 +20,7 @@ from . import options
 from .common import reporting
 from .options import any_given, model_outputs_from, parse_size, runtime_options_from
 
+_WRITING_FLAGS = "--write-inputs --for-results --overwrite --no-model --model --model-input"
 _ROUTE_FLAGS = "--candidate-format --matrix --range --crops --warps --perspective"
 _SEARCH_FLAGS = "--containers --seed --cases --only-frame-size"
 
@@ -31,6 +32,10 @@ def verify_golden(
     backend: Optional[str] = typer.Option(None, metavar="|".join(BACKENDS), help="Which of ours to check."),
     candidate: Optional[str] = typer.Option(None, metavar="MODULE:FUNCTION", help="Check your own function instead."),
     tensors: Optional[Path] = typer.Option(None, metavar="DIR", help="Check CASE.npy or CASE.raw files instead."),
+    application: Optional[str] = typer.Option(
+        None, metavar="MODULE:FUNCTION", help="Check your own function from a frame to its prediction."
+    ),
+    results: Optional[Path] = typer.Option(None, metavar="DIR", help="Check the predictions that your program wrote."),
     candidate_format: Optional[str] = options.FORMAT,
     matrix: Optional[str] = options.MATRIX,
     yuv_range: Optional[str] = options.RANGE,
@@ -49,6 +54,7 @@ def verify_golden(
     ),
     save_input: Optional[Path] = typer.Option(None, metavar="DIR", help="Write the smallest input that fails."),
     write_inputs: Optional[Path] = typer.Option(None, metavar="DIR", help="Only write the inputs, for other code."),
+    for_results: bool = typer.Option(False, "--for-results", help="Write the inputs for --results, not --tensors."),
     model: Optional[Path] = options.model("Check this in place of the bundle's model."),
     model_input: Optional[str] = options.MODEL_INPUT,
     model_output: Optional[List[str]] = options.MODEL_OUTPUT,
@@ -73,9 +79,7 @@ def verify_golden(
     if write_inputs is not None:
         if bundle is None:
             raise InputError("name the bundle whose inputs are to be written")
-        if any_given(
-            context, but=f"--write-inputs --overwrite --no-model --model --model-input {_ROUTE_FLAGS} {_SEARCH_FLAGS}"
-        ):
+        if any_given(context, but=f"{_WRITING_FLAGS} {_ROUTE_FLAGS} {_SEARCH_FLAGS}"):
             raise InputError("--write-inputs checks nothing", "run your code on the files, then use --tensors")
         taken = load(bundle, model=model, model_input=model_input) if model else None
         written = verify.write_inputs(
@@ -91,17 +95,20 @@ def verify_golden(
             seed=seed,
             cases=cases,
             only_frame_sizes=sizes,
+            for_results=for_results,
             overwrite=context.params["overwrite"],
         )
         say(
             (str(write_inputs), "bold"), f": {len(written)} inputs, which cases.csv describes. Nothing was checked yet."
         )
-        say(
-            "Write each one's tensor as NAME.npy or NAME.raw, and run this again with --tensors DIR for --write-inputs."
-        )
+        what = "prediction as NAME.json" if for_results else "tensor as NAME.npy or NAME.raw"
+        option = "--results DIR" if for_results else "--tensors DIR"
+        say(f"Write each one's {what}, and run this again with {option} in place of --write-inputs.")
         if taken:
             say(f"For {model}, that tensor is: {describe(taken.spec)}.")
         return None
+    if for_results:
+        raise InputError("--for-results goes with --write-inputs")
     if model and no_model:
         raise InputError("--model and --no-model contradict each other")
     check = functools.partial(
@@ -128,13 +135,29 @@ def verify_golden(
         variations=variations,
     )
     if bundle is None:
-        if any((candidate, tensors, model, candidate_format, matrix, yuv_range, crops, warps, perspective)):
+        if any(
+            (
+                candidate,
+                tensors,
+                application,
+                results,
+                model,
+                candidate_format,
+                matrix,
+                yuv_range,
+                crops,
+                warps,
+                perspective,
+            )
+        ):
             raise InputError("name the bundle that was recorded for your code or model")
         return verify.verify_shipped(check, backend, provider, with_models=not no_model)
     return check(
         bundle,
         candidate=candidate,
         tensors=tensors,
+        application=application,
+        results=results,
         candidate_format=candidate_format,
         matrix=matrix,
         range=yuv_range,

@@ -14,7 +14,7 @@ from ..inputs.samples import FRAMES_FOR_A_BUNDLE
 from ..report.terminal import say
 from ..runtimes.onnx_file import read_model_info
 from . import options
-from .options import crops_from, other_inputs_from, parse_size
+from .options import crops_from, other_inputs_from, parse_size, tiles_from
 
 
 def make_golden(
@@ -35,7 +35,12 @@ def make_golden(
     other_input: Optional[List[str]] = options.OTHER_INPUT,
     task: Optional[str] = options.TASK,
     precision: str = typer.Option("fp32", metavar="NAME", help="The checks' default: fp32, tf32, fp16, bf16 or int8."),
+    classes: Optional[Path] = typer.Option(None, metavar="FILE", help="The class names, in the model's order."),
     score_threshold: Optional[float] = options.THRESHOLD,
+    iou_threshold: Optional[float] = options.IOU_THRESHOLD,
+    max_detections: Optional[int] = options.MAX_DETECTIONS,
+    tiles: Optional[str] = options.TILES,
+    overlap: Optional[float] = options.OVERLAP,
     variations: Optional[int] = options.VARIATIONS,
     frame_size: Optional[List[str]] = typer.Option(None, metavar="HxW", help="Your camera's. May be repeated."),
     file_kinds: Optional[str] = options.FILE_KINDS,
@@ -52,7 +57,7 @@ def make_golden(
     from ..exporting.golden import make_golden as record
 
     pipeline = load(spec)
-    check_spares_inputs(bundle, [spec])
+    check_spares_inputs(bundle, [spec, classes])
     record(
         pipeline,
         bundle,
@@ -69,7 +74,12 @@ def make_golden(
         inputs=other_inputs_from(other_input),
         task=task,
         precision=precision,
+        classes=classes,
         score_threshold=score_threshold,
+        iou_threshold=iou_threshold,
+        max_detections=max_detections,
+        tiles=tiles_from(tiles),
+        overlap=overlap,
         variations=variations,
         frame_sizes=[parse_size(text, "--frame-size") for text in frame_size or ()],
         file_kinds=file_kinds,

@@ -34,6 +34,12 @@ RUNTIME_OPTION = typer.Option(
 )
 TASK = typer.Option(None, metavar="NAME", help=f"How predictions are compared: {', '.join(TASKS)}.")
 THRESHOLD = typer.Option(None, metavar="SCORE", help="The score over which your application keeps a box.")
+IOU_THRESHOLD = typer.Option(
+    None, metavar="SHARE", help="NMS drops a box that overlaps a better one by more than this."
+)
+MAX_DETECTIONS = typer.Option(None, metavar="N", help="Keep at most this many boxes in each image.")
+TILES = typer.Option(None, metavar="HxW", help="Cut each frame into tiles of this size, to find small objects.")
+OVERLAP = typer.Option(None, metavar="SHARE", help="How much of a tile's side its neighbour shares. Default: 0.2.")
 MAX_CHANGED = typer.Option(None, metavar="SHARE", help="Predictions that may change, 0 to 1.")
 FILE_KINDS = typer.Option(None, metavar="KIND,...", help=f"Check only these, of {', '.join(KINDS)}; or jpeg.")
 ALL_FILE_KINDS = typer.Option(False, "--all-file-kinds", help="Your code must read every kind of file.")
@@ -53,7 +59,7 @@ VARIATIONS = typer.Option(None, metavar="N", help="Run the model on so many vari
 SPEC = typer.Argument(..., metavar="SPEC", help="A spec file, a bundle, or an ONNX file that we exported.")
 
 
-def frames(default: int) -> Any:
+def frames(default: object) -> Any:
     return typer.Option(None, metavar="N", help=f"How many to take of each video, evenly spaced. Default: {default}.")
 
 
@@ -103,6 +109,10 @@ def parse_shape(text: str, option: str, form: str) -> Tuple[int, ...]:
 def parse_size(text: str, option: str) -> Tuple[int, int]:
     height, width = parse_shape(text, option, "HEIGHTxWIDTH, such as 480x640")
     return height, width
+
+
+def tiles_from(text: Optional[str]) -> Optional[Tuple[int, int]]:
+    return None if text is None else parse_size(text, "--tiles")
 
 
 def any_given(context: typer.Context, *, but: str) -> bool:

@@ -10,11 +10,12 @@ from pathlib import Path
 from .._support.files import PathLike, as_path, check_replaceable, new_folder, read_bytes
 from ..adapters import ModelInputs, OtherInput, Reading
 from ..bundle import Bundle
-from ..bundle.models import ModelChoice, as_taken_by, inputs_of, other_inputs_of
+from ..bundle.models import ModelChoice, as_taken_by, inputs_of, is_own, other_inputs_of
 from ..errors import InputError
-from ..runtimes import Port, model_file
+from ..runtimes import Port, Runtime, model_file
 from ..spec.storage import spec_text
 from .kit_cases import c_string, write_cases
+from .kit_head import KitHead
 from .kit_inputs import inputs_source
 from .kit_model import CHECK_ELSEWHERE, KitModel, runs_in_a_kit
 from .kit_spec import BANNER_START, HEADER, banner, spec_header, spec_source
@@ -66,6 +67,7 @@ def export_c(
     if model and inputs:
         opened, inputs = as_taken_by(opened, inputs.image), inputs.taking_its_own_tensors()
     others = inputs.others if inputs else _as_recorded(opened)
+    head = _head_of(opened, model)
     files = {**_sources_in("core"), "spec.json": spec_text(opened.spec).encode()}
     if cuda:
         files.update({**_sources_in("cuda"), "cuda/kernel_ptx.c": _kernel_as_c().encode()})
@@ -74,7 +76,7 @@ def export_c(
         settings[f"{part}_sources"] = " ".join(sorted(fnmatch.filter(files, f"{part}/*.c")))
     own = {
         **{path.name: path.read_text("utf-8") for path in (SOURCES / "kit").iterdir()},
-        HEADER: spec_header(opened.spec, checksum, len(others)),
+        HEADER: spec_header(opened.spec, checksum, len(others), head is not None),
         "preproc_spec.c": spec_source(opened.spec) + inputs_source(others),
         "kit.cmake": "".join(f"set({key} {value})\n" for key, value in settings.items()),
     }
@@ -87,9 +89,14 @@ def export_c(
     if not cuda:
         del own["example_cuda.cpp"]
     files.update({_renamed(file, name): _renamed(text, name).encode() for file, text in own.items()})
+    if head:  # after the renaming, which must leave the class names alone
+        files[_renamed("preproc_spec.c", name)] += head.source(_renamed("preproc_spec_head", name)).encode()
     check_replaceable(folder, overwrite=overwrite, marker=_CASES, what="a C kit", is_ours=is_ours)
     with new_folder(folder, overwrite=overwrite) as kit:
         headers = _golden_headers(opened, model, inputs, kit / "cases", cuda, with_images)
+        shown = [case for case in opened.model_cases if with_images or case.is_probe]
+        if head and shown:
+            headers[_CASES] += head.write_cases(shown, kit / "cases")
         files.update({file: text.encode() for file, text in headers.items()})
         for file, content in files.items():
             (kit / file).parent.mkdir(exist_ok=True)
@@ -111,6 +118,19 @@ def _renamed(text: str, name: str | None) -> str:
     if name is None:
         return text
     return re.sub(r"\bPREPROC_", f"{name.upper()}_", re.sub(r"\bpreproc_(?=spec|element)", f"{name}_", text))
+
+
+def _head_of(bundle: Bundle, model: PathLike | None) -> KitHead | None:
+    """A converter may transpose a detector's outputs, or turn its pixels into shares, and nothing would notice."""
+    head = KitHead(bundle) if bundle.model else None
+    if not (bundle.model and head and head.fields):
+        return None
+    file = model_file(model) if model else bundle.model.file
+    if head.has_boxes and not is_own(bundle, model):
+        recorded = [values.shape for values in bundle.outputs(bundle.model_cases[0]).values()]
+        ports = Runtime().describe(file).outputs if file and runs_in_a_kit(file) else []
+        return head if len(ports) == len(recorded) and all(map(Port.accepts, ports, recorded)) else None
+    return None if head.has_boxes and bundle.model.reading.boxes == "shares" else head
 
 
 def _as_recorded(bundle: Bundle) -> dict[OtherInput, Port]:

@@ -38,6 +38,7 @@ from ..runtimes.session import CHECKPOINT_KEY, SPEC_KEY
 from ..spec.storage import spec_text
 from .golden import OwnImages, new_bundle
 from .model_recording import MODEL, ModelRecording, StoredModel, copy_model
+from .prediction_recording import ClassNames, PredictionOptions
 
 if TYPE_CHECKING:
     from .torch_model import Batch, FlatModel
@@ -83,7 +84,13 @@ def export(
     outputs: Sequence[str] | None = None,
     task: str | None = None,
     precision: str | None = None,
+    classes: ClassNames | None = None,
     score_threshold: float | None = None,
+    iou_threshold: float | None = None,
+    max_detections: int | None = None,
+    tiles: Size | None = None,
+    overlap: float | None = None,
+    compare_predictions: bool = True,
     variations: int | None = None,
     dynamic_batch: bool = True,
     join: bool = False,
@@ -103,6 +110,9 @@ def export(
     "input_size", or a constant array. A size is (height, width), or with "_wh" after it (width, height).
     `outputs` chooses among nested outputs by path, such as "logits" or "aux.0". `task`, `precision` and
     `score_threshold` are as in `check_parity`, and become the bundle's defaults.
+    `classes` are the class names: a list in the model's order, a dict, or a file. A model of timm, transformers or
+    Ultralytics brings its own. `iou_threshold`, `max_detections`, `tiles` and `overlap` become those of `Predictor`.
+    If the framework has code for a prediction, ours must equal it, unless `compare_predictions` is off.
     Without `dynamic_batch` the file takes one image, and its outputs need no batch axis, as a list of boxes has none.
     `join` adds joined.onnx, which takes pixels in `input_format` (rgb, bgr or nv12), of `input_size` or any size.
     For nv12 it converts by `matrix` and `range`, or else as the frames in `images` say.
@@ -116,8 +126,11 @@ def export(
     from ..backends.onnx.checking import checked_graph, serialized
     from ..backends.onnx.graph import PixelInput
     from . import frameworks
+    from .framework_predictions import Framework, framework_of
+    from .prediction_proof import prove_predictions
     from .torch_model import Batch, FlatModel
 
+    prediction = PredictionOptions.of(classes, iou_threshold, max_detections, tiles, overlap)
     pixels = PixelInput(None if input_size is None else as_size(input_size, "input_size"), str(input_format).lower())
     if not join and pixels != PixelInput(None):
         raise InputError("input_size and input_format describe the joined model", "pass join=True as well")
@@ -155,6 +168,10 @@ def export(
         has_result = not outputs or _has_a_head(first_outputs)
         metadata = frameworks.metadata_of(network, first_outputs, spec) if has_result else {}
 
+        framework = Framework()
+        if has_result:
+            model_size = pipeline.geometry(size).model_size
+            framework = framework_of(model, network, {**their_metadata, **metadata}, first_outputs, model_size)
         announce(f"running the model on the probes and {own.count} images")
         asked, precision = precision, precision_named(precision or ("fp16" if flat.is_half else "fp32")).name
         recording = ModelRecording(
@@ -167,6 +184,7 @@ def export(
             image_count=own.count,
             variations=variations,
             stored=StoredModel(other_inputs=others),
+            prediction=prediction.over(framework.classes, framework.head),
         )
         recorder = Recorder(scratch, spec, recording, image_count=own.count)
         recorder.add_all_probes(sizes)
@@ -191,7 +209,11 @@ def export(
         parity.bundle = str(folder)
         _require_parity(parity, scratch, flat, is_ours=onnx is None)
         info, written = read_model_info(scratch / MODEL), Bundle(scratch)
+        if framework.name and compare_predictions and not outputs:
+            announce(prove_predictions(written, framework, "fp16" if flat.is_half else "fp32", folder))
         rivals = caught_mistakes(written)
+    if written.model and (names := written.model.classes):
+        announce(f"its classes are {', '.join(map(ascii, names[:3]))}{', ...' if names[3:] else ''}")
     if held := own_images_note(written):
         announce(held)
     notes = [note for note in parity.notes if not any(run.contract in note for run in parity.models)]

@@ -28,12 +28,17 @@ _TRANSFORMERS_RESULTS = (
 )
 
 
-def _is_from(library: str, model: Any) -> bool:
+def is_from(library: str, model: Any) -> bool:
     return any(kind.__module__.partition(".")[0] == library for kind in type(model).__mro__)
 
 
 def _is_ultralytics_network(model: Any) -> bool:
-    return _is_from("ultralytics", model) and hasattr(model, "yaml") and hasattr(model, "fuse")
+    return is_from("ultralytics", model) and hasattr(model, "yaml") and hasattr(model, "fuse")
+
+
+def is_yolo(model: Any) -> bool:
+    """Ultralytics' wrapper around a network, which trains and predicts."""
+    return is_from("ultralytics", model) and hasattr(type(model), "predict") and not _sets_the_mode(model)
 
 
 def inference_copy(model: Any) -> torch.nn.Module:
@@ -41,7 +46,7 @@ def inference_copy(model: Any) -> torch.nn.Module:
     if not isinstance(model, torch.nn.Module):
         raise InputError(f"export takes a torch.nn.Module, not {type(model).__name__}", "for ONNX use make_golden")
     model = unwrapped(model)
-    if _is_from("ultralytics", model) and hasattr(type(model), "predict") and not _sets_the_mode(model):
+    if is_yolo(model):
         if not isinstance(model.model, torch.nn.Module):
             raise InputError(
                 f"this {type(model).__name__} holds an exported file", "load its .pt, and pass that as onnx="
@@ -83,6 +88,8 @@ def set_to_deploy(model: Any, *, has_free_size: bool, like: Mapping[str, str]) -
     model.float().fuse(verbose=False)
     head = model.model[-1]
     head.export, head.format = True, "onnx"
+    if "Semantic" in type(head).__name__ and not like:
+        head.export = False  # which keeps its scores. A map of class numbers can't be enlarged as `predict` does it
     head.dynamic, head.shape = has_free_size, None  # its anchors are cached for the last size that it saw
 
 
@@ -90,7 +97,7 @@ def meant_outputs(model: Any, paths: list[str]) -> dict[str, str]:
     """The paths of the outputs that the model's users mean, by their names in the ONNX file."""
     if _is_ultralytics_network(model):
         return {f"output{index}": path for index, path in enumerate(paths)}
-    if _is_from("transformers", model):
+    if is_from("transformers", model):
         for group in _TRANSFORMERS_RESULTS:
             if kept := [path for path in paths if path in group]:
                 return dict(zip(kept, kept))
@@ -116,7 +123,7 @@ def metadata_of(model: Any, outputs: Mapping[str, Any], spec: Spec) -> dict[str,
         if hasattr(head, "kpt_shape"):
             entries["kpt_shape"] = list(head.kpt_shape)
         return {key: str(value) for key, value in entries.items()}
-    is_detr = _is_from("transformers", model) and {"logits", "pred_boxes"} <= outputs.keys()
+    is_detr = is_from("transformers", model) and {"logits", "pred_boxes"} <= outputs.keys()
     if not is_detr:
         return {}
     # A softmax has one class more than there are labels: "no object".
@@ -136,7 +143,9 @@ def adapt_file(model: Any, path: Path, spec: Spec) -> None:
 
 
 def declared_layout(model: Any, metadata: Mapping[str, str], outputs: Mapping[str, Any]) -> Layout | None:
-    is_headless = _is_from("timm", model) and getattr(model, "num_classes", None) == 0
+    is_headless = is_from("timm", model) and getattr(model, "num_classes", None) == 0
     if is_headless and all(values.ndim == 2 for values in outputs.values()):
         return Layout("embedding")
+    if is_from("transformers", model) and list(outputs) == ["predicted_depth"]:
+        return Layout("values")
     return layout_in(metadata)

@@ -18,6 +18,7 @@ from ..inputs.kinds import kind_rules
 from ..inputs.samples import FRAMES_FOR_A_BUNDLE, Images, Sampler
 from ..inputs.video import VideoFrame
 from ..outputs.tasks import layout_in
+from ..outputs.tasks.heads import class_names_in
 from ..pipeline import Pipeline, as_pipeline
 from ..plan import Size
 from ..plan.color import yuv_conversion
@@ -25,6 +26,7 @@ from ..plan.extent import as_frame_sizes
 from ..runtimes import UsersModel
 from .file_recording import open_and_store
 from .model_recording import RESERVED, ModelRecording
+from .prediction_recording import ClassNames, PredictionOptions
 
 
 class OwnImages:
@@ -65,7 +67,12 @@ def make_golden(
     inputs: Mapping[str, Any] | None = None,
     task: str | None = None,
     precision: str = "fp32",
+    classes: ClassNames | None = None,
     score_threshold: float | None = None,
+    iou_threshold: float | None = None,
+    max_detections: int | None = None,
+    tiles: Size | None = None,
+    overlap: float | None = None,
     variations: int | None = None,
     frame_sizes: Iterable[Size] = (),
     file_kinds: str | Iterable[str] | None = None,
@@ -81,13 +88,17 @@ def make_golden(
     `model` is a file of any runtime to take along, with its outputs. Of a function, an engine or an ExecuTorch program
     only the outputs are kept. `model_input` and `model_boxes` are as in `check_parity`, and `inputs` as in `export`.
     `task`, `precision` and `score_threshold` become the defaults of its parity check.
+    `classes`, `iou_threshold`, `max_detections`, `tiles` and `overlap` are as in `export`.
     The model also runs on `variations` of your images: by default 400, or for a slow model as many as 20 seconds allow.
     `frame_sizes` are your cameras', as (height, width). `file_kinds` and `all_file_kinds` are as in `verify`, and
     become the bundle's defaults. A photo's metadata and folder are left out of the bundle.
     """
     spec = as_pipeline(pipeline, "pipeline").spec
+    prediction = PredictionOptions.of(classes, iou_threshold, max_detections, tiles, overlap)
     if model is None and (model_input or model_boxes or inputs):
         raise InputError("model_input, model_boxes and inputs go with a model")
+    if model is None and (classes is not None or prediction.head or prediction.tiling):
+        raise InputError("class names, the settings of NMS and tiles go with a model")
     sizes, kinds = as_frame_sizes(frame_sizes, "frame_sizes"), kind_rules(spec, file_kinds, all_file_kinds)
     with new_bundle(folder, overwrite) as scratch:
         own = OwnImages(images, Sampler(FRAMES_FOR_A_BUNDLE, frames, format, matrix, range, rotation), crops)
@@ -106,6 +117,7 @@ def make_golden(
                 image_count=own.count,
                 variations=variations,
                 stored=stored,
+                prediction=prediction.over(class_names_in(adapted.info.metadata)),
             )
         recorder = Recorder(scratch, spec, recording, image_count=own.count)
         recorder.add_all_probes(sizes)

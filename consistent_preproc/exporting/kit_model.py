@@ -250,7 +250,10 @@ class KitRules:
         classes = channels[-1] + 1 - channels[0]
         scoring, threshold, unit = "PROBABILITIES", -1.0, self._comparator.unit
         if isinstance(task, Detector):
-            threshold, unit = task.threshold(self._comparator.rules), "boxes before NMS" if task.nms_iou else "boxes"
+            threshold, unit = (
+                task.threshold(self._comparator.rules),
+                "boxes before NMS" if task.iou_threshold else "boxes",
+            )
         elif classes == 1:  # a lone score stands against its opposite
             threshold = 0.5
 

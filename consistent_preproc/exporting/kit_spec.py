@@ -22,6 +22,8 @@ from .kit_cases import braced, c_matrix, wrapped
 
 HEADER = "preproc_spec.h"
 BANNER_START = "/* Written by consistent-preproc export-c. Don't edit."
+_HEAD = "extern const cp_head preproc_spec_head; /* for cp_classify or cp_detect */"
+_NO_HEAD = "/* There is no preproc_spec_head: the kit reads only a classifier, a YOLO or a DETR, as it was recorded. */"
 _ELEMENTS = {
     "float32": "float",
     "float16": "uint16_t /* the bits of an IEEE half */",
@@ -34,7 +36,7 @@ def banner(spec: Spec) -> str:
     return f"{BANNER_START}\n{wrapped(describe(spec), ' * ')}\n */\n"
 
 
-def spec_header(spec: Spec, core_checksum: str, input_count: int) -> str:
+def spec_header(spec: Spec, core_checksum: str, input_count: int, has_head: bool = False) -> str:
     """A second kit of the same name, or of another release, must not compile silently as the first."""
     size = fixed_size(spec)
     sides = "/* Height and width depend on the image: see cp_measure. */"
@@ -53,6 +55,7 @@ def spec_header(spec: Spec, core_checksum: str, input_count: int) -> str:
 
 #include "consistent_preproc.h"
 #include "cp_other_inputs.h"
+#include "cp_predict.h"
 
 #define PREPROC_FINGERPRINT "{spec.fingerprint}"
 #define PREPROC_APPLY_EXIF {int(spec.decode.exif != "ignore")} /* whether your decoder must turn a file upright */
@@ -67,6 +70,7 @@ extern "C" {{
 #endif
 extern const cp_spec preproc_spec;
 extern const cp_input preproc_spec_inputs[];
+{_HEAD if has_head else _NO_HEAD}
 #ifdef __cplusplus
 }}
 #endif

@@ -11,6 +11,7 @@ from typing import NamedTuple, Sequence
 import numpy as np
 
 from ..adapters import OtherInput
+from ..bundle import Bundle
 from ..bundle.manifest import (
     ATTRIBUTES,
     MANIFEST,
@@ -30,8 +31,10 @@ from ..outputs.precisions import check_share, precision_named
 from ..outputs.tasks import Layout, Outputs, check_class_scores, chosen_layout, task_of
 from ..outputs.verdict import FEWEST_IMAGES, MORE_IMAGES
 from ..plan import Size
+from ..predicting.postprocessing import PostProcessor
 from ..runtimes.onnx_file import read_model_info, without_paths
 from ..spec import Spec
+from .prediction_recording import PredictionOptions, record_tiles
 from .variation_recording import record_variations
 
 MODEL = "model.onnx"
@@ -62,9 +65,10 @@ class ModelRecording:
         image_count: int,
         variations: int | None,
         stored: StoredModel = StoredModel(),
+        prediction: PredictionOptions = PredictionOptions(),
     ) -> None:
         check_variations(variations)
-        self._variations, self._stored = variations, stored
+        self._variations, self._stored, self._prediction = variations, stored, prediction
         check_share("score_threshold", score_threshold)
         self._run, self._recorded_by, self._task, self._declared = run, recorded_by, task, declared
         self._precision, self._score_threshold = precision_named(precision), score_threshold
@@ -74,13 +78,15 @@ class ModelRecording:
         self._outputs_vary = False
         self._layout: Layout | None = None
         self._names: list[str] = []
+        self._classes: tuple[str, ...] | None = None
 
     def __call__(self, tensor: np.ndarray, source_size: Size) -> Outputs:
         outputs = {name: np.atleast_1d(values) for name, values in self._run(tensor, source_size).items()}
         first = self._first_outputs = self._first_outputs or outputs
         self._outputs_vary = self._outputs_vary or not all(np.array_equal(first[name], outputs[name]) for name in first)
         if self._layout is None and all(np.isfinite(values).all() for values in outputs.values()):
-            self._names, self._layout = list(outputs), chosen_layout(self._task, self._declared, outputs)
+            self._names = list(outputs)
+            self._layout = chosen_layout(self._task, self._declared, outputs).with_head(**self._prediction.head)
             task = task_of(self._layout, [outputs])  # raises if the outputs don't suit the task
             check_class_scores(self._layout, task)
             first_part = task.parts[0]
@@ -95,6 +101,13 @@ class ModelRecording:
         self, recorder: Recorder, kinds: KindRules, crops: CropsRecord | None, joined: str | None = None
     ) -> None:
         """Variations are made from a bundle that can be read, so it is finished once without them."""
+        recorder.finish(self._record(joined), kinds, crops)
+        bundle = Bundle(recorder.folder)
+        self._classes = self._prediction.class_names(
+            PostProcessor.of(bundle).task, bundle.outputs(bundle.model_cases[0])
+        )
+        if self._prediction.tiling:
+            record_tiles(recorder, self._run, self._prediction.tiling)
         recorder.finish(self._record(joined), kinds, crops)
         if variations := record_variations(recorder.folder, self._run, self._variations):
             recorder.finish(self._record(joined), kinds, crops, variations)
@@ -118,6 +131,8 @@ class ModelRecording:
             joined=joined,
             other_inputs=self._stored.other_inputs or None,
             converted=self._stored.converted,
+            classes=self._classes,
+            tiling=self._prediction.tiling,
         )
 
 

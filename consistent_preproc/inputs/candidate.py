@@ -49,10 +49,10 @@ class Candidate(abc.ABC):
 class FunctionCandidate(Candidate):
     """One that takes `batches` gets a list of inputs, or one frame and a list of boxes or matrices."""
 
-    def __init__(self, function: UsersFunction, batches: bool = False) -> None:
+    def __init__(self, function: UsersFunction, batches: bool = False, noun: str = "candidate") -> None:
         self._function, self._takes_batches = function if callable(function) else imported(function), batches
         self.name = function if isinstance(function, str) else getattr(function, "__name__", type(function).__name__)
-        self.description = f"the candidate {self.name}"
+        self._noun, self.description = noun, f"the {noun} {self.name}"
 
     def result(self, *arguments: Any) -> Any:
         try:
@@ -61,7 +61,7 @@ class FunctionCandidate(Candidate):
             self.seconds = time.perf_counter() - started
             return result
         except (Exception, SystemExit) as error:  # its sys.exit(0) must not become our verdict
-            raise CandidateError(f"the candidate raised {type(error).__name__}: {first_line(error)}") from error
+            raise CandidateError(f"the {self._noun} raised {type(error).__name__}: {first_line(error)}") from error
 
     def tensor(self, request: Request) -> np.ndarray:
         return self.tensor_of(*request.arguments())

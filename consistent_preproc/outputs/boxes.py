@@ -27,6 +27,7 @@ class Detections:
     angles: np.ndarray | None = None  # in radians
     keypoints: np.ndarray | None = None  # for each, x and y, and its score if the model gives one
     mask_coefficients: np.ndarray | None = None
+    mask_scores: np.ndarray | None = None  # for each, a probability for every pixel of the model's input
 
     @classmethod
     def of_boxes(cls, boxes: np.ndarray) -> Detections:
@@ -50,11 +51,22 @@ def overlap(first: Detections, second: Detections) -> np.ndarray:
     """The IoU of each row with its counterpart. It broadcasts, so a column against a row gives a table."""
     if first.angles is not None and second.angles is not None:
         return _probabilistic_iou(first.boxes, first.angles, second.boxes, second.angles)
-    one, other = first.boxes, second.boxes
+    shared = shared_area(first.boxes, second.boxes)
+    return np.asarray(shared / np.maximum(areas(first.boxes) + areas(second.boxes) - shared, _TINY))
+
+
+def shared_area(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     width = np.minimum(one[..., 2], other[..., 2]) - np.maximum(one[..., 0], other[..., 0])
     height = np.minimum(one[..., 3], other[..., 3]) - np.maximum(one[..., 1], other[..., 1])
-    shared = np.maximum(width, 0) * np.maximum(height, 0)
-    return np.asarray(shared / np.maximum(areas(one) + areas(other) - shared, _TINY))
+    return np.asarray(np.maximum(width, 0) * np.maximum(height, 0))
+
+
+def turned_corners(boxes: np.ndarray, angles: np.ndarray) -> np.ndarray:
+    """N x 4 x 2: each box's corners in order, once it is turned about its centre."""
+    centers, halves = (boxes[:, :2] + boxes[:, 2:]) / 2, (boxes[:, 2:] - boxes[:, :2]) / 2
+    along = halves[:, :1] * np.column_stack([np.cos(angles), np.sin(angles)])
+    across = halves[:, 1:] * np.column_stack([-np.sin(angles), np.cos(angles)])
+    return np.asarray(centers[:, None] + np.stack([along + across, along - across, -along - across, across - along], 1))
 
 
 def areas(boxes: np.ndarray) -> np.ndarray:
@@ -82,9 +94,10 @@ def _covariance(boxes: np.ndarray, angles: np.ndarray) -> tuple[np.ndarray, np.n
     return along * cos**2 + across * sin**2, along * sin**2 + across * cos**2, (along - across) * cos * sin
 
 
-def survivors(ranked: Detections, iou_threshold: float, most: int) -> np.ndarray:
-    """Non-maximum suppression within each class. The rows come best first, and the first `most` survivors return."""
-    shapes = Detections(ranked.boxes, ranked.scores, ranked.classes, ranked.angles)
+def survivors(ranked: Detections, iou_threshold: float, most: int, class_agnostic: bool = False) -> np.ndarray:
+    """Non-maximum suppression. The rows come best first, and the first `most` survivors return."""
+    classes = np.zeros_like(ranked.classes) if class_agnostic else ranked.classes
+    shapes = Detections(ranked.boxes, ranked.scores, classes, ranked.angles)
 
     def beats(winners: np.ndarray, losers: np.ndarray) -> np.ndarray:
         """A table with a row for each winner."""
@@ -95,7 +108,8 @@ def survivors(ranked: Detections, iou_threshold: float, most: int) -> np.ndarray
     kept, count = np.zeros(0, int), len(ranked.scores)
     for start in range(0, count, _ROWS_AT_ONCE):
         rows = np.arange(start, min(start + _ROWS_AT_ONCE, count))
-        rows = rows[~beats(kept, rows).any(axis=0)]
+        if len(kept):
+            rows = rows[~beats(kept, rows).any(axis=0)]
         if ranked.angles is not None:
             # As Ultralytics has it for oriented boxes: one that is suppressed still suppresses others.
             for first in range(start, -1, -_ROWS_AT_ONCE):
@@ -178,12 +192,21 @@ def _nearest(points: np.ndarray, others: np.ndarray, reaches: np.ndarray) -> tup
     return nearest, ((points - others[nearest]) ** 2).sum(axis=1)
 
 
-def paired(boxes: np.ndarray, others: np.ndarray, least_iou: float = _SAME_OBJECT_IOU) -> dict[int, int]:
-    """Which object is which, among boxes with no class: from a row to its partner's. The closest choose first."""
-    boxes = np.where(np.isfinite(boxes).all(axis=1, keepdims=True), boxes, 0)  # which overlaps nothing
+def paired(
+    boxes: np.ndarray, others: np.ndarray, least_iou: float = _SAME_OBJECT_IOU, penalties: np.ndarray | float = 0
+) -> dict[int, int]:
+    """Which object is which, among boxes with no class: from a row to its partner's.
+
+    The closest choose first, once `penalties` are taken off the table of IoUs.
+    """
+    is_finite = np.isfinite(boxes).all(axis=1, keepdims=True)
+    boxes = np.where(is_finite, boxes, 0)  # which overlaps nothing
     ious = overlap(Detections.of_boxes(boxes[:, None]), Detections.of_boxes(others[None]))
+    is_in_place = is_finite & (np.abs(boxes[:, None] - others).max(axis=2) < 1)  # as a box with no area may be
+    ious = np.where(is_in_place, np.maximum(ious, least_iou), ious)
+    likeness = ious - penalties
     partners: dict[int, int] = {}
-    for row, other in sorted(np.argwhere(ious >= least_iou).tolist(), key=lambda pair: -ious[tuple(pair)]):
+    for row, other in sorted(np.argwhere(ious >= least_iou).tolist(), key=lambda pair: -likeness[tuple(pair)]):
         if row not in partners and other not in partners.values():
             partners[row] = other
     return partners

@@ -7,7 +7,7 @@ from typing import Any, Callable, Collection, Iterable, Iterator, Mapping, Named
 
 import numpy as np
 
-from ..errors import InputError
+from ..errors import InputError, UnavailableError
 from ..spec.wording import by
 from .counts import Comparison, Counts, Fault
 from .intervals import Share
@@ -242,3 +242,13 @@ def _too_much(part: Part, times: float) -> str:
     if part.is_whole_numbers:
         return "and whole numbers must be equal"
     return "and never varies in the recording" if times == np.inf else f"{times:.3g} times the tolerance"
+
+
+def like_recorded(ranks: Mapping[str, int], outputs: Outputs) -> Outputs:
+    """Under the recorded names. `ranks` has each one's number of axes. No prediction can be read from other outputs."""
+    named = with_names_of(ranks, outputs)
+    for name, rank in ranks.items():
+        if name not in named or named[name].ndim != rank or not np.isfinite(named[name]).all():
+            problem = f"the output {name} is missing, of another shape, or not finite"
+            raise UnavailableError(problem, "check the model with check-parity")
+    return named

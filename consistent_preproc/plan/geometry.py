@@ -45,6 +45,11 @@ class Geometry:
         self.image_box: tuple[float, float, float, float] = (*first, *last)
         """The part of the model's input that shows the image, or all of a warp's result, and not padding, as xyxy."""
 
+    @property
+    def is_warped(self) -> bool:
+        """Whether the spec has a warp, which `scale` and `offset` don't describe."""
+        return self._warp is not None
+
     def image_mask(self) -> np.ndarray:
         """True where the model's input shows the image, and False in its padding, as DETR's pixel_mask."""
         left, top, right, bottom = (int(edge + 0.5) for edge in self.image_box)

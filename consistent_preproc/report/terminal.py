@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import sys
 from typing import Callable, Iterator, Sequence, Tuple, Union
 
 from rich.console import Console
@@ -97,6 +98,7 @@ def _table_lines(table: Table) -> Iterator[Line]:
 def progress_bar(what: str, shown: bool = True) -> Iterator[Callable[[int, int], None]]:
     """Yields a function of the work done and to do. A pipe gets no bar."""
     console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not (shown and console.is_terminal)) as bar:
+    is_hidden = not (shown and console.is_terminal)
+    with Progress(console=console, transient=True, disable=is_hidden, redirect_stdout=sys.stdout.isatty()) as bar:
         task = bar.add_task(what, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)

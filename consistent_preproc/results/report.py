@@ -38,10 +38,9 @@ class Result(abc.ABC):
         return self.ok
 
 
-ApplicationStage = Literal["input", "detector", "boxes", "crops", "classifier", "labels"]  # of two models in a row
-Stage = Literal[
-    "decode", "color", "resize", "geometry", "normalize", "layout", "calls", "model", ApplicationStage, "unknown"
-]
+TensorStage = Literal["decode", "color", "resize", "geometry", "normalize", "layout", "calls"]
+ApplicationStage = Literal["input", "detector", "selection", "boxes", "crops", "classifier", "labels", "scores"]
+Stage = Literal[TensorStage, "model", ApplicationStage, "keypoints", "masks", "map", "embedding", "unknown"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
 Status = Literal["passed", "failed", "unavailable", "skipped"]
 """A check is unavailable if it was asked for and could not run or tell, and skipped if it was not asked for."""

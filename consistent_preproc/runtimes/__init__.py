@@ -54,6 +54,7 @@ class Runtime(NamedTuple):
     name: str | None = None
     provider: str | None = None
     options: Mapping[str, str] | None = None
+    in_process: bool = False  # for speed, also if the runtime could crash on a damaged file
 
     @property
     def is_default(self) -> bool:
@@ -94,7 +95,8 @@ class Runtime(NamedTuple):
                 raise InputError("a function runs its model itself, so it takes no runtime, provider or option")
             return FunctionSession(model if callable(model) else str(model))
         session_class = self._session_class(source)
-        if session_class.may_crash and isinstance(source, Path) and not session_class.describe(source).inputs:
+        needs_a_worker = session_class.may_crash and not self.in_process
+        if needs_a_worker and isinstance(source, Path) and not session_class.describe(source).inputs:
             return WorkerSession(session_class, source, self.provider, options)
         return session_class(source, self.provider, options)
 

@@ -45,6 +45,7 @@ Length = Annotated[int, Field(ge=1, le=LARGEST), _NUMBER]
 Offset = Annotated[int, Field(ge=-LARGEST, le=LARGEST), _NUMBER]
 Byte = Annotated[int, Field(ge=0, le=255), _NUMBER]
 Real = Annotated[float, Field(allow_inf_nan=False), _NUMBER, AfterValidator(lambda value: value + 0.0)]  # no -0.0
+Share = Annotated[Real, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), _NUMBER]
 Size = Annotated[Tuple[Length, Length], BeforeValidator(_pair)]
 Color = Annotated[Tuple[Byte, Byte, Byte], BeforeValidator(_color)]

@@ -7,7 +7,7 @@ import math
 import os
 import random
 import threading
-from typing import Any, Callable, Iterable, Iterator, NamedTuple
+from typing import Any, Callable, Iterable, Iterator, Mapping, NamedTuple
 
 import numpy as np
 import torch
@@ -19,10 +19,11 @@ from ..pipeline import Pipeline, as_pipeline
 from ..plan import Size
 from ..plan.extent import as_size, fixed_size
 from ..spec import Exact, Grayscale, Resize
+from ..targets.moving import Move, box_areas, rows_of
 from .hashing import plain_id, random_words, whole_number
-from .moving import Move
 
 _TRIES = 10
+_LEAST_AREA = 0.01  # in pixels, which is more than the rounding of a box that is clipped to nothing
 _LOCKS: dict[int, threading.RLock] = {}
 
 
@@ -42,7 +43,9 @@ class Augment:
     RandomErasing does. Both run with the global generators seeded for this sample. Boxes, masks and keypoints can't
     follow them, so those need `extra_moves_pixels=False` and `after_moves_pixels=False`, as is true of ColorJitter.
     `flip_pairs` are the keypoints that a flip swaps, such as the left and the right eye.
-    `size` and `kernel` default to the pipeline's.
+    The crop is stretched to `size` with `kernel`, which default to the pipeline's. With `letterbox` it goes through all
+    of the pipeline's steps instead, and so keeps its shape and gets the padding of inference.
+    Unless `drop` is off, an object whose box the crop leaves out is dropped, with its labels.
     """
 
     # For pickles that were made without these.
@@ -51,6 +54,8 @@ class Augment:
     extra_moves_pixels: bool = True
     after_moves_pixels: bool = True
     flip_pairs: list[tuple[int, int]] | None = None
+    letterbox: bool = False
+    drop: bool = False
 
     def __init__(
         self,
@@ -68,6 +73,8 @@ class Augment:
         after_moves_pixels: bool = True,
         size: Size | None = None,
         kernel: str | None = None,
+        letterbox: bool = False,
+        drop: bool = True,
     ) -> None:
         spec = as_pipeline(pipeline, "the first argument of Augment").spec
         self.seed, self.extra = whole_number(seed, "seed"), extra
@@ -82,6 +89,14 @@ class Augment:
                 )
         if not (isinstance(flip, (int, float)) and 0 <= flip <= 1):
             raise InputError(f"flip is a probability from 0 to 1, not {flip!r}")
+        self.letterbox, self.drop = letterbox, drop
+        if letterbox:
+            if size or kernel:
+                raise InputError(
+                    "with letterbox, the pipeline's own steps give the size and the kernel", "leave those out"
+                )
+            self._whole = pipeline
+            return
         size = fixed_size(spec) if size is None else as_size(size, "size")
         own = next((step for step in spec.steps if isinstance(step, Resize)), None)
         if size is None or not (own or kernel):
@@ -124,6 +139,7 @@ class Augment:
         boxes: Any = None,
         mask: Any = None,
         keypoints: Any = None,
+        labels: Any = None,
         format: str | None = None,
         matrix: str | None = None,
         range: str | None = None,
@@ -131,35 +147,52 @@ class Augment:
         """The image's tensor. Given `boxes`, a `mask` or `keypoints`, a dict of "image" and those, moved along.
 
         Boxes are xyxy in pixels, unless they are tv_tensors that name another format. A mask is ... x H x W, and
-        keypoints are ... x K x 2, or ... x K x 3 with a visibility. Nothing is dropped: a box that the crop leaves
-        out has no area, and such a keypoint lies outside the tensor and has the visibility 0.
+        keypoints are ... x K x 2, or ... x K x 3 with a visibility. A keypoint that the crop leaves out has the
+        visibility 0. Objects are dropped only if you give their `labels` too. Otherwise a box that is left out
+        has no area.
         """
-        has_labels = any(labels is not None for labels in (boxes, mask, keypoints))
-        if has_labels:
-            self._check_that_labels_can_follow(has_keypoints=keypoints is not None)
-        frame = to_frame(image, self._whole.spec.decode, format, matrix, range)
+        targets = {"boxes": boxes, "mask": mask, "keypoints": keypoints}
+        targets = {kind: values for kind, values in targets.items() if values is not None}
+        if labels is not None and (boxes is None or len(labels) != len(boxes)):
+            raise InputError("labels go with boxes, one for each")
+        options: Any = {"format": format, "matrix": matrix, "range": range}
+        tensor, moved, kept = self.with_targets(image, targets, key=key, epoch=epoch, **options)
+        if labels is not None:
+            moved["labels"] = labels
+        if labels is not None and kept is not None:
+            is_one = {kind for kind in ("mask", "keypoints") if kind in moved and moved[kind].ndim == 2}
+            moved = {kind: values if kind in is_one else rows_of(values, kept) for kind, values in moved.items()}
+        return {"image": tensor, **moved} if targets else tensor
+
+    def with_targets(
+        self, image: Any, targets: Mapping[str, Any], *, key: Any, epoch: int, **options: Any
+    ) -> tuple[torch.Tensor, dict[str, Any], np.ndarray | None]:
+        """The tensor, the moved targets, and if some objects are to be dropped, the rows of the others."""
+        if targets:
+            self._check_that_labels_can_follow(has_keypoints="keypoints" in targets)
+        frame = to_frame(image, self._whole.spec.decode, **options)
         draw = self.draw(frame.size, key=key, epoch=epoch)
-        tensor = self._tensor(frame.crop(draw.box), draw)
+        crop = frame.crop(draw.box)
+        tensor = self._letterboxed(crop, draw) if self.letterbox else self._tensor(crop, draw)
         if self.after is not None:
             with _seeded(draw.seed ^ 1):  # other numbers than `extra` drew
                 tensor = self.after(tensor)
             if not isinstance(tensor, torch.Tensor):
                 raise InputError(f"after must return a tensor, not {type(tensor).__name__}")
-        if not has_labels:
-            return tensor
+        if not targets:
+            return tensor, {}, None
 
-        left, top, right, bottom = draw.box
-        move = Move(frame.size, draw.box, self._whole.geometry((bottom - top, right - left)), draw.flipped)
+        geometry = self._whole.geometry(crop.size)
         if self.extra is not None or self.after is not None:
-            self._check_size(tensor, move.geometry.model_size)
-        result = {"image": tensor}
-        if boxes is not None:
-            result["boxes"] = move.boxes(boxes)
-        if mask is not None:
-            result["mask"] = move.mask(mask)
-        if keypoints is not None:
-            result["keypoints"] = move.keypoints(keypoints, self.flip_pairs or ())
-        return result
+            self._check_size(tensor, geometry.model_size)
+        move = Move(
+            frame.size, draw.box, geometry, ("crop" if self.letterbox else "tensor") if draw.flipped else "none"
+        )
+        moved = move.all(targets, self.flip_pairs or ())
+        if not self.drop or "boxes" not in moved or moved["boxes"].ndim != 2:
+            return tensor, moved, None
+        is_shown = box_areas(moved["boxes"], geometry.image_box) > _LEAST_AREA
+        return tensor, moved, None if is_shown.all() else np.flatnonzero(is_shown)
 
     def _check_that_labels_can_follow(self, *, has_keypoints: bool) -> None:
         for name, function, moves_pixels in (
@@ -194,11 +227,21 @@ class Augment:
             if draw.flipped and output.layout == "hwc_as_chw":
                 return torch.from_numpy(output.as_hwc(tensor.numpy())).flip(1).reshape(tensor.shape)
             return tensor.flip(1 if output.channel_axis else 2) if draw.flipped else tensor
-        pixels = self._to_pixels.run_frame(crop)
+        return torch.from_numpy(self._to_tensor(self._augmented(self._to_pixels.run_frame(crop), draw), format="rgb"))
+
+    def _letterboxed(self, crop: Frame, draw: Draw) -> torch.Tensor:
+        """The padding comes last, so that it is neither flipped nor tinted."""
+        pixels = self._augmented(crop.rgb(), draw)
+        if pixels.shape[:2] != crop.size:
+            raise InputError(f"extra made an image of {pixels.shape[:2]} from a crop of {crop.size}", "keep its size")
+        return torch.from_numpy(self._whole(pixels, format="rgb"))
+
+    def _augmented(self, pixels: np.ndarray, draw: Draw) -> np.ndarray:
         pixels = pixels[:, ::-1] if draw.flipped else pixels
+        if self.extra is None:
+            return pixels
         with _seeded(draw.seed):
-            pixels = (_through_pil if self.extra_takes == "pil" else _through_tensor)(self.extra, pixels)
-        return torch.from_numpy(self._to_tensor(pixels, format="rgb"))
+            return (_through_pil if self.extra_takes == "pil" else _through_tensor)(self.extra, pixels)
 
 
 def _through_pil(extra: Callable[[Any], Any], pixels: np.ndarray) -> np.ndarray:

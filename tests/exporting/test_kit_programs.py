@@ -18,16 +18,9 @@ from marks import marked
 from PIL import Image
 from test_c_kit import STRICT, build
 from videos import BT709, FULL, planes_of, write_video
-from zoo import FAULTS_OF_ANY, PRE, ZOO, checkpoints, written
+from zoo import FAULTS_OF_ANY, PRE, ZOO, checkpoints, record, written
 
 import consistent_preproc as cp
-from consistent_preproc._support.files import new_folder
-from consistent_preproc.bundle.recording import Recorder
-from consistent_preproc.exporting.model_recording import ModelRecording
-from consistent_preproc.inputs.samples import Sampler
-from consistent_preproc.mistakes.probes import lossless_probes
-from consistent_preproc.outputs.verdict import FEWEST_IMAGES
-from consistent_preproc.runtimes import open_session
 
 pytestmark = pytest.mark.usefixtures("without_4k_probes")
 
@@ -144,23 +137,6 @@ def test_a_check_that_leaves_the_model_out_passes_only_on_request(cli, bundle):
     run(program, "--model", status=2)
 
 
-def record(model, task, precision, photos, folder, score_threshold=None, run_model=None):
-    """A bundle that has only the photos and a few probes, since the model is what is in question."""
-    with new_folder(folder / "bundle") as scratch:
-        shutil.copy(model, scratch / "model.onnx")
-        options = {"task": task, "declared": None, "precision": precision, "score_threshold": score_threshold}
-        run_one = run_model or open_session(model).run_one
-        # Whatever their true count is: an earlier release recorded too few, and its bundles still become kits.
-        recording = ModelRecording(
-            lambda tensor, size: run_one(tensor), "onnxruntime", image_count=FEWEST_IMAGES, variations=0, **options
-        )
-        recorder = Recorder(scratch, PRE.spec, recording)
-        recorder.add_probes(lossless_probes(PRE.spec))
-        recorder.add_images(Sampler(1).samples(photos))
-        recording.finish(recorder, None, None)
-    return folder / "bundle"
-
-
 def checker(bundle, core_objects, with_images=True):
     """The verify_golden of its kit."""
     kit = cp.export_c(bundle, bundle.parent / f"kit-{with_images}", with_images=with_images)
@@ -174,6 +150,7 @@ def checker(bundle, core_objects, with_images=True):
 
 
 NEED_IMAGES = {"class number", "softmax"}  # they have no logits, and the photos show a class that no probe does
+WITHOUT_A_HEAD = {"class number", "segmenter", "label map", "embedding", "density", "box list", "obb"}
 WITH_OWN_CODE = ["classifier", "class number", "label map", "detr", "yolov5", "box list", "end to end", "ultralytics"]
 
 
@@ -186,7 +163,8 @@ def test_the_kit_passes_no_broken_model(name, ten_photos, core_objects, tmp_path
     bundle = record(sound, animal.task, "fp32", ten_photos, tmp_path)
     program = checker(bundle, core_objects)
     assert run(program).endswith("\nPASSED, against outputs that this model file itself gave when it was recorded\n")
-    assert run(program, "--model", sound).endswith("\nPASSED\n")
+    printed = run(program, "--model", sound)
+    assert printed.endswith("\nPASSED\n") and ("predictions as recorded" in printed) == (name not in WITHOUT_A_HEAD)
     for fault, (port, change) in {**animal.faults, **FAULTS_OF_ANY}.items():
         files[fault] = planted(sound, tmp_path / f"{fault}.onnx", port, **change)
     printed = {fault: run(program, "--model", file, status=1) for fault, file in files.items()}
@@ -295,3 +273,27 @@ def test_a_kit_that_has_no_box_to_compare_does_not_pass(ten_photos, core_objects
     bundle = record(model, "ultralytics", "fp32", ten_photos, tmp_path, score_threshold=1)
     printed = run(checker(bundle, core_objects), status=4)
     assert "no box has a score over 1" in printed and "PASSED" not in printed
+
+
+@slow
+def test_the_kit_reads_a_yolos_boxes_and_fails_a_slip_in_that(yolo, core_objects, tmp_path):
+    kit = cp.export_c(yolo("detect") / "bundle", tmp_path / "kit", with_images=True)
+    source, reader = (kit / "preproc_spec.c").read_text(), (kit / "core/predict.c").read_text()
+    others = [file for file in core_objects if file.name != "predict.o"]
+
+    def printed(status):
+        sources = "verify_golden.c", "preproc_spec.c", "core/predict.c", *others
+        run("gcc", "-std=c99", *STRICT.split(), "-Icore", *sources, "-lm", "-o", "verify_golden", cwd=kit)
+        return run("./verify_golden", "--no-model", cwd=kit, status=status)
+
+    assert re.search(r"boxes +(\d\d) of \1 predictions as recorded", printed(0)) and '"espresso"' in source
+    for name, text, right, wrong in [
+        ("preproc_spec.c", source, "iou_threshold = 0.7", "iou_threshold = 0.45"),
+        ("preproc_spec.c", source, "score_threshold = 0.25", "score_threshold = 0.4"),
+        ("preproc_spec.c", source, "clips_boxes = 1", "clips_boxes = 0"),
+        ("core/predict.c", reader, "v[0] - v[2] / 2", "v[0]"),
+    ]:
+        assert right in text
+        (kit / name).write_text(text.replace(right, wrong))
+        assert "reads other predictions" in printed(1)
+        (kit / name).write_text(text)

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pytest
 from conversions import at, planted, swapped
-from filelock import FileLock
 from helpers import copy_of_sources, environment, onnxruntime_root, python, run
 from test_docs import GUIDES, follow
 
@@ -19,19 +18,19 @@ LONGEST = {"yolo-int8", "edge-runtimes"}  # which train or convert a model
 
 
 @pytest.fixture(scope="session")
-def machines(tmp_path_factory, worker_id):
-    """The folder of two environments, which pytest's processes share. The trainer borrows our copy of the libraries."""
-    base = tmp_path_factory.getbasetemp()
-    folder = (base if worker_id == "master" else base.parent) / "machines"
-    with FileLock(f"{folder}.lock"):
-        if not folder.exists():
-            python("-m", "pip", "wheel", "--no-deps", "-w", folder, copy_of_sources(folder / "source"))
-            (wheel,) = folder.glob("*.whl")
-            for name, wanted in (("trainer", ["--no-deps", wheel]), ("device", [f"{wheel}[runtime,video]"])):
-                python("-m", "venv", "--without-pip", folder / name)
-                python("-m", "pip", "--python", folder / name / "bin/python", "install", "--no-compile", *wanted)
-            (packages,) = folder.glob("trainer/lib/*/site-packages")
-            (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+def machines(made_once):
+    """The folder of two environments. The trainer borrows our copy of the libraries."""
+
+    def install(folder):
+        python("-m", "pip", "wheel", "--no-deps", "-w", folder, copy_of_sources(folder / "source"))
+        (wheel,) = folder.glob("*.whl")
+        for name, wanted in (("trainer", ["--no-deps", wheel]), ("device", [f"{wheel}[runtime,video]"])):
+            python("-m", "venv", "--without-pip", folder / name)
+            python("-m", "pip", "--python", folder / name / "bin/python", "install", "--no-compile", *wanted)
+        (packages,) = folder.glob("trainer/lib/*/site-packages")
+        (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+
+    folder = made_once("machines", install)
     where = "import consistent_preproc as cp; print(cp.__file__)"
     assert run(folder / "trainer/bin/python", "-c", where, cwd="/").startswith(str(folder))
     assert "No module named 'torch'" in run(folder / "device/bin/python", "-c", "import torch", status=1)
@@ -78,10 +77,10 @@ def plant_a_fault_in_each_stage():
 
     source = Path("app.py").read_text()
     faults = [
-        ("input", "for_frames(frame)", "for_frames(frame.pixels, format='i420', matrix='bt709', range='limited')"),
-        ("boxes", "geometry.boxes_to_source(", "("),
+        ("input", "detector(frame)", "detector(frame.pixels, format='i420', matrix='bt709', range='limited')"),
+        ("boxes", "found.boxes.clip(", "(found.boxes * 0.9).clip("),
         ("crops", "crops(frame, boxes)", "crops(frame.rgb(), boxes, format='bgr')"),
-        ("labels", "argmax(axis=1)", "argmax(axis=1)[::-1]"),
+        ("labels", "classes[0]", "classes[1]"),
     ]
     for stage, right, wrong in faults:
         assert right in source

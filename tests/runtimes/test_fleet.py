@@ -8,7 +8,6 @@ import sys
 import fleet
 import numpy as np
 import pytest
-from filelock import FileLock
 from helpers import ROOT, SUPPORT, assert_identical, copy_of_photos, environment, run
 from marks import runs_host_programs
 
@@ -20,15 +19,12 @@ SAFE_TO_STORE = ["litert_int8", "openvino", "ncnn", "mnn"]
 
 
 @pytest.fixture(scope="session")
-def files(tmp_path_factory, worker_id):
-    """A folder that pytest's processes share."""
-    base = tmp_path_factory.getbasetemp()
-    folder = (base if worker_id == "master" else base.parent) / "fleet"
-    with FileLock(f"{folder}.lock"):
-        if not folder.exists():
-            (folder / "photos").mkdir(parents=True)
-            fleet.record_and_convert(folder, copy_of_photos(folder / "photos", 10))
-    return folder
+def files(made_once):
+    def convert(folder):
+        (folder / "photos").mkdir()
+        fleet.record_and_convert(folder, copy_of_photos(folder / "photos", 10))
+
+    return made_once("fleet", convert)
 
 
 def codes(report):

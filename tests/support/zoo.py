@@ -1,5 +1,6 @@
 """A small seeded model for each task, and the faults that each can have. All take 64x64 and share one trunk."""
 
+import shutil
 import warnings
 from typing import Callable, NamedTuple
 
@@ -9,6 +10,13 @@ from conversions import at, swapped
 from torch import nn
 
 import consistent_preproc as cp
+from consistent_preproc._support.files import new_folder
+from consistent_preproc.bundle.recording import Recorder
+from consistent_preproc.exporting.model_recording import ModelRecording
+from consistent_preproc.inputs.samples import Sampler
+from consistent_preproc.mistakes.probes import lossless_probes
+from consistent_preproc.outputs.verdict import FEWEST_IMAGES
+from consistent_preproc.runtimes import open_session
 
 SIDE, CELLS, CLASSES = 64, 8, 3
 PIXELS = 640  # the range of the coordinates, as in a real head, beside scores within 1
@@ -295,3 +303,20 @@ def checkpoints(animal, folder, tensors):
     if animal.class_channel is not None:
         files["a class lost"] = written(animal, folder / "lost.onnx", tensors, loses_a_class=True)
     return files
+
+
+def record(model, task, precision, photos, folder, score_threshold=None, run_model=None):
+    """A bundle that has only the photos and a few probes, since the model is what is in question."""
+    with new_folder(folder / "bundle") as scratch:
+        shutil.copy(model, scratch / "model.onnx")
+        options = {"task": task, "declared": None, "precision": precision, "score_threshold": score_threshold}
+        run_one = run_model or open_session(model).run_one
+        # Whatever their true count is: an earlier release recorded too few, and its bundles still become kits.
+        recording = ModelRecording(
+            lambda tensor, size: run_one(tensor), "onnxruntime", image_count=FEWEST_IMAGES, variations=0, **options
+        )
+        recorder = Recorder(scratch, PRE.spec, recording)
+        recorder.add_probes(lossless_probes(PRE.spec))
+        recorder.add_images(Sampler(1).samples(photos))
+        recording.finish(recorder, None, None)
+    return folder / "bundle"

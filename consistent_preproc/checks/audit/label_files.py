@@ -119,12 +119,12 @@ _HEADING = re.compile(r"(?:(?:class|label|name|category|categories|id|index)(?:e
 _TITLE = re.compile(r"#.+|.+:|.*\b(?:classes|labels|names|categories)\b.*", re.IGNORECASE)
 
 
-def read_class_names(path: PathLike, count: int) -> list[set[str]]:
+def read_class_names(path: PathLike, count: int | None) -> list[set[str]]:
     """For each of the model's classes, what it may be called: the line "0 cat" serves the folders cat and 0 cat."""
     text = read_text(path)
     if _JSON.search(text):
         names = [{name} for name in _from_json(jsontext.parse(text, path), path)]
-        if len(names) != count:
+        if count not in (None, len(names)):
             raise InputError(f"has {len(names)} names for the model's {count} classes", source=path)
         return names
 
@@ -132,6 +132,7 @@ def read_class_names(path: PathLike, count: int) -> list[set[str]]:
     while lines and not lines[-1]:
         lines.pop()
     written = [line for line in lines if line]
+    count = count or max(len(written), 1)  # a model that lists its boxes does not say
     surplus = max(len(written) - count, 0)
     above, rest = written[:surplus], written[surplus:]
     numbered = _by_number(rest)

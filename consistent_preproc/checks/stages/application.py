@@ -18,9 +18,10 @@ from ...errors import InputError, UnavailableError, first_line
 from ...inputs import Frame
 from ...inputs.candidate import CandidateError, FolderCandidate, FunctionCandidate, without_batch_axis
 from ...inputs.video import VideoFrame
-from ...outputs.comparator import with_names_of
+from ...outputs.comparator import like_recorded
 from ...outputs.tasks import Outputs
 from ...pipeline import Pipeline
+from ..application.frames import own_number
 from .crops import RecordedRun
 
 
@@ -58,9 +59,7 @@ def from_function(
 
 def from_folder(folder: FolderCandidate, run: RecordedRun, case: Case, frame: Frame) -> FrameResult:
     """Its files are named after the case, or after the frame's number if no other case has that."""
-    numbers = [other.frame_number for other in run.finder.cases]
-    has_own_number = case.frame_number and numbers.count(case.frame_number) == 1
-    stems = [case.frame_number, case.name] if has_own_number else [case.name]
+    stems = [*filter(None, [own_number(case, run.finder.cases)]), case.name]
 
     def file(kind: str, *suffixes: str) -> Path:
         return folder.file([f"{stem}.{kind}" for stem in stems], suffixes)
@@ -110,12 +109,7 @@ def by_ourselves(
 
 
 def _like(recorded: Outputs, outputs: Outputs) -> Outputs:
-    """Under the recorded names. Outputs of another form fail their model's own check, and are of no use here."""
-    named = with_names_of(recorded, outputs)
-    for name, values in recorded.items():
-        if name not in named or named[name].ndim != values.ndim or not np.isfinite(named[name]).all():
-            raise UnavailableError(f"the output {name} is missing, of another shape, or not finite")
-    return named
+    return like_recorded({name: values.ndim for name, values in recorded.items()}, outputs)
 
 
 _HEADINGS = (

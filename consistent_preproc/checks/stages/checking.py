@@ -6,6 +6,8 @@ import dataclasses
 import functools
 from typing import Callable, Mapping
 
+import numpy as np
+
 from ..._support.files import PathLike
 from ...adapters import Reading
 from ...bundle import Bundle, Case
@@ -14,12 +16,21 @@ from ...errors import InputError, UnavailableError
 from ...inputs import Frame
 from ...inputs.arrays import known_format
 from ...inputs.candidate import CandidateError, FolderCandidate, FunctionCandidate, UsersFunction
+from ...outputs.boxes import Detections
+from ...predicting.postprocessing import PostProcessor
+from ...predicting.prediction import Prediction
+from ...predicting.steps import Steps, one_by_one
 from ...results.report import ApplicationStage, Check, Difference, Report
 from ...runtimes import Runtime, UsersModel
+from ..application.box_mistakes import box_mistakes
+from ..application.causes import cause_among
+from ..application.expected import KnownOutputs
+from ..application.hypothesis import Mistake
+from ..application.mistakes import selection_mistakes
 from ..model_runs import notes_on_contract
 from ..parity import ModelResult, ParityOptions, check_models, new_report
 from .application import FrameResult, by_ourselves, from_folder, from_function
-from .comparing import StageComparison, control_of_boxes, control_of_labels
+from .comparing import StageComparison, box_comparison, control_of_boxes, control_of_labels
 from .crops import RecordedRun
 
 _CAUSES: dict[ApplicationStage, tuple[str, str]] = {
@@ -110,12 +121,15 @@ def verify_stages(
     else:
         subject, result_of = by_ourselves(backend, run, first.model, second.model)
 
-    inputs, boxes, crops, labels = _compared(run, result_of)
+    comparison = StageComparison(run)
+    inputs, boxes, crops, labels = _compared(run, comparison, result_of)
     checks = [inputs, *first.checks, boxes, crops, *second.checks, labels]
     report = new_report(run.detector, f"{detector} and {classifier}", subject, checks)
     if stage := next((stage for stage in _CAUSES if report.check(stage).status == "failed"), None):
         message, fix = _CAUSES[stage]
         fix = fix.format(detector=detector, classifier=classifier, threshold=run.finder.threshold)
+        if stage == "boxes" and (mistake := _mistake_in_boxes(run, comparison)):
+            message, fix = f"{message}: {mistake.hedge}{mistake.message}", mistake.mend
         report.differences.append(Difference(stage, stage, message, fix))
     # Those of a check that could not tell say what to add.
     notes = (note for model in (first, second) if model.checks[0].status == "unavailable" for note in model.notes)
@@ -124,8 +138,27 @@ def verify_stages(
     return report
 
 
-def _compared(run: RecordedRun, result_of: Callable[[Case, Frame], FrameResult]) -> tuple[Check, Check, Check, Check]:
-    comparison = StageComparison(run)
+def _mistake_in_boxes(run: RecordedRun, comparison: StageComparison) -> Difference | None:
+    """The mistakes of any application, followed by the choice of crops."""
+    finder = run.finder
+    outputs = one_by_one(KnownOutputs(run.detector, None, trusts_recording=True))
+    steps = Steps.of(finder.pipeline, outputs, PostProcessor.of(run.detector), None)
+
+    def cropped(mistake: Mistake, frame: Frame) -> Prediction:
+        found = mistake.act(frame)
+        boxes, scores, _ = finder.to_crop(
+            Detections(*map(np.asarray, (found.boxes, found.scores, found.classes))), frame.size
+        )
+        return Prediction(scores=scores, boxes=boxes)
+
+    mistakes = [*box_mistakes(steps, finder.pipeline), *selection_mistakes(steps)]
+    on_crops = [mistake._replace(act=functools.partial(cropped, mistake)) for mistake in mistakes]
+    return cause_among(on_crops, comparison.observations, functools.partial(box_comparison, run))
+
+
+def _compared(
+    run: RecordedRun, comparison: StageComparison, result_of: Callable[[Case, Frame], FrameResult]
+) -> tuple[Check, Check, Check, Check]:
     for case in run.finder.cases:
         try:
             frame = run.finder.frame(case)

@@ -20,26 +20,35 @@ from ...outputs.comparator import with_names_of
 from ...outputs.counts import Counts
 from ...outputs.tasks import Outputs
 from ...outputs.verdict import FEWEST_IMAGES
+from ...predicting.prediction import Prediction
 from ...results.distance import distance
 from ...results.report import ByteCheck, Check, Finding, tensor_finding
+from ..application.causes import Observation, Observations
+from ..application.counting import PredictionCount
+from ..application.drift import FEWEST_BOXES
+from ..application.objects import ObjectComparison, WholePixels
 from .application import FrameResult
-from .box_comparison import FEWEST_BOXES, BoxComparison, PredictionCheck
 from .crops import RecordedRun
+
+
+def box_comparison(run: RecordedRun) -> ObjectComparison:
+    whole_pixels: WholePixels = "no rounding" if run.classifier.spec.warp else "same crop"
+    return ObjectComparison("boxes", run.finder.comparator, needs_clipping=True, whole_pixels=whole_pixels)
 
 
 class StageComparison:
     def __init__(self, run: RecordedRun) -> None:
         self._run = run
         self._inputs, self._crops = ByteCheck("input", "detector inputs"), ByteCheck("crops", "crops")
-        self.boxes = BoxComparison(run)
-        self._labels = PredictionCheck("labels", run.comparator)
+        self.boxes, self.observations = box_comparison(run), Observations()
+        self._labels = PredictionCount("labels", "labels", run.comparator)
 
     def missed(self, case: Case, why: str) -> None:
         """No stage passes on the other frames alone."""
         self._inputs.missed(case.origin, why)
         for crop in self._run.crops_in(case):
             self._crops.missed(crop.origin, "its frame has no result")
-        self.boxes.check.missed_frames += 1
+        self.boxes.missed_frames += 1
         self._labels.missed_frames += 1
 
     def add(self, case: Case, frame: Frame, result: FrameResult) -> None:
@@ -57,7 +66,13 @@ class StageComparison:
                 flips[row] = self._add_crop(name, frame, box, result.crops[row], int(result.labels[row]), crop)
             else:
                 self._crops.missed(name, "its box is not finite")
-        self.boxes.add(case, result.boxes, flips)
+        ours, theirs, changed = (
+            self._run.finder.expected(case),
+            Prediction(boxes=result.boxes),
+            self.boxes.counts.changed,
+        )
+        self.boxes.add(case.origin, frame.size, ours, theirs, flips)
+        self.observations.add(Observation(case.origin, frame, ours, theirs), self.boxes.counts.changed > changed)
 
     def _add_crop(
         self, name: str, frame: Frame, box: np.ndarray, tensor: np.ndarray, label: int, recorded: Case | None
@@ -86,7 +101,9 @@ class StageComparison:
         self._labels.counts.predictions += 1
         self._labels.counts.classes_now |= {label}
         if label != right and not run.task.is_near_tie(outputs, label, run.comparator.rules):
-            self._labels.add_change(name, f"the label is {label}, and the recorded model gives {right} for this crop")
+            self._labels.add_change(
+                name, "labels", f"the label is {label}, and the recorded model gives {right} for this crop"
+            )
             self._labels.counts.classes_lost[right] += 1
             return ""
         self._labels.counts.near_ties += label != right
@@ -99,13 +116,13 @@ class StageComparison:
 
     def checks(self) -> tuple[Check, Check, Check, Check]:
         """Of the detector's input, the boxes, the crops and the labels."""
-        return self._inputs.result(), self.boxes.result(), self._crops.result(), self._labels.result([])
+        return self._inputs.result(), self.boxes.result(), self._crops.result(), self._labels.result()
 
 
 _MORE_FRAMES = "record both bundles again on more frames (--images, --frames)"
 
 
-def control_of_boxes(run: RecordedRun, compared: BoxComparison) -> str:
+def control_of_boxes(run: RecordedRun, compared: ObjectComparison) -> str:
     """Why the check could not have failed, and what to add. Empty if it could."""
     precision, cases = run.finder.comparator.precision, run.finder.cases
     if precision.is_reduced and len(cases) < FEWEST_IMAGES:
@@ -113,9 +130,9 @@ def control_of_boxes(run: RecordedRun, compared: BoxComparison) -> str:
     if precision.is_reduced and not compared.drift.can_tell:
         return f"a shift of all boxes shows only on {FEWEST_BOXES} that are clear of the frame's edges; {_MORE_FRAMES}"
     fullest = max(cases, key=lambda case: len(run.crops_in(case)))
-    stuck, boxes = BoxComparison(run), run.boxes_in(fullest)
+    stuck, constant = box_comparison(run), Prediction(boxes=run.boxes_in(fullest))
     for case in cases:
-        stuck.add(case, boxes, {})
+        stuck.add(case.origin, case.decoded_size, run.finder.expected(case), constant)
     if stuck.result().status == "passed":
         return f"the boxes of {fullest.origin} would pass on every frame; {_MORE_FRAMES}, with objects in other places"
     return ""

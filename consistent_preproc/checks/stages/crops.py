@@ -24,6 +24,8 @@ from ...outputs.tasks.classifier import Classifier
 from ...outputs.tasks.detecting import Detector
 from ...pipeline import Pipeline
 from ...plan import Size
+from ...predicting.prediction import Prediction
+from ..application.expected import Expected
 from ..parity import ParityOptions, comparator_for
 
 
@@ -63,6 +65,10 @@ class BoxFinder:
         self.bundle = Bundle(crops.detector)
         if self.bundle.model is None:
             raise InputError("has no model", "record it with export() or make-golden --model", crops.detector)
+        if self.bundle.model.tiling:
+            raise InputError(
+                "is recorded with tiles, and crops are taken only from whole frames", source=crops.detector
+            )
         self.comparator = comparator_for(self.bundle, ParityOptions(precision))
         task, layout = self.comparator.task, self.comparator.layout
         if not isinstance(task, Detector) or layout.task == "ultralytics-obb":
@@ -96,17 +102,27 @@ class BoxFinder:
 
     def boxes(self, outputs: Outputs, size: Size) -> Detections:
         """Best first."""
-        return self._to_crop(self.task.detections(outputs, self.threshold), size)
+        return self.to_crop(self._in_frame(self.task.detections(outputs, self.threshold), size), size)
 
     def runners_up(self, outputs: Outputs, size: Size, by: float) -> np.ndarray:
         """The further boxes that a threshold which is lower by this much would give."""
         kept = self.task.detections(outputs, max(self.threshold - by, 0))
-        return self._to_crop(kept.rows(kept.scores <= self.threshold), size).boxes
+        return self.to_crop(self._in_frame(kept.rows(kept.scores <= self.threshold), size), size).boxes
 
-    def _to_crop(self, found: Detections, size: Size) -> Detections:
+    def expected(self, case: Case) -> Expected:
+        outputs, size = self.bundle.outputs(case), case.decoded_size
+        boxes, scores, _ = self.boxes(outputs, size)
+        return Expected(
+            Prediction(scores=scores, boxes=boxes), self.threshold, functools.partial(self.runners_up, outputs, size)
+        )
+
+    def _in_frame(self, found: Detections, size: Size) -> Detections:
+        return self.task.in_source(found, self.pipeline.geometry(size), clip=True)
+
+    def to_crop(self, found: Detections, size: Size) -> Detections:
         if self.record.classes is not None:
             found = found.rows(np.isin(found.classes, self.record.classes))
-        boxes = self.task.in_source(found, self.pipeline.geometry(size), clip=True).boxes
+        boxes = np.clip(found.boxes, 0, np.tile(size[::-1], 2))
         growth = self.record.margin * (boxes[:, 2:] - boxes[:, :2])
         boxes = np.clip(boxes + np.hstack([-growth, growth]), 0, np.tile(size[::-1], 2))
         has_pixels = (np.rint(boxes[:, 2:]) > np.rint(boxes[:, :2])).all(axis=1)

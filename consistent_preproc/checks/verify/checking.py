@@ -21,6 +21,9 @@ from ...results.report import ByteCheck, Check, Difference, Report, Reports
 from ...runtimes import DEFAULT_RUNTIME, Runtime, UsersModel
 from ...search import SearchOptions
 from ...spec.wording import by
+from ..application.checking import ApplicationResult, check_application
+from ..application.frames import FrameSource
+from ..application.tiles import check_tiles
 from ..parity import ModelResult, ParityOptions, check_models, new_report
 from .comparing import WholePipeline, check_backend, compare
 from .scope import KindCheck, caught_mistakes, notes_on_frames, notes_on_xmp, scope_checks
@@ -33,6 +36,8 @@ def verify(
     backend: str | None = None,
     candidate: UsersFunction | None = None,
     tensors: PathLike | None = None,
+    application: UsersFunction | None = None,
+    results: PathLike | None = None,
     candidate_format: str | None = None,
     matrix: str | None = None,
     range: str | None = None,
@@ -66,7 +71,10 @@ def verify(
     `candidate` is your function from a file's path, or from an array in `candidate_format`, to a tensor. With `crops`
     it takes an array and an xyxy box, and with `warps` an array and a 2 x 3 matrix, and with `perspective` a 3 x 3 one.
     `tensors` is a folder of CASE.npy or CASE.raw files that your code wrote.
-    Without either, `backend` is checked. `file_kinds` leaves out the kinds of file that it does not name.
+    `application` is your function from what a candidate gets to a `Prediction`, or a dict with some of its keys.
+    `results` is a folder of the CASE.json files that such a program wrote. Both get your images, and `cases`
+    variations of them.
+    Without any of those, `backend` is checked. `file_kinds` leaves out the kinds of file that it does not name.
     With `all_file_kinds` your code must read every kind, and may not refuse a rare one.
 
     Your code also gets cases that are generated from `seed`. `cases` says how many of those are drawn at random, and 0
@@ -80,9 +88,10 @@ def verify(
     `runtime_options`, `precision`, `task`, `score_threshold` and `variations` are as in `check_parity`.
     """
     is_theirs = candidate is not None or tensors is not None
-    if sum(option is not None for option in (candidate, tensors, backend)) > 1:
-        raise InputError("give one of a backend, a candidate and a folder of tensors, not several")
-    if (candidate_format or matrix or range or crops or warps or perspective) and not is_theirs:
+    is_application = application is not None or results is not None
+    if sum(option is not None for option in (candidate, tensors, backend, application, results)) > 1:
+        raise InputError("give one of a backend, a candidate, an application and a folder of results, not several")
+    if (candidate_format or matrix or range or crops or warps or perspective) and not (is_theirs or is_application):
         raise InputError(
             "a candidate format, matrix, range, crops and warps go with a candidate or a folder of tensors"
         )
@@ -91,6 +100,9 @@ def verify(
     if route.format and (file_kinds is not None or all_file_kinds):
         raise InputError(f"kinds of file would have no effect on {route}")
     search = SearchOptions.of(route, seed, cases, batches, threads, only_frame_sizes, containers)
+    frames = FrameSource(opened, route, search.only_frame_sizes, cases) if is_application else None
+    if frames:
+        route, cases, search = Route(), None, search._replace(only_frame_sizes=SearchOptions(cases=0).only_frame_sizes)
     if not is_theirs and (search._replace(cases=0) != SearchOptions(cases=0) or cases or save_input is not None):
         raise InputError("generated cases and their options go with a candidate or a folder of tensors")
     if tensors is not None and (search.batches or search.threads > 1):
@@ -98,6 +110,11 @@ def verify(
     if save_input is not None:
         check_input_folder(save_input, overwrite=True)
     theirs: Candidate | None = None
+    program: Candidate | None = None
+    if application is not None:
+        program = FunctionCandidate(application, noun="application")
+    elif results is not None:
+        program = FolderCandidate(results, "results")
     if candidate is not None:
         theirs = FunctionCandidate(candidate, search.batches)
     elif tensors is not None:
@@ -113,6 +130,12 @@ def verify(
     choice = None if model is False else ModelChoice(None if model is True else model, runtime, reading)
     of_model = _check_model(opened, choice, ParityOptions(precision, task, score_threshold, variations=variations))
     comparator, adapted = of_model.comparator, of_model.model
+    predictions = ApplicationResult([], [], [])
+    if frames and program:
+        parity = ParityOptions(precision, task, score_threshold)
+        predictions = check_application(opened, program, frames, parity, adapted, bool(choice and choice.model))
+    if opened.model and opened.model.tiling and adapted and comparator:
+        predictions.checks.insert(0, check_tiles(opened, adapted, comparator))
     if choice and choice.model and (image := _input_to_follow(opened, choice, adapted, theirs, route)):
         opened, adapted = as_taken_by(opened, image), adapted and adapted.taking_its_own_tensors()
     whole, explainer = WholePipeline(opened, kinds, comparator, adapted), Explainer(opened)
@@ -130,13 +153,15 @@ def verify(
     else:
         inputs = all_as_recorded(opened)
         subject, checks = check_backend(opened, backend, options, kinds.chosen(inputs), whole)
+    if frames and program:
+        subject = f"{program.description}, {'given' if results is None else 'of'} {frames.route}"
     if route.format is None:
         checks += kinds.lacking()
     if theirs:
         checks += scope_checks(opened, route, inputs, search)
     checks += [*of_model.checks, *([] if checks[0].status == "skipped" else [whole.result()])]
-    report = new_report(opened, str(bundle), subject, [opened.files_check, *checks])
-    report.notes = [*notes, *notes_on_xmp(opened), *kinds.notes(), *notes_on_frames(opened, inputs)]
+    report = new_report(opened, str(bundle), subject, [opened.files_check, *checks, *predictions.checks])
+    report.notes = [*notes, *predictions.notes, *notes_on_xmp(opened), *kinds.notes(), *notes_on_frames(opened, inputs)]
     report.rivals, report.file_kinds = caught_mistakes(opened, inputs), None if route.format else kinds.result()
     report.models, report.preprocessing_median_ms = of_model.runs, whole.median_ms()
     report.precision = comparator.precision.name if comparator else None
@@ -150,7 +175,8 @@ def verify(
         space = space_of(opened, route, search, kinds.rules, inputs, of_files=tensors is not None)
         suspects = [framing_of(opened, given) for given in explainer.failed if given.route == route]
         add_search(report, opened, theirs, space, suspects, save_input)
-    report.differences += of_model.causes
+    report.differences += [*of_model.causes, *predictions.causes]
+    report.rivals = None if frames else report.rivals  # which speak of a candidate's tensors
     return report
 
 

@@ -15,6 +15,7 @@ from ...inputs.kinds import KINDS, KindRules
 from ...plan import Size
 from ...search import SearchOptions
 from ...search.folders import files_of_search
+from ..application.frames import FrameSource, own_cases
 from .searching import framing_of, of_sizes, space_of
 
 
@@ -32,16 +33,25 @@ def write_inputs(
     seed: int = 0,
     cases: int | None = None,
     only_frame_sizes: Iterable[Size] = (),
+    for_results: bool = False,
     overwrite: bool = False,
 ) -> list[Path]:
     """Writes the input of every case, or with `format` of every case in that format, and cases.csv to describe them.
 
     Your program turns each into NAME.npy or NAME.raw, in the order of the rows, for `verify(bundle, tensors=...)`
-    with the same options.
+    with the same options. With `for_results` they are the frames of `verify(bundle, results=...)`.
     """
     opened = Bundle(bundle)
     route = Route.of(format, matrix, range, crops, warps, perspective, opened)
     options = SearchOptions.of(route, seed, cases, only_frame_sizes=only_frame_sizes, containers=containers)
+    if for_results:
+        source = FrameSource(opened, route, options.only_frame_sizes, cases)
+        if not own_cases(opened):
+            raise UnavailableError(
+                "has no model's outputs on your images", "record it with a model and --images", bundle
+            )
+        frames = itertools.chain(source.recorded(), source.varied())
+        return write_input_folder(folder, (frame.as_file(route) for frame in frames), overwrite)
     on_route = of_sizes(opened, cases_on(opened, route), options.only_frame_sizes)
     recorded = on_route if route.format else all_as_recorded(opened)
     if not (recorded or options.cases):

@@ -35,7 +35,9 @@ typedef enum {
     CP_ERROR_CUDA,
     CP_ERROR_GPU_DIFFERS,
     CP_ERROR_YUV,
-    CP_ERROR_CAPTURING
+    CP_ERROR_CAPTURING,
+    CP_ERROR_OUTPUTS,
+    CP_ERROR_ROOM
 } cp_status;
 
 /* One sentence on what went wrong. */

@@ -47,6 +47,10 @@ static inline int cp_has_warp(const cp_spec *spec) { return spec->step_count && 
  * `given`, unless it is NULL, takes the place of a warp's own matrix. */
 cp_status cp_next_pass(const cp_spec *spec, const cp_matrix *given, int32_t *next_step, cp_size *size, cp_pass *pass);
 
+/* mapping.c: the tensor's size, and the part of it that shows the image and not padding */
+
+cp_status cp_image_box(const cp_spec *spec, cp_size source, cp_size *tensor, cp_box *box);
+
 /* matrices.c: mirrors plan/matrices.py */
 
 cp_status cp_invert(const cp_matrix *matrix, cp_matrix *inverse);

@@ -69,3 +69,24 @@ cp_status cp_boxes_to_source(const cp_spec *spec, cp_size source, cp_box *boxes,
     }
     return status;
 }
+
+cp_status cp_image_box(const cp_spec *spec, cp_size source, cp_size *tensor, cp_box *box) {
+    double edges[2][2] = {{0, source.height}, {0, source.width}};
+    cp_status status = cp_check_spec(spec);
+    cp_pass pass = {0};
+    *tensor = source;
+    for (int32_t step = 0; !status && !pass.is_last;) {
+        status = cp_next_pass(spec, NULL, &step, tensor, &pass);
+        for (int a = 0; a < 2 && !status; a++) {
+            const cp_axis *axis = &pass.axis[a];
+            for (int end = 0; end < 2; end++) {
+                double edge = end * axis->target; /* all of a warp's result counts as the image */
+                if (!pass.warp.kernel)
+                    edge = clipped(edges[a][end] - axis->skip, axis->source) * axis->target / axis->source;
+                edges[a][end] = clipped(edge - axis->first, axis->kept) + axis->before;
+            }
+        }
+    }
+    *box = (cp_box){edges[1][0], edges[0][0], edges[1][1], edges[0][1]};
+    return status;
+}

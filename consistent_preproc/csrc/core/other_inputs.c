@@ -11,29 +11,14 @@ typedef struct {
     int32_t first[2], last[2];
 } shown_part;
 
-static double within(double value, int32_t length) { return value < 0 ? 0 : value > length ? length : value; }
-
-static cp_status shown_part_of(const cp_spec *spec, cp_size size, shown_part *shown) {
-    double edges[2][2] = {{0, size.height}, {0, size.width}};
-    cp_status status = cp_check_spec(spec);
-    cp_pass pass = {0};
-    for (int32_t step = 0; !status && !pass.is_last;) {
-        status = cp_next_pass(spec, NULL, &step, &size, &pass);
-        for (int a = 0; a < 2 && !status; a++) {
-            const cp_axis *axis = &pass.axis[a];
-            for (int end = 0; end < 2; end++) {
-                double edge = end * axis->target; /* all of a warp's result counts as the image */
-                if (!pass.warp.kernel)
-                    edge = within(edges[a][end] - axis->skip, axis->source) * axis->target / axis->source;
-                edges[a][end] = within(edge - axis->first, axis->kept) + axis->before;
-            }
-        }
-    }
-    shown->size = size;
-    for (int a = 0; a < 2; a++) {
-        shown->first[a] = (int32_t)(edges[a][0] + 0.5);
-        shown->last[a] = (int32_t)(edges[a][1] + 0.5);
-    }
+static cp_status shown_part_of(const cp_spec *spec, cp_size source, shown_part *shown) {
+    cp_box box;
+    cp_size size;
+    const cp_status status = cp_image_box(spec, source, &size, &box);
+    if (!status)
+        *shown = (shown_part){size,
+                              {(int32_t)(box.y1 + 0.5), (int32_t)(box.x1 + 0.5)},
+                              {(int32_t)(box.y2 + 0.5), (int32_t)(box.x2 + 0.5)}};
     return status;
 }
 

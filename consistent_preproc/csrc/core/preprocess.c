@@ -30,6 +30,8 @@ const char *cp_status_message(cp_status status) {
     case CP_ERROR_CAPTURING:
         return "a CUDA graph is being captured, and a replay would read plans that have been replaced since; "
                "preprocess outside the graph, into its input buffer, and then launch the graph on the same stream";
+    case CP_ERROR_OUTPUTS: return "the outputs are not those of one image from this head's model, or one is not finite";
+    case CP_ERROR_ROOM: return "more boxes are over the threshold than there is room for; see cp_most_objects";
     }
     return "unknown status";
 }

@@ -36,6 +36,15 @@ typedef struct {
     int is_timed;               /* the cases that are like the user's images are, or else all */
 } golden_case;
 
+/* A model's recorded outputs, and the classes or boxes that they give at this threshold. */
+typedef struct {
+    golden_file scores, boxes;
+    cp_size source;
+    double threshold;
+    const cp_object *objects;
+    size_t count;
+} golden_prediction;
+
 #include "golden_cases.h"
 #ifdef GOLDEN_ON_CUDA
 #include "cuda/consistent_preproc_cuda.h"
@@ -290,6 +299,9 @@ static int check_cases(const char *folder, executor *executors, int count) {
     return result;
 }
 
+#ifdef GOLDEN_THRESHOLD
+#include "check_predictions.h"
+#endif
 #ifdef KIT_HAS_ONNXRUNTIME
 #include "run_model.h"
 #endif
@@ -382,6 +394,10 @@ int main(int argc, char **argv) {
     if (result == MISMATCH)
         return finish(given, (verdict){MISMATCH, "MISMATCH: the tensors differ. ",
                                        "First check that the core was compiled with -ffp-contract=off"});
+#ifdef GOLDEN_THRESHOLD
+    if (!predictions_pass(folder))
+        return finish(given, (verdict){MISMATCH, "MISMATCH: this build reads other predictions from the outputs", ""});
+#endif
     verdict last = check_model(folder, given);
     if (!is_complete && last.status != MISMATCH)
         last = (verdict){COULD_NOT_RUN, "INCOMPLETE: the cases could not run on the GPU. ",

@@ -3,25 +3,25 @@
 #include <onnxruntime_cxx_api.h>
 
 #include <algorithm>
-#include <cmath>
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
+#include <set>
 #include <vector>
 
 #include "classifier_spec.h"
 #include "detector_spec.h"
 #include "video_source.h"
 
-static const std::vector<long> VEHICLES = {2, 3, 4, 6, 8};
-static const double THRESHOLD = 0.8;
+static const std::set<std::string> VEHICLES = {"bicycle", "car", "motorcycle", "bus", "truck"};
 
 static void check(cp_status status) {
     if (status != CP_OK) throw std::runtime_error(cp_status_message(status));
 }
 
+static size_t count_of(const Ort::Value &output) { return output.GetTensorTypeAndShapeInfo().GetElementCount(); }
+
 struct Vehicle {
-    double score;
     cp_box box;
     long label;
 };
@@ -50,28 +50,20 @@ class Application {
         check(cp_preprocess(&detector_spec, &frame, &workspace, tensor.data(), needs.tensor_bytes));
         const auto outputs = run(detector_, tensor, 1, needs.size, {"logits", "pred_boxes"});
 
-        // DETR has a row for each query: logits, of which the last is "no object", and a box as shares of the input.
-        const std::vector<int64_t> shape = outputs[0].GetTensorTypeAndShapeInfo().GetShape();
-        const double width = needs.size.width, height = needs.size.height;
-        std::vector<Vehicle> vehicles;
-        for (int64_t query = 0; query < shape[1]; query++) {
-            const float *logits = outputs[0].GetTensorData<float>() + query * shape[2];
-            const float *best = std::max_element(logits, logits + shape[2] - 1);
-            double sum = 0;
-            for (int64_t index = 0; index < shape[2]; index++) sum += std::exp(double{logits[index]} - *best);
-            const double score = 1 / sum;
-            if (score <= THRESHOLD || !std::count(VEHICLES.begin(), VEHICLES.end(), best - logits)) continue;
+        const cp_outputs raw = {outputs[0].GetTensorData<float>(), count_of(outputs[0]),
+                                outputs[1].GetTensorData<float>()};
+        cp_head head = detector_spec_head;
+        head.clips_boxes = 1;
+        std::vector<cp_object> found(cp_most_objects(&head, raw.count));
+        size_t count;
+        check(cp_detect(&detector_spec, &head, frame.size, raw, found.data(), found.size(), &count));
 
-            const float *share = outputs[1].GetTensorData<float>() + query * 4;
-            const double x = share[0], y = share[1], half_width = share[2] / 2, half_height = share[3] / 2;
-            cp_box box = {(x - half_width) * width, (y - half_height) * height, (x + half_width) * width,
-                          (y + half_height) * height};
-            check(cp_boxes_to_source(&detector_spec, frame.size, &box, 1, /*clip=*/1));
+        std::vector<Vehicle> vehicles;
+        for (size_t index = 0; index < count; index++) {
             cp_size size;
-            const bool has_pixels = cp_crop_size(box, &size) == CP_OK;
-            if (has_pixels) vehicles.push_back({score, box, -1});
+            const bool has_pixels = cp_crop_size(found[index].box, &size) == CP_OK;
+            if (has_pixels && VEHICLES.count(found[index].label)) vehicles.push_back({found[index].box, -1});
         }
-        std::stable_sort(vehicles.begin(), vehicles.end(), [](auto &a, auto &b) { return a.score > b.score; });
         return vehicles;
     }
 
@@ -90,10 +82,13 @@ class Application {
         const auto outputs =
             run(classifier_, crops, vehicles.size(), {CLASSIFIER_HEIGHT, CLASSIFIER_WIDTH}, {"output"});
 
-        const int64_t classes = outputs[0].GetTensorTypeAndShapeInfo().GetShape()[1];
+        const size_t classes = count_of(outputs[0]) / vehicles.size();
         for (size_t index = 0; index < vehicles.size(); index++) {
-            const float *logits = outputs[0].GetTensorData<float>() + index * classes;
-            vehicles[index].label = std::max_element(logits, logits + classes) - logits;
+            const cp_outputs logits = {outputs[0].GetTensorData<float>() + index * classes, classes, nullptr};
+            cp_object best;
+            size_t count;
+            check(cp_classify(&classifier_spec_head, logits, &best, 1, &count));
+            vehicles[index].label = best.class_number;
         }
     }
 
@@ -132,7 +127,7 @@ static void write_results(const std::string &stem, const Application &applicatio
     write_values(stem + ".tensor.raw", application.tensor);
     write_values(stem + ".crops.raw", application.crops);
     std::ofstream table = new_file(stem + ".boxes.csv");
-    for (const auto &[score, box, label] : found)
+    for (const auto &[box, label] : found)
         table << box.x1 << ',' << box.y1 << ',' << box.x2 << ',' << box.y2 << ',' << label << '\n';
 }
 
@@ -150,7 +145,7 @@ int main(int argc, char **argv) try {
     for (long index = 0; video.next(&frame); index++) {
         if (index % step) continue;
         const std::vector<Vehicle> vehicles = application.process(frame);
-        for (const auto &[score, box, label] : vehicles)
+        for (const auto &[box, label] : vehicles)
             std::printf("%ld %.0f %.0f %.0f %.0f %ld\n", index, box.x1, box.y1, box.x2, box.y2, label);
         if (results) write_results(std::string(results) + "/" + std::to_string(index), application, vehicles);
     }

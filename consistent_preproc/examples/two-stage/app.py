@@ -6,29 +6,21 @@ Prints a line for each vehicle in every STEP-th frame: the frame's number, the b
 import sys
 
 import numpy as np
-import onnxruntime
 
 import consistent_preproc as cp
 
-VEHICLES, THRESHOLD = [2, 3, 4, 6, 8], 0.8
+VEHICLES = ["bicycle", "car", "motorcycle", "bus", "truck"]
 
-for_frames, for_crops = cp.load("detector"), cp.load("classifier")
-detector = onnxruntime.InferenceSession("detector/model.onnx", providers=["CPUExecutionProvider"])
-classifier = onnxruntime.InferenceSession("classifier/model.onnx", providers=["CPUExecutionProvider"])
+detector, classifier = cp.Predictor("detector"), cp.Predictor("classifier")
 
 
 def process(frame: cp.VideoFrame) -> cp.FrameResult:
-    tensor = for_frames(frame)
-    logits, shares = detector.run(["logits", "pred_boxes"], {"input": tensor[None]})
-    outputs, geometry = {"logits": logits, "pred_boxes": shares}, for_frames.geometry(frame.size)
-    found = cp.detections(outputs, task="detr-softmax", input_size=geometry.model_size, score_threshold=THRESHOLD)
-    boxes = geometry.boxes_to_source(found.boxes)
+    found = detector(frame)
+    boxes = found.boxes.clip(0, frame.size[::-1] * 2)  # DETR's may reach beyond the frame
     has_pixels = (boxes[:, 2:].round() > boxes[:, :2].round()).all(axis=1)
-    boxes = boxes[np.isin(found.classes, VEHICLES) & has_pixels]
-
-    crops = for_crops.crops(frame, boxes)
-    labels = classifier.run(None, {"input": crops})[0].argmax(axis=1) if len(boxes) else []
-    return cp.FrameResult(tensor, boxes, crops, labels)
+    boxes = boxes[np.isin(found.labels, VEHICLES) & has_pixels]
+    crops = classifier.crops(frame, boxes)
+    return cp.FrameResult(found.tensor, boxes, [crop.tensor for crop in crops], [crop.classes[0] for crop in crops])
 
 
 if __name__ == "__main__":

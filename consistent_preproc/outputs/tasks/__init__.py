@@ -13,7 +13,7 @@ from .base import Agreement, Incomparable, NoScores, Rules, Task, Values, main_o
 from .box_list import BoxList
 from .classifier import Classifier
 from .detr import Detr
-from .heads import DETR_TASKS, TASKS, Head, Layout, TaskName, UltralyticsTask, layout_in
+from .heads import DETR_TASKS, MULTI_LABEL, TASKS, Head, Layout, TaskName, UltralyticsTask, layout_in
 from .parts import UNKNOWN, Outputs, Part, channel_peaks
 from .segmenter import Segmenter
 from .ultralytics import is_plain_list, ultralytics_task
@@ -46,7 +46,9 @@ def chosen_layout(name: str | None, declared: Layout | None, sample: Outputs) ->
     if name is None:
         return declared or Layout(_guess(sample), is_guess=True)
     if choice("task", name, TASKS) in DETR_TASKS:
-        return Layout.of_detr(sigmoid=name.lower() == "detr-sigmoid")
+        return Layout.of_detr(name.lower() == "detr-sigmoid", declared.head if declared else Head())
+    if name.lower() == MULTI_LABEL:
+        return Layout("classifier", Head(sigmoid=True))
     task: TaskName = choice("task", name, get_args(TaskName))
     if task == "ultralytics":  # which stands for any of its heads
         if declared and declared.task in get_args(UltralyticsTask):
@@ -58,7 +60,7 @@ def chosen_layout(name: str | None, declared: Layout | None, sample: Outputs) ->
 
 def check_class_scores(layout: Layout, task: Task) -> None:
     """Read the wrong way, a DETR's logits give hundreds of boxes, or lose a class. Their shape does not say which."""
-    if isinstance(task, Detr) and task.class_count > 1 and not layout.names_class_scores:
+    if isinstance(task, Detr) and task.logit_count > 1 and not layout.names_class_scores:
         raise InputError(
             "these are a DETR's logits, and nothing says how they become scores. Add task='detr-softmax' (--task) for "
             "DETR, YOLOS and Table Transformer, whose last class is 'no object', or task='detr-sigmoid' for RT-DETR, "

@@ -87,6 +87,10 @@ class Task(abc.ABC):
     def agreement(self, expected: Outputs, actual: Outputs, rules: Rules) -> Agreement:
         """Both have been aligned, and have equal shapes and finite values."""
 
+    def class_count(self, outputs: Outputs) -> int | None:
+        """None if it has no classes, or its outputs don't say how many."""
+        return None
+
     def aligned(self, expected: Outputs, actual: Outputs, rules: Rules) -> tuple[Outputs, Outputs]:
         """Both, in an order in which each value has its counterpart at the same place."""
         return expected, actual

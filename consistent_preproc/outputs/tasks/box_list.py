@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Sequence
 
 import numpy as np
@@ -64,6 +65,18 @@ class BoxList(ListDetector):
         points = outputs[self._keypoints].astype(np.float64) if self._keypoints else None
         keypoints = None if points is None else points.reshape(len(boxes), *points.shape[-2:])
         return Candidates(Detections(boxes.astype(np.float64), scores.astype(np.float64), classes, keypoints=keypoints))
+
+    def detections(
+        self, outputs: Outputs, threshold: float, nms_iou: float | None = None, most: int | None = None
+    ) -> Detections:
+        """Masks are large, so only those of the kept rows are read."""
+        found = self.candidates(outputs).found
+        rows = self._kept_rows(found, threshold, nms_iou, most)
+        maps = {name: outputs[name] for name in self.listed_outputs if outputs[name].ndim > self._row_axis + 2}
+        if not (name := named(maps, "masks")):
+            return found.rows(rows)
+        masks = maps[name].reshape(len(found.scores), *maps[name].shape[-2:])[rows]
+        return dataclasses.replace(found.rows(rows), mask_scores=masks)
 
     def _has_rows(self, outputs: Outputs, name: str) -> bool:
         return outputs[name].shape[: self._row_axis + 1] == outputs[self._boxes].shape[:-1]

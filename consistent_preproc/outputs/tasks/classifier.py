@@ -15,6 +15,10 @@ def softmax(logits: np.ndarray, axis: int) -> np.ndarray:
     return np.asarray(powers / powers.sum(axis=axis, keepdims=True))
 
 
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    return np.asarray((1 + np.tanh(logits / 2)) / 2)
+
+
 def two_or_more(scores: np.ndarray, are_probabilities: bool) -> np.ndarray:
     """A lone score stands against its opposite."""
     if len(scores) > 1:
@@ -56,6 +60,15 @@ class Classifier(Task):
 
     def class_count(self, outputs: Outputs) -> int | None:
         return None if self._is_class_number else len(self._scores(outputs))
+
+    def probabilities(self, outputs: Outputs) -> np.ndarray | None:
+        """None for a model that gives only the best class's number."""
+        if self._is_class_number:
+            return None
+        if self.head.sigmoid:
+            values = outputs[self._output].astype(np.float64).ravel()
+            return values if self._are_probabilities else sigmoid(values)
+        return self._scores(outputs) if self._are_probabilities else softmax(self._scores(outputs), axis=0)
 
     def best_class(self, outputs: Outputs) -> int:
         return int(outputs[self._output].item() if self._is_class_number else self._scores(outputs).argmax())

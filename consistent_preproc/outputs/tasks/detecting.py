@@ -58,9 +58,25 @@ class Detector(Task):
         return dataclasses.replace(found, boxes=found.boxes * unit)
 
     def in_source(self, found: Detections, geometry: Geometry, clip: bool) -> Detections:
-        """With its boxes in the image's own pixels."""
-        boxes = self.in_pixels(found, geometry.model_size).boxes
-        return dataclasses.replace(found, boxes=geometry.boxes_to_source(boxes, clip=clip))
+        """With its boxes and keypoints in the image's own pixels."""
+        boxes, points = self.in_pixels(found, geometry.model_size).boxes, found.keypoints
+        if self.has_relative_boxes and self.head.shares_of_image:
+            left, top, right, bottom = geometry.image_box
+            boxes = found.boxes * np.tile([right - left, bottom - top], 2) + np.tile([left, top], 2)
+        if points is not None:
+            points = np.concatenate([geometry.points_to_source(points[..., :2], clip=clip), points[..., 2:]], axis=-1)
+        return dataclasses.replace(found, boxes=geometry.boxes_to_source(boxes, clip=clip), keypoints=points)
+
+    def class_count(self, outputs: Outputs) -> int | None:
+        return self.candidates(outputs).class_count
+
+    def prototypes(self, outputs: Outputs) -> np.ndarray | None:
+        """The maps that an object's mask coefficients mix."""
+        return None
+
+    @property
+    def iou_threshold(self) -> float | None:
+        return self.nms_iou if self.head.iou_threshold is None else self.head.iou_threshold
 
     def unit(self, rules: Rules) -> str:
         return "boxes"
@@ -73,10 +89,11 @@ class Detector(Task):
     ) -> np.ndarray:
         rows = np.flatnonzero(found.scores > threshold)
         rows = rows[np.argsort(-found.scores[rows], kind="stable")]
-        nms_iou = self.nms_iou if nms_iou is None else nms_iou
+        nms_iou, most = self.iou_threshold if nms_iou is None else nms_iou, most or self.head.max_detections
         if nms_iou is None:
             return rows[:most]
-        return np.asarray(rows[survivors(found.rows(rows), nms_iou, MOST_DETECTIONS if most is None else most)])
+        kept = survivors(found.rows(rows), nms_iou, most or MOST_DETECTIONS, bool(self.head.class_agnostic))
+        return np.asarray(rows[kept])
 
     def detections(
         self, outputs: Outputs, threshold: float, nms_iou: float | None = None, most: int | None = None

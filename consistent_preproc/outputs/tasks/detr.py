@@ -9,7 +9,7 @@ import numpy as np
 from ...errors import InputError
 from ..boxes import Detections, corners_of
 from .base import named
-from .classifier import softmax
+from .classifier import sigmoid, softmax
 from .detecting import Candidates, Detector
 from .parts import COORDINATES, FEATURES, Outputs, Part
 
@@ -29,23 +29,23 @@ class Detr(Detector):
         boxes, logits = named(sample, "boxes"), named(sample, "logits")
         if not boxes or not logits or sample[boxes].shape != (*sample[logits].shape[:2], 4):
             raise InputError("the task 'detector' needs logits and boxes with a row for each query", "choose another")
-        self._boxes, self._logits, self.class_count = boxes, logits, sample[logits].shape[2]
+        self._boxes, self._logits, self.logit_count = boxes, logits, sample[logits].shape[2]
         return [Part(boxes, boxes, _QUERY_BOXES, axis=2), Part(logits, logits, FEATURES, axis=2)]
 
     def candidates(self, outputs: Outputs) -> Candidates:
         logits = outputs[self._logits][0].astype(np.float64)
         boxes = corners_of(outputs[self._boxes][0].astype(np.float64))
-        if not self.head.sigmoid and self.class_count > 1:
+        if not self.head.sigmoid and self.logit_count > 1:
             return Candidates.of(boxes, softmax(logits, axis=1)[:, :-1])  # the last class is "no object"
         # As in transformers, a query gives its box once for each class, and not just for its best.
         queries, classes = np.indices(logits.shape).reshape(2, -1)
-        found = Detections(boxes[queries], (1 + np.tanh(logits.ravel() / 2)) / 2, classes)
-        return Candidates(found, class_count=self.class_count)
+        found = Detections(boxes[queries], sigmoid(logits.ravel()), classes)
+        return Candidates(found, class_count=self.logit_count)
 
     def _kept_rows(
         self, found: Detections, threshold: float, nms_iou: float | None = None, most: int | None = None
     ) -> np.ndarray:
         """RT-DETR keeps no more boxes than it has queries."""
         if self.head.sigmoid and most is None:
-            most = len(found.scores) // self.class_count
+            most = self.head.max_detections or len(found.scores) // self.logit_count
         return super()._kept_rows(found, threshold, nms_iou, most)

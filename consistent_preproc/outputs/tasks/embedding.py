@@ -61,6 +61,9 @@ class Embedding(Task):
         ties = int(is_near_tie)
         return Agreement(1, 1 - ties, ties, message=message, confidence=margin, cosine=cosine, reports_ties=True)
 
+    def vector(self, outputs: Outputs) -> np.ndarray:
+        return outputs[self._output].ravel()
+
     def _direction(self, outputs: Outputs) -> np.ndarray:
-        vector = outputs[self._output].astype(np.float64).ravel()
+        vector = self.vector(outputs).astype(np.float64)
         return np.asarray(vector / (np.linalg.norm(vector) or 1))

@@ -32,6 +32,22 @@ class Segmenter(Task):
     def unit(self, rules: Rules) -> str:
         return "pixel labels"
 
+    def class_count(self, outputs: Outputs) -> int | None:
+        return None if self._maps.meaning is PREDICTIONS else max(len(self._maps.of(outputs)), 2)
+
+    def class_numbers(self, outputs: Outputs) -> np.ndarray | None:
+        """H x W, from a model that gives them."""
+        values = outputs[self._maps.output][0]
+        if self._maps.meaning is not PREDICTIONS:
+            return None
+        return np.asarray(values if self._maps.axis is None else values.squeeze(self._maps.axis - 1), np.int32)
+
+    def class_scores(self, outputs: Outputs) -> np.ndarray:
+        """Classes x H x W."""
+        values = outputs[self._maps.output][0]
+        maps = values[None] if self._maps.axis is None else np.moveaxis(values, self._maps.axis - 1, 0)
+        return two_or_more(maps, self._are_probabilities)
+
     def agreement(self, expected: Outputs, actual: Outputs, rules: Rules) -> Agreement:
         pieces = [self._classes(rules, *maps) for maps in blocks(self._maps.of(expected), self._maps.of(actual))]
         was, now, changed = map(np.concatenate, zip(*pieces))

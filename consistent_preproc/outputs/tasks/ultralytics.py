@@ -59,18 +59,18 @@ class _Extras:
     def __init__(self, layout: Layout, sample: Outputs) -> None:
         self.is_oriented = layout.task == "ultralytics-obb"
         self._keypoints = (layout.head.keypoints or _COCO_KEYPOINTS) if layout.task == "ultralytics-pose" else None
-        self._prototypes = main_output(sample, rank=4) if layout.task == "ultralytics-segment" else None
+        self.prototypes = main_output(sample, rank=4) if layout.task == "ultralytics-segment" else None
         if self._keypoints:
             self.count = self._keypoints[0] * self._keypoints[1]
         else:
-            self.count = sample[self._prototypes].shape[1] if self._prototypes else int(self.is_oriented)
+            self.count = sample[self.prototypes].shape[1] if self.prototypes else int(self.is_oriented)
 
     def parts(self, output: str, axis: int, start: int) -> list[Part]:
         channels = span(start, self.count)
-        if self._prototypes:
+        if self.prototypes:
             return [
                 Part(f"{output} mask coefficients", output, FEATURES, axis, channels),
-                Part(f"{self._prototypes} mask prototypes", self._prototypes, FEATURES, 1),
+                Part(f"{self.prototypes} mask prototypes", self.prototypes, FEATURES, 1),
             ]
         if self._keypoints:
             scores = channels[2::3] if self._keypoints[1] == 3 else ()
@@ -82,7 +82,7 @@ class _Extras:
     def of(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         """As fields of Detections."""
         values = rows[:, rows.shape[1] - self.count :]
-        if self._prototypes:
+        if self.prototypes:
             return {"mask_coefficients": values}
         if self._keypoints:
             return {"keypoints": values.reshape(len(rows), *self._keypoints)}
@@ -123,6 +123,18 @@ class RawHead(Detector):
         rows = np.moveaxis(outputs[self._output][0], self._axis - 1, 1).astype(np.float64)
         return Candidates.of(corners_of(rows[:, :4]), rows[:, 4 : 4 + self._classes], **self._extras.of(rows))
 
+    def detections(
+        self, outputs: Outputs, threshold: float, nms_iou: float | None = None, most: int | None = None
+    ) -> Detections:
+        """Few of the anchors are over the threshold, so only those are read."""
+        head = outputs[self._output]
+        best = np.moveaxis(head[0], self._axis - 1, 0)[4 : 4 + self._classes].max(axis=0)
+        over = head.take(np.flatnonzero(best.astype(np.float64) > threshold), axis=3 - self._axis)
+        return super().detections({**outputs, self._output: over}, threshold, nms_iou, most)
+
+    def prototypes(self, outputs: Outputs) -> np.ndarray | None:
+        return outputs[self._extras.prototypes][0] if self._extras.prototypes else None
+
 
 class EndToEnd(ListDetector):
     """A row for each of the best objects: its box, score and class number, and the extras. NMS in the graph too."""
@@ -156,6 +168,9 @@ class EndToEnd(ListDetector):
         rows = head[0].astype(np.float64)
         boxes = corners_of(rows[:, :4]) if self.head.rt_detr or self._extras.is_oriented else rows[:, :4]
         return Candidates(Detections(boxes, rows[:, 4], rows[:, 5], **self._extras.of(rows)))
+
+    def prototypes(self, outputs: Outputs) -> np.ndarray | None:
+        return outputs[self._extras.prototypes][0] if self._extras.prototypes else None
 
     def _joined(self, first: Outputs, first_rows: np.ndarray, second: Outputs, second_rows: np.ndarray) -> Outputs:
         rows = first[self._output][:, first_rows], second[self._output][:, second_rows]

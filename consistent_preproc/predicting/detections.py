@@ -10,14 +10,14 @@ from typing import Any, Mapping
 
 import numpy as np
 
-from ._support.files import PathLike, as_path
-from .errors import InputError
-from .outputs.boxes import Detections
-from .outputs.precisions import check_share
-from .outputs.tasks import Outputs, check_class_scores, chosen_layout, exactly, layout_in, task_of
-from .outputs.tasks.detecting import Detector
-from .plan.extent import as_size
-from .runtimes import ModelInfo, Runtime
+from .._support.files import PathLike, as_path
+from ..errors import InputError
+from ..outputs.boxes import Detections
+from ..outputs.precisions import check_share
+from ..outputs.tasks import Outputs, check_class_scores, chosen_layout, exactly, layout_in, task_of
+from ..outputs.tasks.detecting import Detector
+from ..plan.extent import as_size
+from ..runtimes import ModelInfo, Runtime
 
 
 def detections(

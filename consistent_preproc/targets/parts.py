@@ -10,29 +10,64 @@ import numpy as np
 import torch
 
 from ..errors import InputError
-from .moving import tv_kind
+from .moving import rows_of, tv_kind
 
 Name = Union[int, str]
 Place = Tuple[Name, ...]  # an index into the sample, a key, or an index and then a key
 
 _KINDS = {"boxes": "boxes", "mask": "mask", "masks": "mask", "keypoints": "keypoints"}
-_WITHOUT_A_POSITION = "label", "labels", "class", "class_labels", "category_id", "id", "image_id", "index", "iscrowd"
+_OF_EACH_OBJECT = "label", "labels", "class", "class_labels", "category_id", "id", "iscrowd"
+_WITHOUT_A_POSITION = (*_OF_EACH_OBJECT, "image_id", "index")
 
 
-def parts_to_move(sample: Any, unmoved: Collection[Name]) -> dict[str, tuple[Place, Any]]:
-    """The place and value of each of boxes, mask and keypoints that the sample has beside its image."""
+def parts_to_move(sample: Any, unmoved: Collection[Name], taker: str) -> dict[str, tuple[Place, Any]]:
+    """The place and value of each of boxes, mask, keypoints and area that the sample has beside its image.
+
+    `taker` names what takes `unmoved`, for the message that refuses any other part.
+    """
     found: dict[str, tuple[Place, Any]] = {}
+    has_boxes = any(
+        (tv_kind(value) or place[-1]) == "boxes" and place[-1] not in unmoved for place, value in _parts(sample)
+    )
     for place, value in _parts(sample):
         if value is None or any(name in unmoved for name in place):
             continue
-        if kind := tv_kind(value) or _KINDS.get(str(place[-1])):
+        if kind := _kind_at(place, value):
             if kind in found:
                 names = f"{found[kind][0][-1]!r} and {place[-1]!r}"
                 raise InputError(f"a sample has {kind} under both {names}", "stack them under one name")
             found[kind] = place, value
+        elif place[-1] == "area" and has_boxes:
+            found["area"] = place, value
         elif not _has_no_position(place, value):
-            raise InputError(_refusal(place, value, unmoved))
+            raise InputError(f"{_refusal(place, value, unmoved)} to {taker}")
     return found
+
+
+def with_only(
+    sample: Any, kept: np.ndarray, count: int, moved: Collection[Place], per_object: Collection[Name] | None
+) -> Any:
+    """The sample with only some of its `count` objects. What else has a row for each is known, or the user must say."""
+    for place, value in list(_parts(sample)):
+        has_rows = isinstance(value, (list, tuple)) or getattr(value, "ndim", 0) > 0
+        if not has_rows or len(value) != count:
+            continue
+        if place in moved:
+            is_per_object = not (getattr(value, "ndim", 0) == 2 and _kind_at(place, value) in ("mask", "keypoints"))
+        elif place[-1] in _WITHOUT_A_POSITION or per_object is not None:
+            is_per_object = place[-1] in (*_OF_EACH_OBJECT, *(per_object or ()))
+        else:
+            raise InputError(
+                f"the crop leaves an object out, and {place[-1]!r} has as many rows as there are objects",
+                f"pass per_object=[{place[-1]!r}] to AugmentedDataset if it has one for each, or else per_object=[]",
+            )
+        if is_per_object:
+            sample = replaced(sample, place, rows_of(value, kept))
+    return sample
+
+
+def _kind_at(place: Place, value: Any) -> str | None:
+    return tv_kind(value) or _KINDS.get(str(place[-1]))
 
 
 def _parts(sample: Mapping[Any, Any] | Sequence[Any]) -> Iterator[tuple[Place, Any]]:
@@ -75,7 +110,7 @@ def _refusal(place: Place, value: Any, unmoved: Collection[Name]) -> str:
     where = "sample" + "".join(f"[{name!r}]" for name in place)
     return (
         f"{where} would not be moved with the image. {fix}. "
-        f"If a crop and a flip don't change it, pass unmoved={[*unmoved, place[-1]]} to AugmentedDataset"
+        f"If it does not change when the image moves, pass unmoved={[*unmoved, place[-1]]}"
     )
 
 

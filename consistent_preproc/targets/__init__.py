@@ -1,0 +1,1 @@
+"""What lies beside an image in a training sample: boxes, masks and keypoints, which move with it."""
