@@ -5,6 +5,10 @@ import numpy as np
 from .backends.native.constants import FixedSpec
 
 def prepare(spec: FixedSpec, /) -> object: ...
+def prepare_rules(
+    spec: FixedSpec, lines: list[tuple[int, int, int, int, float]], edges: list[tuple[int, ...]], /
+) -> object: ...
+def prepare_size(rules: object, size: tuple[int, int], most_pixels: float, most_side: float, /) -> object | None: ...
 def run(
     plan: object,
     isa: int,

@@ -14,7 +14,7 @@ import numpy as np
 
 from .version import __version__
 
-_OPTIONAL = ("torch", "torchvision", "timm", "transformers", "onnx", "onnxruntime", "cv2", "pillow_heif")
+_OPTIONAL = ("torch", "torchvision", "timm", "transformers", "onnx", "onnxruntime", "cv2", "pillow_heif", "simplejpeg")
 _installed_version = functools.lru_cache(maxsize=None)(metadata.version)  # each call parses a package's whole README
 
 

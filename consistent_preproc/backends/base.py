@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import abc
-from typing import Any, Callable, ClassVar, Sequence
+from typing import Any, Callable, ClassVar, Optional, Sequence
 
 from ..inputs import HOST, Array, Frame, Memory
 from ..plan import Plan, Size
+from ..spec import Spec
 
 Run = Callable[[Sequence[Frame], Array], None]
 """Writes frame i's tensor to out[i]. Safe to call from several threads.
@@ -15,9 +16,12 @@ The frames have one format and the plan's source size. They lie in the memory th
 which has the plan's shape and dtype, where `memory_for` says. On the host, `out` is C-contiguous.
 """
 
+OwnPlanner = Callable[[Size], Optional[Run]]
+"""The run for frames of a size, on the host. None for a size that the planner may refuse, and so should explain."""
+
 
 class Backend(abc.ABC):
-    """Executes plans, and never sees a spec."""
+    """Executes plans."""
 
     name: ClassVar[str]
     options: ClassVar[tuple[str, ...]] = ()
@@ -42,6 +46,10 @@ class Backend(abc.ABC):
     @abc.abstractmethod
     def prepare(self, plan: Plan, memory: Memory) -> Run:
         """Does once all that does not depend on the pixels."""
+
+    def own_planner(self, spec: Spec) -> OwnPlanner | None:
+        """A quicker way to a run than through a plan, since a detector's boxes never have the same size twice."""
+        return None
 
 
 class GatheringBackend(Backend):

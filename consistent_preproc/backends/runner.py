@@ -11,7 +11,7 @@ from ..plan import Plan, Planner, Size
 from ..plan.extent import fixed_size
 from ..plan.matrices import Matrix
 from ..spec import Spec
-from .base import Backend, GatheringBackend, Run
+from .base import Backend, GatheringBackend, OwnPlanner, Run
 from .batching import blank_of, common_shape, groups_of_alike, naming, run_jobs, stack_padded, thread_count
 
 _CACHED_PLANS = 64  # a camera has one size, and a data set a few that are common
@@ -88,11 +88,19 @@ class Runner:
 
         def fill_slots(group: range) -> None:
             frames, slots = [batch.frame_at(index) for index in group], stacked[group.start : group.stop]
-            _, run = self._prepared(frames[0].size, frames[0].matrix, batch.memory)
-            run(frames, slots)
+            self._run_for(frames[0], batch.memory)(frames, slots)
 
         run_jobs(fill_slots, groups, threads, batch.noun)
         return stacked
+
+    @functools.cached_property
+    def _own_planner(self) -> OwnPlanner | None:
+        planner = self._backend.own_planner(self._spec)
+        return functools.lru_cache(_CACHED_PLANS)(planner) if planner else None
+
+    def _run_for(self, frame: Frame, memory: Memory) -> Run:
+        run = self._own_planner(frame.size) if self._own_planner else None
+        return run or self._prepared(frame.size, frame.matrix, memory)[1]
 
     def _stack_at_the_end(self, batch: Batch, groups: Sequence[range], threads: int, out: Any, pad: bool) -> Array:
         """For a stack whose shape is known only once every frame's is, or that may lie where the frames do."""

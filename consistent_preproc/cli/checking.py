@@ -63,7 +63,7 @@ def verify_golden(
     provider: Optional[str] = options.PROVIDER,
     runtime_option: Optional[List[str]] = options.RUNTIME_OPTION,
     device: Optional[str] = typer.Option(None, metavar="NAME", help="For --backend torch or cuda, such as cuda:1."),
-    isa: Optional[str] = typer.Option(None, metavar="scalar|avx2|neon", help="For --backend native."),
+    isa: Optional[str] = typer.Option(None, metavar="scalar|avx2|avx512|neon|neon-dot", help="For --backend native."),
     precision: Optional[str] = options.PRECISION,
     task: Optional[str] = options.TASK,
     score_threshold: Optional[float] = options.THRESHOLD,

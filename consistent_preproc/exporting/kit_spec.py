@@ -9,15 +9,13 @@ from typing_extensions import assert_never
 
 from ..backends.native.constants import constant_of, filter_and_revision
 from ..plan.extent import fixed_size
-from ..plan.numbers import Number
-from ..plan.ops import AnyOp, AnyWindow, GrayOp, ResizeOp, WarpOp, WindowOp, op_of
-from ..plan.ops.normalize import around_resize, lookup_table, tensor_value
-from ..plan.ops.sizes import new_sides
+from ..plan.ops import AnyOp, GrayOp, ResizeOp, WarpOp, WindowOp, op_of
+from ..plan.ops.normalize import around_resize, lookup_table, operations_of, tensor_value
 from ..plan.ops.warp import whole_image
 from ..plan.stages import is_planar
 from ..plan.wording import describe
 from ..spec import Spec, Warp
-from .c_numbers import edges_function
+from .c_edges import edges_function
 from .kit_cases import braced, c_matrix, wrapped
 
 HEADER = "preproc_spec.h"
@@ -135,14 +133,14 @@ def step_source(op: AnyOp, function_name: str) -> tuple[str, dict[str, str]]:
             fields["enlarge_kernel"] = _kernel(step.enlarge_kernel)
         if step.floats:
             fields["keeps_floats"] = "1"
-        return edges_function(function_name, lambda height, width: (0, 0, *new_sides(step.to, height, width))), fields
+        return edges_function(function_name, op.edges), fields
     if isinstance(op, WindowOp):
         fields = {"op": "CP_OP_WINDOW", "edges_for": function_name, "fill": braced(op.step.fill)}
         if op.is_after_normalizing():
             fields["tensor_fill"] = "1"
         if border := op.border():
             fields["border"] = constant_of("border", border)
-        return edges_function(function_name, lambda height, width: _window_edges(op, height, width)), fields
+        return edges_function(function_name, op.edges), fields
     if isinstance(op, GrayOp):
         return "", {"op": "CP_OP_GRAYSCALE", "formula": constant_of("formula", op.step.formula)}
     if isinstance(op, WarpOp):
@@ -175,29 +173,25 @@ def _warp_source(step: Warp, function_name: str) -> tuple[str, dict[str, str]]:
 
 
 def _floats_source(spec: Spec) -> tuple[str, str]:
-    """The table before a float resize, and the fields of cp_spec that go with it. Hexadecimal floats are exact."""
-    if spec.floats is None:
-        return "", ""
-    output = spec.output
-    table, operations = around_resize(spec.normalize, spec.floats, output.channel_count)
-    values = wrapped(", ".join(map(_exact, table.ravel())))
-    fields = {"table": "float_table", "operation_count": len(operations), "dtype": constant_of("dtype", output.dtype)}
+    """The table before a float resize, if there is one, and the fields of cp_floats. Hexadecimal floats are exact."""
+    output, declaration = spec.output, ""
+    fields: dict[str, object] = {"dtype": constant_of("dtype", output.dtype)}
+    operations = operations_of(spec.normalize, output.channel_count)
+    if spec.floats:
+        table, operations = around_resize(spec.normalize, spec.floats, output.channel_count)
+        declaration = f"static const float float_table[] = {{\n{wrapped(', '.join(map(_exact, table.ravel())))}\n}};\n"
+        fields["table"] = "float_table"
+    fields["operation_count"] = len(operations)
     for index, (name, by) in enumerate(operations):
         fields[f"operations[{index}]"] = braced([constant_of("operator", name), braced(map(_exact, np.resize(by, 3)))])
-    if output.quantization:
-        fields.update(scale=_exact(output.quantization.scale), zero_point=output.quantization.zero_point)
-    lines = "".join(f"    .floats.{name} = {value},\n" for name, value in fields.items())
-    return f"static const float float_table[] = {{\n{values}\n}};\n", lines
+    scale, zero_point = (output.quantization.scale, output.quantization.zero_point) if output.quantization else (1, 0)
+    fields.update(scale=_exact(scale), zero_point=zero_point)
+    return declaration, "".join(f"    .floats.{name} = {value},\n" for name, value in fields.items())
 
 
 def _exact(value: float) -> str:
     digits, _, exponent = float(np.float32(value)).hex().partition("p")
     return f"{digits.rstrip('0')}p{exponent}f"
-
-
-def _window_edges(op: AnyWindow, height: Number, width: Number) -> tuple[Number, ...]:
-    (top, bottom), (left, right) = op.span(0, (height, width)), op.span(1, (height, width))
-    return top, left, bottom, right
 
 
 def _kernel(kernel: str) -> str:

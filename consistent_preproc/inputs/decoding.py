@@ -16,11 +16,12 @@ from .._support.bounds import limits
 from .._support.files import as_path
 from ..errors import Caveat, Error, InputError, first_line
 from ..spec import Decode
+from .fast_jpeg import fast_pixels, is_common_jpeg
 from .frames import Frame
 from .kinds import has_alpha, is_sixteen_bit_gray, refuse_unmatched
 from .memory import HOST
 from .orientation import exif_orientation, upright, xmp_orientation
-from .pillow_memory import Canvas, array_of, give_canvas
+from .pillow_memory import array_of
 from .readers import loaded, open_image
 
 _BYTES = (bytes, bytearray, memoryview)
@@ -94,10 +95,11 @@ def _frame(image: Any, policy: Decode, name: str, is_ours: bool) -> Frame:
     if is_ours:  # a PIL image has been through its loader already
         refuse_unmatched(image, policy, name)
     is_turned_by_pillow = image.format == "TIFF" and exif_orientation(image) is not None
-    canvas = give_canvas(image) if is_ours else None
+    if is_ours and is_common_jpeg(image) and (pixels := fast_pixels(image)) is not None:
+        return Frame.of_pixels(upright(pixels, _orientation(image, policy)))
     image = loaded(image)
     orientation = None if is_turned_by_pillow else _orientation(image, policy)
-    return Frame.of_pixels(upright(_pixels(image, canvas, policy, name), orientation))
+    return Frame.of_pixels(upright(_pixels(image, policy, name), orientation))
 
 
 def _orientation(image: Any, policy: Decode) -> int | None:
@@ -107,7 +109,7 @@ def _orientation(image: Any, policy: Decode) -> int | None:
     return xmp_orientation(image) if orientation is None and policy.exif == "apply_with_xmp" else orientation
 
 
-def _pixels(image: Any, canvas: Canvas | None, policy: Decode, name: str) -> np.ndarray:
+def _pixels(image: Any, policy: Decode, name: str) -> np.ndarray:
     """H x W x C: gray, RGB, or RGB with a fourth byte that is to be ignored."""
     mode = image.mode
     if is_sixteen_bit_gray(image):
@@ -118,9 +120,9 @@ def _pixels(image: Any, canvas: Canvas | None, policy: Decode, name: str) -> np.
     if has_alpha(image) or mode == "P":
         if mode == "La":
             image = image.convert("LA")
-        rgba = array_of(image if mode == "RGBA" else image.convert("RGBA"), canvas)
+        rgba = array_of(image if mode == "RGBA" else image.convert("RGBA"))
         return HOST.composite(rgba, policy.background) if policy.alpha == "composite" else rgba
-    return array_of(image if mode in ("L", "RGB") else image.convert("RGB"), canvas)
+    return array_of(image if mode in ("L", "RGB") else image.convert("RGB"))
 
 
 def _sixteen_bit_gray(image: Any, policy: Decode) -> np.ndarray:

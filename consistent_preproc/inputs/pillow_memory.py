@@ -15,54 +15,35 @@ from PIL import Image
 from .readers import PILLOW_VERSION
 
 _BYTES_PER_PIXEL = {"L": 1, "RGB": 4, "RGBA": 4}
-_KEEP_THEIR_MODE_AND_SIZE = ("JPEG", "MPO", "PNG", "BMP", "PPM")  # while they are loaded
 _core: Any = Image.core  # type: ignore[attr-defined]
 
 
-class Canvas:
-    """An array that Pillow can write to."""
-
-    def __init__(self, mode: str, size: tuple[int, int]) -> None:
-        self.pixels = np.zeros((size[1], size[0], _BYTES_PER_PIXEL[mode]), np.uint8)
-        self.storage = _core.map_buffer(self.pixels, size, "raw", 0, (mode, 0, 1))
-
-    def copy_of(self, image: Any) -> np.ndarray:
-        self.storage.paste(image.im, (0, 0, *image.size))
-        return self.pixels
+def _pasted(image: Any) -> np.ndarray:
+    """One copy, by Pillow, into an array."""
+    pixels = np.zeros((image.height, image.width, _BYTES_PER_PIXEL[image.mode]), np.uint8)
+    _core.map_buffer(pixels, image.size, "raw", 0, (image.mode, 0, 1)).paste(image.im, (0, 0, *image.size))
+    return pixels
 
 
 @functools.lru_cache(maxsize=None)
-def canvases_work() -> bool:
+def pasting_works() -> bool:
     """`map_buffer` is private, so it is tried on known pixels before it is trusted."""
     known = np.arange(18, dtype=np.uint8).reshape(2, 3, 3)
     try:
-        return np.array_equal(Canvas("RGB", (3, 2)).copy_of(Image.fromarray(known))[..., :3], known)
+        return np.array_equal(_pasted(Image.fromarray(known))[..., :3], known)
     except (AttributeError, TypeError, ValueError):
         return False
 
 
-def give_canvas(image: Any) -> Canvas | None:
-    """Has an image that is not loaded yet decode straight into an array. Only for images that no caller holds."""
-    if image.format not in _KEEP_THEIR_MODE_AND_SIZE or image.mode not in _BYTES_PER_PIXEL or not canvases_work():
-        return None
-    if not image.tile:  # the file ends before its pixels begin, and Pillow would take the blank canvas for them
-        return None
-    canvas = Canvas(image.mode, image.size)
-    image.im = canvas.storage
-    return canvas
-
-
-def array_of(image: Any, canvas: Canvas | None) -> np.ndarray:
+def array_of(image: Any) -> np.ndarray:
     """H x W x C, for a loaded L, RGB or RGBA image. It may be the image's own memory."""
-    if canvas and image.im is canvas.storage:
-        return canvas.pixels
     if _can_lend(image):
         try:
             return np.asarray(_Loan(image))
         except ValueError:  # over 16 MB, an image lies in several blocks
             pass
-    if canvases_work():
-        return Canvas(image.mode, image.size).copy_of(image)
+    if pasting_works():
+        return _pasted(image)
     return np.atleast_3d(np.asarray(image))
 
 

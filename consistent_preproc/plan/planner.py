@@ -14,9 +14,9 @@ from .kernels.taps import Axis
 from .matrices import Matrix
 from .ops import AnyOp, WarpOp, op_of
 from .ops.base import NothingLeft
-from .ops.normalize import around_resize, lookup_table, tensor_value
+from .ops.normalize import around_resize, lookup_table, operations_of, tensor_value
 from .ops.window import fits_inside
-from .stages import CropStage, Form, Lookup, NormalizeStage, PadStage, Resample, Size, Stage, TransposeStage
+from .stages import CropStage, Form, Formula, Lookup, NormalizeStage, PadStage, Resample, Size, Stage, TransposeStage
 
 NumberedOps = Sequence[Tuple[int, AnyOp]]
 
@@ -25,12 +25,14 @@ class Plan:
     """All decisions for one source: stages that lead from RGB bytes, through one Lookup, to an Arrange.
 
     `table` has the tensor's value for each byte. It is the Lookup's own, unless a float resize follows that.
+    `formula` leads from a byte to that value, for a backend that would rather compute it. It is only a suggestion.
     """
 
-    def __init__(self, source_size: Size, stages: Sequence[Stage], table: np.ndarray) -> None:
+    def __init__(self, source_size: Size, stages: Sequence[Stage], table: np.ndarray, formula: Formula) -> None:
         *_, layout = stages
         assert isinstance(layout, TransposeStage)
         self.source_size, self.stages, self.layout, self.table = source_size, tuple(stages), layout, table
+        self.formula = formula
         self.size, self.shape, self.dtype = layout.gives.size, layout.shape, layout.gives.dtype
 
     def split(self) -> tuple[tuple[Stage, ...], Lookup, tuple[Stage, ...]]:
@@ -47,6 +49,7 @@ class Planner:
     def __init__(self, spec: Spec) -> None:
         self._output, self._table = spec.output, lookup_table(spec.normalize, spec.output)
         self._channels = spec.output.source_channels
+        self._formula = Formula(operations_of(spec.normalize, len(self._channels)), spec.output.quantization)
         self._tensor_fill = (tensor_value(spec.tensor_fill or 0, spec.output),) * len(self._channels)
         self._around_resize = spec.floats and around_resize(spec.normalize, spec.floats, len(self._channels))
         ops = list(enumerate(map(op_of, spec.steps)))
@@ -72,7 +75,7 @@ class Planner:
             size = _add_steps(stages, self._on_values, stages[-1].gives).size
             _refill(stages, lambda color: self._tensor_fill)
         stages.append(TransposeStage(self._output.layout, self._output.shape(size), stages[-1].gives))
-        return Plan(source_size, stages, self._table)
+        return Plan(source_size, stages, self._table, self._formula)
 
 
 def make_plan(spec: Spec, source_size: Size, matrix: Matrix | None = None) -> Plan:

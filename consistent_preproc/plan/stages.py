@@ -140,6 +140,13 @@ class Operation(NamedTuple):
         assert_never(self.operator)
 
 
+class Formula(NamedTuple):
+    """Operations in float32, and then the quantization of an integer tensor."""
+
+    operations: tuple[Operation, ...]
+    quantization: Quantization | None
+
+
 class NormalizeStage(NamedTuple):
     """What is left of normalising after a float resize, in float32, and then the change to the tensor's dtype."""
 

@@ -21,7 +21,7 @@ from consistent_preproc.plan.ops import op_of
 STRICT = "-Wall -Wextra -Werror -pedantic"
 CORE = ROOT / "consistent_preproc/csrc/core"
 HOST_HAS_FMA = "fma" in Path("/proc/cpuinfo").read_text().split()  # x86's flag: aarch64 needs none
-QEMU = ["qemu-aarch64-static", "-L", "/usr/aarch64-linux-gnu", "-cpu"]
+QEMU = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-cpu"]
 
 
 def build(kit, *options):

@@ -14,7 +14,7 @@ from helpers import ROOT, assert_identical, encoded, environment, image, python,
 from PIL import Image, ImageFile, ImageOps, PngImagePlugin
 
 import consistent_preproc as cp
-from consistent_preproc.inputs.pillow_memory import Canvas, canvases_work
+from consistent_preproc.inputs import fast_jpeg
 
 PICTURE = Image.fromarray(image(24, 40))
 XMP = b'<x:xmpmeta><rdf:Description tiff:Orientation="6"/></x:xmpmeta>'
@@ -256,10 +256,10 @@ def everything():
     if hasattr(Image, "fromarrow") and Image.core.get_alignment() == 1:
         check(Image.fromarrow(borrowing.convert("RGB"), "RGB", (7, 5)))
 
-assert pillow_memory.canvases_work()
+assert pillow_memory.pasting_works()
 everything()
 small = Image.new("RGB", (2000, 2000), "red")
-lent = pillow_memory.array_of(small, None)
+lent = pillow_memory.array_of(small)
 small.putpixel((0, 0), (1, 2, 3))
 small.close()
 del small
@@ -268,13 +268,13 @@ assert (lent[1:, :, :3] == (255, 0, 0)).all()
 print("lent" if lent[0, 0, 0] == 1 else "copied")
 before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 for _ in range(30):
-    pillow_memory.array_of(Image.new("RGB", (2000, 2000), "red"), None)
+    pillow_memory.array_of(Image.new("RGB", (2000, 2000), "red"))
 assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 100_000, "a leak"
 Image.core.set_alignment(64)
 everything()
 Image.core.map_buffer = lambda pixels, size, decoder, offset, layout: Image.core.new(layout[0], size)
-pillow_memory.canvases_work.cache_clear()
-assert not pillow_memory.canvases_work()
+pillow_memory.pasting_works.cache_clear()
+assert not pillow_memory.pasting_works()
 everything()
 """
 
@@ -286,12 +286,47 @@ def test_pixels_that_are_not_copied_are_still_pillows(name):
     assert printed.split()[-1] == ("copied" if name in ("pillow-9", "pillow-10") else "lent")
 
 
-def test_a_file_is_decoded_into_the_array_that_is_read(monkeypatch):
-    assert canvases_work()
-    monkeypatch.setattr(Canvas, "copy_of", lambda *_: pytest.fail("the pixels were copied"))
-    for kind in ("JPEG", "PNG", "BMP", "PPM"):
-        content = encoded(PICTURE, kind)
-        assert_identical(cp.decode(content), np.asarray(Image.open(io.BytesIO(content))))
+@pytest.fixture
+def jpeg_decoder(monkeypatch):
+    """Puts a function in the place of simplejpeg's, which has yet to be proved."""
+    fast_jpeg.proved_decoder.cache_clear()
+    yield lambda function: monkeypatch.setattr("simplejpeg.decode_jpeg", function)
+    fast_jpeg.proved_decoder.cache_clear()
+
+
+def test_simplejpeg_decodes_the_common_files_to_pillows_bytes(jpeg_decoder):
+    from simplejpeg import decode_jpeg
+
+    calls, rng = [], np.random.default_rng(0)
+    jpeg_decoder(lambda content, *more, **options: calls.append(content) or decode_jpeg(content, *more, **options))
+    for number in range(400):
+        picture = Image.fromarray(image(*rng.integers(1, 70, 2), seed=number)).convert("RGB" if number % 5 else "L")
+        options = {"quality": int(rng.integers(1, 101)), "subsampling": number % 3 if number % 5 else 0}
+        is_progressive = number % 7 == 0
+        content = encoded(picture, "JPEG", **options, progressive=is_progressive, restart_marker_blocks=number % 4)
+        assert_identical(cp.decode(content), np.asarray(Image.open(io.BytesIO(content)).convert("RGB")))
+        assert (content in calls) != is_progressive
+
+
+@pytest.mark.parametrize("shortcut", ["fastdct", "fastupsample"])
+def test_a_jpeg_decoder_that_gives_other_bytes_is_not_used(shortcut, jpeg_decoder):
+    from simplejpeg import decode_jpeg
+
+    jpeg_decoder(lambda *arguments, **options: decode_jpeg(*arguments, **{**options, shortcut: True}))
+    content = encoded(PICTURE, "JPEG")
+    assert_identical(cp.decode(content), np.asarray(Image.open(io.BytesIO(content))))
+    assert fast_jpeg.proved_decoder() is None
+
+
+def test_verify_golden_checks_the_jpeg_decoder_that_runs(jpeg_decoder, cli, bundle):
+    from simplejpeg import decode_jpeg
+
+    def right_only_in_the_proof(*arguments, **options):
+        pixels = decode_jpeg(*arguments, **options)
+        return pixels if pixels.shape[:2] == (35, 51) else pixels ^ 1
+
+    jpeg_decoder(right_only_in_the_proof)
+    assert "the first stage that differs is decode" in cli("verify-golden", bundle, status=1)
 
 
 def test_decoding_never_hands_out_the_callers_memory():

@@ -151,7 +151,7 @@ def test_a_missing_case_fails_the_import(name, old, new, message, edit, tmp_path
 
 
 def test_a_rule_cannot_branch_on_a_size():
-    from consistent_preproc.exporting.c_numbers import edges_function
+    from consistent_preproc.exporting.c_edges import edges_function
 
     for rule in (lambda h, w: (0, 0, h if h < w else w, w), lambda h, w: (0, 0, 1 + (h == w), w)):
         with pytest.raises(TypeError, match="not known yet"):

@@ -44,7 +44,7 @@ def saturates_here(model, tensors):
 
 
 def on_haswell(*arguments, status=0):
-    emulator = "qemu-x86_64-static", "-cpu", "Haswell,check=off"
+    emulator = "qemu-x86_64", "-cpu", "Haswell,check=off"
     return run(*emulator, sys.executable, "-m", "consistent_preproc", *arguments, cwd=".", status=status)
 
 

@@ -36,8 +36,10 @@ def as_opencv(format):
 def _instruction_sets():
     """Asks the operating system, since the C core's own answer is under test."""
     if IS_ARM:
-        return ["scalar", "neon"]
-    return ["scalar", "avx2"] if "avx2" in Path("/proc/cpuinfo").read_text().split() else ["scalar"]
+        capabilities = dict(np.fromfile("/proc/self/auxv", np.uint64).reshape(-1, 2).tolist())[16]  # qemu's own, too
+        return ["scalar", "neon", "neon-dot"][: 2 + (capabilities >> 20 & 1)]
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    return ["scalar", "avx2", "avx512"][: 1 + ("avx2" in flags) + ({"avx512vbmi", "avx512_vnni"} <= flags)]
 
 
 IS_ARM = platform.machine() in ("aarch64", "arm64")

@@ -12,7 +12,7 @@ each_instruction_set = pytest.mark.parametrize(
     "isa",
     [
         pytest.param(isa, marks=pytest.mark.skipif(isa not in INSTRUCTION_SETS, reason=f"this CPU has no {isa}"))
-        for isa in ("scalar", "neon" if IS_ARM else "avx2")
+        for isa in (("scalar", "neon", "neon-dot") if IS_ARM else ("scalar", "avx2", "avx512"))
     ],
 )
 

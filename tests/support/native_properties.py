@@ -7,10 +7,12 @@ import sys
 
 import numpy as np
 from float_oracles import random_matrix
-from helpers import assert_identical, image, random_cases, size_pairs
+from helpers import assert_identical, image, random_cases, random_normalize, size_pairs
 
 import consistent_preproc as cp
 from consistent_preproc.inputs import FORMATS
+
+UNIT = {"formula": "divide_then_standardize", "mean": 0, "std": 1}
 
 
 def strided(plane, rng):
@@ -83,6 +85,49 @@ def compare_specs(backend, count):
         )
 
 
+def camera_spec(rng):
+    """With the size of its source."""
+    kernels = [kernel for kernel in cp.KERNELS if "float" not in kernel and "tensorflow" not in kernel]
+    kernel = rng.choice([*kernels, *["opencv.linear"] * 12, *["opencv.area", "pillow.bilinear"] * 4])
+    target, ratio = (rng.randint(1, 7), rng.randint(14, 130)), rng.choice([1, 2, 2, 3, 3, 4, 5, 9, None, None, None])
+    source = tuple(max(round(side * (ratio or rng.uniform(0.3, 3) ** 2)), 1) for side in target)
+    steps = [{"op": "resize", "kernel": kernel, "to": {"rule": "exact", "size": target}}]
+    if rng.random() < 0.4:
+        steps.append({"op": "center_crop", "size": (target[0], target[1] - rng.randint(0, 9))})
+    if rng.random() < 0.5:
+        margins = {side: rng.choice([0, 1, 5, 40 if side == "left" else 2]) for side in ("top", "left", "right")}
+        steps.append({"op": "pad", **margins, "fill": rng.choice([114, (1, 2, 250)])})
+    output = {"layout": rng.choice(["chw", "hwc"]), "channels": rng.choice(["rgb", "rgb", "bgr", "bgr", "gray"])}
+    if output["channels"] == "gray":
+        steps = [{"op": "grayscale", "formula": "opencv"}, *steps[:1]]
+    normalize = rng.choice([random_normalize(rng, 1 if output["channels"] == "gray" else 3), UNIT])
+    output["dtype"] = rng.choice(["float32", "float16", "uint8", "int8"])
+    if output["dtype"] == "uint8" and rng.random() < 0.7:
+        normalize = {"formula": "none"}
+    elif "int" in output["dtype"]:
+        scale, zero = rng.choice([(1 / 255, 0), (1 / 255, 0), (1 / 64, 100), (rng.uniform(0.005, 0.03), 114)])
+        output["quantization"] = {"scale": scale, "zero_point": np.iinfo(output["dtype"]).min + zero}
+    return cp.Spec(steps=steps, normalize=normalize, output=output), source
+
+
+def compare_camera_specs(backends, count):
+    """Rows that are long enough for the vector loops, at the whole ratios and with the tensors that have shortcuts."""
+    rng = random.Random(3)
+    for _ in range(count):
+        spec, source = camera_spec(rng)
+        margin = rng.choice([0, 0, 3])
+        frame, options = random_frame((source[0] + margin, source[1] + margin), rng)
+        if rng.random() < 0.2 and not isinstance(frame, tuple):
+            frame[...] = (frame > 127) * 255
+        left, top = rng.randint(-1, margin) if margin else 0, rng.randint(0, margin)
+        boxes = [(left, top, left + source[1], top + source[0])]
+        expected = cp.Pipeline(spec, backend="reference").crops(frame, boxes, **options)
+        for backend in backends:
+            poisoned = (~expected.view(np.uint8)).view(expected.dtype)
+            ours = cp.Pipeline(spec, **backend).crops(frame, boxes, out=poisoned, **options)
+            assert_identical(ours, expected, (backend, spec, source, boxes, options))
+
+
 def compare_wild_warps(backend, count):
     """Positions that are far outside, and perspectives whose horizon is in the picture, take other ways in C."""
     rng = random.Random(1)
@@ -102,6 +147,7 @@ def compare_wild_warps(backend, count):
 
 
 if __name__ == "__main__":
+    compare_camera_specs([on_native(name) for name in sys.argv[2:]], 4 * int(sys.argv[1]))
     for name in sys.argv[2:]:
         compare_kernels(on_native(name), int(sys.argv[1]) // 10)
         compare_specs(on_native(name), int(sys.argv[1]))

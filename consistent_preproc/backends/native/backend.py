@@ -7,14 +7,17 @@ from typing import Sequence
 
 import numpy as np
 
+from ..._support.bounds import limits
 from ..._support.host import packed_copy
 from ...errors import InputError, UnavailableError, choice
 from ...inputs import Frame, Memory
-from ...plan import Plan
-from ..base import Backend, Run
+from ...plan import Plan, Size
+from ...spec import Spec
+from ..base import Backend, OwnPlanner, Run
+from .any_size import rules_of
 from .extension import core, fixed_spec, format_codes
 
-_INSTRUCTION_SETS = ("best", "scalar", "avx2", "neon")  # in the order of cp_isa
+_INSTRUCTION_SETS = ("best", "scalar", "avx2", "neon", "avx512", "neon-dot")  # in the order of cp_isa
 
 
 class NativeBackend(Backend):
@@ -32,6 +35,16 @@ class NativeBackend(Backend):
 
     def prepare(self, plan: Plan, memory: Memory) -> Run:
         return functools.partial(_run, core.prepare(fixed_spec(plan)), self._isa)
+
+    def own_planner(self, spec: Spec) -> OwnPlanner | None:
+        rules = rules_of(spec)
+        return None if rules is None else functools.partial(_run_for, rules, self._isa)
+
+
+def _run_for(rules: object, isa: int, size: Size) -> Run | None:
+    most_pixels = min(limits.value_of("source_pixels"), limits.value_of("step_pixels"))
+    prepared = core.prepare_size(rules, size, most_pixels, limits.value_of("side"))
+    return None if prepared is None else functools.partial(_run, prepared, isa)
 
 
 def _run(prepared: object, isa: int, frames: Sequence[Frame], out: np.ndarray) -> None:

@@ -57,7 +57,7 @@ class FixedWarp(NamedTuple):
 
 
 class FixedFloats(NamedTuple):
-    """A cp_floats."""
+    """A cp_floats. Its table is empty unless there is a float resize."""
 
     table: bytes
     operations: list[tuple[int, list[float]]]
@@ -78,6 +78,7 @@ class FixedStep(NamedTuple):
     border: int = 0
     keeps_floats: bool = False
     warp: FixedWarp | None = None
+    enlarge_kernel: tuple[int, int] = (0, 0)
 
 
 class FixedForm(NamedTuple):
@@ -88,7 +89,7 @@ class FixedForm(NamedTuple):
     is_planar: bool
     table: bytes
     tensor_fill: bytes
-    floats: FixedFloats | None
+    floats: FixedFloats
 
 
 class FixedSpec(NamedTuple):

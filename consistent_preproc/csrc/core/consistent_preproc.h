@@ -76,7 +76,8 @@ typedef struct {
     double x1, y1, x2, y2;
 } cp_box;
 
-typedef enum { CP_ISA_BEST, CP_ISA_SCALAR, CP_ISA_AVX2, CP_ISA_NEON } cp_isa;
+/* The last two add byte dot products: AVX-512 with VBMI and VNNI, and ARM's sdot. */
+typedef enum { CP_ISA_BEST, CP_ISA_SCALAR, CP_ISA_AVX2, CP_ISA_NEON, CP_ISA_AVX512, CP_ISA_NEON_DOT } cp_isa;
 
 /* The name of the instruction set that `isa` selects on this CPU, or NULL if it can't run here. */
 const char *cp_isa_name(cp_isa isa);

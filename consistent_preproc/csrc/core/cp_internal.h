@@ -2,21 +2,12 @@
 #ifndef CP_INTERNAL_H
 #define CP_INTERNAL_H
 
-#include "consistent_preproc.h"
-#include "cp_passes.h"
-#include "cp_pixels.h"
+#include "cp_loops.h"
 
 #ifdef __FAST_MATH__
 #error "-ffast-math changes the bytes"
 #endif
 
-#if defined(__x86_64__) && defined(__GNUC__)
-#define CP_HAS_AVX2 1
-#elif defined(__aarch64__) && defined(__GNUC__)
-#define CP_HAS_NEON 1
-#endif
-
-#define CP_STRIP 32     /* rows that are transposed together, so that a SIMD lane is a row */
 #define CP_ALIGNMENT 64 /* a cache line, and enough for any vector */
 
 /* Hands out a workspace. With no memory it only counts, so measuring and running can't disagree. */
@@ -76,9 +67,12 @@ static inline int cp_is_float_filter(int32_t filter) { return filter >= CP_FILTE
 
 /* plan.c: all passes with their taps. Nothing above this line touches a pixel, and nothing below it decides a size. */
 
+typedef enum { CP_NO_SHORTCUT, CP_ONLY_PICKS, CP_ONLY_HALVES } cp_shortcut;
+
 typedef struct cp_planned_pass {
     cp_pass pass;
     cp_filter filter; /* if the pass resizes */
+    cp_shortcut shortcut;
     const struct cp_planned_pass *next;
 } cp_planned_pass;
 
@@ -96,70 +90,16 @@ cp_status cp_measure_parts(const cp_spec *spec, cp_size source, const cp_matrix 
 /* Makes the plan in memory of the size that was measured. */
 cp_status cp_fill_plan(const cp_spec *spec, cp_size source, const cp_matrix *given, void *memory, const cp_plan **plan);
 
-/* scalar.c, avx2.c and neon.c: the inner loops. None reads or writes beyond the lengths that it is given. */
-
-typedef struct {
-    int32_t bytes, channels, offset[3]; /* of a pixel: its size, 1 or 3, and where R, G and B are */
-} cp_pixel;
-
-/* One row of a warp's result: the source pixel that each output picks, or the upper left of the four that it mixes. */
-typedef struct {
-    int32_t *x, *y;
-    int32_t *offsets; /* of those pixels in a cp_area, or -1 outside it */
-    float *across, *down;
-    float *depth;         /* room for a perspective's divisors */
-    uint32_t *corners[4]; /* those pixels' bytes, in reading order */
-} cp_samples;
-
-/* The pixels of a source that can be read where they lie. Their offsets fit int32. */
-typedef struct {
-    uint32_t rows, columns, stride, bytes;
-} cp_area;
-
-/* The loops in float32. A pixel is four floats, of which the last is not used. */
-typedef struct {
-    /* `row` begins at pixel 0, and has CP_FLOAT_MARGIN copies of each edge beyond it. */
-    void (*across)(const float *row, const cp_taps *taps, cp_arithmetic arithmetic, float *out);
-    void (*down)(const float *const *rows, size_t count, const cp_taps *taps, int32_t y, cp_arithmetic arithmetic,
-                 float *out);
-    void (*four_corners)(const float *upper, const float *lower, const float *weights, const cp_taps *across,
-                         float *out);
-    void (*operate)(const cp_operation *operation, size_t pixels, float *row);
-    /* Where the outputs of a warp's row `y` lie. */
-    void (*locate)(const cp_pass *pass, int32_t y, const cp_samples *samples);
-    /* Fills `offsets`, and returns whether all lie inside. */
-    int (*place)(const cp_samples *samples, size_t count, const cp_area *area);
-    /* The first three bytes of the corners. */
-    void (*mix)(const cp_samples *samples, size_t count, int is_exact, uint32_t *out);
-} cp_float_loops;
+/* isa.c: the loops that this CPU can run */
 
 typedef struct {
     const char *name;
-    /* columns[b * CP_STRIP + r] = rows[r][skip + b], and back */
-    void (*to_columns)(const uint8_t *const *rows, size_t skip, size_t bytes, uint8_t *columns);
-    void (*to_rows)(const uint8_t *columns, size_t bytes, uint8_t *rows, size_t stride);
-    /* Outputs `from` up to `to`, from columns that begin at pixel first[from], into one plane per channel. */
-    void (*sum_columns)(const uint8_t *columns, const cp_pixel *pixel, const cp_taps *taps, int32_t from, int32_t to,
-                        uint8_t *planes);
-    /* Output row `y`, from one row per tap. */
-    void (*sum_rows)(const uint8_t *const *rows, size_t bytes, const cp_taps *taps, int32_t y, uint8_t *out);
-    /* OpenCV's linear kernel: outputs from `from` on, of a row that begins at taps->start, and then two such rows. */
-    void (*linear_across)(const uint8_t *row, const cp_pixel *pixel, const cp_taps *taps, int32_t from,
-                          int16_t *planes);
-    void (*linear_down)(const int16_t *upper, const int16_t *lower, const int16_t *weights, size_t count, uint8_t *out);
-    /* An even number of pixels, to four bytes each. */
-    void (*nv12_to_rgbx)(const uint8_t *y, const uint8_t *uv, size_t count, const cp_yuv_rule *rule, uint8_t *out);
-    /* From pixels of four bytes to pixels of three. */
-    void (*pack)(const uint8_t *row, const cp_pixel *pixel, size_t count, uint8_t *out);
-    const cp_float_loops *floats;
-} cp_loops;
+    const cp_loops *loops;
+    const cp_dot_loops *dots; /* or NULL */
+} cp_instruction_set;
 
-extern const cp_loops cp_scalar_loops, cp_avx2_loops, cp_neon_loops;
-
-/* Where the block that covers byte `next` starts, so that it ends inside `bytes`. */
-static inline size_t cp_block_start(size_t next, size_t block, size_t bytes) {
-    return next + block <= bytes ? next : bytes - block;
-}
+/* NULL if it can't run here. */
+const cp_instruction_set *cp_choose_isa(cp_isa isa);
 
 /* source.c: a pass's input, row by row */
 
@@ -168,7 +108,8 @@ typedef struct {
     const cp_loops *loops;
     int32_t top, left; /* where the pass's first pixel lies in the image, or outside it */
     int32_t gray;
-    int in_place; /* rows need no conversion, and so no buffer */
+    int is_inside; /* no pixel lies outside the image */
+    int in_place;  /* rows need no conversion, and so no buffer */
     cp_pixel pixel;
 } cp_source;
 
@@ -179,7 +120,9 @@ typedef struct {
     int32_t rows[3], row_bytes[3];
 } cp_plane_sizes;
 
-extern const cp_yuv_rule cp_yuv_rules[]; /* by cp_yuv */
+static inline const uint8_t *cp_row_of(const cp_image *image, int plane, int32_t y) {
+    return image->planes[plane] + y * image->strides[plane];
+}
 
 cp_plane_sizes cp_planes_of(cp_format format, cp_size size);
 cp_status cp_check_image(const cp_image *image);
@@ -188,27 +131,68 @@ void cp_open_source(cp_source *source, const cp_image *image, int32_t top, int32
 /* Pixels `start` up to `end` of a row, laid out as source->pixel says: in the image itself, or in `buffer`. */
 const uint8_t *cp_read_row(const cp_source *source, int32_t y, int32_t start, int32_t end, uint8_t *buffer);
 
+/* yuv.c: a row of a YUV image */
+
+static inline int cp_is_yuv(cp_format format) { return format > CP_FORMAT_GRAY && format < CP_FORMAT_BAYER_RGGB; }
+
+/* Pixel x has y[x * luma_step], and u and v at x / 2 * chroma_step. */
+typedef struct {
+    const uint8_t *y, *u, *v;
+    int32_t luma_step, chroma_step;
+} cp_yuv_row;
+
+extern const cp_yuv_rule cp_yuv_rules[]; /* by cp_yuv */
+
+cp_yuv_row cp_yuv_row_of(const cp_image *image, int32_t y);
+/* Pixels `start` up to `end` of the image's row, to four bytes each. */
+void cp_convert_yuv(const cp_image *image, int32_t y, int32_t start, int32_t end, const cp_loops *loops, uint8_t *out);
+
+/* scaling.c: arithmetic in place of the table */
+
+/* Fills one scaling per plane of the tensor, and returns whether they give the table's every entry. */
+int cp_find_scalings(const cp_spec *form, const cp_loops *loops, cp_scaling scalings[3]);
+
 /* sink.c: a pass's output, through the table and into the layout */
+
+#define CP_PATTERN 96 /* bytes that hold a whole number of any pixel, and of any vector */
+
+typedef enum { CP_BY_COPYING, CP_BY_SCALING, CP_BY_TABLE } cp_writing;
 
 typedef struct {
     const cp_spec *form; /* its steps don't matter here */
     const cp_pass *pass;
     const cp_loops *loops;
     uint8_t *tensor;
-    int keeps_bytes; /* the tensor is H x W x 3 bytes, which the table leaves as they are */
+    uint8_t *levels; /* room for a row of bytes in the tensor's layout */
+    cp_writing writing;
+    uint8_t flip; /* that a copied byte is xor-ed with */
+    /* One for each plane. H x W x C memory is a single plane. */
+    cp_scaling scalings[3];
+    uint8_t padding[3][CP_PATTERN];
 } cp_sink;
 
-cp_sink cp_open_sink(const cp_spec *form, const cp_pass *pass, const cp_loops *loops, void *tensor);
-/* A row of kept pixels, with its padding. Channel c of pixel x is row[x * pixel->bytes + pixel->offset[c]]. */
+void cp_open_sink(cp_sink *sink, const cp_spec *form, const cp_pass *pass, const cp_loops *loops, uint8_t *levels,
+                  void *tensor);
+/* Where to put row `y` for cp_write_row: in the tensor itself if it would be copied as it is, and else in `buffer`. */
+uint8_t *cp_place_for_row(const cp_sink *sink, int32_t y, const cp_pixel *pixel, uint8_t *buffer);
+/* A row of kept pixels, with its padding. */
 void cp_write_row(const cp_sink *sink, int32_t y, const uint8_t *row, const cp_pixel *pixel);
 /* The same for a float resize's pixels, of four floats each, once every operation has been applied. */
 void cp_write_float_row(const cp_sink *sink, int32_t y, const float *row);
 /* Once all rows are there: the padding above and below, and a border all round. */
 void cp_finish_padding(const cp_sink *sink);
 
-/* two_pass.c, row_by_row.c, floats.c and warp.c: with an arena that has no memory, these only measure, and use no
- * source or sink. */
+/* The resizes and the warp, each in a file of its own. With an arena that has no memory, these only measure, and use
+ * no source or sink. */
 
+cp_shortcut cp_shortcut_of(const cp_pass *pass, const cp_filter *filter);
+void cp_pick_pixels(const cp_pass *pass, const cp_filter *filter, const cp_source *source, const cp_sink *sink,
+                    cp_arena *arena);
+void cp_halve(const cp_pass *pass, const cp_filter *filter, const cp_source *source, const cp_sink *sink,
+              cp_arena *arena);
+/* Returns 0, with nothing written, if the taps don't suit. */
+int cp_resize_by_dots(const cp_pass *pass, const cp_filter *filter, const cp_dot_loops *dots, const cp_source *source,
+                      const cp_sink *sink, cp_arena *arena);
 void cp_resize_in_two_passes(const cp_pass *pass, const cp_filter *filter, const cp_source *source, const cp_sink *sink,
                              cp_arena *arena);
 void cp_resize_row_by_row(const cp_pass *pass, const cp_filter *filter, const cp_source *source, const cp_sink *sink,
@@ -216,13 +200,6 @@ void cp_resize_row_by_row(const cp_pass *pass, const cp_filter *filter, const cp
 void cp_resize_floats(const cp_pass *pass, const cp_filter *filter, const cp_source *source, const cp_sink *sink,
                       cp_arena *arena);
 void cp_run_warp(const cp_pass *pass, const cp_source *source, const cp_sink *sink, cp_arena *arena);
-
-/* One plane of `width` bytes per channel. */
-static inline cp_pixel cp_planes(int32_t channels, int32_t width) {
-    const int32_t step = channels == 3 ? width : 0;
-    const cp_pixel pixel = {1, channels, {0, step, 2 * step}};
-    return pixel;
-}
 
 /* run.c: the passes on the CPU */
 

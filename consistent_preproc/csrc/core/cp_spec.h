@@ -129,7 +129,8 @@ typedef struct {
     float by[3];
 } cp_operation;
 
-/* Normalising, in the two parts between which a float resize stands. */
+/* Normalising, in the two parts between which a float resize stands. Without such a resize there is no table here, and
+ * the operations say how the spec's table was made, so that the CPU may compute what it would look up. */
 typedef struct {
     const float *table; /* channels x 256 */
     int32_t operation_count;

@@ -67,10 +67,7 @@ static const float *row_under(const job *j, int32_t y, int32_t k) {
 
 static void write_as_bytes(const cp_sink *sink, int32_t y, const float *row, size_t count, uint8_t *bytes) {
     const cp_pixel rgbx = {4, 3, {0, 1, 2}};
-    for (size_t i = 0; i < count; i++) {
-        const int32_t level = (int32_t)((row[i] + 0x1.8p23f) - 0x1.8p23f); /* half to even, and vectorised */
-        bytes[i] = cp_to_byte(level, 0);
-    }
+    sink->loops->round_real_row(row, count, bytes);
     cp_write_row(sink, y, bytes, &rgbx);
 }
 

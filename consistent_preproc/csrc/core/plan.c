@@ -17,6 +17,7 @@ static cp_status plan_passes(const cp_spec *spec, cp_size size, const cp_matrix 
         const cp_status status = cp_next_pass(spec, given, &step, &size, &planned->pass);
         if (status) return status;
         if (planned->pass.kernel.filter) cp_plan_filter(&planned->pass, arena, &planned->filter);
+        planned->shortcut = kept ? cp_shortcut_of(&planned->pass, &planned->filter) : CP_NO_SHORTCUT;
         planned->next = NULL;
         if (kept) {
             *link = kept;

@@ -1,41 +1,61 @@
-/* Running a plan on the CPU: choose the inner loops, share out the workspace, and make each pass. */
+/* Running a plan on the CPU: share out the workspace, and make each pass in the fastest way that gives its bytes. */
 #include "cp_internal.h"
 
-static const cp_loops *loops_for(cp_isa isa) {
-#if defined(CP_HAS_AVX2)
-    if ((isa == CP_ISA_BEST || isa == CP_ISA_AVX2) && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-        return &cp_avx2_loops;
-#elif defined(CP_HAS_NEON)
-    if (isa == CP_ISA_BEST || isa == CP_ISA_NEON) return &cp_neon_loops;
-#endif
-    return isa == CP_ISA_BEST || isa == CP_ISA_SCALAR ? &cp_scalar_loops : NULL;
+static void copy_rows(const cp_pass *pass, const cp_source *source, const cp_sink *sink, cp_arena *arena) {
+    uint8_t *buffer = cp_take(arena, (uint64_t)pass->axis[1].kept * CP_CONVERTED_BYTES);
+    for (int32_t y = 0; buffer && y < pass->axis[0].kept; y++)
+        cp_write_row(sink, y, cp_read_row(source, y, 0, pass->axis[1].kept, buffer), &source->pixel);
 }
 
-const char *cp_isa_name(cp_isa isa) { return loops_for(isa) ? loops_for(isa)->name : NULL; }
-
-/* With an arena that has no memory, this only measures. */
-static void run_pass(const cp_planned_pass *planned, const cp_source *source, const cp_sink *sink, cp_arena *arena) {
+/* The way that serves every pass. With an arena that has no memory, this only measures. */
+static void run_in_general(const cp_planned_pass *planned, const cp_source *source, const cp_sink *sink,
+                           cp_arena *arena) {
     const cp_pass *pass = &planned->pass;
-    if (pass->warp.kernel) {
+    if (pass->warp.kernel)
         cp_run_warp(pass, source, sink, arena);
-    } else if (cp_is_float_filter(pass->kernel.filter)) {
+    else if (!pass->kernel.filter)
+        copy_rows(pass, source, sink, arena);
+    else if (cp_is_float_filter(pass->kernel.filter))
         cp_resize_floats(pass, &planned->filter, source, sink, arena);
-    } else if (!pass->kernel.filter) {
-        uint8_t *buffer = cp_take(arena, (uint64_t)pass->axis[1].kept * CP_CONVERTED_BYTES);
-        for (int32_t y = 0; buffer && y < pass->axis[0].kept; y++)
-            cp_write_row(sink, y, cp_read_row(source, y, 0, pass->axis[1].kept, buffer), &source->pixel);
-    } else if (planned->filter.arithmetic == CP_ROUND_EACH_PASS) {
+    else if (planned->filter.arithmetic == CP_PICK)
+        cp_pick_pixels(pass, &planned->filter, source, sink, arena);
+    else if (planned->filter.arithmetic == CP_ROUND_EACH_PASS)
         cp_resize_in_two_passes(pass, &planned->filter, source, sink, arena);
-    } else {
+    else
         cp_resize_row_by_row(pass, &planned->filter, source, sink, arena);
-    }
-    if (arena->memory) cp_finish_padding(sink);
 }
 
+static void run_pass(const cp_planned_pass *planned, const cp_dot_loops *dots, const cp_source *source,
+                     const cp_sink *sink, cp_arena arena) {
+    const cp_pass *pass = &planned->pass;
+    cp_arena for_dots = arena;
+    if (planned->shortcut == CP_ONLY_PICKS)
+        cp_pick_pixels(pass, &planned->filter, source, sink, &arena);
+    else if (planned->shortcut == CP_ONLY_HALVES)
+        cp_halve(pass, &planned->filter, source, sink, &arena);
+    else if (!dots || !pass->kernel.filter || !cp_resize_by_dots(pass, &planned->filter, dots, source, sink, &for_dots))
+        run_in_general(planned, source, sink, &arena);
+    cp_finish_padding(sink);
+}
+
+static uint8_t *take_levels(const cp_pass *pass, cp_arena *arena) {
+    return cp_take(arena, (uint64_t)pass->axis[1].kept * 3);
+}
+
+/* Which way a pass takes depends on its taps and on the CPU. Neither is known yet, so there is room for each way. */
 uint64_t cp_scratch_bytes(const cp_planned_pass *planned) {
-    cp_arena arena = {NULL, 0};
-    run_pass(planned, NULL, NULL, &arena);
-    return arena.used;
+    const cp_pass *pass = &planned->pass;
+    cp_arena ways[4] = {{NULL, 0}}, most = {NULL, 0};
+    run_in_general(planned, NULL, NULL, &ways[0]);
+    if (pass->kernel.filter) {
+        cp_pick_pixels(pass, &planned->filter, NULL, NULL, &ways[1]);
+        cp_halve(pass, &planned->filter, NULL, NULL, &ways[2]);
+        cp_resize_by_dots(pass, &planned->filter, NULL, NULL, NULL, &ways[3]);
+    }
+    for (int way = 0; way < 4; way++)
+        if (ways[way].used > most.used) most = ways[way];
+    take_levels(pass, &most);
+    return most.used;
 }
 
 static cp_image as_rgb_image(const uint8_t *pixels, const cp_pass *written_by) {
@@ -46,8 +66,8 @@ static cp_image as_rgb_image(const uint8_t *pixels, const cp_pass *written_by) {
 cp_status cp_run_window(const cp_plan *plan, const cp_image *image, int32_t top, int32_t left,
                         const cp_workspace *workspace, void *tensor, size_t tensor_bytes) {
     if (!plan || !workspace || !workspace->memory || !tensor) return CP_ERROR_NULL;
-    const cp_loops *loops = loops_for(workspace->isa);
-    const cp_status status = loops ? cp_check_image(image) : CP_ERROR_ISA;
+    const cp_instruction_set *set = cp_choose_isa(workspace->isa);
+    const cp_status status = set ? cp_check_image(image) : CP_ERROR_ISA;
     if (status) return status;
     if (tensor_bytes < plan->needs.tensor_bytes) return CP_ERROR_TENSOR_SIZE;
     if (workspace->bytes < plan->needs.workspace_bytes) return CP_ERROR_WORKSPACE_SIZE;
@@ -63,12 +83,13 @@ cp_status cp_run_window(const cp_plan *plan, const cp_image *image, int32_t top,
     int turn = 0;
     for (const cp_planned_pass *planned = plan->first; planned; planned = planned->next, turn ^= 1) {
         const cp_pass *pass = &planned->pass;
-        const cp_sink sink = pass->is_last ? cp_open_sink(&plan->form, pass, loops, tensor)
-                                           : cp_open_sink(&plain_rgb, pass, loops, between[turn]);
         cp_arena scratch = whole;
         cp_source source;
-        cp_open_source(&source, &input, top, left, pass, loops);
-        run_pass(planned, &source, &sink, &scratch);
+        cp_sink sink;
+        cp_open_source(&source, &input, top, left, pass, set->loops);
+        cp_open_sink(&sink, pass->is_last ? &plan->form : &plain_rgb, pass, set->loops, take_levels(pass, &scratch),
+                     pass->is_last ? tensor : between[turn]);
+        run_pass(planned, set->dots, &source, &sink, scratch);
         input = as_rgb_image(between[turn], pass);
         top = left = 0;
     }

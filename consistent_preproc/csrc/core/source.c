@@ -3,14 +3,6 @@
 
 #include "cp_internal.h"
 
-/* As plan/color.py computes them. The first are OpenCV's. */
-const cp_yuv_rule cp_yuv_rules[] = {
-    [CP_YUV_BT601_LIMITED] = {16, 1220542, 1673527, -409993, -852492, 2116026},
-    [CP_YUV_BT601_FULL] = {0, 1048576, 1470104, -360853, -748826, 1858077},
-    [CP_YUV_BT709_LIMITED] = {16, 1220945, 1879825, -223607, -558796, 2215014},
-    [CP_YUV_BT709_FULL] = {0, 1048576, 1651297, -196424, -490864, 1945738},
-};
-
 static const cp_pixel PACKED[] = {
     [CP_FORMAT_RGB] = {3, 3, {0, 1, 2}},  [CP_FORMAT_BGR] = {3, 3, {2, 1, 0}},  [CP_FORMAT_RGBA] = {4, 3, {0, 1, 2}},
     [CP_FORMAT_BGRA] = {4, 3, {2, 1, 0}}, [CP_FORMAT_GRAY] = {1, 1, {0, 0, 0}},
@@ -21,9 +13,7 @@ static int is_packed(cp_format format) { return format <= CP_FORMAT_GRAY; }
 static int is_bayer(cp_format format) { return format >= CP_FORMAT_BAYER_RGGB; }
 
 /* The layout of a row before any conversion to gray. */
-static const cp_pixel *color_pixel(cp_format format) {
-    return &PACKED[is_packed(format) ? format : format == CP_FORMAT_NV21 ? CP_FORMAT_BGRA : CP_FORMAT_RGBA];
-}
+static const cp_pixel *color_pixel(cp_format format) { return &PACKED[is_packed(format) ? format : CP_FORMAT_RGBA]; }
 
 cp_plane_sizes cp_planes_of(cp_format format, cp_size size) {
     const int32_t height = size.height, width = size.width, half_height = (height + 1) / 2,
@@ -59,7 +49,7 @@ cp_status cp_check_image(const cp_image *image) {
     const cp_plane_sizes planes = cp_planes_of(image->format, image->size);
     if (!planes.count) return CP_ERROR_IMAGE;
     const int names_conversion = image->yuv > CP_YUV_NONE && image->yuv <= CP_YUV_BT601_LIMITED;
-    if (!is_packed(image->format) && !is_bayer(image->format) && !names_conversion) return CP_ERROR_YUV;
+    if (cp_is_yuv(image->format) && !names_conversion) return CP_ERROR_YUV;
     for (int p = 0; p < planes.count; p++) {
         if (!image->planes[p]) return CP_ERROR_NULL;
         if (image->strides[p] < planes.row_bytes[p] && image->strides[p] > -planes.row_bytes[p]) return CP_ERROR_IMAGE;
@@ -74,68 +64,24 @@ void cp_open_source(cp_source *source, const cp_image *image, int32_t top, int32
     const int is_inside = top >= 0 && top + pass->axis[0].source <= image->size.height && left >= 0 &&
                           left + pass->axis[1].source <= image->size.width;
     const cp_pixel pixel = pass->gray ? PACKED[CP_FORMAT_GRAY] : *color_pixel(image->format);
-    *source =
-        (cp_source){image, loops, top, left, pass->gray, is_inside && is_packed(image->format) && !pass->gray, pixel};
-}
-
-static const uint8_t *row_of(const cp_image *image, int plane, int32_t y) {
-    return image->planes[plane] + y * image->strides[plane];
-}
-
-static void convert_yuv(const cp_source *source, int32_t y, int32_t start, int32_t end, uint8_t *out) {
-    const cp_image *image = source->image;
-    const int has_pairs = image->format == CP_FORMAT_NV12 || image->format == CP_FORMAT_NV21;
-    const cp_yuv_rule *rule = &cp_yuv_rules[image->yuv];
-    /* NV21 is read as NV12 with the parts of U and V exchanged, which gives BGR. */
-    const cp_yuv_rule exchanged = {rule->black, rule->luma, rule->blue_u, rule->green_v, rule->green_u, rule->red_v};
-    if (image->format == CP_FORMAT_NV21) rule = &exchanged;
-    const uint8_t *luma = row_of(image, 0, y), *u, *v;
-    int32_t luma_step = 1, chroma_step = 1;
-    if (image->format == CP_FORMAT_I420) {
-        u = row_of(image, 1, y / 2);
-        v = row_of(image, 2, y / 2);
-    } else if (has_pairs) {
-        u = row_of(image, 1, y / 2);
-        v = u + 1;
-        chroma_step = 2;
-    } else {
-        u = luma + (image->format == CP_FORMAT_YUYV);
-        v = u + 2;
-        luma += image->format == CP_FORMAT_UYVY;
-        luma_step = 2;
-        chroma_step = 4;
-    }
-    for (int32_t x = start; x < end;) {
-        uint8_t *rgbx = out + (size_t)(x - start) * 4;
-        const int32_t paired = has_pairs && x % 2 == 0 ? (end - x) / 2 * 2 : 0;
-        if (paired)
-            source->loops->nv12_to_rgbx(luma + x, u + x, (size_t)paired, rule, rgbx);
-        else
-            cp_yuv_to_rgb(luma[x * luma_step], u[x / 2 * chroma_step], v[x / 2 * chroma_step], rule, rgbx);
-        x += cp_max(paired, 1);
-    }
+    const int in_place = is_inside && is_packed(image->format) && !pass->gray;
+    *source = (cp_source){image, loops, top, left, pass->gray, is_inside, in_place, pixel};
 }
 
 /* As OpenCV's bilinear demosaicing does it. The outermost rows and columns copy their neighbours. */
-static void convert_bayer(const cp_image *image, int32_t y, int32_t start, int32_t end, uint8_t *out) {
+static void convert_bayer(const cp_source *source, int32_t y, int32_t start, int32_t end, uint8_t *out) {
+    const cp_image *image = source->image;
     const int red_row = image->format == CP_FORMAT_BAYER_BGGR || image->format == CP_FORMAT_BAYER_GBRG;
     const int red_column = image->format == CP_FORMAT_BAYER_BGGR || image->format == CP_FORMAT_BAYER_GRBG;
     y = cp_clamp(y, 1, image->size.height - 2);
-    const uint8_t *above = row_of(image, 0, y - 1), *row = row_of(image, 0, y), *below = row_of(image, 0, y + 1);
     /* A row holds green and one other colour, and the rows beside it hold green and the third. */
-    const int own = y % 2 == red_row ? 0 : 2, third = 2 - own, own_column = own ? !red_column : red_column;
-    for (int32_t place = start; place < end; place++, out += 4) {
+    const int own = y % 2 == red_row ? 0 : 2, own_column = own ? !red_column : red_column;
+    for (int32_t place = start, count; place < end; place += count) {
         const int32_t x = cp_clamp(place, 1, image->size.width - 2);
-        const int beside = row[x - 1] + row[x + 1], upright = above[x] + below[x];
-        if (x % 2 == own_column) {
-            out[own] = row[x];
-            out[1] = (uint8_t)((beside + upright + 2) / 4);
-            out[third] = (uint8_t)((above[x - 1] + above[x + 1] + below[x - 1] + below[x + 1] + 2) / 4);
-        } else {
-            out[own] = (uint8_t)((beside + 1) / 2);
-            out[1] = row[x];
-            out[third] = (uint8_t)((upright + 1) / 2);
-        }
+        const uint8_t *rows[3];
+        for (int r = 0; r < 3; r++) rows[r] = cp_row_of(image, 0, y - 1 + r) + x;
+        count = x == place ? cp_min(end, image->size.width - 1) - x : 1;
+        source->loops->bayer_to_rgbx(rows, (size_t)count, x % 2 != own_column, own, out + (size_t)(place - start) * 4);
     }
 }
 
@@ -154,7 +100,7 @@ const uint8_t *cp_read_row(const cp_source *source, int32_t y, int32_t start, in
     y += source->top;
     start += source->left;
     end += source->left;
-    if (source->in_place) return row_of(image, 0, y) + (size_t)start * bytes;
+    if (source->in_place) return cp_row_of(image, 0, y) + (size_t)start * bytes;
 
     const int32_t from = cp_max(start, 0), to = cp_min(end, image->size.width);
     const int is_black = y < 0 || y >= image->size.height || from >= to;
@@ -162,11 +108,11 @@ const uint8_t *cp_read_row(const cp_source *source, int32_t y, int32_t start, in
     if (is_black) return buffer;
     uint8_t *inside = buffer + (size_t)(from - start) * bytes;
     if (is_packed(image->format))
-        memcpy(inside, row_of(image, 0, y) + (size_t)from * bytes, (size_t)(to - from) * bytes);
+        memcpy(inside, cp_row_of(image, 0, y) + (size_t)from * bytes, (size_t)(to - from) * bytes);
     else if (is_bayer(image->format))
-        convert_bayer(image, y, from, to, inside);
+        convert_bayer(source, y, from, to, inside);
     else
-        convert_yuv(source, y, from, to, inside);
+        cp_convert_yuv(image, y, from, to, source->loops, inside);
     const cp_formula formula = (cp_formula)source->gray;
     for (size_t x = 0; formula && x < count; x++) {
         const uint8_t *color = buffer + x * bytes;

@@ -373,9 +373,9 @@ int main(int argc, char **argv) {
     check_model_files(folder, given);
     this_run.isa = cp_isa_name(CP_ISA_BEST);
 
-    executor executors[CP_ISA_NEON + 1];
+    executor executors[CP_ISA_NEON_DOT + 1];
     int count = 0, is_complete = 1;
-    for (cp_isa isa = CP_ISA_SCALAR; isa <= CP_ISA_NEON; isa++)
+    for (cp_isa isa = CP_ISA_SCALAR; isa <= CP_ISA_NEON_DOT; isa++)
         if (cp_isa_name(isa)) executors[count++] = (executor){cp_isa_name(isa), run_on_cpu, isa, NULL, 0};
 #ifdef GOLDEN_ON_CUDA
     cp_cuda *cuda;

@@ -15,9 +15,19 @@ typedef struct {
     cp_step steps[];
 } cp_owned_spec;
 
-/* From a FixedSpec of backends/native/constants.py. Free it with PyMem_RawFree. */
+/* From a FixedSpec of backends/native/constants.py. Free it with PyMem_Free. */
 cp_owned_spec *cp_parse_spec(PyObject *given);
 PyObject *cp_raise(cp_status status);
+
+/* module.c */
+
+/* The plan frees `own`, and keeps `holder` alive. Either may be NULL. */
+PyObject *cp_plan_in_a_capsule(const cp_spec *spec, cp_size source, cp_owned_spec *own, PyObject *holder);
+
+/* any_size.c */
+
+PyObject *cp_prepare_rules(PyObject *module, PyObject *arguments);
+PyObject *cp_prepare_size(PyObject *module, PyObject *arguments);
 
 /* dlpack.c */
 

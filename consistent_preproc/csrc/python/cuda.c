@@ -46,9 +46,9 @@ static int as_frame(PyObject *given, cp_gpu_frame *frame) {
     if (!PyArg_Parse(given, "(ii(ii)O!OO)", &format, &yuv, &size.height, &size.width, &PyList_Type, &list, &background,
                      &window))
         return 0;
-    for (Py_ssize_t p = 0; p < 3 && p < PyList_GET_SIZE(list); p++) {
+    for (Py_ssize_t p = 0; p < 3 && p < PyList_Size(list); p++) {
         cp_plane *plane = &planes[p];
-        if (!PyArg_Parse(PyList_GET_ITEM(list, p), "(O&nnn)", as_pointer, &plane->first, &plane->down, &plane->across,
+        if (!PyArg_Parse(PyList_GetItem(list, p), "(O&nnn)", as_pointer, &plane->first, &plane->down, &plane->across,
                          &plane->within))
             return 0;
     }
@@ -88,7 +88,7 @@ static PyObject *cuda_share(PyObject *module, PyObject *capsule) {
     return status ? none_or_error(status) : PyCapsule_New(cuda, HANDLE, close_handle);
 }
 
-static void free_spec(PyObject *capsule) { PyMem_RawFree(PyCapsule_GetPointer(capsule, SPEC)); }
+static void free_spec(PyObject *capsule) { PyMem_Free(PyCapsule_GetPointer(capsule, SPEC)); }
 
 static PyObject *cuda_prepare(PyObject *module, PyObject *given) {
     (void)module;
@@ -97,10 +97,10 @@ static PyObject *cuda_prepare(PyObject *module, PyObject *given) {
 }
 
 static int parse_requests(PyObject *list, cp_request *requests) {
-    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(list); i++) {
+    for (Py_ssize_t i = 0; i < PyList_Size(list); i++) {
         PyObject *capsule;
         int32_t top, left;
-        if (!PyArg_Parse(PyList_GET_ITEM(list, i), "(O(ii))", &capsule, &top, &left)) return 0;
+        if (!PyArg_Parse(PyList_GetItem(list, i), "(O(ii))", &capsule, &top, &left)) return 0;
         const cp_owned_spec *owned = PyCapsule_GetPointer(capsule, SPEC);
         if (!owned) return 0;
         requests[i] = (cp_request){.spec = &owned->spec, .top = top, .left = left, .size = owned->source};
@@ -121,7 +121,7 @@ static PyObject *cuda_run(PyObject *module, PyObject *arguments) {
                           &tensors.blank, as_pointer, &stream))
         return NULL;
     tensors.bytes = (size_t)bytes;
-    const size_t count = (size_t)PyList_GET_SIZE(list);
+    const size_t count = (size_t)PyList_Size(list);
     cp_status status = cp_reserve_on_host(&cuda->requests, count * sizeof(cp_request));
     if (status) return none_or_error(status);
     if (!parse_requests(list, cuda->requests.memory)) return NULL;

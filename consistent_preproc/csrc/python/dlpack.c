@@ -21,7 +21,7 @@ static void delete_tensor(managed_tensor *tensor) {
     if (!Py_IsInitialized()) return;
     const PyGILState_STATE state = PyGILState_Ensure();
     Py_DECREF(tensor->owner);
-    PyMem_RawFree(tensor);
+    PyMem_Free(tensor);
     PyGILState_Release(state);
 }
 
@@ -38,8 +38,8 @@ PyObject *cp_dlpack_capsule(PyObject *module, PyObject *arguments) {
                           &fields.type_code, &fields.bits, &PyTuple_Type, &axes))
         return NULL;
     fields.data = (void *)(uintptr_t)address;
-    fields.ndim = (int32_t)PyTuple_GET_SIZE(axes);
-    managed_tensor *tensor = PyMem_RawMalloc(sizeof fields + 2 * (size_t)fields.ndim * sizeof(int64_t));
+    fields.ndim = (int32_t)PyTuple_Size(axes);
+    managed_tensor *tensor = PyMem_Malloc(sizeof fields + 2 * (size_t)fields.ndim * sizeof(int64_t));
     if (!tensor) return PyErr_NoMemory();
     *tensor = fields;
     tensor->shape = tensor->shape_and_strides;
@@ -47,7 +47,7 @@ PyObject *cp_dlpack_capsule(PyObject *module, PyObject *arguments) {
     int is_read = 1;
     for (int32_t axis = 0; is_read && axis < fields.ndim; axis++) {
         long long length = 0, stride = 0;
-        is_read = PyArg_Parse(PyTuple_GET_ITEM(axes, axis), "(LL)", &length, &stride);
+        is_read = PyArg_Parse(PyTuple_GetItem(axes, axis), "(LL)", &length, &stride);
         tensor->shape[axis] = length;
         tensor->strides[axis] = stride;
     }
@@ -55,6 +55,6 @@ PyObject *cp_dlpack_capsule(PyObject *module, PyObject *arguments) {
     if (capsule)
         Py_INCREF(fields.owner);
     else
-        PyMem_RawFree(tensor);
+        PyMem_Free(tensor);
     return capsule;
 }

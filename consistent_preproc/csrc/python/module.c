@@ -26,39 +26,45 @@ static int describe_image(const Py_buffer *views, Py_ssize_t count, cp_image *im
 
 #define CAPSULE "consistent_preproc.plan"
 
-/* A plan with all that it points to. */
+/* A plan with all that it points to: a spec of its own, or the object that holds one. */
 typedef struct {
     cp_owned_spec *spec;
+    PyObject *holder;
     const cp_plan *plan;
     uint8_t memory[];
 } owned_plan;
 
 static void free_plan(PyObject *capsule) {
     owned_plan *owned = PyCapsule_GetPointer(capsule, CAPSULE);
-    PyMem_RawFree(owned->spec);
-    PyMem_RawFree(owned);
+    PyMem_Free(owned->spec);
+    Py_XDECREF(owned->holder);
+    PyMem_Free(owned);
 }
 
-static PyObject *plan_in_a_capsule(cp_owned_spec *spec) {
+PyObject *cp_plan_in_a_capsule(const cp_spec *spec, cp_size source, cp_owned_spec *own, PyObject *holder) {
     size_t bytes;
-    cp_status status = cp_measure_plan(&spec->spec, spec->source, &bytes);
+    cp_status status = cp_measure_plan(spec, source, &bytes);
     if (status) return cp_raise(status);
-    owned_plan *owned = PyMem_RawMalloc(sizeof *owned + bytes);
+    owned_plan *owned = PyMem_Malloc(sizeof *owned + bytes);
     if (!owned) return PyErr_NoMemory();
-    owned->spec = spec;
+    owned->spec = own, owned->holder = holder;
+
     PyThreadState *state = PyEval_SaveThread();
-    status = cp_make_plan(&spec->spec, spec->source, owned->memory, bytes, &owned->plan);
+    status = cp_fill_plan(spec, source, NULL, owned->memory, &owned->plan);
     PyEval_RestoreThread(state);
     PyObject *capsule = status ? cp_raise(status) : PyCapsule_New(owned, CAPSULE, free_plan);
-    if (!capsule) PyMem_RawFree(owned);
+    if (capsule)
+        Py_XINCREF(holder);
+    else
+        PyMem_Free(owned);
     return capsule;
 }
 
 static PyObject *prepare(PyObject *module, PyObject *given) {
     (void)module;
     cp_owned_spec *spec = cp_parse_spec(given);
-    PyObject *capsule = spec ? plan_in_a_capsule(spec) : NULL;
-    if (!capsule) PyMem_RawFree(spec);
+    PyObject *capsule = spec ? cp_plan_in_a_capsule(&spec->spec, spec->source, spec, NULL) : NULL;
+    if (!capsule) PyMem_Free(spec);
     return capsule;
 }
 
@@ -67,12 +73,12 @@ static PyObject *run_window(const cp_plan *plan, const cp_image *image, int top,
     const cp_needs *needs = &plan->needs;
     if (abs(top) > CP_LARGEST_SIDE || abs(left) > CP_LARGEST_SIDE) return cp_raise(CP_ERROR_BOX);
     if (needs->tensor_bytes != (size_t)out->len) return cp_raise(CP_ERROR_TENSOR_SIZE);
-    const cp_workspace workspace = {PyMem_RawMalloc(needs->workspace_bytes), needs->workspace_bytes, isa};
+    const cp_workspace workspace = {PyMem_Malloc(needs->workspace_bytes), needs->workspace_bytes, isa};
     if (!workspace.memory) return PyErr_NoMemory();
     PyThreadState *state = PyEval_SaveThread();
     const cp_status status = cp_run_window(plan, image, top, left, &workspace, out->buf, needs->tensor_bytes);
-    PyMem_RawFree(workspace.memory);
     PyEval_RestoreThread(state);
+    PyMem_Free(workspace.memory);
     return status ? cp_raise(status) : PyBool_FromLong(1);
 }
 
@@ -86,8 +92,8 @@ static PyObject *run(PyObject *module, PyObject *arguments) {
         return NULL;
     const owned_plan *owned = PyCapsule_GetPointer(capsule, CAPSULE);
     Py_ssize_t held = 0;
-    while (owned && held < 3 && held < PyTuple_GET_SIZE(planes) &&
-           PyObject_GetBuffer(PyTuple_GET_ITEM(planes, held), &views[held], PyBUF_STRIDES) == 0)
+    while (owned && held < 3 && held < PyTuple_Size(planes) &&
+           PyObject_GetBuffer(PyTuple_GetItem(planes, held), &views[held], PyBUF_STRIDES) == 0)
         held++;
     if (!PyErr_Occurred()) {
         cp_image image = {.format = (cp_format)format, .yuv = (cp_yuv)yuv};
@@ -115,6 +121,9 @@ static PyObject *isa_name(PyObject *module, PyObject *arguments) {
 
 static PyMethodDef methods[] = {
     {"prepare", prepare, METH_O, "prepare(spec): a plan."},
+    {"prepare_rules", cp_prepare_rules, METH_VARARGS, "prepare_rules(spec, lines, edges): a spec for any size."},
+    {"prepare_size", cp_prepare_size, METH_VARARGS,
+     "prepare_size(rules, size, most_pixels, most_side): a plan, or None if an image would be empty or too large."},
     {"run", run, METH_VARARGS,
      "run(plan, isa, format, yuv, planes, origin, out): False, with nothing done, unless rows are packed."},
     {"enum_lengths", enum_lengths, METH_NOARGS, "enum_lengths(): how many values this build knows of each enum."},

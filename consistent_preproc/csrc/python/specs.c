@@ -12,13 +12,13 @@ static int parse_warp(PyObject *given, cp_step *step) {
 }
 
 static int parse_steps(PyObject *list, cp_step *steps) {
-    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(list); i++) {
+    for (Py_ssize_t i = 0; i < PyList_Size(list); i++) {
         cp_step *s = &steps[i];
         PyObject *warp;
-        if (!PyArg_ParseTuple(PyList_GET_ITEM(list, i), "i(dddd)(ii)i(iii)pipO", &s->op, &s->edges.top, &s->edges.left,
-                              &s->edges.bottom, &s->edges.right, &s->kernel.filter, &s->kernel.revision, &s->formula,
-                              &s->fill[0], &s->fill[1], &s->fill[2], &s->tensor_fill, &s->border, &s->keeps_floats,
-                              &warp))
+        if (!PyArg_ParseTuple(PyList_GetItem(list, i), "i(dddd)(ii)i(iii)pipO(ii)", &s->op, &s->edges.top,
+                              &s->edges.left, &s->edges.bottom, &s->edges.right, &s->kernel.filter, &s->kernel.revision,
+                              &s->formula, &s->fill[0], &s->fill[1], &s->fill[2], &s->tensor_fill, &s->border,
+                              &s->keeps_floats, &warp, &s->enlarge_kernel.filter, &s->enlarge_kernel.revision))
             return 0;
         if (warp != Py_None && !parse_warp(warp, s)) return 0;
     }
@@ -34,14 +34,13 @@ static int parse_floats(PyObject *given, cp_owned_spec *owned) {
     if (!PyArg_ParseTuple(given, "y#O!ifi", &table, &bytes, &PyList_Type, &list, &floats->dtype, &floats->scale,
                           &floats->zero_point))
         return 0;
-    if (bytes != (Py_ssize_t)spec->channels * 256 * 4 || PyList_GET_SIZE(list) > 3)
+    if ((bytes && bytes != (Py_ssize_t)spec->channels * 256 * 4) || PyList_Size(list) > 3)
         return cp_raise(CP_ERROR_SPEC) != NULL;
-    floats->table = memcpy(owned->float_table, table, (size_t)bytes);
-    floats->operation_count = (int32_t)PyList_GET_SIZE(list);
+    if (bytes) floats->table = memcpy(owned->float_table, table, (size_t)bytes);
+    floats->operation_count = (int32_t)PyList_Size(list);
     for (int32_t i = 0; i < floats->operation_count; i++) {
         cp_operation *each = &floats->operations[i];
-        if (!PyArg_ParseTuple(PyList_GET_ITEM(list, i), "i(fff)", &each->name, &each->by[0], &each->by[1],
-                              &each->by[2]))
+        if (!PyArg_ParseTuple(PyList_GetItem(list, i), "i(fff)", &each->name, &each->by[0], &each->by[1], &each->by[2]))
             return 0;
     }
     return 1;
@@ -61,7 +60,7 @@ static int parse_form(PyObject *given, cp_owned_spec *owned) {
     spec->element_bytes = (int32_t)fill_bytes;
     spec->table = memcpy(owned->table, table, (size_t)table_bytes);
     spec->tensor_fill = memcpy(owned->tensor_fill, fill, (size_t)fill_bytes);
-    return floats == Py_None || parse_floats(floats, owned);
+    return parse_floats(floats, owned);
 }
 
 cp_owned_spec *cp_parse_spec(PyObject *given) {
@@ -69,12 +68,12 @@ cp_owned_spec *cp_parse_spec(PyObject *given) {
     cp_size source;
     if (!PyArg_Parse(given, "((ii)O!O!)", &source.height, &source.width, &PyList_Type, &list, &PyTuple_Type, &form))
         return NULL;
-    cp_owned_spec *owned = PyMem_RawCalloc(1, sizeof *owned + (size_t)PyList_GET_SIZE(list) * sizeof(cp_step));
+    cp_owned_spec *owned = PyMem_Calloc(1, sizeof *owned + (size_t)PyList_Size(list) * sizeof(cp_step));
     if (!owned) return (void *)PyErr_NoMemory();
     owned->source = source;
     owned->spec.steps = owned->steps;
-    owned->spec.step_count = (int32_t)PyList_GET_SIZE(list);
+    owned->spec.step_count = (int32_t)PyList_Size(list);
     if (parse_form(form, owned) && parse_steps(list, owned->steps)) return owned;
-    PyMem_RawFree(owned);
+    PyMem_Free(owned);
     return NULL;
 }

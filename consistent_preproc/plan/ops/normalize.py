@@ -149,6 +149,14 @@ def around_resize(normalize: Normalize, floats: Floats, channels: int) -> tuple[
     return _as_table(_on_bytes(scaling), channels), after
 
 
+@functools.lru_cache(maxsize=64)
+def operations_of(normalize: Normalize, channels: int) -> tuple[Operation, ...]:
+    """What leads from a byte to its value in float32. Empty where no such operations do."""
+    if normalize.table or normalize.formula in _WITH_FLOAT64:
+        return ()
+    return around_resize(normalize, "unscaled", channels)[1]
+
+
 def describe_normalize(normalize: Normalize) -> str:
     if normalize.formula == "none":
         return "values 0-255"

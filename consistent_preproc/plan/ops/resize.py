@@ -6,10 +6,10 @@ from ...spec import Resize
 from ...spec.sizes import SizeRule
 from ..kernels.taps import Axis
 from ..moves import Scale
-from ..numbers import Condition, Pair, larger
+from ..numbers import Condition, Number, Pair, larger
 from ..stages import Form, Resample, Size, Stage
 from .base import Op
-from .sizes import resized
+from .sizes import new_sides, resized
 
 
 def grows(source: Pair, target: Pair) -> Condition:
@@ -27,6 +27,10 @@ class ResizeOp(Op[Resize]):
         return f"{self.step.kernel}{to_enlarge} {self.step.to.describe()}" + (
             f" on {self.step.floats} floats" if self.step.floats else ""
         )
+
+    def edges(self, height: Number, width: Number) -> tuple[Number, ...]:
+        """As the C core takes them: top, left, bottom and right."""
+        return (0, 0, *new_sides(self.step.to, height, width))
 
     def move(self, size: Size) -> Scale:
         return scale_to(self.step, size, resized(self.step.to, size))

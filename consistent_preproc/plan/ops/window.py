@@ -7,7 +7,7 @@ from typing import ClassVar, TypeVar
 
 from ...spec.steps import BorderMode, WindowStep
 from ..moves import Window
-from ..numbers import Pair, as_whole
+from ..numbers import Number, Pair, as_whole
 from ..stages import CropStage, Form, PadStage, Size, Stage
 from .base import NothingLeft, Op
 
@@ -26,6 +26,11 @@ class WindowOp(Op[OwnWindow]):
     @abc.abstractmethod
     def span(self, axis: int, size: Pair) -> Pair:
         """The start and stop of what the result shows, in the input's coordinates. Axis 0 is vertical."""
+
+    def edges(self, height: Number, width: Number) -> tuple[Number, ...]:
+        """As the C core takes them: top, left, bottom and right."""
+        (top, bottom), (left, right) = self.span(0, (height, width)), self.span(1, (height, width))
+        return top, left, bottom, right
 
     def is_centered(self) -> bool:
         return False

@@ -1,0 +1,1 @@
+"""Ours beside each peer. Start it through scripts/benchmark, and see docs/performance.md for the method."""
