@@ -24,6 +24,10 @@ _INSTALL = {
     "tensorrt": "'consistent-preproc[tensorrt]'; on a Jetson, use JetPack's, from a venv with --system-site-packages",
     "cv2": "'consistent-preproc[opencv]'",
 }
+HOW_TO_GET_NATIVE = (
+    "install the wheel for this platform; or install a C compiler and Python's headers "
+    "(apt install build-essential python3-dev), and run pip install --force-reinstall --no-deps --no-cache-dir again"
+)
 
 
 def require(module: str, purpose: str) -> Any:

@@ -11,6 +11,7 @@ from typing import Hashable
 
 import numpy as np
 
+from ..errors import UnavailableError
 from .native import core
 
 PTX = Path(__file__).parents[1] / "csrc/cuda/kernel.ptx"
@@ -28,6 +29,8 @@ class Block:
 class Gpu:
     def __init__(self, ordinal: int) -> None:
         self.ordinal = ordinal
+        if not hasattr(core, "cuda_open"):
+            raise UnavailableError("the cuda backend is not built on Windows", "use the native or the torch backend")
         self.handle, self.name = core.cuda_open(ordinal, PTX.read_bytes())
         self._dropped: collections.deque[tuple[Hashable, int, int]] = collections.deque()
         self._spares: list[tuple[Hashable, int, int]] = []  # stream, bytes and address, the oldest first

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import functools
 import importlib.util
+import warnings
 from typing import Mapping
 
-from ..errors import InputError, choice
+from .._support.extras import HOW_TO_GET_NATIVE
+from ..errors import Caveat, InputError, choice
 from .base import Backend
 
 _CLASSES = {
@@ -22,7 +24,13 @@ BACKENDS = tuple(_CLASSES)
 @functools.lru_cache(maxsize=None)
 def default_backend() -> str:
     """Native wherever it was built. One that is there but does not load is an error, not a reason to slow down."""
-    return "native" if importlib.util.find_spec("consistent_preproc._native") else "reference"
+    if importlib.util.find_spec("consistent_preproc._native"):
+        return "native"
+    problem = (
+        "This install has no native backend, so the reference one runs: the same bytes, but 10 to 50 times slower."
+    )
+    warnings.warn(f"{problem} To fix that, {HOW_TO_GET_NATIVE}.", Caveat, stacklevel=1)
+    return "reference"
 
 
 def make_backend(name: str | None, options: Mapping[str, str]) -> Backend:

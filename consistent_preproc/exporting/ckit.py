@@ -8,6 +8,7 @@ import zlib
 from pathlib import Path
 
 from .._support.files import PathLike, as_path, check_replaceable, new_folder, read_bytes
+from .._support.version import __version__
 from ..adapters import ModelInputs, OtherInput, Reading
 from ..bundle import Bundle
 from ..bundle.models import ModelChoice, as_taken_by, inputs_of, is_own, other_inputs_of
@@ -72,6 +73,7 @@ def export_c(
     if cuda:
         files.update({**_sources_in("cuda"), "cuda/kernel_ptx.c": _kernel_as_c().encode()})
     settings = {"library": name or _UNNAMED, "spec_source": "preproc_spec.c", "core_checksum": f"0x{checksum}"}
+    settings["version"] = __version__
     for part in ("core", "cuda"):  # CMake's file(GLOB) would read brackets in the kit's path as a pattern
         settings[f"{part}_sources"] = " ".join(sorted(fnmatch.filter(files, f"{part}/*.c")))
     own = {

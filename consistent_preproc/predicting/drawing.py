@@ -20,7 +20,7 @@ def lines_of(found: Prediction, class_names: Sequence[str] | None) -> Iterator[s
     if found.boxes is not None:
         for row, box in enumerate(found.boxes):
             turn = "" if found.angles is None else f", turned by {np.degrees(found.angles[row]):.0f} degrees"
-            yield f"{_caption(found, row)} at {' '.join(f'{edge:.0f}' for edge in box)}{turn}"
+            yield f"{_caption(found, row)} at {' '.join(str(round(edge)) for edge in box)}{turn}"
         if not len(found.boxes):
             yield "nothing"
     elif found.labels is not None:

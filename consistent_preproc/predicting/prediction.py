@@ -7,6 +7,7 @@ from typing import Any, Mapping, Sequence
 
 import numpy as np
 
+from ..errors import InputError
 from ..outputs.boxes import turned_corners
 
 ROW_FIELDS = "classes", "labels", "scores", "boxes", "angles", "keypoints", "masks"
@@ -51,6 +52,10 @@ class Prediction:
         return turned_corners(self.boxes, np.zeros(len(self.boxes)) if self.angles is None else self.angles)
 
     def __getitem__(self, chosen: Any) -> Prediction:
+        if isinstance(chosen, bool):
+            raise InputError(
+                "a prediction can't be indexed by one True or False", "compare np.array(found.labels), not the list"
+            )
         columns = self.columns()
         rows = np.atleast_1d(np.arange(len(next(iter(columns.values()), ())))[chosen])
         changes: dict[str, Any] = {name: values[rows] for name, values in columns.items() if name != "labels"}

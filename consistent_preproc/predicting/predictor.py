@@ -17,10 +17,15 @@ from ..errors import InputError
 from ..inputs import Frame
 from ..outputs.comparator import like_recorded
 from ..outputs.tasks import Outputs
+from ..outputs.tasks.classifier import Classifier
+from ..outputs.tasks.detecting import Detector
+from ..outputs.tasks.listing import ListDetector
 from ..pipeline import Pipeline, check_is_a_list
 from ..plan import Size
+from ..plan.extent import fixed_size
 from ..runtimes import Runtime, UsersModel
 from ..runtimes.session import is_on_gpu
+from ..spec.wording import by
 from .postprocessing import PostProcessor
 from .prediction import Prediction
 from .steps import AT_ONCE, Steps
@@ -68,7 +73,14 @@ class Predictor:
         if adapted.info.pixel_input:
             raise InputError("does its own preprocessing", "give the plain model", adapted.info.name)
         self._model, self._lock = adapted.taking_its_own_tensors(), threading.Lock()
-        self._ranks = {name: values.ndim for name, values in opened.outputs(opened.model_cases[0]).items()}
+        sample = opened.outputs(opened.model_cases[0])
+        self._ranks = {name: values.ndim for name, values in sample.items()}
+        # Where rows mean classes, coordinates or keypoints, a model of another task would be misread in silence.
+        task = postprocess.task
+        has_one_shape = (
+            fixed_size(opened.spec) and isinstance(task, (Classifier, Detector)) and not isinstance(task, ListDetector)
+        )
+        self._shapes = {part.output: sample[part.output].shape for part in task.parts} if has_one_shape else {}
 
         self.pipeline: Pipeline = Pipeline(adapted.inputs.image.taken, backend=backend)
         """Its tensor is the model's input, as that file takes it."""
@@ -108,7 +120,14 @@ class Predictor:
         tensors = [tensor if model.takes_gpu_arrays and is_on_gpu(tensor) else _on_host(tensor) for tensor in tensors]
         with self._lock:  # few runtimes let threads share a session
             results = model.run_each(tensors, sizes)
-        return [like_recorded(self._ranks, outputs) for outputs in results]
+        return [self._checked(like_recorded(self._ranks, outputs)) for outputs in results]
+
+    def _checked(self, outputs: Outputs) -> Outputs:
+        for name, shape in self._shapes.items():
+            if outputs[name].shape != shape:
+                problem = f"its output {name!r} is {by(outputs[name].shape)}, and the bundle's model gives {by(shape)}"
+                raise InputError(problem, "give a conversion of the bundle's own model", self._model.info.name)
+        return outputs
 
     def __repr__(self) -> str:
         return f"<Predictor: {self._model.info.name} on {self._model.session.description}; {self.pipeline!r}>"

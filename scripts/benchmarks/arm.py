@@ -14,15 +14,23 @@ from .device import WORKS
 from .rows import photo_folder
 
 HERE = Path(__file__).parent
-HEADER = "Work | Who | Instructions, A76 | Cycles, A76 | Instructions, A57 | Cycles, A57 | Target"
+HEADER = "Work | Who | Instructions, A76 | Cycles, A76 | Instructions, A57 | Cycles, A57 | Values that differ | Target"
 # For each core that qemu emulates: LLVM's model, and how many instructions a cycle it decodes. N1 is the A76's sibling.
 CORES = {"cortex-a76": ("neoverse-n1", 4), "cortex-a57": ("cortex-a57", 3)}
+SAME_ARITHMETIC = 0.001  # of the values may differ: OpenCV's vector code rounds its cubic in floats
 COUNTED = [work for work in WORKS if work.size[0] <= 1080]  # a 12-megapixel file would take minutes
 
 
 class Recording(NamedTuple):
     instructions: int
     windows: list[str]
+    differing: float  # the share of values that are a level or more from ours
+
+
+class Cost(NamedTuple):
+    instructions: float
+    cycles: float
+    differing: float
 
 
 def _output(*command: object, text: str | None = None, **environment: str) -> str:
@@ -55,8 +63,8 @@ def record(folder: Path, core: str, names: Sequence[str], with_peers: bool) -> d
         QEMU_CPU=core, QEMU_PLUGIN=str(plugin), INSTRUCTION_LOG=str(log), BENCHMARK_PHOTOS=str(photo_folder()),
         PYTHONHASHSEED="0", OPENBLAS_NUM_THREADS="1",
     )  # fmt: skip
-    recordings = [Recording(int(count), windows) for count, *windows in map(str.split, log.read_text().splitlines())]
-    return dict(zip((tuple(json.loads(line)) for line in printed.splitlines()), recordings))
+    recorded = zip(map(json.loads, printed.splitlines()), map(str.split, log.read_text().splitlines()))
+    return {(name, who): Recording(int(count), windows, share) for (name, who, share), (count, *windows) in recorded}
 
 
 def cycles(recording: Recording, core: str) -> float:
@@ -89,23 +97,24 @@ def _as_modelled(instruction: str) -> str:
 
 
 def lines(folder: Path, is_wanted: Callable[[str], bool]) -> Iterator[tuple[str, bool]]:
-    """In millions. OpenCV does not antialias, so only outside the ImageNet rows must we cost no more than it does."""
+    """In millions."""
     works = {work.name: work for work in COUNTED if is_wanted(work.name)}
 
-    def measured(core: str) -> dict[tuple[str, str], tuple[float, float]]:
-        recordings = record(folder, core, list(works), with_peers=True)
-        return {key: (each.instructions / 1e6, cycles(each, core) / 1e6) for key, each in recordings.items()}
+    def costs_on(core: str) -> dict[tuple[str, str], Cost]:
+        recordings = record(folder, core, list(works), with_peers=True).items()
+        return {
+            key: Cost(each.instructions / 1e6, cycles(each, core) / 1e6, each.differing) for key, each in recordings
+        }
 
     with ThreadPoolExecutor() as pool:
-        cores = list(pool.map(measured, CORES))
-    for name, who in cores[0]:
-        work, target, is_met = works[name], "", True
-        if who == "ours" and work.instructions:
-            target, is_met = f"{work.instructions} instructions", cores[0][name, who][0] <= work.instructions
-        elif who == "OpenCV" and work.recipe != "imagenet":
-            target, is_met = (
-                "no fewer cycles than ours",
-                all(core[name, who][1] >= core[name, "ours"][1] for core in cores),
-            )
-        figures = " | ".join(f"{figure:.3g}" for core in cores for figure in core[name, who])
-        yield f"| {name if who == 'ours' else ''} | {who} | {figures} | {target}{'' if is_met else ' MISSED'} |", is_met
+        cores = list(pool.map(costs_on, CORES))
+    for (name, who), cost in cores[0].items():
+        target, is_met = "", True
+        if who == "ours" and (most := works[name].instructions):
+            target, is_met = f"{most} instructions", cost.instructions <= most
+        elif who == "OpenCV" and cost.differing < SAME_ARITHMETIC:
+            target = "no fewer cycles than ours"
+            is_met = all(costs[name, who].cycles >= costs[name, "ours"].cycles for costs in cores)
+        figures = [f"{figure:.3g}" for costs in cores for figure in costs[name, who][:2]]
+        cells = [name * (who == "ours"), who, *figures, f"{cost.differing:.1%}", target + " MISSED" * (not is_met)]
+        yield f"| {' | '.join(cells)} |", is_met

@@ -5,6 +5,8 @@ import json
 import os
 import sys
 
+import numpy as np
+
 from .device import WORKS
 
 START, STOP = 0x7FFFFF01, 0x7FFFFF02
@@ -23,12 +25,13 @@ def main(with_peers: bool, names: list[str]) -> None:
             from .peers import peers_of
 
             contenders.update(peers_of(work, source))
+        ours, level = contenders["ours"].result().astype(np.float32), 1 / 255 if "float" in work.dtype else 1
         for who, contender in contenders.items():
-            contender.call()  # which makes plans, and fills caches
+            differing = np.mean(np.abs(contender.result() - ours) > level / 2)  # this call also fills the caches
             mark(START)
             contender.call()
             mark(STOP)
-            print(json.dumps([work.name, who]))
+            print(json.dumps([work.name, who, float(differing)]))
 
 
 if __name__ == "__main__":

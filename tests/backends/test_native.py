@@ -1,6 +1,7 @@
 """The C core: equal to the reference on every instruction set, and safe with memory, threads and forks."""
 
 import concurrent.futures
+import json
 import multiprocessing
 import shutil
 import sys
@@ -9,20 +10,23 @@ import threading
 
 import numpy as np
 import pytest
-from helpers import BEST_ISA, INSTRUCTION_SETS, ROOT, assert_identical, image, python, run
+from helpers import BEST_ISA, INSTRUCTION_SETS, IS_ARM, ROOT, assert_identical, image, python, run
 from marks import each_instruction_set, marked
-from native_properties import compare_kernels, compare_specs, compare_wild_warps, on_native
+from native_properties import compare_camera_specs, compare_kernels, compare_specs, compare_wild_warps, on_native
 
 import consistent_preproc as cp
 
 ARM64_PYTHON = ROOT / "scripts" / "arm64-python"
+PROPERTIES = ROOT / "tests/support/native_properties.py"
+ON_X86 = "scalar", "avx2", "avx512"
+ARM_CORES = {"cortex-a57": "neon", "cortex-a76": "neon-dot"}
 
 
 def test_native_is_the_default_and_says_what_runs(pre, cli, bundle):
     assert pre.backend == "native"
     assert f"on native ({BEST_ISA})" in cli("verify-golden", bundle)
     assert "on native (scalar)" in cli("verify-golden", bundle, "--isa", "scalar")
-    for missing in {"avx2", "neon"} - {BEST_ISA}:
+    for missing in {"avx2", "avx512", "neon", "neon-dot"} - {*INSTRUCTION_SETS}:
         assert f"has no {missing}" in cli("verify-golden", bundle, "--isa", missing, status=4)
 
 
@@ -35,6 +39,32 @@ def test_every_kernel(isa):
 def test_any_spec_format_stride_and_crop(isa):
     compare_specs(on_native(isa), 1000)
     compare_wild_warps(on_native(isa), 500)
+
+
+def test_long_rows_whole_ratios_and_every_tensor_type():
+    compare_camera_specs([on_native(isa) for isa in INSTRUCTION_SETS], 2000)
+
+
+def test_a_table_that_differs_from_its_formula_in_one_entry_is_still_looked_up():
+    """The operations suggest that a level stays as it is, which holds for all but one."""
+    for channel, level in ((0, 0), (1, 131), (2, 255)):
+        table = np.tile(np.arange(256, dtype=np.float32), (3, 1))
+        table[channel, level] = np.nextafter(table[channel, level], np.float32(300))
+        pipeline = cp.Pipeline(cp.Spec(steps=[], normalize={"formula": "table", "table": table.tolist()}))
+        ramp = np.arange(256, dtype=np.uint8)[None]
+        assert_identical(pipeline(ramp, format="gray"), table[:, None])
+
+
+def test_new_boxes_are_planned_without_pythons_planner(monkeypatch):
+    boxes, frame = [(index, 3, 40 + 3 * index, 90 - index) for index in range(20)], image(100, 120)
+    pipelines = [cp.preset("torchvision-imagenet"), cp.preset("yolov5")]
+    expected = [each.with_backend("reference").crops(frame, boxes, format="rgb") for each in pipelines]
+    monkeypatch.setattr("consistent_preproc.backends.native.backend.fixed_spec", lambda plan: pytest.fail("planned"))
+    for pipeline, tensors in zip(pipelines, expected):
+        assert_identical(pipeline.crops(frame, boxes, format="rgb"), tensors)
+    monkeypatch.setattr(cp.limits, "step_pixels", 500_000)
+    with pytest.raises(cp.LimitError, match=r"box 0.*steps\[0\]"):
+        pipelines[0].crops(frame, [(0, 0, 100, 2)], format="rgb")
 
 
 @pytest.mark.parametrize("kernel", [kernel for kernel in cp.KERNELS if "12.2" not in kernel])
@@ -121,27 +151,31 @@ for _ in range(2):  # far more sizes than plans are kept, and the same ones last
     assert peak < 8_000_000 and late - early < 20_000
 
 
+def package_built_with(flags, folder):
+    """A copy that has AVX-512 in any case: SIMDe stands in for it on a CPU that lacks it."""
+    package = shutil.copytree(
+        ROOT / "consistent_preproc", folder / "consistent_preproc", ignore=shutil.ignore_patterns("*.so")
+    )
+    options = [*flags.split(), "-std=c99", "-ffp-contract=off", "-fPIC", f"-I{sysconfig.get_paths()['include']}"]
+    if "avx512" not in INSTRUCTION_SETS:
+        options += ['-DCP_EMULATES_AVX512="emulated_avx512.h"', f"-I{ROOT}/tests/support"]
+    sources = [each for each in package.glob("csrc/*/*.c") if each.name not in ("open.c", "verify_golden.c")]
+    for source in sources:  # one at a time, which ccache can keep
+        run("gcc", *options, "-c", source.name, cwd=source.parent)
+    run("gcc", *options, "-shared", *package.glob("csrc/*/*.o"), "-lm", "-ldl", "-o", package / "_native.so")
+    return package
+
+
+def assert_each_equals_the_reference(printed, instruction_sets, package):
+    assert printed.splitlines() == [f"native ({isa}) {package}/__init__.py" for isa in instruction_sets]
+
+
 @pytest.mark.slow
+@pytest.mark.skipif(IS_ARM, reason="the fuzzer runs NEON under sanitizers")
 @pytest.mark.parametrize("count", marked([100, 300], default=1))
 def test_under_address_and_undefined_behaviour_sanitizers(count, tmp_path):
-    package = shutil.copytree(
-        ROOT / "consistent_preproc", tmp_path / "consistent_preproc", ignore=shutil.ignore_patterns("*.so")
-    )
-    flags = (
-        "-std=c99 -O1 -g -ffp-contract=off -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
-    )
-    include = f"-I{sysconfig.get_paths()['include']}"
-    run(
-        "gcc",
-        *flags.split(),
-        "-shared",
-        "-fPIC",
-        include,
-        *(source for source in package.glob("csrc/*/*.c") if source.name not in ("open.c", "verify_golden.c")),
-        "-lm",
-        "-ldl",
-        "-o",
-        package / "_native.so",
+    package = package_built_with(
+        "-O1 -g -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all", tmp_path
     )
     env = {
         "LD_PRELOAD": run("gcc", "-print-file-name=libasan.so").strip(),
@@ -149,14 +183,22 @@ def test_under_address_and_undefined_behaviour_sanitizers(count, tmp_path):
         "PYTHONMALLOC": "malloc",
         "PYTHONPATH": str(tmp_path),
     }
-    printed = python(ROOT / "tests/support/native_properties.py", count, *INSTRUCTION_SETS, env=env)
-    assert printed.splitlines() == [f"native ({isa}) {package}/__init__.py" for isa in INSTRUCTION_SETS]
+    assert_each_equals_the_reference(python(PROPERTIES, count, *ON_X86, env=env), ON_X86, package)
+
+
+@pytest.mark.thorough
+@pytest.mark.skipif(IS_ARM, reason="these are the instruction sets of x86-64")
+def test_ten_thousand_specs_on_x86(tmp_path):
+    package = package_built_with("-O3", tmp_path)
+    assert_each_equals_the_reference(
+        python(PROPERTIES, 1000, *ON_X86, env={"PYTHONPATH": str(tmp_path)}), ON_X86, package
+    )
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("backend", "ran"),
-    [("native", "native (neon)"), pytest.param("reference", "reference", marks=pytest.mark.thorough)],
+    [("native", "native (neon-dot)"), pytest.param("reference", "reference", marks=pytest.mark.thorough)],
 )
 def test_emulated_aarch64_passes_the_bundles_recorded_on_x86(backend, ran):
     printed = run(ARM64_PYTHON, "-m", "consistent_preproc", "verify-golden", "--backend", backend)
@@ -165,8 +207,21 @@ def test_emulated_aarch64_passes_the_bundles_recorded_on_x86(backend, ran):
 
 
 @pytest.mark.slow
-def test_emulated_aarch64_equals_the_reference():
-    printed = run(
-        ARM64_PYTHON, ROOT / "tests/support/native_properties.py", 100, "neon", env={"QEMU_CPU": "cortex-a57"}
-    )
-    assert "native (neon)" in printed
+@pytest.mark.parametrize("core", ARM_CORES)
+@pytest.mark.parametrize("count", marked([30, 1000], default=1))
+def test_emulated_aarch64_equals_the_reference(core, count):
+    printed = run(ARM64_PYTHON, PROPERTIES, count, "best", env={"QEMU_CPU": core}, timeout=3000)
+    assert f"native ({ARM_CORES[core]})" in printed
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("core", ARM_CORES)
+def test_aarch64_takes_no_more_instructions_than_it_did(core, tmp_path, monkeypatch):
+    """Each ceiling is in millions, and 5% over what `scripts/benchmark --arm` counted."""
+    monkeypatch.syspath_prepend(ROOT / "scripts")
+    from benchmarks.arm import record
+
+    ceilings = json.loads((ROOT / "tests/backends/arm_instructions.json").read_text())[core]
+    recordings = record(tmp_path, core, list(ceilings), with_peers=False)
+    shares = {name: recordings[name, "ours"].instructions / 1e6 / most for name, most in ceilings.items()}
+    assert {name: share for name, share in shares.items() if not 0.5 < share <= 1} == {}

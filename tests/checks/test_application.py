@@ -63,6 +63,8 @@ FAULTS = {
         "agnostic": "nms-across-classes",
         "two": "max-detections",
         "sigmoid": "activation-twice",
+        "one_scale": "one-scale",
+        "sticky": None,
         "area": None,
         "one_pixel": None,
     },
@@ -133,6 +135,37 @@ def test_sound_ways_to_answer(checked, yolo):
     assert report.stage == "input"
 
 
+def test_the_forms_of_an_oriented_box(checked, yolo):
+    predictor = cp.Predictor(yolo("obb") / "bundle")
+
+    def check(answer):
+        return checked("obb", lambda bgr: answer(predictor(bgr, format="bgr")), cases=4)
+
+    def swapped(found, turn):
+        middles, halves = (found.boxes[:, :2] + found.boxes[:, 2:]) / 2, (found.boxes[:, 2:] - found.boxes[:, :2]) / 2
+        return {
+            "boxes": np.hstack([middles - halves[:, ::-1], middles + halves[:, ::-1]]),
+            "angles": found.angles + turn,
+        }
+
+    assert check(lambda found: swapped(found, np.pi / 2))
+    assert check(lambda found: swapped(found, 0)).exit_status == 1
+    report = check(lambda found: {"corners": found.corners[:, ::-1], "score": found.scores})
+    assert report and "These keys of its results were not compared: score." in report.notes
+    assert check(lambda found: {"corners": found.replace(angles=np.radians(found.angles)).corners}).exit_status == 1
+    assert check(lambda found: found.replace(angles=-found.angles)).differences[0].code == "angle-sign"
+    assert check(lambda found: found[1:]).differences == []  # no mistake of ours gives that, so none is named
+
+
+def test_a_predictor_refuses_what_it_would_misread(yolo):
+    scene = yolo("obb") / "scenes/scene-0.png"
+    with pytest.raises(cp.InputError, match="the bundle's model gives"):
+        cp.Predictor(yolo("obb") / "bundle", model=yolo("pose") / "bundle/model.onnx")(scene)
+    found = cp.Predictor(yolo("obb") / "bundle")(scene)
+    with pytest.raises(cp.InputError, match=r"np\.array"):
+        found[found.labels == "cup"]
+
+
 def test_what_gives_no_pass(checked):
     for broken, cause in [
         (lambda bgr: 1 / 0, "the application raised ZeroDivisionError"),
@@ -189,7 +222,7 @@ def test_results_from_another_language(yolo, cli):
         Path(f"out/{row['name']}.json").write_text(json.dumps(found.as_json()))
         found.masks.tofile(f"out/{row['name']}.masks.raw")
     printed = cli("verify-golden", bundle, "--results", "out", *options)
-    assert "classes, labels, scores, boxes, masks were compared on 10 frames" in printed
+    assert "classes, labels, scores, boxes, masks were compared on 11 frames" in printed
 
     first = Path("out/image-scene-0.json")
     written = json.loads(first.read_text())

@@ -44,7 +44,7 @@ def test_the_kit_on_this_machine(cli, bundle, tmp_path):
     assert "--overwrite" in cli("export-c", bundle, "kit", status=2)
     programs, count = build(tmp_path / "kit"), len(Bundle(bundle).cases)
     printed = run(programs / "verify_golden", "--no-model", cwd="/")
-    assert re.findall(rf"(\w+) +{count} of {count} cases identical", printed) == INSTRUCTION_SETS
+    assert re.findall(rf"(\S+) +{count} of {count} cases identical", printed) == INSTRUCTION_SETS
     assert run(programs / "example").count(f"on {BEST_ISA}: box (") == 3
     undefined = run("nm", "--undefined-only", programs / "libconsistent_preproc.a")
     assert "memset" in undefined and "alloc" not in undefined
@@ -65,8 +65,8 @@ def test_the_kit_on_emulated_aarch64(name, tmp_path):
         f"-DCMAKE_{language}_COMPILER=aarch64-linux-gnu-{tool}" for language, tool in (("C", "gcc"), ("CXX", "g++"))
     ]
     programs = build(cp.export_c(GOLDEN / name, tmp_path / "kit"), "-DCMAKE_SYSTEM_NAME=Linux", *cross)
-    for core in ("cortex-a57", "cortex-a76"):
-        assert re.search(r"neon +(\d+) of \1 cases identical\nPASSED", run(*QEMU, core, programs / "verify_golden"))
+    for core, best in (("cortex-a57", "neon"), ("cortex-a76", "neon-dot")):
+        assert re.search(rf"{best} +(\d+) of \1 cases identical\nPASSED", run(*QEMU, core, programs / "verify_golden"))
     assert "on neon" in run(*QEMU, "cortex-a57", programs / "example")
 
 
@@ -176,7 +176,7 @@ def test_any_spec_becomes_the_right_constants(indices, core_objects, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("compiler", "emulator", "rounds", "isa"),
-    [("gcc", [], 20_000, BEST_ISA), ("aarch64-linux-gnu-gcc", [*QEMU, "cortex-a57"], 1500, "neon")],
+    [("gcc", [], 20_000, BEST_ISA), ("aarch64-linux-gnu-gcc", [*QEMU, "cortex-a76"], 1500, "neon-dot")],
 )
 def test_fuzzing_the_entry_points_under_sanitizers(compiler, emulator, rounds, isa, tmp_path):
     flags = (

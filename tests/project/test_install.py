@@ -95,5 +95,6 @@ def test_a_git_url_with_no_compiler(source, tmp_path):
 
 
 def test_an_old_setuptools_is_refused():
-    pretend = "import runpy, setuptools; setuptools.__version__ = '59.6.0'; runpy.run_path('setup.py')"
+    pretend = "import runpy, setuptools; setuptools.__version__ = '59.6.0'; "
+    pretend += "runpy.run_path('setup.py', run_name='__main__')"
     assert "needs setuptools 74.1" in python("-c", pretend, status=1)

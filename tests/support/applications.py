@@ -37,7 +37,9 @@ class Application:
 
     def __call__(self, bgr):
         before, self.last = self.last, self.predict(bgr)
-        return self.step(self.last, stale=before or self.last)
+        return self.step(
+            self.last, stale=before or self.last, sticky=self.last if len(self.last["classes"]) else before
+        )
 
 
 class Classifier(Application):
@@ -74,6 +76,7 @@ class Detector(Application):
             whole_padding=(points - 2 * pad) / gain,
             padding_last=points / gain - pad,
             shares=(points - pad) / gain / size,
+            one_scale=(points - pad) / (SIDE / size.max()),
             one_pixel=(points - pad) / gain + 1.5,
         )
 

@@ -89,7 +89,7 @@ static cp_image any_image(uint8_t *owned[3]) {
     image.format = (cp_format)mostly(0, CP_FORMAT_BAYER_GBRG + 1);
     image.yuv = (cp_yuv)mostly(CP_YUV_NONE + 1, CP_YUV_BT601_LIMITED + 1);
     image.size.height = below(8) ? 2 * below(40) + 2 : mostly(1, 9);
-    image.size.width = below(8) ? 2 * below(40) + 2 : mostly(1, 9);
+    image.size.width = below(8) ? 6 * below(below(4) ? 14 : 40) + 2 * below(2) + 6 : mostly(1, 9);
     const int32_t height = image.size.height, width = image.size.width;
     if ((unsigned)image.format > CP_FORMAT_BAYER_GBRG || height < 1 || width < 1 || height > 5000 || width > 5000)
         return image;
@@ -152,7 +152,18 @@ int main(int argc, char **argv) {
         spec.floats = (cp_floats){.table = float_table, .operation_count = mostly(0, 4), .scale = 0.05f};
         spec.floats.dtype = element == 4 ? CP_DTYPE_FLOAT32 : element == 2 ? CP_DTYPE_FLOAT16 : mostly(2, 4);
         for (int i = 0; i < 3; i++) spec.floats.operations[i] = (cp_operation){mostly(0, 3), {0.3f, -2, 900}};
+        if (element == 4 && !below(3)) { /* a table that arithmetic can stand in for */
+            spec.floats.operation_count = 1;
+            spec.floats.operations[0] = (cp_operation){CP_OPERATOR_DIVIDE, {255, 255, 255}};
+            for (size_t i = 0; i < (size_t)spec.channels % 4 * 256; i++) ((float *)(void *)owned[3])[i] = i % 256 / 255.0f;
+        }
         const cp_image image = any_image(owned);
+        if (!below(4)) { /* a whole ratio */
+            const int32_t ratio = 2 + below(2);
+            steps[0].edges_for = NULL;
+            steps[0].edges = (cp_edges){0, 0, image.size.height / ratio, image.size.width / ratio};
+            steps[0].kernel.filter = CP_FILTER_OPENCV_LINEAR;
+        }
         cp_box box;
         box.x1 = any_edge(-20), box.y1 = any_edge(-20), box.x2 = any_edge(20), box.y2 = any_edge(20);
 

@@ -146,7 +146,7 @@ def compare_wild_warps(backend, count):
         )
 
 
-if __name__ == "__main__":
+if __name__ == "__main__":  # COUNT ISA...: over ten times that many specs on each
     compare_camera_specs([on_native(name) for name in sys.argv[2:]], 4 * int(sys.argv[1]))
     for name in sys.argv[2:]:
         compare_kernels(on_native(name), int(sys.argv[1]) // 10)

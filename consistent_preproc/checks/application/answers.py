@@ -15,6 +15,7 @@ from ...inputs.candidate import CandidateError, FolderCandidate, without_batch_a
 from ...predicting.prediction import FIELDS, Prediction
 
 KEYS = (*FIELDS, "tensor")
+_ROUNDED_CORNERS = 2  # pixels, by which whole numbers may miss a rectangle
 
 
 def keys_of(found: Prediction) -> list[str]:
@@ -31,6 +32,8 @@ def as_answer(result: Any, expected: Prediction) -> Prediction:
     if "labels" in fields and fields["labels"].dtype.kind != "U":  # as torchvision and transformers call the classes
         numbers = fields.pop("labels")
         fields.setdefault("classes", numbers)
+    if "boxes" in wanted and "boxes" not in fields and given.get("corners") is not None:
+        fields.update(_of_corners(_as_array(given["corners"], "corners"), is_oriented=expected.angles is not None))
     _check_keys(fields, expected)
 
     for key in fields.keys() & {"classes", "labels", "scores", "angles", "embedding"}:
@@ -53,6 +56,30 @@ def as_answer(result: Any, expected: Prediction) -> Prediction:
     return answer
 
 
+def unknown_keys(result: Any, expected: Prediction) -> list[str]:
+    """A mistyped key would otherwise pass for one that was left out."""
+    if not isinstance(result, Mapping):
+        return []
+    known = {*keys_of(expected), "tensor", *([] if "boxes" in result else ["corners"])}
+    return [str(key) for key, values in result.items() if key not in known and values is not None]
+
+
+def _of_corners(corners: np.ndarray, is_oriented: bool) -> dict[str, np.ndarray]:
+    if corners.size and corners.shape[1:] not in ((4, 2), (8,)):
+        raise CandidateError(f"the corners, of shape {corners.shape}, are not four points for each box")
+    points = corners.reshape(-1, 4, 2).astype(np.float64)
+    along, across = points[:, 1] - points[:, 0], points[:, 2] - points[:, 1]
+    middles, halves = points.mean(axis=1), np.linalg.norm([along, across], axis=2).T / 2
+    fields = {"boxes": np.hstack([middles - halves, middles + halves]), "angles": np.arctan2(along[:, 1], along[:, 0])}
+    if not is_oriented:
+        fields = {"boxes": np.hstack([points.min(axis=1), points.max(axis=1)])}
+    rectangles = np.asarray(Prediction(boxes=fields["boxes"], angles=fields.get("angles")).corners)
+    gaps = np.abs(rectangles[:, :, None] - points[:, None]).max(axis=3).min(axis=2)
+    if gaps.max(initial=0) > _ROUNDED_CORNERS:
+        raise CandidateError(f"its corners are not those of {'' if is_oriented else 'upright '}rectangles, in turn")
+    return fields
+
+
 def _as_array(values: Any, key: str) -> np.ndarray:
     try:
         array = np.atleast_1d(as_host_array(values)).copy()
@@ -71,7 +98,7 @@ def _check_keys(fields: Mapping[str, Any], expected: Prediction) -> None:
         raise CandidateError(f"its result has no {main}{' or labels' if main == 'classes' else ''}")
 
 
-def read_answer(folder: FolderCandidate, stems: Sequence[str], expected: Prediction) -> Prediction:
+def read_result(folder: FolderCandidate, stems: Sequence[str], expected: Prediction) -> dict[str, Any]:
     """NAME.json has the keys of a Prediction. Large arrays lie beside it, as NAME.masks.npy or NAME.map.raw."""
     fields: dict[str, Any] = {}
     has_only_a_map = expected.map is not None
@@ -85,4 +112,4 @@ def read_answer(folder: FolderCandidate, stems: Sequence[str], expected: Predict
         if like is not None and (path := folder.find([f"{stem}.{key}" for stem in stems], SUFFIXES)):
             shape = (np.size(fields.get("boxes", ())) // 4, *like.shape[1:]) if key == "masks" else like.shape
             fields[key] = read_tensor(path, np.uint8 if key == "masks" else like.dtype, shape)
-    return as_answer(fields, expected)
+    return fields

@@ -19,7 +19,7 @@ from .hypothesis import Mistake, after, instead, with_changed
 WayBack = Callable[[np.ndarray, Geometry], np.ndarray]
 """From points in the model's input to where an application puts them."""
 
-_FIX = "Subtract the padding, and then divide by the scale: pre.geometry((height, width)) does both."
+_FIX = "Subtract the padding, and then divide each axis by its own scale: pre.geometry((height, width)) does both."
 _XYXY = "Give x1, y1, x2, y2."
 
 
@@ -35,10 +35,9 @@ def box_mistakes(steps: Steps, pipeline: Pipeline) -> Iterator[Mistake]:
         for code, message, misread in _MISREADINGS:
             wrong = with_changed(steps, task.parts[0], misread)
             yield instead(Difference(code, "boxes", message, "The model gives a centre, a width and a height."), wrong)
-    degrees = Difference("degrees", "boxes", "its angles are in degrees", "Give radians.")
-    yield after(
-        degrees, steps, lambda found: found if found.angles is None else found.replace(angles=np.degrees(found.angles))
-    )
+    for code, message, turn in _ANGLES:
+        difference = Difference(code, "boxes", message, "Give radians, clockwise in the image.")
+        yield after(difference, steps, functools.partial(_with_angles, turn))
     if steps.tiling or pipeline.spec.warp:
         return
 
@@ -52,7 +51,7 @@ def box_mistakes(steps: Steps, pipeline: Pipeline) -> Iterator[Mistake]:
         return found.replace(boxes=boxes, keypoints=points)
 
     for code, message, mapping in _mappings(pipeline):
-        for what in ("boxes", "keypoints"):
+        for what in ("keypoints",) if code == "yx" else ("boxes", "keypoints"):  # for boxes, that is a format
             difference = Difference(code, "boxes" if what == "boxes" else "keypoints", message.format(what), _FIX)
             yield Mistake(difference, functools.partial(mapped, mapping, what == "boxes"))
 
@@ -62,6 +61,14 @@ def _with_boxes(change: Callable[[np.ndarray, np.ndarray], list[np.ndarray]], fo
     return found.replace(boxes=np.hstack(change(corners[:, :2], corners[:, 2:])))
 
 
+def _with_angles(change: Callable[[np.ndarray], np.ndarray], found: Prediction) -> Prediction:
+    return found if found.angles is None else found.replace(angles=change(found.angles))
+
+
+_ANGLES = (
+    ("degrees", "its angles are in degrees", np.degrees),
+    ("angle-sign", "its angles turn the other way", np.negative),
+)
 # Each takes a box's upper left and lower right corners.
 _FORMATS: tuple[tuple[str, str, Callable[[np.ndarray, np.ndarray], list[np.ndarray]]], ...] = (
     ("xywh", "its boxes are x, y, width and height", lambda low, high: [low, high - low]),
@@ -115,5 +122,9 @@ def _mappings(pipeline: Pipeline) -> Iterator[tuple[str, str, WayBack]]:
     yield "sides-swapped", swapped, lambda points, g: points / model(g) * frame(g)[::-1]
     yield "sides-swapped", swapped, functools.partial(as_if_turned, False)
     yield "sides-swapped", swapped, functools.partial(as_if_turned, True)
+    one_scale = "it maps its {} back with one scale for both axes, though each side was rounded"
+    yield "one-scale", one_scale, lambda points, g: (points - g.offset) / min(model(g) / frame(g))
+    yield "one-scale", one_scale, lambda points, g: (points - model(g) / 2) / min(model(g) / frame(g)) + frame(g) / 2
+    yield "yx", "its {} have x and y swapped", lambda points, g: g.points_to_source(points)[..., ::-1]
     yield "shares", shares, lambda points, g: g.points_to_source(points) / frame(g)
     yield "shares", shares, lambda points, g: points / model(g)

@@ -7,7 +7,7 @@ from typing import Callable, Iterable, Iterator, NamedTuple, Sequence
 
 import numpy as np
 
-from ...errors import Error
+from ...errors import Error, UnavailableError
 from ...inputs import Frame
 from ...mistakes.probes import blocks
 from ...plan.geometry import Geometry
@@ -50,8 +50,10 @@ def explains(mistake: Mistake, observations: Iterable[Observation], comparison: 
     for name, frame, ours, theirs in observations:
         try:
             wrong = mistake.act(frame)
-        except Error:  # its model did not run
+        except UnavailableError:  # its model did not run
             continue
+        except Error:  # it gives no result for a frame on which the application gave one
+            return False
         comparison.add(
             name, frame.size, Expected(wrong, mistake.threshold or ours.threshold), theirs.replace(masks=None)
         )
@@ -124,7 +126,9 @@ def cause_in_pixels(observation: Observation, geometry: Geometry) -> Difference 
         return guess("padding-not-subtracted", f"it enlarges its {what} with the padding still there", enlarge)
     reach = int(np.ceil(2 / min(geometry.scale)))
     if differs[_near_edges(was, reach)].sum() > _MOSTLY * differs.sum():
-        return guess("enlargement", f"it enlarges its {what} in another way, since only edges differ", enlarge)
+        return guess(
+            "enlargement", f"only the edges in its {what} differ, as with another enlargement or threshold", enlarge
+        )
     return None
 
 

@@ -25,13 +25,13 @@ from ...predicting.steps import Steps, one_by_one
 from ...results.distance import distance
 from ...results.report import ByteCheck, Check, Difference, Finding, tensor_finding
 from ..parity import ParityOptions, comparator_for
-from .answers import as_answer, keys_of, read_answer
-from .causes import Observation, Observations, cause_among, cause_in_pixels, described
+from .answers import as_answer, keys_of, read_result, unknown_keys
+from .causes import Observation, Observations, cause_among, cause_in_pixels, described, explains
 from .comparing import NAME, new_comparison
 from .counting import Comparison
 from .expected import Expected, KnownOutputs
 from .frames import FrameSource, GivenFrame, own_cases
-from .hypothesis import Mistake
+from .hypothesis import Mistake, instead
 from .mistakes import mistakes_of, selection_mistakes
 
 _MORE_IMAGES = "record the bundle with more of your images (--images)"
@@ -85,14 +85,15 @@ class _Run:
         self._constant: Prediction | None = None  # the answer of an application that ignores its frame
         self._stuck = self._new_comparison()
         settings = ["score-threshold", "nms-across-classes", *(["iou-threshold"] if _runs_nms(postprocess) else [])]
-        self._harmless = [
-            each for each in selection_mistakes(self._steps) if each.difference.code in settings
-        ]  # so far
+        # These would have given the same boxes on every frame so far.
+        self._harmless = [each for each in selection_mistakes(self._steps) if each.difference.code in settings]
         self._previous: Expected | None = None
         self._lags = self._new_comparison()
         self._keys: dict[str, set[bool]] = {}  # of our prediction: whether the application gave each
         self._classes: set[int] = set()
         self._frames = self._without_outputs = 0
+        self._had_an_empty_frame = False
+        self._unknown_keys: set[str] = set()
 
     def run(self, theirs: Candidate, source: FrameSource) -> ApplicationResult:
         if not own_cases(self._bundle):
@@ -109,8 +110,10 @@ class _Run:
             except UnavailableError:
                 self._without_outputs += 1
                 continue
+            if given.is_blank and not _is_empty(ours.found):  # all else that a model makes of it is a tie
+                continue
             try:
-                self._add(given, ours, _answer_of(theirs, given, ours.found))
+                self._add(given, ours, self._answer_of(theirs, given, ours.found))
             except CandidateError as error:
                 self._comparison.missed_frames += 1
                 self._missed.append(Finding(given.name, None, str(error)))
@@ -150,9 +153,19 @@ class _Run:
         geometry = self._pipeline.geometry(given.frame.size)
         return Expected.of(self._postprocess, found.outputs, geometry, found)
 
+    def _answer_of(self, theirs: Candidate, given: GivenFrame, ours: Prediction) -> Prediction:
+        if isinstance(theirs, FolderCandidate):
+            result: Any = read_result(theirs, [given.name, *filter(None, [given.number])], ours)
+        else:
+            assert isinstance(theirs, FunctionCandidate)
+            result = given.result_of(theirs)
+        self._unknown_keys.update(unknown_keys(result, ours))
+        return as_answer(result, ours)
+
     def _add(self, given: GivenFrame, ours: Expected, theirs: Prediction) -> None:
         name, size, changed = given.name, given.frame.size, self._comparison.counts.changed
         self._frames += 1
+        self._had_an_empty_frame |= _is_empty(ours.found)
         if theirs.boxes is None or len(theirs.boxes):  # with no object, any key may be left out
             for key in keys_of(ours.found):
                 self._keys.setdefault(key, set()).add(getattr(theirs, key) is not None)
@@ -205,7 +218,8 @@ class _Run:
         if is_input_wrong:
             mistakes = (mistake for mistake in mistakes if mistake.difference.stage == "input")
         cause = None
-        if stages - {"masks"}:
+        unchanged = instead(Difference("none", "input", "", ""), self._steps)
+        if stages - {"masks"} and not explains(unchanged, self._observations, self._new_comparison()):
             cause = cause_among(mistakes, self._observations, lambda: new_comparison(lenient, self._comparator))
         if cause is None and is_input_wrong:
             fix = "verify-golden --candidate finds the cause, given the function that makes the tensor."
@@ -221,8 +235,12 @@ class _Run:
             yield "The model did not run here, so the application got no variations of your images."
         if self._without_outputs:
             yield f"{self._without_outputs} frames were left out, since the model gave no outputs for them."
+        if self._unknown_keys:
+            yield f"These keys of its results were not compared: {', '.join(sorted(self._unknown_keys))}."
         if not has_passed:
             return
+        if isinstance(self._postprocess.task, Detector) and not self._had_an_empty_frame:
+            yield "The model found something in every frame, so an empty result was never checked."
         given = [key for key, answers in self._keys.items() if True in answers]
         lacking = [key for key, answers in self._keys.items() if True not in answers and key != "tensor"]
         yield f"The application's {', '.join(given)} were compared on {self._frames} frames." + (
@@ -237,6 +255,10 @@ class _Run:
 _NO_NAMES = "the bundle has none; record it with classes= (--classes)"
 
 
+def _is_empty(found: Prediction) -> bool:
+    return found.boxes is not None and not len(found.boxes)
+
+
 def _runs_nms(postprocess: PostProcessor) -> bool:
     return isinstance(postprocess.task, Detector) and postprocess.task.iou_threshold is not None
 
@@ -244,10 +266,3 @@ def _runs_nms(postprocess: PostProcessor) -> bool:
 def _gives(mistake: Mistake, given: GivenFrame, found: Prediction) -> bool:
     """For another threshold or NMS, which changes the number of boxes."""
     return len(np.asarray(mistake.act(given.frame).boxes)) == len(np.asarray(found.boxes))
-
-
-def _answer_of(theirs: Candidate, given: GivenFrame, ours: Prediction) -> Prediction:
-    if isinstance(theirs, FolderCandidate):
-        return read_answer(theirs, [given.name, *filter(None, [given.number])], ours)
-    assert isinstance(theirs, FunctionCandidate)
-    return as_answer(given.result_of(theirs), ours)

@@ -34,6 +34,7 @@ class GivenFrame(NamedTuple):
     array: np.ndarray | None = None
     path: str | None = None
     number: str | None = None  # in its video, which a program may name its files after
+    is_blank: bool = False
 
     def result_of(self, function: FunctionCandidate) -> Any:
         if self.array is not None or self.path:
@@ -83,7 +84,11 @@ class FrameSource:
                 yield self._given(case.name, frame, index)._replace(number=own_number(case, cases))
 
     def varied(self) -> Iterator[GivenFrame]:
-        return self._variations_between(0, self._variations)
+        """The last is black: an application that keeps its last result shows that only when nothing is found."""
+        yield from self._variations_between(0, self._variations)
+        if self._variations:
+            black = Frame.of_pixels(np.zeros((*self._bundle.source_size(own_cases(self._bundle)[0]), 3), np.uint8))
+            yield self._given("black", black, 0)._replace(is_blank=True)
 
     def further(self) -> Iterator[GivenFrame]:
         """More variations, to search among."""

@@ -42,6 +42,7 @@ class ObjectComparison(Comparison):
     def add(self, case: str, size: Size, expected: Expected, actual: Prediction, flips: Mapping[int, str] = {}) -> None:
         """`flips` says, by a box's row, how its move changed the label of its crop."""
         ours = expected.found
+        actual = _turned_alike(actual, ours)
         was, now = self._boxes(ours, size), self._boxes(actual, size)
         is_rounded = self._whole_pixels == "any rounding" and bool((now == np.round(now)).all())
         partners, gained = paired(now, was, penalties=_unlikeness(actual, ours)), []
@@ -199,6 +200,21 @@ class _Pair(NamedTuple):
     @property
     def move(self) -> float:
         return float(np.abs(self.now - self.was).max())
+
+
+def _turned_alike(theirs: Prediction, ours: Prediction) -> Prediction:
+    """An oriented box with its sides swapped and a quarter turn added is the same box. Each is given our way."""
+    if theirs.angles is None or ours.angles is None or not len(ours.angles):
+        return theirs
+    (middles, sides), (our_middles, our_sides) = (
+        ((boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2])
+        for boxes in (np.asarray(theirs.boxes), np.asarray(ours.boxes))
+    )
+    gaps = np.abs(middles[:, None] - our_middles) + np.abs(np.sort(sides)[:, None] - np.sort(our_sides))
+    is_swapped = np.abs(np.sin(theirs.angles - ours.angles[gaps.sum(axis=2).argmin(axis=1)])) > np.sin(np.pi / 4)
+    swapped = np.hstack([middles - sides[:, ::-1] / 2, middles + sides[:, ::-1] / 2])
+    boxes = np.where(is_swapped[:, None], swapped, np.asarray(theirs.boxes))
+    return theirs.replace(boxes=boxes, angles=theirs.angles - is_swapped * np.pi / 2)
 
 
 def _first(values: np.ndarray | None) -> float:

@@ -273,10 +273,11 @@ LOOP void sum_reals_across(const uint8_t *row, const cp_across *given, float *ou
 
 /* Whole ratios */
 
-LOOP void shuffle(const uint8_t *row, const cp_shuffle *given, uint8_t *out) {
+LOOP void shuffle(const uint8_t *row, const uint8_t *next, const cp_shuffle *given, uint8_t *out) {
     const cp_shuffle s = *given;
     for (int32_t block = 0; block < s.blocks; block++) {
         const uint8_t *window = row + s.starts[block];
+        CP_PREFETCH(next, s.starts[block]);
         __m128i places = load_half(s.places + block * CP_BLOCK), picked = _mm_setzero_si128();
         for (int32_t w = 0; w < s.windows; w++) {
             for (int k = 0; k < CP_WINDOW / 16; k++, window += 16) {
@@ -309,6 +310,7 @@ INLINE void halve_with(size_t bytes, const uint8_t *upper, const uint8_t *lower,
     const __m256i closing = twice(_mm_setr_epi8(0, 1, 2, 3, 4, 5, 8, 9, 10, 11, 12, 13, -1, -1, -1, -1));
     size_t i = 0;
     for (; i + 2 * used + 16 <= samples; i += 4 * used) {
+        CP_PREFETCH(upper, 2 * i + CP_AHEAD), CP_PREFETCH(lower, 2 * i + CP_AHEAD);
         const __m256i packed =
             _mm256_packus_epi16(means(upper + 2 * i, lower + 2 * i, used, to_pairs),
                                 means(upper + 2 * (i + used), lower + 2 * (i + used), used, to_pairs));
@@ -327,56 +329,87 @@ LOOP void halve(const uint8_t *upper, const uint8_t *lower, size_t bytes, size_t
 
 /* From a camera's samples */
 
-INLINE __m256i times(__m256i values, int32_t factor) { return _mm256_mullo_epi32(values, _mm256_set1_epi32(factor)); }
-INLINE __m256i widen(__m128i bytes) { return _mm256_cvtepu8_epi32(bytes); }
-
-/* What U and V add to each channel of eight pixels. */
+/* 16 numbers of 32 bits, as their two halves. Multiplies of 16 bits are several times as fast as those of 32. */
 typedef struct {
-    __m256i red, green, blue;
-} chroma;
+    __m256i high, low;
+} halves;
 
-INLINE chroma chroma_of(const uint8_t *u_bytes, const uint8_t *v_bytes, const cp_yuv_rule *rule) {
-    const __m256i u = _mm256_sub_epi32(widen(load_quarter(u_bytes)), _mm256_set1_epi32(128));
-    const __m256i v = _mm256_sub_epi32(widen(load_quarter(v_bytes)), _mm256_set1_epi32(128));
-    return (chroma){times(v, rule->red_v), _mm256_add_epi32(times(u, rule->green_u), times(v, rule->green_v)),
-                    times(u, rule->blue_u)};
+INLINE halves times(__m256i values, int32_t factor) {
+    const int16_t low = (int16_t)factor, high = (int16_t)((factor - low) / 65536);
+    const __m256i by_high = _mm256_mullo_epi16(values, _mm256_set1_epi16(high));
+    return (halves){_mm256_add_epi16(by_high, _mm256_mulhi_epi16(values, _mm256_set1_epi16(low))),
+                    _mm256_mullo_epi16(values, _mm256_set1_epi16(low))};
 }
 
-INLINE __m256i level(__m256i luma, __m256i term) {
-    return _mm256_srai_epi32(_mm256_add_epi32(luma, term), CP_YUV_BITS);
+/* The low halves carry if a > 65535 - b. Flipping both top bits makes that a signed comparison, which gives -1. */
+INLINE halves plus(halves a, halves b) {
+    const __m256i carry = _mm256_cmpgt_epi16(_mm256_xor_si256(a.low, _mm256_set1_epi16(INT16_MIN)),
+                                             _mm256_xor_si256(b.low, _mm256_set1_epi16(INT16_MAX)));
+    return (halves){_mm256_sub_epi16(_mm256_add_epi16(a.high, b.high), carry), _mm256_add_epi16(a.low, b.low)};
 }
 
-/* `lifted` is Y less black. */
-INLINE __m256i to_rgbx(__m256i lifted, const chroma *c, const cp_yuv_rule *rule) {
-    const __m256i luma = _mm256_add_epi32(times(lifted, rule->luma), _mm256_set1_epi32(1 << (CP_YUV_BITS - 1)));
-    const __m256i blue = level(luma, c->blue);
-    const __m256i planar = _mm256_packus_epi16(_mm256_packs_epi32(level(luma, c->red), level(luma, c->green)),
-                                               _mm256_packs_epi32(blue, blue));
-    return _mm256_shuffle_epi8(planar, twice(_mm_setr_epi8(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15)));
+/* What U and V add to each channel of 16 pixels. */
+INLINE void chroma_of(const uint8_t *u_bytes, const uint8_t *v_bytes, const cp_yuv_rule *rule, halves chroma[3]) {
+    const __m256i u = _mm256_sub_epi16(_mm256_cvtepu8_epi16(load_half(u_bytes)), _mm256_set1_epi16(128));
+    const __m256i v = _mm256_sub_epi16(_mm256_cvtepu8_epi16(load_half(v_bytes)), _mm256_set1_epi16(128));
+    chroma[0] = times(v, rule->red_v);
+    chroma[1] = plus(times(u, rule->green_u), times(v, rule->green_v));
+    chroma[2] = times(u, rule->blue_u);
+}
+
+/* `lifted` is Y less black. The levels are not clamped yet. */
+INLINE void to_levels(__m256i lifted, const halves chroma[3], const cp_yuv_rule *rule, __m256i levels[3]) {
+    halves luma = times(lifted, rule->luma);
+    luma.high = _mm256_add_epi16(luma.high, _mm256_set1_epi16(1 << (CP_YUV_BITS - 17)));
+    for (int c = 0; c < 3; c++) levels[c] = _mm256_srai_epi16(plus(luma, chroma[c]).high, CP_YUV_BITS - 16);
+}
+
+/* 32 pixels of four bytes. */
+INLINE void store_rgbx(uint8_t *out, __m256i red, __m256i green, __m256i blue) {
+    const __m256i red_green[2] = {_mm256_unpacklo_epi8(red, green), _mm256_unpackhi_epi8(red, green)};
+    const __m256i blues[2] = {_mm256_unpacklo_epi8(blue, blue), _mm256_unpackhi_epi8(blue, blue)};
+    for (size_t half = 0; half < 2; half++, out += 32) {
+        store_halves(out, out + 64, _mm256_unpacklo_epi16(red_green[half], blues[half]));
+        store_halves(out + 16, out + 80, _mm256_unpackhi_epi16(red_green[half], blues[half]));
+    }
+}
+
+/* The two sets of 16 pixels are the even and the odd ones if they are paired, and else the first and the last. */
+INLINE void yuv_to_rgbx_with(int is_paired, const uint8_t *y, const uint8_t *u, const uint8_t *v, size_t count,
+                             cp_yuv_rule rule, uint8_t *out) {
+    const __m256i in_turns = twice(_mm_setr_epi8(0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15));
+    for (size_t next = 0; next < count; next += 32) {
+        const size_t x = cp_block_start(next, 32, count);
+        const __m256i lifted = _mm256_subs_epu8(load(y + x), _mm256_set1_epi8((char)rule.black));
+        halves chroma[3];
+        __m256i first[3], second[3], bytes[3];
+        if (is_paired) {
+            chroma_of(u + x / 2, v + x / 2, &rule, chroma);
+            to_levels(_mm256_and_si256(lifted, _mm256_set1_epi16(255)), chroma, &rule, first);
+            to_levels(_mm256_srli_epi16(lifted, 8), chroma, &rule, second);
+        } else {
+            chroma_of(u + x, v + x, &rule, chroma);
+            to_levels(_mm256_cvtepu8_epi16(_mm256_castsi256_si128(lifted)), chroma, &rule, first);
+            chroma_of(u + x + 16, v + x + 16, &rule, chroma);
+            to_levels(_mm256_cvtepu8_epi16(_mm256_extracti128_si256(lifted, 1)), chroma, &rule, second);
+        }
+        for (int c = 0; c < 3; c++) {
+            const __m256i packed = _mm256_packus_epi16(first[c], second[c]);
+            bytes[c] = is_paired ? _mm256_shuffle_epi8(packed, in_turns)
+                                 : _mm256_permute4x64_epi64(packed, _MM_SHUFFLE(3, 1, 2, 0));
+        }
+        store_rgbx(out + 4 * x, bytes[0], bytes[1], bytes[2]);
+    }
 }
 
 LOOP void yuv_to_rgbx(const uint8_t *y, const uint8_t *u, const uint8_t *v, size_t count, int is_paired,
-                      const cp_yuv_rule *given, uint8_t *out) {
-    if (count < 16) {
-        cp_scalar_loops.yuv_to_rgbx(y, u, v, count, is_paired, given, out);
-        return;
-    }
-    const cp_yuv_rule rule = *given;
-    const __m128i black = _mm_set1_epi8((char)rule.black);
-    for (size_t next = 0; !is_paired && next < count; next += 8) {
-        const size_t x = cp_block_start(next, 8, count);
-        const chroma c = chroma_of(u + x, v + x, &rule);
-        store(out + 4 * x, to_rgbx(widen(_mm_subs_epu8(load_quarter(y + x), black)), &c, &rule));
-    }
-    for (size_t next = 0; is_paired && next < count; next += 16) {
-        const size_t x = cp_block_start(next, 16, count);
-        const chroma c = chroma_of(u + x / 2, v + x / 2, &rule);
-        const __m256i pairs = _mm256_cvtepu16_epi32(_mm_subs_epu8(load_half(y + x), black));
-        const __m256i even = to_rgbx(_mm256_and_si256(pairs, _mm256_set1_epi32(255)), &c, &rule);
-        const __m256i odd = to_rgbx(_mm256_srli_epi32(pairs, 8), &c, &rule);
-        store_halves(out + 4 * x, out + 4 * x + 32, _mm256_unpacklo_epi32(even, odd));
-        store_halves(out + 4 * x + 16, out + 4 * x + 48, _mm256_unpackhi_epi32(even, odd));
-    }
+                      const cp_yuv_rule *rule, uint8_t *out) {
+    if (count < 32)
+        cp_scalar_loops.yuv_to_rgbx(y, u, v, count, is_paired, rule, out);
+    else if (is_paired)
+        yuv_to_rgbx_with(1, y, u, v, count, *rule, out);
+    else
+        yuv_to_rgbx_with(0, y, u, v, count, *rule, out);
 }
 
 /* (a + b + c + d + 2) / 4 in bytes. The mean of the two means is one too high if it and either of them rounded up. */
@@ -403,14 +436,7 @@ LOOP void bayer_to_rgbx(const uint8_t *const *rows, size_t count, size_t phase, 
         const __m256i first = _mm256_blendv_epi8(_mm256_avg_epu8(left, right), middle, is_own);
         const __m256i green = _mm256_blendv_epi8(middle, mean_of_four(left, right, up, down), is_own);
         const __m256i third = _mm256_blendv_epi8(_mm256_avg_epu8(up, down), corners, is_own);
-        const __m256i red = own ? third : first, blue = own ? first : third;
-        const __m256i red_green[2] = {_mm256_unpacklo_epi8(red, green), _mm256_unpackhi_epi8(red, green)};
-        const __m256i blues[2] = {_mm256_unpacklo_epi8(blue, blue), _mm256_unpackhi_epi8(blue, blue)};
-        for (size_t half = 0; half < 2; half++) {
-            uint8_t *to = out + 4 * x + 32 * half;
-            store_halves(to, to + 64, _mm256_unpacklo_epi16(red_green[half], blues[half]));
-            store_halves(to + 16, to + 80, _mm256_unpackhi_epi16(red_green[half], blues[half]));
-        }
+        store_rgbx(out + 4 * x, own ? third : first, green, own ? first : third);
     }
 }
 
@@ -494,9 +520,10 @@ INLINE __m256 times_factor(__m256 values, const cp_factor *factor, size_t phase)
 /* Three vectors at a time, after which the channels are where they were. */
 INLINE void scale_block(size_t size, int has_second, const uint8_t *levels, const cp_scaling *s, uint8_t *out) {
     __m256i whole[3];
+    for (size_t line = 0; size == 4 && line < 2; line++) CP_PREFETCH(out, CP_AHEAD + 48 * line);
     for (size_t k = 0; k < 3; k++) {
         const size_t phase = 8 * k % 3;
-        const __m256 level = _mm256_cvtepi32_ps(widen(load_quarter(levels + 8 * k))),
+        const __m256 level = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(load_quarter(levels + 8 * k))),
                      mean = _mm256_loadu_ps(s->mean + phase);
         __m256 value = times_factor(level, &s->first, phase);
         if (has_second) value = times_factor(_mm256_sub_ps(value, mean), &s->second, phase);

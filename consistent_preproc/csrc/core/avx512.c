@@ -13,13 +13,15 @@
 #define LOOP TARGET static
 #define INLINE TARGET __attribute__((always_inline)) static inline
 #define LANES 16
+#define WINDOW 128
 
 typedef __m512i vector;
 
 INLINE vector load(const void *from) { return _mm512_loadu_si512(from); }
 INLINE void store(void *to, vector value) { _mm512_storeu_si512(to, value); }
 INLINE vector splat(uint32_t word) { return _mm512_set1_epi32((int)word); }
-INLINE vector carry(vector lower, vector higher) { return _mm512_add_epi32(_mm512_srai_epi32(lower, 8), higher); }
+INLINE vector add(vector a, vector b) { return _mm512_add_epi32(a, b); }
+INLINE vector carry(vector lower, vector higher) { return add(_mm512_srai_epi32(lower, 8), higher); }
 INLINE vector dot(vector sums, vector pixels, vector weights) { return _mm512_dpbusd_epi32(sums, pixels, weights); }
 
 INLINE vector neighbours(const uint8_t *window, vector places, int is_narrow) {
@@ -41,6 +43,6 @@ INLINE void store_levels(uint8_t *to, const vector totals[1]) {
 
 #include "dot_loops.h"
 
-const cp_dot_loops cp_avx512_dots = {.lanes = LANES, .window = 128, .flip = 0, .across = across, .down = down};
+const cp_dot_loops cp_avx512_dots = {.lanes = LANES, .window = WINDOW, .flip = 0, .across = across, .down = down};
 
 #endif

@@ -2,9 +2,19 @@
 #ifndef CP_INTERNAL_H
 #define CP_INTERNAL_H
 
+/* A multiply and an add that the compiler fuses round once and not twice, which changes the bytes. Our own builds turn
+ * that off with a flag, and these lines do it for any other. GCC fuses only outside its ISO modes. */
+#if defined(__clang__)
+#pragma STDC FP_CONTRACT OFF
+#elif defined(_MSC_VER)
+#pragma fp_contract(off)
+#elif defined(__GNUC__) && !defined(__STRICT_ANSI__)
+#pragma GCC optimize("fp-contract=off")
+#endif
+
 #include "cp_loops.h"
 
-#ifdef __FAST_MATH__
+#if defined(__FAST_MATH__) || defined(_M_FP_FAST)
 #error "-ffast-math changes the bytes"
 #endif
 

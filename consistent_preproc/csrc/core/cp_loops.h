@@ -22,6 +22,14 @@
 #endif
 #endif
 
+/* Asks for memory before it is needed. The address may lie beyond the object. */
+#ifdef __GNUC__
+#define CP_PREFETCH(start, offset) __builtin_prefetch((const void *)((uintptr_t)(start) + (uintptr_t)(offset)))
+#else
+#define CP_PREFETCH(start, offset) (void)(start)
+#endif
+#define CP_AHEAD 1024 /* bytes, in a stream */
+
 #define CP_STRIP 32  /* rows that are transposed together, so that a SIMD lane is a row */
 #define CP_BLOCK 16  /* outputs of one shuffle, or of one step of the dot products */
 #define CP_WINDOW 64 /* bytes that a shuffle reads at a time */
@@ -75,7 +83,8 @@ typedef struct {
  * the entries repeat after three. To bytes, it is level * first.high - mean, rounded, clamped, and xor `flip`. */
 typedef struct {
     int32_t element_bytes;
-    int has_second; /* if not, a float is level * first */
+    int has_second;  /* if not, a float is level * first */
+    int is_over_255; /* first is 1/255 in every channel */
     uint8_t flip;
     cp_factor first, second;
     float mean[12];
@@ -127,8 +136,8 @@ typedef struct {
 
     /* Whole ratios */
 
-    /* Writes whole blocks. */
-    void (*shuffle)(const uint8_t *row, const cp_shuffle *shuffle, uint8_t *out);
+    /* Writes whole blocks. The row that is `next` is only prefetched. */
+    void (*shuffle)(const uint8_t *row, const uint8_t *next, const cp_shuffle *shuffle, uint8_t *out);
     /* The rounded mean of each two by two pixels, which keep their `bytes` bytes. */
     void (*halve)(const uint8_t *upper, const uint8_t *lower, size_t bytes, size_t count, uint8_t *out);
 
@@ -179,7 +188,7 @@ extern const cp_loops cp_scalar_loops, cp_avx2_loops, cp_neon_loops;
  * sums start, and then the limbs of each group. */
 typedef struct {
     int32_t outputs, groups;
-    int is_narrow;   /* every place lies in the first half of the window */
+    int32_t reach;   /* how many pixels all groups of a vector take theirs from, at most */
     int32_t *starts; /* the pixel that each vector's places are counted from */
     uint8_t *words;
 } cp_dot_taps;

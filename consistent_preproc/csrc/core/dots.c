@@ -82,7 +82,7 @@ static int plan_across(job *j) {
             farthest = cp_max(farthest, across->first[x] - first + CP_DOT_TAPS);
         }
     }
-    j->taps.is_narrow = farthest <= j->dots->window / 2;
+    j->taps.reach = farthest + (j->taps.groups - 1) * CP_DOT_TAPS;
     return farthest <= j->dots->window;
 }
 

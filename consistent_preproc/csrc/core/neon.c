@@ -243,17 +243,21 @@ INLINE uint8x16x4_t load_window(const uint8_t *from) {
 #endif
 }
 
-static void shuffle(const uint8_t *row, const cp_shuffle *given, uint8_t *out) {
-    const cp_shuffle s = *given;
+INLINE void shuffle_with(int32_t windows, const uint8_t *row, const uint8_t *next, cp_shuffle s, uint8_t *out) {
     for (size_t b = 0; b < (size_t)s.blocks; b++) {
         const uint8_t *window = row + s.starts[b];
+        CP_PREFETCH(next, s.starts[b]);
         uint8x16_t places = vld1q_u8(s.places + b * CP_BLOCK), picked = vqtbl4q_u8(load_window(window), places);
-        for (int32_t w = 1; w < s.windows; w++) {
+        for (int32_t w = 1; w < windows; w++) {
             places = vsubq_u8(places, vdupq_n_u8(CP_WINDOW));
             picked = vqtbx4q_u8(picked, load_window(window + w * CP_WINDOW), places);
         }
         vst1q_u8(out + b * CP_BLOCK, picked);
     }
+}
+
+static void shuffle(const uint8_t *row, const uint8_t *next, const cp_shuffle *s, uint8_t *out) {
+    s->windows == 1 ? shuffle_with(1, row, next, *s, out) : shuffle_with(s->windows, row, next, *s, out);
 }
 
 /* 16 pixels, with a vector for each of their `bytes` bytes. */
@@ -406,12 +410,14 @@ static order order_of(const cp_pixel *pixel) {
     return pixel->offset[0] == 2 && pixel->offset[2] == 0 ? BACKWARD : OTHER_ORDER;
 }
 
+INLINE void split_block(size_t bytes, const uint8_t *row, size_t x, uint8_t flip, uint8_t *const planes[3]) {
+    const by_byte p = load_pixels(bytes, row + x * bytes);
+    for (size_t b = 0; b < 3; b++) vst1q_u8(planes[b] + x, veorq_u8(p.byte[b], vdupq_n_u8(flip)));
+}
+
 INLINE void split_with(size_t bytes, const uint8_t *row, size_t count, uint8_t flip, uint8_t *const planes[3]) {
-    for (size_t next = 0; next < count; next += 16) {
-        const size_t x = cp_block_start(next, 16, count);
-        const by_byte p = load_pixels(bytes, row + x * bytes);
-        for (size_t b = 0; b < 3; b++) vst1q_u8(planes[b] + x, veorq_u8(p.byte[b], vdupq_n_u8(flip)));
-    }
+    for (size_t x = 0; x < count - 16; x += 16) split_block(bytes, row, x, flip, planes);
+    split_block(bytes, row, count - 16, flip, planes);
 }
 
 static void split(const uint8_t *row, const cp_pixel *pixel, size_t count, uint8_t flip, uint8_t *planes,
@@ -468,20 +474,29 @@ INLINE float32x4_t quarter_as_floats(uint8x16_t bytes, size_t quarter) {
                      vdupq_n_f32(0x1p23f));
 }
 
+/* In binary, a byte over 255 is that byte again and again after the point. So four copies of it, read as a fraction of
+ * 32 bits, round to the same float. The last copy is one more, which stands for those beyond it, and breaks a tie. */
+INLINE float32x4_t quarter_over_255(uint8x16_t bytes, size_t quarter) {
+    static const uint8_t COPIES[] = {16, 0, 0, 0, 17, 1, 1, 1, 18, 2, 2, 2, 19, 3, 3, 3};
+    const uint8x16x2_t both = {{bytes, vqaddq_u8(bytes, vminq_u8(bytes, vdupq_n_u8(1)))}};
+    const uint8x16_t places = vaddq_u8(vld1q_u8(COPIES), vdupq_n_u8((uint8_t)(4 * quarter)));
+    return vcvtq_n_f32_u32(vreinterpretq_u32_u8(vqtbl2q_u8(both, places)), 32);
+}
+
 INLINE float32x4_t times_factor(float32x4_t values, const cp_factor *factor, size_t phase) {
     return vfmaq_f32(vmulq_f32(values, vld1q_f32(factor->low + phase)), values, vld1q_f32(factor->high + phase));
 }
 
 /* 16 samples, the first of which is at `phase` among the channels. */
-INLINE void scale_vector(size_t size, int has_second, size_t phase, const uint8_t *levels, const cp_scaling *s,
-                         uint8_t *out) {
+INLINE void scale_vector(size_t size, int is_over_255, int has_second, size_t phase, const uint8_t *levels,
+                         const cp_scaling *s, uint8_t *out) {
     const uint8x16_t bytes = vld1q_u8(levels);
     float32x4_t values[4];
     int32x4_t whole[4];
     for (size_t k = 0; k < 4; k++) {
         const size_t at = (phase + k) % 3;
         const float32x4_t level = quarter_as_floats(bytes, k), mean = vld1q_f32(s->mean + at);
-        values[k] = times_factor(level, &s->first, at);
+        values[k] = is_over_255 ? quarter_over_255(bytes, k) : times_factor(level, &s->first, at);
         if (has_second) values[k] = times_factor(vsubq_f32(values[k], mean), &s->second, at);
         whole[k] = vcvtnq_s32_f32(vfmaq_f32(vnegq_f32(mean), level, vld1q_f32(s->first.high + at)));
     }
@@ -493,23 +508,31 @@ INLINE void scale_vector(size_t size, int has_second, size_t phase, const uint8_
                  veorq_u8(vcombine_u8(narrow(whole[0], whole[1]), narrow(whole[2], whole[3])), vdupq_n_u8(s->flip)));
 }
 
-INLINE void scale_with(size_t size, int has_second, const uint8_t *restrict levels, size_t count,
+INLINE void scale_with(size_t size, int is_over_255, int has_second, const uint8_t *restrict levels, size_t count,
                        const cp_scaling *restrict s, uint8_t *restrict out) {
     for (size_t next = 0; next < count; next += CP_SCALED) {
         const size_t i = cp_block_start(next, CP_SCALED, count);
-        scale_vector(size, has_second, 0, levels + i, s, out + i * size);
-        scale_vector(size, has_second, 1, levels + i + 16, s, out + (i + 16) * size);
-        scale_vector(size, has_second, 2, levels + i + 32, s, out + (i + 32) * size);
+        scale_vector(size, is_over_255, has_second, 0, levels + i, s, out + i * size);
+        scale_vector(size, is_over_255, has_second, 1, levels + i + 16, s, out + (i + 16) * size);
+        scale_vector(size, is_over_255, has_second, 2, levels + i + 32, s, out + (i + 32) * size);
     }
 }
 
-static void scale(const uint8_t *levels, size_t count, const cp_scaling *s, uint8_t *out) {
-    if (s->element_bytes == 1)
-        scale_with(1, 0, levels, count, s, out);
-    else if (s->element_bytes == 2)
-        s->has_second ? scale_with(2, 1, levels, count, s, out) : scale_with(2, 0, levels, count, s, out);
+INLINE void scale_to_floats(size_t size, const uint8_t *levels, size_t count, const cp_scaling *s, uint8_t *out) {
+    if (!s->is_over_255)
+        scale_with(size, 0, 1, levels, count, s, out);
+    else if (s->has_second)
+        scale_with(size, 1, 1, levels, count, s, out);
     else
-        s->has_second ? scale_with(4, 1, levels, count, s, out) : scale_with(4, 0, levels, count, s, out);
+        scale_with(size, 1, 0, levels, count, s, out);
+}
+
+static void scale(const uint8_t *levels, size_t count, const cp_scaling *s, uint8_t *out) {
+    switch (s->element_bytes) {
+    case 1: scale_with(1, 0, 0, levels, count, s, out); break;
+    case 2: scale_to_floats(2, levels, count, s, out); break;
+    default: scale_to_floats(4, levels, count, s, out);
+    }
 }
 
 /* The float resizes and the warps */

@@ -14,12 +14,14 @@
 #define LOOP TARGET static
 #define INLINE TARGET __attribute__((always_inline)) static inline
 #define LANES 4
+#define WINDOW 32
 
 typedef int32x4_t vector;
 
 INLINE vector load(const uint32_t *from) { return vreinterpretq_s32_u32(vld1q_u32(from)); }
 INLINE void store(uint32_t *to, vector value) { vst1q_u32(to, vreinterpretq_u32_s32(value)); }
 INLINE vector splat(uint32_t word) { return vreinterpretq_s32_u32(vdupq_n_u32(word)); }
+INLINE vector add(vector a, vector b) { return vaddq_s32(a, b); }
 INLINE vector carry(vector lower, vector higher) { return vsraq_n_s32(higher, lower, 8); }
 
 INLINE vector dot(vector sums, vector pixels, vector weights) {
@@ -43,6 +45,6 @@ INLINE void store_levels(uint8_t *to, const vector totals[4]) {
 
 #include "dot_loops.h"
 
-const cp_dot_loops cp_neon_dots = {.lanes = LANES, .window = 32, .flip = 0x80, .across = across, .down = down};
+const cp_dot_loops cp_neon_dots = {.lanes = LANES, .window = WINDOW, .flip = 0x80, .across = across, .down = down};
 
 #endif

@@ -1,10 +1,21 @@
 /* Running a plan on the CPU: share out the workspace, and make each pass in the fastest way that gives its bytes. */
+#include <string.h>
+
 #include "cp_internal.h"
 
 static void copy_rows(const cp_pass *pass, const cp_source *source, const cp_sink *sink, cp_arena *arena) {
-    uint8_t *buffer = cp_take(arena, (uint64_t)pass->axis[1].kept * CP_CONVERTED_BYTES);
-    for (int32_t y = 0; buffer && y < pass->axis[0].kept; y++)
-        cp_write_row(sink, y, cp_read_row(source, y, 0, pass->axis[1].kept, buffer), &source->pixel);
+    const int32_t height = pass->axis[0].kept, width = pass->axis[1].kept;
+    uint8_t *buffer = cp_take(arena, (uint64_t)width * CP_CONVERTED_BYTES);
+    if (!buffer) return;
+    const ptrdiff_t row_bytes = width * source->pixel.bytes;
+    uint8_t *place = cp_place_for_row(sink, 0, &source->pixel, buffer);
+    const int has_no_gaps = width == pass->axis[1].output && source->image->strides[0] == row_bytes;
+    if (source->in_place && place != buffer && has_no_gaps) {
+        memcpy(place, cp_read_row(source, 0, 0, width, NULL), (size_t)row_bytes * (size_t)height);
+        return;
+    }
+    for (int32_t y = 0; y < height; y++)
+        cp_write_row(sink, y, cp_read_row(source, y, 0, width, buffer), &source->pixel);
 }
 
 /* The way that serves every pass. With an arena that has no memory, this only measures. */

@@ -123,8 +123,9 @@ static void bayer_to_rgbx(const uint8_t *const *rows, size_t count, size_t phase
     }
 }
 
-static void shuffle(const uint8_t *row, const cp_shuffle *given, uint8_t *out) {
+static void shuffle(const uint8_t *row, const uint8_t *next, const cp_shuffle *given, uint8_t *out) {
     const cp_shuffle s = *given;
+    (void)next;
     for (int32_t x = 0; x < s.blocks * CP_BLOCK; x++) out[x] = row[s.starts[x / CP_BLOCK] + s.places[x]];
 }
 

@@ -54,17 +54,19 @@ static void fill_scaling(const cp_spec *form, const formula *formulas, size_t co
 int cp_find_scalings(const cp_spec *form, const cp_loops *loops, cp_scaling scalings[3]) {
     if (!loops->scale) return 0;
     formula formulas[3];
-    int has_second = 0;
+    int has_second = 0, is_over_255 = 1;
     for (int32_t c = 0; c < form->channels; c++) {
         formulas[c] = formula_of(&form->floats, c);
         if (form->element_bytes == 1) formulas[c] = quantized(formulas[c], &form->floats);
         has_second |= formulas[c].mean != 0 || formulas[c].second != 1;
+        is_over_255 &= formulas[c].first == 1.0 / 255;
     }
     uint8_t levels[256], values[256 * sizeof(float)];
     const size_t bytes = 256 * (size_t)form->element_bytes;
     for (int level = 0; level < 256; level++) levels[level] = (uint8_t)level;
     for (int32_t c = 0; c < form->channels; c++) {
         scalings[c].has_second = has_second;
+        scalings[c].is_over_255 = is_over_255;
         fill_scaling(form, &formulas[c], 1, &scalings[c]);
         loops->scale(levels, 256, &scalings[c], values);
         if (memcmp(values, (const uint8_t *)form->table + (size_t)c * bytes, bytes)) return 0;

@@ -37,7 +37,10 @@ static void pad(const cp_sink *sink, int32_t y, int32_t x, size_t count) {
         uint8_t pattern[CP_PATTERN], *out = element_at(sink, plane, y, x); /* a copy, which can stay in registers */
         size_t bytes = count * step_of(sink->form);
         memcpy(pattern, sink->padding[plane], CP_PATTERN);
-        for (; bytes >= CP_PATTERN; bytes -= CP_PATTERN, out += CP_PATTERN) memcpy(out, pattern, CP_PATTERN);
+        for (; bytes >= CP_PATTERN; bytes -= CP_PATTERN, out += CP_PATTERN) {
+            CP_PREFETCH(out, CP_AHEAD), CP_PREFETCH(out, CP_AHEAD + CP_PATTERN / 2);
+            memcpy(out, pattern, CP_PATTERN);
+        }
         memcpy(out, sink->padding[plane], bytes);
     }
 }

@@ -7,12 +7,6 @@
 
 #include "cp_internal.h"
 
-#ifdef __GNUC__
-#define PREFETCH(address) __builtin_prefetch(address)
-#else
-#define PREFETCH(address) (void)(address)
-#endif
-
 #define MOST_WINDOWS 4 /* a place is a byte */
 
 static int only_picks(const cp_taps *taps) {
@@ -79,21 +73,23 @@ static void plan_shuffle(picks *p) {
     }
 }
 
-static void pick_bytes(const uint8_t *row, const picks *p, const cp_loops *loops, uint8_t *restrict out) {
+/* The CPU can't foresee which row comes `next`, so it is told. */
+static void pick_bytes(const uint8_t *row, const uint8_t *next, const picks *p, const cp_loops *loops,
+                       uint8_t *restrict out) {
     if (p->shuffle.windows)
-        loops->shuffle(row, &p->shuffle, out);
+        loops->shuffle(row, next, &p->shuffle, out);
     else
         for (int32_t x = 0; x < p->count; x++) out[x] = row[p->offsets[x]];
 }
 
-/* Colour pixels, as words of four bytes. The CPU can't foresee which row comes `next`, so it is told. */
+/* Colour pixels, as words of four bytes. */
 static void pick_words(const uint8_t *row, const uint8_t *next, const picks *p, uint8_t *restrict out) {
     enum { UNROLLED = 8 };
     const int32_t *offsets = p->offsets;
     size_t x = 0, whole = (size_t)p->count;
     while (whole && offsets[whole - 1] + 4 > p->row_bytes) whole--;
     for (; x + UNROLLED <= whole; x += UNROLLED) {
-        PREFETCH(next + offsets[x]);
+        CP_PREFETCH(next, offsets[x]);
         for (size_t k = 0; k < UNROLLED; k++) memcpy(out + 4 * (x + k), row + offsets[x + k], 4);
     }
     for (; x < (size_t)p->count; x++) memcpy(out + 4 * x, row + offsets[x], 3);
@@ -123,7 +119,7 @@ static void pick_from_row(const job *j, int32_t y) {
     const uint8_t *row = cp_read_row(j->source, picked(j->down, y), start, end, j->buffer);
     const uint8_t *next = j->source->in_place ? cp_read_row(j->source, picked(j->down, y + 1), start, end, NULL) : row;
     if (j->source->pixel.bytes == 1)
-        pick_bytes(row, &j->pixels, j->source->loops, j->result);
+        pick_bytes(row, next, &j->pixels, j->source->loops, j->result);
     else
         pick_words(row, next, &j->pixels, j->result);
 }
@@ -146,9 +142,10 @@ static void plan_picks_of_yuv(job *j) {
 static void pick_from_yuv(const job *j, int32_t y) {
     const cp_loops *loops = j->source->loops;
     const cp_yuv_row row = cp_yuv_row_of(j->source->image, j->source->top + picked(j->down, y));
-    pick_bytes(row.y, &j->pixels, loops, j->planes[0]);
-    pick_bytes(row.u, &j->chroma, loops, j->planes[1]);
-    pick_bytes(row.v, &j->chroma, loops, j->planes[2]);
+    const cp_yuv_row next = cp_yuv_row_of(j->source->image, j->source->top + picked(j->down, y + 1));
+    pick_bytes(row.y, next.y, &j->pixels, loops, j->planes[0]);
+    pick_bytes(row.u, next.u, &j->chroma, loops, j->planes[1]);
+    pick_bytes(row.v, next.v, &j->chroma, loops, j->planes[2]);
     loops->yuv_to_rgbx(j->planes[0], j->planes[1], j->planes[2], (size_t)j->pixels.count, 0,
                        &cp_yuv_rules[j->source->image->yuv], j->result);
 }

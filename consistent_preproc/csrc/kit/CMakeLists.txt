@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.10)
 project(consistent_preproc C CXX)
-include(kit.cmake) # sets `library`, `spec_source`, `core_checksum`, `core_sources` and `cuda_sources`
+include(kit.cmake) # sets `library`, `version`, `spec_source`, `core_checksum`, `core_sources` and `cuda_sources`
 
 if(NOT CMAKE_BUILD_TYPE AND CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
   set(CMAKE_BUILD_TYPE Release)
@@ -28,7 +28,8 @@ endfunction()
 
 add_library(${library} STATIC ${spec_source})
 keep_the_bytes(${library})
-target_include_directories(${library} PUBLIC .)
+add_library(${library}::${library} ALIAS ${library})
+target_include_directories(${library} PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>")
 if(NOT MSVC)
   target_link_libraries(${library} PUBLIC m)
 endif()
@@ -49,7 +50,7 @@ foreach(folder ${folders})
     keep_the_bytes(consistent_preproc_${folder})
   endif()
   target_sources(${library} PRIVATE $<TARGET_OBJECTS:consistent_preproc_${folder}>)
-  target_include_directories(${library} PUBLIC ${folder})
+  target_include_directories(${library} PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/${folder}>")
 endforeach()
 
 set(prefix "") # of the programs' targets
@@ -71,6 +72,10 @@ if(EXISTS ${PROJECT_SOURCE_DIR}/golden_model.h)
     target_compile_definitions(${prefix}verify_golden PRIVATE KIT_HAS_ONNXRUNTIME)
     target_link_libraries(${prefix}verify_golden PRIVATE kit::onnxruntime)
   endif()
+endif()
+
+if(CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR) # as a part of your project, it adds nothing to your install
+  include(install.cmake)
 endif()
 
 enable_testing()

@@ -1,6 +1,7 @@
 /* What the files of the Python extension share. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
+#include <stdlib.h>
 
 #include "../core/cp_internal.h"
 

@@ -137,7 +137,9 @@ static struct PyModuleDef definition = {.m_base = PyModuleDef_HEAD_INIT, .m_name
 
 PyMODINIT_FUNC PyInit__native(void) {
     PyObject *module = PyModule_Create(&definition);
+#ifndef _WIN32
     if (module && PyModule_AddFunctions(module, cp_cuda_methods)) Py_CLEAR(module);
+#endif
 #ifdef Py_GIL_DISABLED
     /* Plans are only read, and backends/cuda/ holds a lock around each handle's own state. */
     if (module && PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED)) Py_CLEAR(module);
