@@ -9,11 +9,12 @@ validation:
 nav:
   - index.md
   - install.md
+  - concepts.md
   - Guides: [guides/classifier.md, guides/edge-runtimes.md, guides/yolo-int8.md, guides/transformers.md, guides/two-stage.md]
   - Preprocessing: [frameworks.md, pipeline.md, video.md, training.md]
-  - Checks: [bundle.md, search.md, parity.md, two-stages.md, diagnose.md]
+  - Checks: [verdicts.md, bundle.md, search.md, parity.md, two-stages.md, diagnose.md, troubleshooting.md]
   - Deployment: [predictor.md, runtimes.md, onnx.md, c-kit.md, cuda.md, jetson.md]
-  - Reference: [api.md, spec.md, bundle-format.md, arithmetic.md, performance.md, architecture.md, changelog.md]
+  - Reference: [commands.md, api.md, spec.md, bundle-format.md, arithmetic.md, performance.md, testing.md, architecture.md, changelog.md]
 plugins:
   - search
   - mkdocstrings:

@@ -12,6 +12,7 @@ from typing import Any, Hashable, Iterator, Sequence
 import numpy as np
 
 from .._support.files import PathLike
+from .._support.plurals import counted
 from ..bundle import Bundle
 from ..bundle.manifest import Case
 from ..outputs.boxes import Detections, pair_up
@@ -85,7 +86,9 @@ def _compare_predictions(old: Bundle, new: Bundle, result: BundleComparison) -> 
             result.compared += 1
         except Incomparable as error:
             obstacles[str(error)] += 1
-    result.notes += [f"{count} shared cases could not be compared: {why}." for why, count in obstacles.items()]
+    result.notes += [
+        f"{counted(count, 'shared cases')} could not be compared: {why}." for why, count in obstacles.items()
+    ]
 
 
 def _identities(bundle: Bundle, case: Case) -> list[Hashable]:

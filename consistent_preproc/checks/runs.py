@@ -8,6 +8,7 @@ from typing import Iterator, Literal
 
 from .._support.environment import changes
 from .._support.files import PathLike, as_path
+from .._support.plurals import counted
 from ..errors import InputError
 from ..results import Result
 from .traces import Trace, read_trace
@@ -49,14 +50,16 @@ def compare_runs(first: PathLike, second: PathLike) -> RunComparison:
         if not lack and as_path(first).samefile(second):
             lack = "A and B are the same trace, which can't differ from itself; give two runs"
         agreed = (
-            f"they agree over {shared} steps, but {lack}"
+            f"they agree over {counted(shared, 'steps')}, but {lack}"
             if lack
-            else f"inputs, losses and weights agree over {shared} steps"
+            else f"inputs, losses and weights agree over {counted(shared, 'steps')}"
         )
         result = RunComparison(None, None, agreed, is_complete=not lack)
     result.environment_changes = changes(pairs[0][0].header.environment, pairs[0][1].header.environment)
     if len(runs[0]) != len(runs[1]):
-        result.notes.append(f"A has {len(runs[0])} ranks and B has {len(runs[1])}, so only the first are compared.")
+        result.notes.append(
+            f"A has {counted(len(runs[0]), 'ranks')} and B has {len(runs[1])}, so only the first are compared."
+        )
     return result
 
 

@@ -7,6 +7,7 @@ from typing import List, Optional
 
 import typer
 
+from .._support.plurals import counted
 from ..backends import BACKENDS
 from ..bundle.loading import load
 from ..checks import parity, stages, verify
@@ -28,48 +29,68 @@ _SEARCH_FLAGS = "--containers --seed --cases --only-frame-size"
 @reporting
 def verify_golden(
     context: typer.Context,
-    bundle: Optional[Path] = typer.Argument(None, metavar="[BUNDLE]", help="The default is the shipped bundles."),
-    backend: Optional[str] = typer.Option(None, metavar="|".join(BACKENDS), help="Which of ours to check."),
-    candidate: Optional[str] = typer.Option(None, metavar="MODULE:FUNCTION", help="Check your own function instead."),
-    tensors: Optional[Path] = typer.Option(None, metavar="DIR", help="Check CASE.npy or CASE.raw files instead."),
+    bundle: Optional[Path] = typer.Argument(
+        None, metavar="[BUNDLE]", help="The bundle's folder. Default: the bundles that ship with the package."
+    ),
+    backend: Optional[str] = typer.Option(
+        None, metavar="|".join(BACKENDS), help="Check this backend of ours. Default: native, if it is built."
+    ),
+    candidate: Optional[str] = typer.Option(
+        None, metavar="MODULE:FUNCTION", help="Check your own preprocessing: a function from an image to its tensor."
+    ),
+    tensors: Optional[Path] = typer.Option(
+        None, metavar="DIR", help="Check the tensors that your program wrote, as CASE.npy or CASE.raw."
+    ),
     application: Optional[str] = typer.Option(
         None, metavar="MODULE:FUNCTION", help="Check your own function from a frame to its prediction."
     ),
-    results: Optional[Path] = typer.Option(None, metavar="DIR", help="Check the predictions that your program wrote."),
+    results: Optional[Path] = typer.Option(
+        None, metavar="DIR", help="Check the predictions that your program wrote, as CASE.json."
+    ),
     candidate_format: Optional[str] = options.FORMAT,
     matrix: Optional[str] = options.MATRIX,
     yuv_range: Optional[str] = options.RANGE,
-    crops: bool = typer.Option(False, "--crops", help="Your code takes a frame and an xyxy box."),
-    warps: bool = typer.Option(False, "--warps", help="Your code takes a frame and a 2x3 matrix."),
-    perspective: bool = typer.Option(False, "--perspective", help="Your code takes a frame and a 3x3 matrix."),
+    crops: bool = typer.Option(False, "--crops", help="Give your code a frame and an xyxy box."),
+    warps: bool = typer.Option(False, "--warps", help="Give your code a frame and a 2x3 matrix."),
+    perspective: bool = typer.Option(False, "--perspective", help="Give your code a frame and a 3x3 matrix."),
     file_kinds: Optional[str] = options.FILE_KINDS,
     all_file_kinds: bool = options.ALL_FILE_KINDS,
     containers: Optional[str] = options.CONTAINERS,
     seed: int = options.SEED,
     cases: Optional[int] = options.CASES,
-    batches: bool = typer.Option(False, "--batches", help="Your function takes a list of frames, or of boxes."),
+    batches: bool = typer.Option(False, "--batches", help="Give your function a list of frames, or of boxes."),
     threads: Optional[int] = typer.Option(None, metavar="N", help="Also call your function from N threads at once."),
     only_frame_size: Optional[List[str]] = typer.Option(
-        None, metavar="HxW", help="Your code takes only frames of this size. May be repeated."
+        None, metavar="HxW", help="Give your code only frames of this size. May be repeated."
     ),
-    save_input: Optional[Path] = typer.Option(None, metavar="DIR", help="Write the smallest input that fails."),
-    write_inputs: Optional[Path] = typer.Option(None, metavar="DIR", help="Only write the inputs, for other code."),
-    for_results: bool = typer.Option(False, "--for-results", help="Write the inputs for --results, not --tensors."),
-    model: Optional[Path] = options.model("Check this in place of the bundle's model."),
+    save_input: Optional[Path] = typer.Option(
+        None, metavar="DIR", help="Write the smallest input that fails into this folder."
+    ),
+    write_inputs: Optional[Path] = typer.Option(
+        None, metavar="DIR", help="Write the inputs for your program into this folder, and check nothing."
+    ),
+    for_results: bool = typer.Option(
+        False, "--for-results", help="With --write-inputs, write those for --results, and not those for --tensors."
+    ),
+    model: Optional[Path] = options.model("Check this model in place of the bundle's own."),
     model_input: Optional[str] = options.MODEL_INPUT,
     model_output: Optional[List[str]] = options.MODEL_OUTPUT,
     model_boxes: Optional[str] = options.MODEL_BOXES,
-    no_model: bool = typer.Option(False, "--no-model", help="Leave the model out."),
+    no_model: bool = typer.Option(False, "--no-model", help="Check the preprocessing alone, and don't run the model."),
     provider: Optional[str] = options.PROVIDER,
     runtime_option: Optional[List[str]] = options.RUNTIME_OPTION,
-    device: Optional[str] = typer.Option(None, metavar="NAME", help="For --backend torch or cuda, such as cuda:1."),
-    isa: Optional[str] = typer.Option(None, metavar="scalar|avx2|avx512|neon|neon-dot", help="For --backend native."),
+    device: Optional[str] = typer.Option(
+        None, metavar="NAME", help="Run the torch or cuda backend on this device, such as cuda:1."
+    ),
+    isa: Optional[str] = typer.Option(
+        None, metavar="scalar|avx2|avx512|neon|neon-dot", help="Run the native backend with this instruction set."
+    ),
     precision: Optional[str] = options.PRECISION,
     task: Optional[str] = options.TASK,
     score_threshold: Optional[float] = options.THRESHOLD,
     variations: Optional[int] = options.VARIATIONS,
 ) -> Optional[Result]:
-    """Check that this machine, or your own code, gives a bundle's recorded bytes.
+    """Check that this machine, or your own code, gives a bundle's recorded tensors and predictions.
 
     \b
     Example:
@@ -99,7 +120,8 @@ def verify_golden(
             overwrite=context.params["overwrite"],
         )
         say(
-            (str(write_inputs), "bold"), f": {len(written)} inputs, which cases.csv describes. Nothing was checked yet."
+            (str(write_inputs), "bold"),
+            f": {counted(len(written), 'inputs')}, which cases.csv describes. Nothing was checked yet.",
         )
         what = "prediction as NAME.json" if for_results else "tensor as NAME.npy or NAME.raw"
         option = "--results DIR" if for_results else "--tensors DIR"
@@ -172,11 +194,15 @@ def verify_golden(
 @reporting
 def check_parity(
     bundle: Path = typer.Argument(..., metavar="BUNDLE", help="A bundle with recorded model outputs."),
-    model: Optional[Path] = options.model("In place of the bundle's own model."),
+    model: Optional[Path] = options.model("Check this model in place of the bundle's own."),
     model_input: Optional[str] = options.MODEL_INPUT,
     model_output: Optional[List[str]] = options.MODEL_OUTPUT,
     model_boxes: Optional[str] = options.MODEL_BOXES,
-    runtime: Optional[str] = typer.Option(None, metavar="NAME", help=f"In place of the file's: {', '.join(RUNTIMES)}."),
+    runtime: Optional[str] = typer.Option(
+        None,
+        metavar="NAME",
+        help=f"Run the model on this runtime, and not on its file's usual one: {', '.join(RUNTIMES)}.",
+    ),
     provider: Optional[str] = options.PROVIDER,
     runtime_option: Optional[List[str]] = options.RUNTIME_OPTION,
     precision: Optional[str] = options.PRECISION,
@@ -184,11 +210,13 @@ def check_parity(
     task: Optional[str] = options.TASK,
     score_threshold: Optional[float] = options.THRESHOLD,
     variations: Optional[int] = options.VARIATIONS,
-    top_k: int = typer.Option(1, metavar="K", help="A classifier's best K classes must stay the same."),
-    write_inputs: Optional[Path] = typer.Option(None, metavar="DIR", help="Only write raw inputs for another engine."),
+    top_k: int = typer.Option(1, metavar="K", help="Require that a classifier's best K classes stay the same."),
+    write_inputs: Optional[Path] = typer.Option(
+        None, metavar="DIR", help="Write the raw inputs for another engine into this folder, and check nothing."
+    ),
     outputs: Optional[Path] = typer.Option(None, metavar="DIR", help="Check the outputs that another engine wrote."),
 ) -> Optional[Result]:
-    """Check a model, in any format, against the recorded outputs.
+    """Check a converted model, in any format, against the outputs that a bundle recorded.
 
     \b
     Example:
@@ -224,17 +252,27 @@ def check_parity(
 @reporting
 def verify_stages(
     detector: Path = typer.Argument(..., metavar="DETECTOR", help="The detector's bundle."),
-    classifier: Path = typer.Argument(..., metavar="CLASSIFIER", help="The bundle that was recorded on its crops."),
-    candidate: Optional[str] = typer.Option(None, metavar="MODULE:FUNCTION", help="Your function of one frame."),
-    candidate_format: Optional[str] = typer.Option(None, metavar="FORMAT", help="Hand it arrays: bgr, nv12, ..."),
-    results: Optional[Path] = typer.Option(None, metavar="DIR", help="What your program wrote for each frame."),
-    backend: Optional[str] = typer.Option(None, metavar="|".join(BACKENDS), help="Which of ours to check."),
+    classifier: Path = typer.Argument(
+        ..., metavar="CLASSIFIER", help="The classifier's bundle, recorded on that detector's crops."
+    ),
+    candidate: Optional[str] = typer.Option(
+        None, metavar="MODULE:FUNCTION", help="Check your own function from a frame to its boxes and labels."
+    ),
+    candidate_format: Optional[str] = typer.Option(
+        None, metavar="FORMAT", help="Give your function arrays in this format, such as bgr or nv12."
+    ),
+    results: Optional[Path] = typer.Option(
+        None, metavar="DIR", help="Check the files that your program wrote for each frame."
+    ),
+    backend: Optional[str] = typer.Option(
+        None, metavar="|".join(BACKENDS), help="Check this backend of ours. Default: native, if it is built."
+    ),
     provider: Optional[str] = options.PROVIDER,
     runtime_option: Optional[List[str]] = options.RUNTIME_OPTION,
-    detector_model: Optional[Path] = options.model("In place of the bundle's."),
+    detector_model: Optional[Path] = options.model("Check this model in place of that stage's own."),
     detector_precision: Optional[str] = options.PRECISION,
     detector_input: Optional[str] = options.MODEL_INPUT,
-    classifier_model: Optional[Path] = options.model("In place of the bundle's."),
+    classifier_model: Optional[Path] = options.model("Check this model in place of that stage's own."),
     classifier_precision: Optional[str] = options.PRECISION,
     classifier_input: Optional[str] = options.MODEL_INPUT,
 ) -> Result:

@@ -25,8 +25,10 @@ from .options import any_given, crops_from, model_outputs_from, parse_shape, run
 @reporting
 def diagnose(
     context: typer.Context,
-    candidate: Optional[str] = typer.Argument(None, metavar="[MODULE:FUNCTION]", help="The candidate: your own code."),
-    expected: Optional[Path] = typer.Option(None, metavar="SPEC", help="The spec or bundle to compare with."),
+    candidate: Optional[str] = typer.Argument(
+        None, metavar="[MODULE:FUNCTION]", help="Your own preprocessing: a function from an image to its tensor."
+    ),
+    expected: Optional[Path] = typer.Option(None, metavar="SPEC", help="Compare your code with this spec or bundle."),
     candidate_format: Optional[str] = options.FORMAT,
     matrix: Optional[str] = options.MATRIX,
     yuv_range: Optional[str] = options.RANGE,
@@ -35,11 +37,21 @@ def diagnose(
     containers: Optional[str] = options.CONTAINERS,
     seed: int = options.SEED,
     cases: Optional[int] = options.CASES,
-    write_probes: Optional[Path] = typer.Option(None, metavar="DIR", help="Only write the images, for other code."),
-    probes: Optional[Path] = typer.Option(None, metavar="DIR", help="The images that --write-probes wrote."),
-    tensors: Optional[Path] = typer.Option(None, metavar="DIR", help="The NAME.npy or NAME.raw made of them."),
-    shape: Optional[str] = typer.Option(None, metavar="CxHxW", help="Of raw tensors, if not the expected one."),
-    dtype: Optional[str] = typer.Option(None, metavar="NAME", help="Of raw tensors, if not the expected one."),
+    write_probes: Optional[Path] = typer.Option(
+        None, metavar="DIR", help="Write the test images for your program into this folder, and check nothing."
+    ),
+    probes: Optional[Path] = typer.Option(
+        None, metavar="DIR", help="Read the test images that --write-probes wrote from this folder."
+    ),
+    tensors: Optional[Path] = typer.Option(
+        None, metavar="DIR", help="Read your program's tensors, as NAME.npy or NAME.raw, from this folder."
+    ),
+    shape: Optional[str] = typer.Option(
+        None, metavar="CxHxW", help="Read raw tensors in this shape. Default: the expected one."
+    ),
+    dtype: Optional[str] = typer.Option(
+        None, metavar="NAME", help="Read raw tensors in this dtype. Default: the expected one."
+    ),
 ) -> Optional[Result]:
     """Work out what your preprocessing does, and how it differs from a spec.
 
@@ -80,8 +92,12 @@ def _speaks() -> bool:
 def audit(
     spec: Path = options.SPEC,
     images: List[Path] = typer.Argument(..., metavar="IMAGES", help="Folders, images, videos or .npy arrays."),
-    model: Path = options.model("The model.", default=...),
-    candidate: Optional[str] = typer.Option(None, metavar="MODULE:FUNCTION", help="In place of the usual rewrites."),
+    model: Path = options.model("Run this model on each image.", default=...),
+    candidate: Optional[str] = typer.Option(
+        None,
+        metavar="MODULE:FUNCTION",
+        help="Measure your own preprocessing. Default: the usual OpenCV and Pillow ports.",
+    ),
     candidate_format: Optional[str] = options.FORMAT,
     frames: Optional[int] = options.frames(FRAMES_FOR_A_DATA_SET),
     format: Optional[str] = options.ARRAY_FORMAT,
@@ -91,15 +107,23 @@ def audit(
     crops_of: Optional[Path] = options.CROPS_OF,
     crop_class: Optional[List[int]] = options.CROP_CLASS,
     crop_margin: Optional[float] = options.CROP_MARGIN,
-    against: Optional[Path] = options.model("A converted model to compare with --model."),
+    against: Optional[Path] = options.model("Compare this converted model with --model."),
     model_input: Optional[str] = options.MODEL_INPUT,
     model_output: Optional[List[str]] = options.MODEL_OUTPUT,
     model_boxes: Optional[str] = options.MODEL_BOXES,
     precision: Optional[str] = options.PRECISION,
     max_changed: Optional[float] = options.MAX_CHANGED,
-    labels: Optional[str] = typer.Option(None, metavar="CSV|folders", help="Columns file and label, or class folders."),
-    classes: Optional[Path] = typer.Option(None, metavar="FILE", help="The model's class names, in lines or JSON."),
-    first_label: Optional[int] = typer.Option(None, metavar="N", help="The number that the labels give to class 0."),
+    labels: Optional[str] = typer.Option(
+        None,
+        metavar="CSV|folders",
+        help="Read the labels from a table with the columns file and label, or from class folders.",
+    ),
+    classes: Optional[Path] = typer.Option(
+        None, metavar="FILE", help="Read the model's class names from this file, as lines or JSON."
+    ),
+    first_label: Optional[int] = typer.Option(
+        None, metavar="N", help="Say which number the labels give to the model's class 0."
+    ),
     task: Optional[str] = options.TASK,
     score_threshold: Optional[float] = options.THRESHOLD,
     provider: Optional[str] = options.PROVIDER,
@@ -150,7 +174,7 @@ def audit(
 @reporting
 def compare_runs(
     first: Path = typer.Argument(..., metavar="A", help="The folder that a RunTrace wrote, or one rank's file."),
-    second: Path = typer.Argument(..., metavar="B", help="The same of another run."),
+    second: Path = typer.Argument(..., metavar="B", help="The folder or file of the other run."),
 ) -> Result:
     """Find the first step where two training runs diverge, and whether data, weights or arithmetic did first.
 
@@ -164,9 +188,11 @@ def compare_runs(
 @reporting
 def compare_bundles(
     first: Path = typer.Argument(..., metavar="A", help="The earlier bundle."),
-    second: Path = typer.Argument(..., metavar="B", help="The later one."),
+    second: Path = typer.Argument(..., metavar="B", help="The later bundle."),
 ) -> Result:
-    """Say what changed in the spec, the model and the recorded predictions. Exits 1 if anything did.
+    """Say what changed between two bundles: in the spec, the model or the recorded predictions.
+
+    The exit status is 1 if anything did.
 
     \b
     Example:

@@ -20,7 +20,9 @@ from .options import crops_from, other_inputs_from, parse_size, tiles_from
 def make_golden(
     spec: Path = options.SPEC,
     bundle: Path = typer.Argument(..., metavar="BUNDLE", help="The folder to write."),
-    images: Optional[List[Path]] = typer.Option(None, metavar="PATH", help="Images, video or .npy. May be repeated."),
+    images: Optional[List[Path]] = typer.Option(
+        None, metavar="PATH", help="Record your own images: a folder, file, video or .npy. May be repeated."
+    ),
     frames: Optional[int] = options.frames(FRAMES_FOR_A_BUNDLE),
     format: Optional[str] = options.ARRAY_FORMAT,
     matrix: Optional[str] = options.MATRIX,
@@ -29,25 +31,31 @@ def make_golden(
     crops_of: Optional[Path] = options.CROPS_OF,
     crop_class: Optional[List[int]] = options.CROP_CLASS,
     crop_margin: Optional[float] = options.CROP_MARGIN,
-    model: Optional[Path] = options.model("A model to take along, with its outputs."),
+    model: Optional[Path] = options.model("Put this model into the bundle, with its outputs."),
     model_input: Optional[str] = options.MODEL_INPUT,
     model_boxes: Optional[str] = options.MODEL_BOXES,
     other_input: Optional[List[str]] = options.OTHER_INPUT,
     task: Optional[str] = options.TASK,
-    precision: str = typer.Option("fp32", metavar="NAME", help="The checks' default: fp32, tf32, fp16, bf16 or int8."),
-    classes: Optional[Path] = typer.Option(None, metavar="FILE", help="The class names, in the model's order."),
+    precision: str = typer.Option(
+        "fp32", metavar="NAME", help="Judge a model of unknown precision at fp32, tf32, fp16, bf16 or int8."
+    ),
+    classes: Optional[Path] = typer.Option(
+        None, metavar="FILE", help="Read the class names from this file, in the model's order."
+    ),
     score_threshold: Optional[float] = options.THRESHOLD,
     iou_threshold: Optional[float] = options.IOU_THRESHOLD,
     max_detections: Optional[int] = options.MAX_DETECTIONS,
     tiles: Optional[str] = options.TILES,
     overlap: Optional[float] = options.OVERLAP,
     variations: Optional[int] = options.VARIATIONS,
-    frame_size: Optional[List[str]] = typer.Option(None, metavar="HxW", help="Your camera's. May be repeated."),
+    frame_size: Optional[List[str]] = typer.Option(
+        None, metavar="HxW", help="Add cases of your camera's frame size. May be repeated."
+    ),
     file_kinds: Optional[str] = options.FILE_KINDS,
     all_file_kinds: bool = options.ALL_FILE_KINDS,
     overwrite: bool = options.OVERWRITE,
 ) -> None:
-    """Record a golden bundle: generated probes and your images, with the results that they must give.
+    """Record a bundle: generated test images and your own, with the results that they must give.
 
     \b
     Example:
@@ -104,13 +112,17 @@ def make_golden(
 def export_c(
     bundle: Path = typer.Argument(..., metavar="BUNDLE", help="The bundle whose spec and cases go into the kit."),
     folder: Path = typer.Argument(..., metavar="DIR", help="The folder to write."),
-    name: Optional[str] = typer.Option(None, metavar="NAME", help="Gives NAME_spec.h, and the CMake target NAME."),
+    name: Optional[str] = typer.Option(
+        None, metavar="NAME", help="Name the kit's header NAME_spec.h, and its CMake target NAME."
+    ),
     overwrite: bool = options.OVERWRITE,
     cuda: bool = typer.Option(False, "--cuda", help="Add the code for NVIDIA GPUs, which needs only their driver."),
     with_images: bool = typer.Option(
         False, "--with-images", help="Add your images as the model takes them. A detector's or INT8 check needs them."
     ),
-    model: Optional[Path] = typer.Option(None, metavar="FILE", help="Make the kit's tensor this file's input."),
+    model: Optional[Path] = typer.Option(
+        None, metavar="FILE", help="Make the kit's tensor the input of this converted model."
+    ),
     model_input: Optional[str] = options.MODEL_INPUT,
 ) -> None:
     """Write the C kit: a CMake project for devices without Python, with its own verify_golden.
@@ -139,16 +151,22 @@ def export_c(
 
 def export_onnx(
     spec: Path = options.SPEC,
-    output: Path = typer.Option(..., "--output", "-o", metavar="OUT.onnx", help="The file to write."),
-    input_size: Optional[str] = typer.Option(None, metavar="HxW", help="Needed for TensorRT. The default is any size."),
-    model: Optional[Path] = typer.Option(None, metavar="M.onnx", help="A model to join the graph to."),
-    format: str = typer.Option("rgb", "--format", metavar="rgb|bgr|nv12", help="What the graph takes."),
+    output: Path = typer.Option(..., "--output", "-o", metavar="OUT.onnx", help="Write the graph to this file."),
+    input_size: Optional[str] = typer.Option(
+        None, metavar="HxW", help="Take only frames of this size, as TensorRT needs. Default: any size."
+    ),
+    model: Optional[Path] = typer.Option(None, metavar="M.onnx", help="Join the graph to the front of this model."),
+    format: str = typer.Option("rgb", "--format", metavar="rgb|bgr|nv12", help="Take frames in this pixel format."),
     matrix: Optional[str] = options.MATRIX,
     yuv_range: Optional[str] = options.RANGE,
-    input_dtype: str = typer.Option("uint8", metavar="uint8|float32", help="TensorRT 8.2 needs float32."),
+    input_dtype: str = typer.Option(
+        "uint8", metavar="uint8|float32", help="Take frames in this dtype. TensorRT 8.2 needs float32."
+    ),
     overwrite: bool = options.OVERWRITE,
 ) -> None:
-    """Write the preprocessing as an ONNX graph, alone or in front of a model. It is run on probes first.
+    """Write the preprocessing as an ONNX graph, alone or in front of a model.
+
+    The graph is run on test images before it is written.
 
     \b
     Example:
@@ -173,10 +191,12 @@ _EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
 def example(
-    name: str = typer.Argument(..., metavar="two-stage", help="Video to boxes to crops to labels, in Python and C++."),
-    folder: Path = typer.Argument(..., metavar="DIR", help="Where its files go."),
+    name: str = typer.Argument(
+        ..., metavar="two-stage", help="The example: a detector and a classifier on video, in Python and C++."
+    ),
+    folder: Path = typer.Argument(..., metavar="DIR", help="The folder to write."),
 ) -> None:
-    """Copy a complete example application.
+    """Copy a complete example application into a folder.
 
     \b
     Example:

@@ -16,51 +16,91 @@ from ..search.space import RANDOM_CASES
 from ..search.storage import CONTAINER_FORMATS
 
 JSON = typer.Option(None, "--json", metavar="FILE", help="Also write the result as JSON.")
-HTML = typer.Option(None, "--html", metavar="FILE", help="Also write the result as a page with pictures.")
+HTML = typer.Option(None, "--html", metavar="FILE", help="Also write the result as an HTML page with pictures.")
 JUNIT = typer.Option(None, "--junit", metavar="FILE", help="Also write the result as JUnit's XML, for a CI server.")
-DEVICE_NAME = typer.Option(None, metavar="NAME", help="What to call this device in the JSON and the XML.")
+DEVICE_NAME = typer.Option(None, metavar="NAME", help="Name this device in the JSON and the XML.")
 MODEL_INPUT = typer.Option(
-    None, metavar="WORD,...", help="What the file takes, if it can't say: pixels or tensor, rgb or bgr, chw or hwc."
+    None,
+    metavar="WORD,...",
+    help="Say what the model takes, where its file can't: pixels or tensor, rgb or bgr, chw or hwc.",
 )
-MODEL_OUTPUT = typer.Option(None, metavar="OURS=THEIRS", help="The file's name for an output. May be repeated.")
-MODEL_BOXES = typer.Option(None, metavar="shares|pixels", help="Whether the file's boxes are shares of its input.")
+MODEL_OUTPUT = typer.Option(
+    None, metavar="OURS=THEIRS", help="Match a recorded output with its name in the converted file. May be repeated."
+)
+MODEL_BOXES = typer.Option(
+    None, metavar="shares|pixels", help="Say whether the model's boxes are shares of its input (0 to 1), or pixels."
+)
 OTHER_INPUT = typer.Option(
-    None, "--input", metavar="NAME=KIND", help="Another input: mask, source_size, input_size or a .npy file."
+    None,
+    "--input",
+    metavar="NAME=KIND",
+    help="Give the model another input: mask, source_size, input_size or a .npy file.",
 )
-FORMAT = typer.Option(None, metavar="FORMAT", help="Hand the candidate arrays, not files: bgr, nv12, ...")
-PROVIDER = typer.Option(None, metavar="NAME", help="Such as cuda or tensorrt. The default is cpu.")
+FORMAT = typer.Option(
+    None, metavar="FORMAT", help="Give your code frames in this format, such as bgr or nv12, and not files."
+)
+PROVIDER = typer.Option(
+    None, metavar="NAME", help="Run the model on this provider, such as cuda or tensorrt. Default: cpu."
+)
 RUNTIME_OPTION = typer.Option(
-    None, metavar="KEY=VALUE", help="A setting that your own program gives the runtime. May be repeated."
+    None, metavar="KEY=VALUE", help="Give the runtime a setting that your own program gives it. May be repeated."
 )
-TASK = typer.Option(None, metavar="NAME", help=f"How predictions are compared: {', '.join(TASKS)}.")
-THRESHOLD = typer.Option(None, metavar="SCORE", help="The score over which your application keeps a box.")
+TASK = typer.Option(None, metavar="NAME", help=f"Say what the model's outputs mean: {', '.join(TASKS)}.")
+THRESHOLD = typer.Option(None, metavar="SCORE", help="Keep the boxes that score over this, as your application does.")
 IOU_THRESHOLD = typer.Option(
-    None, metavar="SHARE", help="NMS drops a box that overlaps a better one by more than this."
+    None, metavar="SHARE", help="In NMS, drop a box that overlaps a better one by more than this."
 )
 MAX_DETECTIONS = typer.Option(None, metavar="N", help="Keep at most this many boxes in each image.")
 TILES = typer.Option(None, metavar="HxW", help="Cut each frame into tiles of this size, to find small objects.")
-OVERLAP = typer.Option(None, metavar="SHARE", help="How much of a tile's side its neighbour shares. Default: 0.2.")
-MAX_CHANGED = typer.Option(None, metavar="SHARE", help="Predictions that may change, 0 to 1.")
-FILE_KINDS = typer.Option(None, metavar="KIND,...", help=f"Check only these, of {', '.join(KINDS)}; or jpeg.")
-ALL_FILE_KINDS = typer.Option(False, "--all-file-kinds", help="Your code must read every kind of file.")
-CONTAINERS = typer.Option(None, metavar="NAME,...", help=f"Generate only these, of {', '.join(CONTAINER_FORMATS)}.")
-SEED = typer.Option(0, metavar="N", help="Generate other cases.")
-CASES = typer.Option(None, metavar="N", help=f"Draw so many random cases (default: {RANDOM_CASES}). 0 generates none.")
-OVERWRITE = typer.Option(False, "--overwrite", help="Replace what is there already.")
-MATRIX = typer.Option(None, metavar="bt601|bt709", help="Of YUV frames, unless a video or bundle names it.")
-RANGE = typer.Option(None, "--range", metavar="limited|full", help="Of YUV frames, likewise.")
-ROTATION = typer.Option(None, metavar="apply|ignore", help="Whether to turn a phone's video upright.")
-ARRAY_FORMAT = typer.Option(None, "--format", metavar="FORMAT", help="Of .npy arrays: rgb, bgr, nv12, ...")
-CROPS_OF = typer.Option(None, metavar="BUNDLE", help="Take the crops that this detector finds.")
-CROP_CLASS = typer.Option(None, metavar="NUMBER", help="Only its boxes of this class. May be repeated.")
-CROP_MARGIN = typer.Option(None, metavar="SHARE", help="Of a box's side, added on each of its sides.")
-PRECISION = typer.Option(None, metavar="|".join(PRECISIONS), help="In place of the one that the model computes in.")
-VARIATIONS = typer.Option(None, metavar="N", help="Run the model on so many variations of your images.")
-SPEC = typer.Argument(..., metavar="SPEC", help="A spec file, a bundle, or an ONNX file that we exported.")
+OVERLAP = typer.Option(
+    None, metavar="SHARE", help="Let neighbouring tiles overlap by this share of a side. Default: 0.2."
+)
+MAX_CHANGED = typer.Option(None, metavar="SHARE", help="Allow this share of the predictions to change, from 0 to 1.")
+FILE_KINDS = typer.Option(
+    None, metavar="KIND,...", help=f"Check only these kinds of image file: {', '.join(KINDS)}; or jpeg, or none."
+)
+ALL_FILE_KINDS = typer.Option(False, "--all-file-kinds", help="Fail your code if it refuses a rare kind of image file.")
+CONTAINERS = typer.Option(
+    None, metavar="NAME,...", help=f"Generate only these file formats: {', '.join(CONTAINER_FORMATS)}."
+)
+SEED = typer.Option(0, metavar="N", help="Generate other cases, from this seed.")
+CASES = typer.Option(
+    None,
+    metavar="N",
+    help=f"Draw this many random cases; 0 generates none at all. Default: {RANDOM_CASES}, or 40 for an application.",
+)
+OVERWRITE = typer.Option(False, "--overwrite", help="Replace files or folders that are there already.")
+MATRIX = typer.Option(
+    None, metavar="bt601|bt709", help="Convert YUV frames with this matrix. Default: the video's or the bundle's."
+)
+RANGE = typer.Option(
+    None,
+    "--range",
+    metavar="limited|full",
+    help="Convert YUV frames from this range. Default: the video's or the bundle's.",
+)
+ROTATION = typer.Option(
+    None, metavar="apply|ignore", help="Say whether to turn a phone's video upright, as a player does."
+)
+ARRAY_FORMAT = typer.Option(
+    None, "--format", metavar="FORMAT", help="Read .npy arrays in this pixel format, such as rgb, bgr or nv12."
+)
+CROPS_OF = typer.Option(None, metavar="BUNDLE", help="Use the crops of the boxes that this bundle's detector finds.")
+CROP_CLASS = typer.Option(None, metavar="NUMBER", help="Crop only the boxes of this class. May be repeated.")
+CROP_MARGIN = typer.Option(
+    None, metavar="SHARE", help="Grow each box on every side by this share of its width or height."
+)
+PRECISION = typer.Option(
+    None, metavar="|".join(PRECISIONS), help="Judge the model at this precision. Default: that of its file and runtime."
+)
+VARIATIONS = typer.Option(None, metavar="N", help="Run the model on this many crops, flips and tints of your images.")
+SPEC = typer.Argument(..., metavar="SPEC", help="A spec file, a bundle, or an ONNX file that cp.export wrote.")
 
 
 def frames(default: object) -> Any:
-    return typer.Option(None, metavar="N", help=f"How many to take of each video, evenly spaced. Default: {default}.")
+    return typer.Option(
+        None, metavar="N", help=f"Take this many frames of each video, evenly spaced. Default: {default}."
+    )
 
 
 def crops_from(detector: Optional[Path], classes: Optional[List[int]], margin: Optional[float]) -> Optional[Crops]:
@@ -70,7 +110,7 @@ def crops_from(detector: Optional[Path], classes: Optional[List[int]], margin: O
 
 
 def model(help: str, default: Any = None) -> Any:
-    return typer.Option(default, metavar="FILE", help=f"{help} Any runtime's file, or MODULE:FUNCTION.")
+    return typer.Option(default, metavar="FILE", help=f"{help} It is a file of any runtime, or a MODULE:FUNCTION.")
 
 
 def other_inputs_from(pairs: Optional[List[str]]) -> Optional[Dict[str, Any]]:

@@ -32,13 +32,15 @@ def predict(
     max_detections: Optional[int] = options.MAX_DETECTIONS,
     tiles: Optional[str] = options.TILES,
     overlap: Optional[float] = options.OVERLAP,
-    model: Optional[Path] = options.model("Run this in place of the bundle's model."),
+    model: Optional[Path] = options.model("Run this model in place of the bundle's own."),
     model_input: Optional[str] = options.MODEL_INPUT,
     model_output: Optional[List[str]] = options.MODEL_OUTPUT,
     model_boxes: Optional[str] = options.MODEL_BOXES,
     provider: Optional[str] = options.PROVIDER,
     runtime_option: Optional[List[str]] = options.RUNTIME_OPTION,
-    backend: Optional[str] = typer.Option(None, metavar="NAME", help="The default is the fastest one built."),
+    backend: Optional[str] = typer.Option(
+        None, metavar="NAME", help="Preprocess with this backend. Default: native, if it is built."
+    ),
     frames: Optional[int] = options.frames("all"),
     format: Optional[str] = options.ARRAY_FORMAT,
     matrix: Optional[str] = options.MATRIX,

@@ -20,14 +20,22 @@ from .options import parse_size
 
 
 def init(
-    output: Path = typer.Option(Path("preproc.json"), "--output", "-o", metavar="SPEC", help="The file to write."),
-    preset_name: Optional[str] = typer.Option(None, "--preset", metavar="NAME", help=", ".join(PRESETS) + "."),
-    settings: Optional[List[str]] = typer.Option(
-        None, "--set", metavar="KEY=VALUE", help="An option of the preset or importer. May be repeated."
+    output: Path = typer.Option(
+        Path("preproc.json"), "--output", "-o", metavar="SPEC", help="Write the spec to this file."
     ),
-    size: Optional[str] = typer.Option(None, metavar="N|HxW", help="Short for --set size=..."),
-    pillow: Optional[str] = typer.Option(None, metavar="VERSION", help="The Pillow that the model was trained with."),
-    exif: Optional[str] = typer.Option(None, metavar="ignore|apply", help="In place of the loader's own policy."),
+    preset_name: Optional[str] = typer.Option(
+        None, "--preset", metavar="NAME", help=f"Take a known recipe: {', '.join(PRESETS)}."
+    ),
+    settings: Optional[List[str]] = typer.Option(
+        None, "--set", metavar="KEY=VALUE", help="Set an option of the preset or importer. May be repeated."
+    ),
+    size: Optional[str] = typer.Option(None, metavar="N|HxW", help="Set the model's input size, as --set size= does."),
+    pillow: Optional[str] = typer.Option(
+        None, metavar="VERSION", help="Match the version of Pillow that the model was trained with."
+    ),
+    exif: Optional[str] = typer.Option(
+        None, metavar="ignore|apply", help="Say whether training turned images upright by their EXIF tag."
+    ),
     approximate: bool = typer.Option(False, "--approximate", help="Take the closest spec if none is exact."),
     overwrite: bool = options.OVERWRITE,
     **importers: Optional[str],

@@ -6,6 +6,7 @@ from typing import List, Optional
 import typer
 
 from .._support.files import check_new_file, write_bytes
+from .._support.plurals import counted
 from .._support.tensorfiles import npy_bytes
 from ..bundle.loading import load
 from ..errors import InputError, LimitError
@@ -20,9 +21,11 @@ from .common import show_error
 def apply(
     spec: Path = options.SPEC,
     images: List[Path] = typer.Argument(..., metavar="IMAGE...", help="Images, videos, .npy arrays, or folders."),
-    output: Path = typer.Option(..., "--output", "-o", metavar="DIR", help="Where the tensors go."),
+    output: Path = typer.Option(..., "--output", "-o", metavar="DIR", help="Write the tensors into this folder."),
     raw: bool = typer.Option(False, "--raw", help="Write bare little-endian values (.raw) in place of .npy."),
-    backend: Optional[str] = typer.Option(None, metavar="NAME", help="The default is the fastest one built."),
+    backend: Optional[str] = typer.Option(
+        None, metavar="NAME", help="Preprocess with this backend. Default: native, if it is built."
+    ),
     frames: Optional[int] = options.frames(FRAMES_FOR_A_DATA_SET),
     format: Optional[str] = options.ARRAY_FORMAT,
     matrix: Optional[str] = options.MATRIX,
@@ -30,9 +33,10 @@ def apply(
     rotation: Optional[str] = options.ROTATION,
     overwrite: bool = options.OVERWRITE,
 ) -> None:
-    """Write each image's tensor, under the image's own name, and each frame's with its number.
+    """Write the tensor of each image or video frame to a file.
 
-    An image that can't be read is reported, the others are still written, and the exit status is 2.
+    A file gets its image's name, and a frame's number. An image that can't be read is reported, the others are
+    still written, and the exit status is 2.
 
     \b
     Example:
@@ -62,7 +66,7 @@ def apply(
         shape = shapes[0] if len(set(shapes)) == 1 else "of several shapes"
         say(
             (str(output), "bold"),
-            f": {len(shapes)} of {len(samples)} tensors written, {pipeline.spec.output.dtype} {shape}",
+            f": {len(shapes)} of {counted(len(samples), 'tensors')} written, {pipeline.spec.output.dtype} {shape}",
         )
     if any(sample.index is not None and is_video(sample.file) for sample in samples):
         taken = frames or FRAMES_FOR_A_DATA_SET

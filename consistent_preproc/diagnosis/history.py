@@ -7,6 +7,7 @@ from typing import NamedTuple, Sequence
 
 import numpy as np
 
+from .._support.plurals import counted
 from ..results.distance import distance
 from ..results.report import Difference
 from ..search import Answer, FunctionSearch, GeneratedCase, Outcome, Search
@@ -128,7 +129,7 @@ def _by_repeating(search: Search, calls: Sequence[Call]) -> History | None:
     if any(call.case == case and call.outcome is Outcome.RIGHT for call in calls) or _is_spoiled(
         search, calls[:number]
     ):
-        message = f"it keeps state: after {number} generated cases it is wrong on inputs on which it was right before"
+        message = f"it keeps state: after {counted(number, 'generated cases')} it is wrong where it was right before"
         return History(_difference("state", message, _STATE_FIX, f"only after {number} calls"), [case], wrong)
     return None
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from .._support.extras import require
 from .._support.files import PathLike, as_path, check_spares_inputs
+from .._support.plurals import counted
 from ..adapters import AdaptedModel, other_inputs_from
 from ..bundle import Bundle
 from ..bundle.models import ModelChoice, inputs_of
@@ -172,7 +173,7 @@ def export(
         if has_result:
             model_size = pipeline.geometry(size).model_size
             framework = framework_of(model, network, {**their_metadata, **metadata}, first_outputs, model_size)
-        announce(f"running the model on the probes and {own.count} images")
+        announce(f"running the model on the probes and {counted(own.count, 'images')}")
         asked, precision = precision, precision_named(precision or ("fp16" if flat.is_half else "fp32")).name
         recording = ModelRecording(
             flat.run_one,

@@ -10,6 +10,7 @@ from typing import NamedTuple, Sequence
 
 import numpy as np
 
+from .._support.plurals import counted
 from ..adapters import OtherInput
 from ..bundle import Bundle
 from ..bundle.manifest import (
@@ -73,7 +74,9 @@ class ModelRecording:
         self._run, self._recorded_by, self._task, self._declared = run, recorded_by, task, declared
         self._precision, self._score_threshold = precision_named(precision), score_threshold
         if self._precision.is_reduced and image_count < FEWEST_IMAGES:
-            raise InputError(f"no model can pass at {self._precision.name} on {image_count} images. {MORE_IMAGES}")
+            raise InputError(
+                f"no model can pass at {self._precision.name} on {counted(image_count, 'images')}. {MORE_IMAGES}"
+            )
         self._first_outputs: Outputs | None = None
         self._outputs_vary = False
         self._layout: Layout | None = None

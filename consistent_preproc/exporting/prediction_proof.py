@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from .._support.plurals import counted
 from ..bundle import Bundle
 from ..checks.application.comparing import new_comparison
 from ..checks.application.expected import Expected
@@ -43,4 +44,4 @@ def prove_predictions(bundle: Bundle, framework: Framework, precision: str, titl
             f"{first.message}. A framework maps its result back as if it had done its own preprocessing"
         )
         raise MismatchError(problem, _OURS)
-    return f"the predictions equal those of {framework.name} on {len(cases)} images"
+    return f"the predictions equal those of {framework.name} on {counted(len(cases), 'images')}"

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from .._support.files import PathLike
+from .._support.plurals import counted
 from ..bundle import Bundle
 from ..bundle.manifest import TiledBox, Tiling
 from ..bundle.recording import Recorder, RunModel
@@ -72,7 +73,7 @@ class PredictionOptions(NamedTuple):
             return own if own and count in (None, len(own)) else None  # the caller may have chosen other outputs
         names = _as_names(self.classes, count)
         if count not in (None, len(names)):
-            raise InputError(f"classes has {len(names)} names, and the model has {count} classes")
+            raise InputError(f"classes has {counted(len(names), 'names')}, and the model has {count} classes")
         return names
 
 

@@ -34,14 +34,23 @@ class Importer(NamedTuple):
 
 
 IMPORTERS = (
-    Importer("timm", from_timm, "NAME", "A timm model."),
+    Importer("timm", from_timm, "NAME", "Import the preprocessing of this timm model."),
     Importer(
-        "torchvision", from_torchvision, "WEIGHTS", "Such as ResNet50_Weights.IMAGENET1K_V2.", transforms_of_weights
+        "torchvision",
+        from_torchvision,
+        "WEIGHTS",
+        "Import the transform of weights such as ResNet50_Weights.IMAGENET1K_V2.",
+        transforms_of_weights,
     ),
-    Importer("huggingface", from_huggingface, "NAME", "A hub name or a folder."),
-    Importer("mmengine", from_mmengine, "CONFIG", "A config, as .py or .json.", read_config),
-    Importer("ultralytics", from_ultralytics, "FILE", "A .pt file, or an exported .onnx file."),
-    Importer("function", from_function, "MODULE:FUNCTION", "Any code, from a file's path to a tensor."),
+    Importer("huggingface", from_huggingface, "NAME", "Import a transformers processor, by its hub name or folder."),
+    Importer("mmengine", from_mmengine, "CONFIG", "Import an OpenMMLab config, as .py or .json.", read_config),
+    Importer("ultralytics", from_ultralytics, "FILE", "Import the preprocessing of a YOLO's .pt or .onnx file."),
+    Importer(
+        "function",
+        from_function,
+        "MODULE:FUNCTION",
+        "Work the spec out from any function that turns a file into a tensor.",
+    ),
 )
 
 __all__ = [

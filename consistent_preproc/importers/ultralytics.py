@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Sequence
 import numpy as np
 
 from .._support.extras import require
+from .._support.plurals import counted
 from ..errors import InputError, first_line
 from ..pipeline import Pipeline
 from ..presets import Side, ultralytics_spec
@@ -70,7 +71,7 @@ def from_ultralytics(
         raise InputError(f"this model was exported for {list(yolo.size)} alone", "leave out size and rect")
     draft = classifier_draft(yolo.transforms, sides, wanted) if yolo.classifies else _letterbox(yolo, sides, rect)
     if yolo.channels != 3:
-        raise draft.refuse(f"a model of {yolo.channels} channels", "only colour models are imported")
+        raise draft.refuse(f"a model of {counted(yolo.channels, 'channels')}", "only colour models are imported")
     draft.decode, draft.output = Decode(exif="apply"), Output(dtype=yolo.dtype)
     if isinstance(source, str):
         draft.unmatched.add("cmyk")  # as a comparison with cv2.imread would find

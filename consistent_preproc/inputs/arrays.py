@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, get_args
 
 from .._support.dispatch import exhaustive
+from .._support.plurals import counted
 from ..errors import InputError, choice
 from ..plan import Size
 from ..plan.color import yuv_conversion, yuv_rule
@@ -108,7 +109,7 @@ def _mosaic(array: Array, format: Format, memory: Memory) -> Frame:
 def _interleaved(arrays: list[Array], format: str) -> tuple[Array, ...]:
     wanted = f"one H x W x 2 or H x 2W array with an even W for format {format!r}"
     if len(arrays) != 1:
-        raise InputError(f"expected {wanted}, not {len(arrays)} planes")
+        raise InputError(f"expected {wanted}, not {counted(len(arrays), 'planes')}")
     pixels = _as_pairs(arrays[0])
     if pixels.ndim != 3 or pixels.shape[2] != 2 or pixels.shape[1] % 2:
         raise shape_error(arrays[0], wanted)

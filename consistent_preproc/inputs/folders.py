@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Iterable, NamedTuple
 
 from .._support.files import PathLike, as_path
+from .._support.plurals import counted
 from ..errors import Caveat, InputError, first_line
 from .readers import KNOWN_FORMATS, SIGNATURE_BYTES, reader_for
 
@@ -48,8 +49,8 @@ def find_files(source: Path) -> list[ImageFile]:
         for is_wanted in (_is_image, is_video, is_array_file)
     )
     if images and videos:
-        left_out = f"its {len(videos)} videos, such as {videos[0].name}, are left out; name them to take them too"
-        warnings.warn(f"{source}: holds images, so {left_out}", Caveat, stacklevel=2)
+        left_out = f"this leaves out its {counted(len(videos), 'videos')}, such as {videos[0].name}"
+        warnings.warn(f"{source}: holds images, so {left_out}; name a video to take it too", Caveat, stacklevel=2)
     if not (images or videos or arrays):
         raise InputError(f"holds no images ({KNOWN_FORMATS}), videos or .npy arrays", "check the path", source)
     return images or videos or arrays

@@ -12,6 +12,7 @@ import numpy as np
 
 from .._support.bounds import limits
 from .._support.extras import require
+from .._support.plurals import counted
 from ..errors import InputError
 
 _MICROSECONDS = 1_000_000
@@ -37,7 +38,7 @@ def decoded_frames(path: Path) -> Iterator[Any]:
                     count += 1
         except av.FFmpegError as error:
             raise InputError(
-                f"is damaged or cut short after {count} frames ({error.strerror})", _SALVAGE, path
+                f"is damaged or cut short after {counted(count, 'frames')} ({error.strerror})", _SALVAGE, path
             ) from error
         stated = _stated_seconds(stream)
     if not count:

@@ -1,4 +1,14 @@
-"""How far a sound model may stray at each precision. docs/parity.md has the measurements behind each number."""
+"""How far a sound model may stray at each precision.
+
+tests/checks/test_real_models.py measures these typical errors, on ten photos with onnxruntime's CPU:
+- fp32: up to 3e-7 for ResNet-18, DINOv2 and DETR. The limit is far wider, which deep untrained networks need.
+- tf32 and fp16: up to 0.004. The limits leave a factor of three to ten, since onnxruntime's CPU computes much of an
+  FP16 graph in float32. They were not fitted to a GPU. DETR's boxes shifted by 2% gave 0.05.
+- int8: 0.15 for a sound ResNet-18, and 0.45 for the same model given BGR.
+
+DETR's boxes have no limit on the largest error at a reduced precision: in a sound FP16 model, a query that found
+nothing jumped by 0.6 of the image.
+"""
 
 from __future__ import annotations
 

@@ -7,6 +7,7 @@ from typing import Callable, Iterator
 
 import numpy as np
 
+from .._support.plurals import counted
 from ..results.report import Check, Difference, Finding, Findings, Pictures, Status
 from .causes import OutputSamples
 from .comparator import Comparator, with_names_of
@@ -192,11 +193,11 @@ def _on_judged(comparator: Comparator, counts: Counts, is_off: bool) -> str:
     if np.isfinite(counts.lowest_cosine):
         phrases.append(f"lowest cosine {counts.lowest_cosine:.6g}")
     if comparator.unit:
-        phrases.append(f"{counts.changed} of {counts.predictions} {comparator.unit} changed")
+        phrases.append(f"{counts.changed} of {counted(counts.predictions, comparator.unit)} changed")
     if comparator.precision.changed and (share := counts.share_changed):
         phrases[-1] += f" ({share.count / share.total:.1%}, between {share.low:.1%} and {share.high:.1%})"
     if ties := counts.near_ties:
-        phrases.append(f"{ties} near {'tie' if ties == 1 else 'ties'}")
+        phrases.append(counted(ties, "near ties"))
     if surplus := counts.one_sided_ties:
         phrases.append(f"{surplus} of which count as changes, since they go one way")
     if lost := comparator.lost_classes(counts):
@@ -209,7 +210,7 @@ def _allowed(count: int) -> str:
 
 
 def _on_probes(comparator: Comparator, counts: Counts) -> str:
-    probes = f"{counts.cases} {'probe' if counts.cases == 1 else 'probes'}"
+    probes = counted(counts.cases, "probes")
     if counts.broken or any(comparator.gross_faults(counts)):
         return f"a gross fault on the {probes}"
     changed = f", whose {counts.changed} changed {comparator.unit} don't count" if counts.changed else ""

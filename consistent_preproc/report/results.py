@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Sequence
 
+from .._support.plurals import counted
 from ..checks.audit.result import Audit
 from ..checks.compare import BundleComparison
 from ..checks.runs import RunComparison
@@ -45,12 +46,12 @@ def _of_report(report: Report) -> Layout:
     blocks: list[Block] = [Checks(report.checks), Causes(report.differences), Notes(report.notes)]
     if report.smallest_input:
         blocks.insert(2, Notes([f"The smallest input that fails is {report.smallest_input}. --save-input writes it."]))
-    if report.ok and report.rivals:
-        blocks.append(Notes([str(report.rivals)], are_quiet=True))
     if moved := [f"{name} {was} -> {now}" for name, (was, now) in report.environment_changes.items()]:
         blocks.append(Notes([f"Changed since recording: {'; '.join(moved)}"], are_quiet=report.ok))
     elif not report.ok:
         blocks.append(Notes(["The environment is as it was recorded."]))
+    if report.ok and report.rivals:
+        blocks.append(Notes([str(report.rivals)], are_quiet=True))
     blocks += [Cases(f"Worst cases of the {check.name} check", own_findings(check)) for check in report.checks]
     details = f": spec {report.fingerprint[:12]}, on {report.backend}"
     return Layout(report.bundle, details, blocks, _report_verdict(report), report.exit_status)
@@ -85,15 +86,15 @@ def _of_reports(reports: Sequence[Report], exit_status: int) -> Layout:
     if brief := [report for report in reports if report.ok and not report.has_model]:
         cases = sum(report.check("tensor").compared for report in brief)
         families = sorted({Path(report.bundle).name.partition(".")[0] for report in brief})
-        together = Check("all", "passed", f"files, decoding and tensors of {cases} cases identical")
+        together = Check("all", "passed", f"files, decoding and tensors of {counted(cases, 'cases')} identical")
         details = f" ({', '.join(families)}), on {brief[0].backend}"
-        blocks.append(Layout(f"{len(brief)} bundles", details, [Checks([together])], "", 0))
+        blocks.append(Layout(counted(len(brief), "bundles"), details, [Checks([together])], "", 0))
     unable = [report for report in reports if report.exit_status == 4]
     repeated = [report for report in unable[1:] if _obstacles(report) == _obstacles(unable[0])]
     blocks += [_of_report(report) for report in reports if not any(report is other for other in brief + repeated)]
     if repeated:
-        blocks.append(Notes([f"{len(repeated)} more bundles could not be checked, for the same reason"]))
-    verdict = f"{sum(report.ok for report in reports)} of {len(reports)} bundles passed"
+        blocks.append(Notes([f"{counted(len(repeated), 'more bundles')} could not be checked, for the same reason"]))
+    verdict = f"{sum(report.ok for report in reports)} of {counted(len(reports), 'bundles')} passed"
     return Layout("", "", blocks, verdict, exit_status)
 
 
@@ -135,7 +136,7 @@ def _of_runs(comparison: RunComparison) -> Layout:
 
 
 def _of_bundles(comparison: BundleComparison) -> Layout:
-    count = f"{len(comparison.predictions)} of {comparison.compared} shared cases changed"
+    count = f"{len(comparison.predictions)} of {counted(comparison.compared, 'shared cases')} changed"
     cases = [f"{case}: {change}" for case, change in comparison.predictions.items()]
     sections = {
         "spec": comparison.spec or ["the same"],
@@ -164,26 +165,32 @@ def _of_audit(audit: Audit) -> Layout:
             blocks.append(Cases(outcome.name, worst, essential=outcome.changes if is_a_check else ()))
     details = f": spec {audit.fingerprint[:12]}, on {audit.engine}"
     status = audit.exit_status if is_a_check or not audit.ok else None
-    return Layout(f"{audit.images} images", details, blocks, _audit_verdict(audit), status)
+    return Layout(counted(audit.images, "images"), details, blocks, _audit_verdict(audit), status)
 
 
 def _audit_verdict(audit: Audit) -> str:
     if audit.against is not None:
         return _verdict_on_model(audit)
-    counted = [outcome for outcome in audit.outcomes if outcome.changed]
+    with_changes = [outcome for outcome in audit.outcomes if outcome.changed]
     if audit.candidate is None and audit.unreadable:
-        return f"INCOMPLETE: {len(audit.unreadable)} images could not be read"
+        return f"INCOMPLETE: {counted(len(audit.unreadable), 'images')} could not be read"
     if audit.candidate is None and not audit.ok:
         return "INCOMPLETE: no predictions could be compared"
     if audit.candidate is None:
-        worst = max(counted, key=lambda outcome: outcome.changed.count if outcome.changed else 0, default=None)
-        most = f": {worst.name} changes most, {worst.changed.count} predictions" if worst and worst.changed else ""
-        return f"MEASURED on {audit.images} images{most}"
+        worst = max(with_changes, key=lambda outcome: outcome.changed.count if outcome.changed else 0, default=None)
+        most = (
+            f": {worst.name} changes most, {counted(worst.changed.count, 'predictions')}"
+            if worst and worst.changed
+            else ""
+        )
+        return f"MEASURED on {counted(audit.images, 'images')}{most}"
     if audit.exit_status == 4:
-        return f"INCOMPLETE: {audit.outcomes[0].missed + len(audit.unreadable)} images could not be compared"
+        return (
+            f"INCOMPLETE: {counted(audit.outcomes[0].missed + len(audit.unreadable), 'images')} could not be compared"
+        )
     if audit.ok:
-        return f"IDENTICAL on {audit.images} images"
-    changes = [f", and {o.changed.count} of {o.changed.total} predictions change" for o in counted if o.changed]
+        return f"IDENTICAL on {counted(audit.images, 'images')}"
+    changes = [f", and {o.changed.count} of {o.changed.total} predictions change" for o in with_changes if o.changed]
     return f"MISMATCH: the tensors differ{''.join(changes)}"
 
 
@@ -194,9 +201,11 @@ def _verdict_on_model(audit: Audit) -> str:
         failed = next(check for check in audit.checks if check.status == "failed")
         return f"MISMATCH at {audit.precision}: {failed.summary}"
     if audit.unreadable:
-        return f"INCOMPLETE: {len(audit.unreadable)} images could not be compared"
+        return f"INCOMPLETE: {counted(len(audit.unreadable), 'images')} could not be compared"
     return (
-        f"PASSED at {audit.precision} on {audit.images} images{changes}" if audit else _without_a_verdict(audit.checks)
+        f"PASSED at {audit.precision} on {counted(audit.images, 'images')}{changes}"
+        if audit
+        else _without_a_verdict(audit.checks)
     )
 
 
@@ -229,7 +238,8 @@ def _audit_notes(audit: Audit) -> list[str]:
     notes = [f"Brackets hold 95% intervals.{unit} Confident is p >= 0.5."]
     for outcome in audit.outcomes:
         if missed := outcome.first_missed:
-            notes.append(f"{outcome.name}: no prediction for {outcome.missed} images; {missed.case}: {missed.message}")
+            images = counted(outcome.missed, "images")
+            notes.append(f"{outcome.name}: no prediction for {images}; {missed.case}: {missed.message}")
     return [*notes, *audit.notes, *(f"Unreadable: {file.case}: {file.message}" for file in audit.unreadable)]
 
 

@@ -10,6 +10,7 @@ from typing import Iterable, NamedTuple, Sequence, get_args
 import numpy as np
 from typing_extensions import Literal  # Python 3.8's own does not nest
 
+from .._support.plurals import counted
 from ..spec import Spec
 from .distance import Distance, as_levels
 from .scope import CaughtMistakes, FileKinds
@@ -241,15 +242,15 @@ class ByteCheck:
 
     def result(self) -> Check:
         findings, total = self._findings.worst_first(), self._compared + len(self._missed)
-        missed = f"{len(self._missed)} of {total} {self._noun} could not be compared"
+        missed = f"{len(self._missed)} of {counted(total, self._noun)} could not be compared"
         status: Status
         if findings:
-            status, summary = "failed", f"{len(findings)} of {total} {self._noun} differ"
+            status, summary = "failed", f"{len(findings)} of {counted(total, self._noun)} differ" + "s" * (total == 1)
             summary += f", and {missed}" if self._missed else ""
         elif self._missed or not total:
             status, summary = "unavailable", missed if total else f"no {self._noun} to compare"
         else:
-            status, summary = "passed", f"{total} {self._noun} identical"
+            status, summary = "passed", f"{counted(total, self._noun)} identical"
         return Check(self._name, status, summary, self._compared, findings + self._missed)
 
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from .._support.files import scratch_folder
 from .._support.host import as_host_array
+from .._support.plurals import counted
 from ..bundle.choosing import Box
 from ..errors import without_caveats
 from ..inputs.candidate import CandidateError, FunctionCandidate, as_tensor, without_batch_axis
@@ -257,7 +258,7 @@ class FunctionSearch(Search):
             tensors = [without_batch_axis(as_tensor(row)) for row in rows]
         if len(tensors) != len(cases):
             wrong = self._answer(cases[0], inputs[0], np.zeros(0, inputs[0].expected.dtype))
-            return Batch([wrong], f"for a batch of {len(cases)} it returns {len(tensors)} tensors")
+            return Batch([wrong], f"for a batch of {len(cases)} it returns {counted(len(tensors), 'tensors')}")
         return Batch([self._answer(*row) for row in zip(cases, inputs, tensors)])
 
     def _threads(self) -> None:

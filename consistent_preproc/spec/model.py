@@ -7,6 +7,7 @@ from typing import Any, Literal, Optional, Sequence, Tuple
 from pydantic import model_validator
 
 from .._support.bounds import limits
+from .._support.plurals import counted
 from ..errors import SpecError
 from .base import TAG_KEYS, Model
 from .formats import oldest_format
@@ -121,7 +122,9 @@ class Spec(Model):
         for name in _PER_CHANNEL:
             values = getattr(self.normalize, name)
             if values and len(values) not in (1, count):
-                problem = f"has {len(values)} values for {self.output.channels} output; give one per channel"
+                problem = (
+                    f"has {counted(len(values), 'values')} for {self.output.channels} output; give one per channel"
+                )
                 raise SpecError(problem, ["normalize", name])
         gray = False
         for step in self.steps:

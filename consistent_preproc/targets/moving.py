@@ -8,6 +8,7 @@ from typing import Any, Literal, Mapping, NamedTuple, Sequence
 import numpy as np
 import torch
 
+from .._support.plurals import counted
 from ..errors import InputError
 from ..outputs.boxes import areas
 from ..plan import Size
@@ -68,7 +69,9 @@ class Move(NamedTuple):
             before, after = (box_areas(each["boxes"]) for each in (targets, moved))
             areas = as_array(targets["area"], "area", np.float64)
             if areas.shape != before.shape:
-                raise InputError(f"there are {areas.size} areas for {before.size} boxes", "give one for each")
+                raise InputError(
+                    f"there are {areas.size} areas for {counted(before.size, 'boxes')}", "give one for each"
+                )
             moved["area"] = torch.from_numpy(areas * after / np.where(before, before, 1)).float()
         return moved
 
@@ -113,7 +116,9 @@ class Move(NamedTuple):
         order = np.arange(points.shape[-2])
         for one, other in flip_pairs:
             if max(one, other) >= len(order):
-                raise InputError(f"flip_pairs has ({one}, {other}), and an object has {len(order)} keypoints, from 0")
+                raise InputError(
+                    f"flip_pairs has ({one}, {other}), and an object has {counted(len(order), 'keypoints')}, from 0"
+                )
             order[[one, other]] = other, one
         self._check_pixels(keypoints, points[..., :2], "keypoints")
 

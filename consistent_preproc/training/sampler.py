@@ -9,6 +9,7 @@ from typing import Any, Iterable, Iterator, Mapping
 import numpy as np
 import torch
 
+from .._support.plurals import counted
 from .._support.ranks import own_rank_and_world_size
 from ..errors import InputError
 from .hashing import plain_ids, random_words, sort_key, whole_number
@@ -99,7 +100,8 @@ class ShardSampler(torch.utils.data.Sampler[int]):
         consumed = self._yielded if consumed is None else whole_number(consumed, "consumed")
         if consumed > self._yielded:
             raise InputError(
-                f"consumed={consumed}, but this loop has had {self._yielded} samples", "count from its start"
+                f"consumed={consumed}, but this loop has had {counted(self._yielded, 'samples')}",
+                "count from its start",
             )
         return {**self._identity(), "epoch": self.epoch, "position": self._start + consumed * self.world_size}
 

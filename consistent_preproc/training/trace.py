@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from .._support.files import PathLike, as_path, write_bytes
+from .._support.plurals import counted
 from .._support.ranks import own_rank_and_world_size
 from ..checks.traces import FORMAT, Header, StepRecord, read_trace
 from ..errors import InputError, WriteError, first_line
@@ -32,7 +33,9 @@ class RunTrace:
         if self.steps:
             header, steps = read_trace(self._path)
             if self.steps - 1 not in steps:
-                raise InputError(f"{self._path} has {len(steps)} steps, so it can't go on after {self.steps}")
+                raise InputError(
+                    f"{self._path} has {counted(len(steps), 'steps')}, so it can't go on after {self.steps}"
+                )
             records = [header, *(record for step, record in steps.items() if step < self.steps)]
         elif self._path.exists() and not overwrite:
             raise InputError(f"{self._path} holds another run's trace", "pass resume_at=, or overwrite=True")

@@ -1,6 +1,6 @@
 """Trained models from the hub on real photos: their exports, and onnxruntime's conversions of them.
 
-`PYTHONPATH=tests/support python tests/checks/test_real_models.py FOLDER` prints the distances in docs/parity.md.
+`PYTHONPATH=tests/support python tests/checks/test_real_models.py FOLDER` prints the distances behind precisions.py.
 """
 
 import sys

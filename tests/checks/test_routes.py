@@ -57,9 +57,9 @@ def test_a_default_imagenet_bundle_is_small_and_says_what_it_covers(cli):
     assert sum(path.stat().st_size for path in Path("bundle").rglob("*")) < 5_000_000
     rivals = json.loads(Path("out.json").read_text())["rivals"]
     for printed in (made, verified):
-        assert f"from {rivals['told']} wrong ports" in printed and f"can't tell {len(rivals['untold'])} more" in printed
+        assert f"expose {rivals['told']} known porting mistakes" in printed
     assert "side * target / base, rounded down" in " ".join(rivals["untold"])  # which is the spec's own rule
-    assert verified.endswith("\nPASSED\n")
+    assert verified.endswith("order of steps.\nPASSED\n")
 
 
 @pytest.mark.parametrize(

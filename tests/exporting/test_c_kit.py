@@ -2,6 +2,7 @@
 
 import random
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -61,13 +62,47 @@ def test_the_kit_on_this_machine(cli, bundle, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["torchvision-imagenet", "yolov5"])
 def test_the_kit_on_emulated_aarch64(name, tmp_path):
-    cross = [
-        f"-DCMAKE_{language}_COMPILER=aarch64-linux-gnu-{tool}" for language, tool in (("C", "gcc"), ("CXX", "g++"))
-    ]
-    programs = build(cp.export_c(GOLDEN / name, tmp_path / "kit"), "-DCMAKE_SYSTEM_NAME=Linux", *cross)
+    kit = cp.export_c(GOLDEN / name, tmp_path / "kit")
+    programs = build(kit, "-DCMAKE_TOOLCHAIN_FILE=aarch64-linux-gnu.cmake")
+    assert "100% tests passed" in run("ctest", cwd=programs)
     for core, best in (("cortex-a57", "neon"), ("cortex-a76", "neon-dot")):
         assert re.search(rf"{best} +(\d+) of \1 cases identical\nPASSED", run(*QEMU, core, programs / "verify_golden"))
     assert "on neon" in run(*QEMU, "cortex-a57", programs / "example")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("compiler", ["aarch64-linux-gnu-gcc", "clang --target=aarch64-linux-gnu"])
+def test_no_compiler_fuses_a_multiply_and_an_add_even_without_our_flag(compiler, tmp_path):
+    def fused_in(source):
+        return len(re.findall(r"\bfn?m(?:add|sub|la|ls)\b", run(*compiler.split(), "-O2", "-S", "-o", "-", source)))
+
+    (tmp_path / "plain.c").write_text("float f(float a, float b, float c) { return a * b + c; }")
+    assert fused_in(tmp_path / "plain.c") == 1
+    assert [fused_in(CORE / name) for name in ("taps.c", "mapping.c", "source.c", "predict.c")] == [0, 0, 0, 0]
+
+
+@pytest.mark.slow
+@runs_host_programs
+def test_an_installed_kit_serves_cmake_and_pkg_config_wherever_it_is_moved(tmp_path):
+    kit = cp.export_c(GOLDEN / "yolov5", tmp_path / "kit", name="cars")
+    programs = build(kit, f"-DCMAKE_INSTALL_PREFIX={tmp_path}/staged")
+    run("cmake", "--install", programs)
+    assert not list((tmp_path / "staged").rglob("cases"))
+    run("cmake", "--install", programs, "--component", "check")
+    root, application = (tmp_path / "staged").rename(tmp_path / "root"), tmp_path / "application"
+    application.mkdir()
+    (kit / "example.cpp").rename(application / "main.cpp")
+    shutil.rmtree(kit)
+
+    assert "PASSED" in run(root / "libexec/cars/verify_golden")
+    (application / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.10)\nproject(application CXX)\nfind_package(cars REQUIRED)\n"
+        "add_executable(main main.cpp)\ntarget_link_libraries(main PRIVATE cars::cars)\n"
+    )
+    by_cmake = run(build(application, f"-DCMAKE_PREFIX_PATH={root}") / "main")
+    flags = run("pkg-config", "--cflags", "--libs", "cars", env={"PKG_CONFIG_PATH": str(root / "lib/pkgconfig")})
+    run("g++", "main.cpp", *flags.split(), "-o", "main", cwd=application)
+    assert run(application / "main") == by_cmake and by_cmake.count(f"on {BEST_ISA}: box (") == 3
 
 
 @pytest.mark.slow

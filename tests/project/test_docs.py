@@ -18,6 +18,7 @@ import typer
 from helpers import ROOT, SUPPORT, python
 
 import consistent_preproc as cp
+from consistent_preproc._support.plurals import counted
 from consistent_preproc.cli import _whole_app
 from consistent_preproc.presets import PRESETS
 
@@ -119,8 +120,34 @@ def test_every_preset_and_limit_is_documented():
     assert set(vars(cp.limits)) - names_in_backticks("install.md") == set()
 
 
+def test_the_command_reference_is_what_the_help_says():
+    assert python(ROOT / "scripts/command_reference.py") == (ROOT / "docs/commands.md").read_text("utf-8")
+
+
+def test_the_help_has_every_summary_whole_and_a_sentence_for_each_option(cli):
+    listed = " ".join(cli("--help").split())
+    for name, command in COMMANDS.items():
+        assert f"{name} {' '.join(command.help.split(chr(10) * 2)[0].split())}" in listed
+        assert [each.opts for each in command.params if not re.fullmatch(r"[A-Z]\S*( \S+){2,}\.", each.help)] == []
+    assert "\nCode that is not Python:\n  --tensors DIR" in cli("verify-golden", "--help")
+
+
+def test_counts_have_the_right_plural():
+    nouns = "boxes", "classes", "top-1 predictions", "tensors from recorded pixels", "shared cases"
+    singulars = ["1 box", "1 class", "1 top-1 prediction", "1 tensor from recorded pixels", "1 shared case"]
+    assert [counted(1, noun) for noun in nouns] == singulars
+    assert [counted(count, "boxes") for count in (0, 2)] == ["0 boxes", "2 boxes"]
+
+
+def test_each_message_in_the_troubleshooting_page_is_one_of_ours():
+    sources = (path for pattern in ("*.py", "*.[ch]") for path in (ROOT / "consistent_preproc").rglob(pattern))
+    text = "".join(path.read_text("utf-8") for path in [*sources, ROOT / "setup.py"])
+    messages = re.findall(r"^\| `([^`]+)` \|", (ROOT / "docs/troubleshooting.md").read_text("utf-8"), re.MULTILINE)
+    assert len(messages) > 20 and [message for message in messages if message not in text] == []
+
+
 def test_every_command_is_shown_in_use():
-    text = "".join(page.read_text("utf-8") for page in [*PAGES, *GUIDES])
+    text = "".join(page.read_text("utf-8") for page in [*PAGES, *GUIDES] if page.name != "commands.md")
     assert set(COMMANDS) - {"verify-golden"} - set(re.findall(r"consistent-preproc ([\w-]+)", text)) == set()
 
 

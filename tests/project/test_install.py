@@ -90,6 +90,7 @@ def test_a_git_url_with_no_compiler(source, tmp_path):
     machine("pip", "install", f"git+file://{source}", env={"CC": str(tmp_path / "no-such-compiler")})
     printed = machine("verify-golden")
     assert "54 of 54 bundles passed" in printed and "on reference" in printed
+    assert printed.count("has no native backend") == 1 and "install the wheel" in printed
     assert "install a C compiler" in machine("verify-golden", "--backend", "native", status=4)
     machine("python", "-c", "from consistent_preproc import *")
 

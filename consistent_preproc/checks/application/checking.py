@@ -11,6 +11,7 @@ from typing import Any, Iterator, NamedTuple
 import numpy as np
 
 from ..._support.bounds import limits
+from ..._support.plurals import counted
 from ...adapters import AdaptedModel
 from ...bundle import Bundle
 from ...errors import InputError, UnavailableError
@@ -234,7 +235,7 @@ class _Run:
         if self._model is None:
             yield "The model did not run here, so the application got no variations of your images."
         if self._without_outputs:
-            yield f"{self._without_outputs} frames were left out, since the model gave no outputs for them."
+            yield f"Left out, since the model gave no outputs: {counted(self._without_outputs, 'frames')}."
         if self._unknown_keys:
             yield f"These keys of its results were not compared: {', '.join(sorted(self._unknown_keys))}."
         if not has_passed:
@@ -243,7 +244,7 @@ class _Run:
             yield "The model found something in every frame, so an empty result was never checked."
         given = [key for key, answers in self._keys.items() if True in answers]
         lacking = [key for key, answers in self._keys.items() if True not in answers and key != "tensor"]
-        yield f"The application's {', '.join(given)} were compared on {self._frames} frames." + (
+        yield f"The application's {', '.join(given)} were compared on {counted(self._frames, 'frames')}." + (
             f" It gave no {', '.join(lacking)}." if lacking else ""
         )
         if (names := self._postprocess.class_names) and 0 < len(self._classes) < len(names):

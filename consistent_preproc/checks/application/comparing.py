@@ -6,6 +6,7 @@ from typing import Iterator
 
 import numpy as np
 
+from ..._support.plurals import counted
 from ...outputs.comparator import Comparator
 from ...outputs.precisions import PRECISIONS
 from ...outputs.tasks.classifier import Classifier
@@ -53,7 +54,7 @@ class ClassComparison(Comparison):
         if expected.threshold is not None:
             fewest, most = (int(np.count_nonzero(chances > expected.threshold + room)) for room in (tie, -tie))
         if not fewest <= count <= most:
-            yield "selection", f"it gives {count} classes, and we give {fewest if count < fewest else most}"
+            yield "selection", f"it gives {counted(count, 'classes')}, and we give {fewest if count < fewest else most}"
             return
         ranks: set[int] = set()
         for place in range(min(count, 1) if self.precision.is_reduced else count):
@@ -118,7 +119,7 @@ class EmbeddingComparison(Comparison):
         self.counts.predictions += 1
         was, now = (np.asarray(each.embedding, np.float64) for each in (expected.found, actual))
         if now.shape != was.shape:
-            self.add_change(case, "embedding", f"it has {now.size} numbers, and ours has {was.size}")
+            self.add_change(case, "embedding", f"it has {counted(now.size, 'numbers')}, and ours has {was.size}")
             return
         cosine = 1.0 if np.array_equal(was, now) else was @ now / (np.linalg.norm(was) * np.linalg.norm(now) or 1)
         if not cosine >= 1 - self.precision.largest**2 / 2:

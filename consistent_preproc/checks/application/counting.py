@@ -6,6 +6,7 @@ import abc
 import re
 from typing import Iterable
 
+from ..._support.plurals import counted
 from ...outputs.comparator import Comparator
 from ...outputs.counts import Counts
 from ...plan import Size
@@ -41,17 +42,16 @@ class PredictionCount:
         if not (counts.predictions or self.faults):
             return Check(self.name, "unavailable", f"no {self.unit} could be compared")
         allowed = self.comparator.budget(counts.predictions)
-        parts = [
-            f"{counts.changed} of {counts.predictions} {self.unit} changed, and {self.precision.name} allows {allowed}"
-        ]
+        compared = counted(counts.predictions, self.unit)
+        parts = [f"{counts.changed} of {compared} changed, and {self.precision.name} allows {allowed}"]
         if counts.near_ties:
-            parts.append(f"{counts.near_ties} near ties")
+            parts.append(counted(counts.near_ties, "near ties"))
         if lost := self.comparator.lost_classes(counts):
             parts.append(f"nothing has the class {lost[0]} any more")
         status: Status = "passed"
         if self.missed_frames:
             status = "unavailable"
-            parts.append(f"those of {self.missed_frames} frames could not be compared")
+            parts.append(f"those of {counted(self.missed_frames, 'frames')} could not be compared")
         summary = "; ".join([*parts, *dict.fromkeys(self.faults), *self.notes()])
         figures = {"changed": float(counts.changed), "near_ties": float(counts.near_ties)}
         status = "failed" if self.has_failed() else status

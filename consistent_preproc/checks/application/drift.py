@@ -11,7 +11,9 @@ FEWEST_BOXES = 10
 _EDGES = ("left", "top", "right", "bottom")
 _DIRECTIONS = (("right", "left"), ("down", "up"))
 _NEARLY_ALL = 0.9
-_OF_THE_TYPICAL = 1 / 16  # 2.2% of a box's side at int8. docs/two-stages.md has the measurement
+# 2.2% of a box's side at int8. With three INT8 conversions of DETR on 30 frames, this failed none of 1,788 sound sets
+# of frames, all of 600 whose boxes were moved by 15 pixels, and 6 of 600 that were moved by 5.
+_OF_THE_TYPICAL = 1 / 16
 _ALIKE = 1.5  # the largest of nearly equal moves, over the least
 
 

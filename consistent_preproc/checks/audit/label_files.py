@@ -9,6 +9,7 @@ from typing import Any, Iterator, NamedTuple, Sequence
 
 from ..._support import jsontext
 from ..._support.files import PathLike
+from ..._support.plurals import counted
 from ..._support.tables import Table, columns_named, read_text
 from ...errors import InputError
 
@@ -39,7 +40,9 @@ def read_label_file(path: PathLike, images: Sequence[str]) -> tuple[list[LabelRo
         raise InputError("has no row with both a file and a label", "check the columns", path)
     if not matched:
         raise InputError(f"no row names one of the images, such as {images[0]}", "check the paths", path)
-    return list(matched.values()), [f"{unknown} rows name no image, such as {first_unknown}."] if unknown else []
+    return list(matched.values()), [
+        f"No image fits {counted(unknown, 'rows')}, such as {first_unknown}."
+    ] if unknown else []
 
 
 def _rows_of(table: Table) -> Iterator[LabelRow]:
@@ -54,7 +57,7 @@ def _rows_of(table: Table) -> Iterator[LabelRow]:
             raise InputError("a quote is opened and not closed on that line", "close it", row.where)
         if len(cells) > width:
             advice = "give each image one label, and put quotes around a name that has the separator in it"
-            raise InputError(f"has {len(cells)} cells, and the table {width} columns", advice, row.where)
+            raise InputError(f"has {counted(len(cells), 'cells')}, and the table {width} columns", advice, row.where)
         yield row
 
 
@@ -69,7 +72,9 @@ def _layout(table: Table) -> tuple[int, list[str] | None, list[int]]:
     used = shapes.most_common(1)[0][0] if rows else ()
     if len(used) != 2:
         raise InputError(
-            f"has {len(used)} columns, and no header that names two of them file and label", "add one", table.path
+            f"has {counted(len(used), 'columns')}, and no header that names two of them file and label",
+            "add one",
+            table.path,
         )
     data = [row for row, columns in zip(rows, filled) if columns == used]
     suffixes = [sum(bool(re.search(r"\.[a-zA-Z]", cells[column])) for _, cells in data) for column in used]
@@ -125,7 +130,7 @@ def read_class_names(path: PathLike, count: int | None) -> list[set[str]]:
     if _JSON.search(text):
         names = [{name} for name in _from_json(jsontext.parse(text, path), path)]
         if count not in (None, len(names)):
-            raise InputError(f"has {len(names)} names for the model's {count} classes", source=path)
+            raise InputError(f"has {counted(len(names), 'names')} for the model's {count} classes", source=path)
         return names
 
     lines = [_bare(line) for line in text.splitlines()]
@@ -140,7 +145,7 @@ def read_class_names(path: PathLike, count: int | None) -> list[set[str]]:
     if len(rest) < count or not _are_titles(above, is_over_numbers=bool(numbered), is_set_off=is_set_off):
         advice = f'; if "{written[0][:60]}" is a title and no class, start it with #' if surplus else ""
         raise InputError(
-            f"has {len(written)} names for the model's {count} classes, one to a line{advice}", source=path
+            f"has {counted(len(written), 'names')} for the model's {count} classes, one to a line{advice}", source=path
         )
     if not above and (_HEADING.fullmatch(rest[0]) or re.match(r"#\s", rest[0])):
         raise InputError(

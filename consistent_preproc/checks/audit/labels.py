@@ -8,6 +8,7 @@ import re
 from typing import Mapping, NamedTuple, Optional, Sequence, Tuple
 
 from ..._support.files import PathLike
+from ..._support.plurals import counted
 from ...errors import InputError, suggest
 from .label_files import LabelRow, caseless, normalized, read_class_names, read_label_file
 
@@ -119,9 +120,9 @@ def read_labels(
         folders = {row.label for row in rows}
         is_asked_for = source is not None or names is not None or first_label is not None
         if not is_asked_for and (len(rows) < len(images) or len(folders) != count):
-            reason = f"there are {len(folders)} folders for {count} classes"
+            reason = f"it has {counted(len(folders), 'folders')} for {count} classes"
             if len(folders) == count:
-                reason = f"{len(images) - len(rows)} images are in no class folder"
+                reason = f"no class folder holds {counted(len(images) - len(rows), 'images')}"
             return Labels({}, [], [f"No accuracy is given: {reason}. See --labels and --classes."] if folders else [])
         if not rows:
             raise InputError("no image is in a class folder", "give a CSV file of labels instead")
@@ -133,7 +134,9 @@ def read_labels(
         if numberings[0].classes[earlier] != numberings[0].classes[row.label]:
             raise InputError(f"{row.image} has another label on an earlier line", "keep one", row.where)
     if unlabelled := [image for image in images if image not in by_image]:
-        notes.append(f"Accuracy leaves out {len(unlabelled)} images without a label, such as {unlabelled[0]}.")
+        notes.append(
+            f"Accuracy leaves out {counted(len(unlabelled), 'images')} without a label, such as {unlabelled[0]}."
+        )
     return Labels(by_image, numberings, notes)
 
 

@@ -10,6 +10,7 @@ from typing import Callable, Iterable, Mapping, NamedTuple, Sequence
 import numpy as np
 
 from ..._support.files import PathLike, as_path
+from ..._support.plurals import counted
 from ...adapters import AdaptedModel, other_inputs_from
 from ...bundle import Bundle
 from ...bundle.models import ModelChoice, adapted
@@ -208,7 +209,7 @@ class Survey(abc.ABC):
             raise InputError("no image can be read", f"{unreadable[0].case}: {unreadable[0].message}")
         if subject.finder and not images:
             folder, count = subject.finder.bundle.folder, len(subject.samples)
-            raise InputError(f"finds no box to crop in these {count} images", source=folder)
+            raise InputError(f"finds no box to crop in {counted(count, 'images')}", source=folder)
         by_name = {name: sum((share.by_name[name] for share in shares), Statistics()) for name in shares[0].by_name}
         original = by_name.pop(_ORIGINAL)
         classes, notes = self._classes_of_labels(original)

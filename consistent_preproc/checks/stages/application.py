@@ -9,6 +9,7 @@ from typing import Any, Callable, Mapping, NamedTuple
 import numpy as np
 
 from ..._support.host import as_host_array
+from ..._support.plurals import counted
 from ..._support.tables import Table, TableRow, columns_named
 from ..._support.tensorfiles import read_tensor
 from ...adapters import AdaptedModel
@@ -80,9 +81,13 @@ def _checked(tensor: np.ndarray, boxes: np.ndarray, crops: np.ndarray, labels: n
         raise CandidateError(f"the boxes, of shape {boxes.shape}, are not rows of four numbers")
     count = boxes.size // 4
     if labels.size != count or not np.isfinite(labels).all() or (labels != np.round(labels)).any():
-        raise CandidateError(f"the labels, of shape {labels.shape}, are not a class number for each of {count} boxes")
+        raise CandidateError(
+            f"the labels, of shape {labels.shape}, are not a class number for each of {counted(count, 'boxes')}"
+        )
     if count and crops.shape[:1] != (count,):
-        raise CandidateError(f"the crops, {crops.dtype} of shape {crops.shape}, are not one for each of {count} boxes")
+        raise CandidateError(
+            f"the crops, {crops.dtype} of shape {crops.shape}, are not one for each of {counted(count, 'boxes')}"
+        )
     return FrameResult(tensor, boxes.reshape(count, 4).astype(np.float64), crops, labels.ravel().astype(np.int64))
 
 

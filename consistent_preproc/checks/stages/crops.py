@@ -12,6 +12,7 @@ from typing import Iterator, NamedTuple, Sequence
 import numpy as np
 
 from ..._support.files import PathLike
+from ..._support.plurals import counted
 from ...adapters import AdaptedModel
 from ...bundle import Bundle, Case
 from ...bundle.manifest import MANIFEST, CropsRecord, FoundBox, file_digest
@@ -139,7 +140,7 @@ class BoxFinder:
         count = sum(len(self.boxes(self.bundle.outputs(case), case.decoded_size).scores) for case in self.cases)
         if not count:
             raise InputError(
-                f"has no box to crop in its {len(self.cases)} images",
+                f"has no box to crop in its {counted(len(self.cases), 'images')}",
                 f"record it with images "
                 f"in which the model finds something over {self.threshold:g}, or check the classes",
                 self.bundle.folder,

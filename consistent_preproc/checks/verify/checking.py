@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 from typing import Callable, Iterable, Iterator, Mapping, Sequence
 
 from ..._support.files import PathLike
+from ..._support.plurals import counted
 from ...adapters import AdaptedModel, ImageInput, Reading
 from ...bundle import Bundle, shipped_bundles
 from ...bundle.input_files import check_input_folder
@@ -286,7 +287,7 @@ def _also_written(bundle: Bundle, theirs: Candidate, inputs: Sequence[InputCase]
 
 def _notes_on_folder(others: Sequence[InputCase], route: Route, check: Check) -> Iterator[str]:
     if others:
-        yield f"Beside those of {route}, the folder has {len(others)} tensors of other cases, which were compared too."
+        yield f"Beside those of {route}, {counted(len(others), 'other tensors')} in the folder got compared too."
     if check.status == "unavailable" and route.format:
         yield "--write-inputs writes the frames that your code must be run on."
     if others and check.status == "unavailable" and route.format is None:

@@ -7,19 +7,42 @@
 #endif
 
 #ifdef CP_HAS_AVX2
-/* Every CPU with these two has F16C too, which older compilers can't ask for. */
-static int has_avx2(void) { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }
+#include <cpuid.h>
+
+/* Asked directly, since __builtin_cpu_supports needs the compiler's own library, which in some cross-compilers also
+ * replaces the system's sin and memcpy. */
+typedef enum { NOT_ASKED, NEITHER, WITH_AVX2, WITH_AVX512 } x86_level;
+
+static int has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
+
+static x86_level ask_cpu(void) {
+    enum { SAVES_YMM = 0x06, SAVES_ZMM = 0xE6 }; /* the registers that the operating system keeps for each thread */
+    unsigned a, b, c, d, saved;
+    if (!__get_cpuid(1, &a, &b, &c, &d) || !has_all(c, bit_OSXSAVE | bit_FMA | bit_F16C)) return NEITHER;
+    __asm__("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
+    if (!has_all(saved, SAVES_YMM) || !__get_cpuid_count(7, 0, &a, &b, &c, &d) || !(b & bit_AVX2)) return NEITHER;
+#if defined(CP_EMULATES_AVX512)
+    return WITH_AVX512;
+#elif defined(CP_HAS_AVX512)
+    const int has_dots = has_all(b, bit_AVX512F | bit_AVX512BW) && has_all(c, bit_AVX512VBMI | bit_AVX512VNNI);
+    return has_dots && has_all(saved, SAVES_ZMM) ? WITH_AVX512 : WITH_AVX2;
+#else
+    return WITH_AVX2;
+#endif
+}
+
+/* In a virtual machine, asking takes as long as a small resize. */
+static x86_level level_of_cpu(void) {
+    static x86_level known;
+    if (!__atomic_load_n(&known, __ATOMIC_RELAXED)) __atomic_store_n(&known, ask_cpu(), __ATOMIC_RELAXED);
+    return __atomic_load_n(&known, __ATOMIC_RELAXED);
+}
+
+static int has_avx2(void) { return level_of_cpu() >= WITH_AVX2; }
 #endif
 
 #ifdef CP_HAS_AVX512
-static int has_avx512(void) {
-#ifdef CP_EMULATES_AVX512
-    return has_avx2();
-#else
-    return has_avx2() && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vbmi") &&
-           __builtin_cpu_supports("avx512vnni");
-#endif
-}
+static int has_avx512(void) { return level_of_cpu() >= WITH_AVX512; }
 #endif
 
 #ifdef CP_HAS_NEON_DOT
