@@ -62,8 +62,10 @@ def zig_cc(platform: Platform, *arguments: object) -> None:
 
 
 def unpacked_package(scratch: Path) -> Path:
-    """All but the extension. It is built from an sdist, so that nothing stale in the checkout gets in."""
-    module("build", "--no-isolation", "--outdir", scratch, ROOT, CC="false")
+    """All but the extension. It is built from a copy, so that nothing stale in the checkout gets in."""
+    stale = shutil.ignore_patterns(".venv*", ".git", "build", "dist", "tests", "*.egg-info", "*.so", "__pycache__")
+    source = shutil.copytree(ROOT, scratch / "source", ignore=stale)
+    module("build", "--wheel", "--no-isolation", "--outdir", scratch, source, CC="false")
     module("wheel", "unpack", "--dest", scratch / "package", *scratch.glob("*.whl"))
     return next((scratch / "package").iterdir())
 
@@ -88,6 +90,7 @@ def compiled(sources: list[Path], platform: Platform, folder: Path, *options: st
 def extension(core: list[Path], binding: list[Path], python: Python, platform: Platform, folder: Path) -> Path:
     prefix, abi = installed(python, platform), python.tag.split("-")[1]
     include = next(prefix.glob("include/**/Python.h")).parent
+    (include / "crypt.h").touch()  # Python 3.8 includes that, and we use nothing of it
     objects = [*core, *compiled(binding, platform, folder, f"-isystem{include}", *python.options)]
     if "windows" in platform.target:
         file, libraries = folder / "_native.pyd", [prefix / f"libs/python{'3' if abi == 'abi3' else abi[2:]}.lib"]

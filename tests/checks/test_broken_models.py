@@ -13,34 +13,41 @@ from consistent_preproc.outputs.tasks import DETR_TASKS, TASKS
 pytestmark = pytest.mark.usefixtures("without_4k_probes")
 
 
-def statuses(name, folder, photos, monkeypatch):
-    """The exit status by fault, precision, and whether the task was named. The sound conversion's fault is ""."""
+def statuses(name, folder, photos, monkeypatch, one_in):
+    """The exit status by fault, precision, and whether the task was named. The sound conversion's fault is "".
+
+    A fault has eight such settings, and one in every `one_in` of them is run. The choice moves on with each fault.
+    """
     animal, tensors = ZOO[name], [PRE(path) for path in sorted(photos.iterdir())]
     sources = checkpoints(animal, folder, tensors)
     required_task = animal.task if animal.task in DETR_TASKS else None
     bundle = cp.make_golden(PRE, folder / "bundle", images=photos, model=sources[""], task=required_task)
     read_once(bundle, monkeypatch, checking)
     found = {}
-    for precision in PRECISIONS:
+    in_outputs = {**animal.faults, **FAULTS_OF_ANY}
+    for number, precision in enumerate(PRECISIONS):
         options = {"op_types_to_quantize": ["Conv", "Relu"]} if precision == "int8" else {}
-        files = {
-            fault: converted(source, folder / f"{fault}.{precision}.onnx", precision, tensors_of(bundle), **options)
-            for fault, source in sources.items()
-        }
-        for fault, (port, change) in {**animal.faults, **FAULTS_OF_ANY}.items():
-            files[fault] = planted(files[""], folder / f"{fault}.{precision}.onnx", port, **change)
-        for fault, file in files.items():
-            for task in (animal.task, None):
-                options = {"precision": precision, "task": task, "runtime_options": EXACT_INT8}
+        for turn, fault in enumerate([*sources, *in_outputs], list(ZOO).index(name)):
+            file = folder / f"{fault}.{precision}.onnx"
+            settings = enumerate((animal.task, None))
+            tasks = [task for step, task in settings if not fault or (number + 2 * step + turn) % one_in == 0]
+            if tasks and fault in sources:
+                converted(sources[fault], file, precision, tensors_of(bundle), **options)
+            elif tasks:
+                port, change = in_outputs[fault]
+                planted(folder / f".{precision}.onnx", file, port, **change)
+            for task in tasks:
+                checked = {"precision": precision, "task": task, "runtime_options": EXACT_INT8}
                 with computing_in("tf32" if precision == "tf32" else "fp32"):
-                    report = cp.check_parity(bundle, model=file, trace=False, **options)
+                    report = cp.check_parity(bundle, model=file, trace=False, **checked)
                 found[fault, precision, task is not None] = report.exit_status
     return found
 
 
 @pytest.mark.parametrize("name", marked(ZOO, quick=0))
-def test_no_broken_model_passes_and_every_sound_one_does(name, tmp_path, ten_photos, monkeypatch):
-    found = statuses(name, tmp_path, ten_photos, monkeypatch)
+@pytest.mark.parametrize("one_in", marked([4, 1], default=1))
+def test_no_broken_model_passes_and_every_sound_one_does(name, one_in, tmp_path, ten_photos, monkeypatch):
+    found = statuses(name, tmp_path, ten_photos, monkeypatch, one_in)
     assert {key: status for key, status in found.items() if key[0] and status != 1} == {}
     named, unnamed = ([found["", precision, has_task] for precision in PRECISIONS] for has_task in (True, False))
     # An untrained detector's scores crowd the threshold, so INT8 really changes about as many boxes as it may.

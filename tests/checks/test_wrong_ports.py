@@ -1,12 +1,13 @@
 """The measure of verify-golden: wrong ports that it must fail, and right ones that it must pass."""
 
 import pytest
+from marks import marked
 from ports import BY_SHAPE
 from wrong_ports import FORMATS, MISTAKES_FOR_EACH_ROUTE, SEEDS, false_causes, routes_for, verdicts
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", marked(SEEDS, default=10))
 def test_no_wrong_port_passes_and_every_right_one_does(seed, tmp_path, monkeypatch):
     wrong = 0
     for verdict in verdicts(seed, tmp_path, monkeypatch):

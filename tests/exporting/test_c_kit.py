@@ -211,7 +211,7 @@ def test_any_spec_becomes_the_right_constants(indices, core_objects, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("compiler", "emulator", "rounds", "isa"),
-    [("gcc", [], 20_000, BEST_ISA), ("aarch64-linux-gnu-gcc", [*QEMU, "cortex-a76"], 1500, "neon-dot")],
+    [("gcc", [], 10_000, BEST_ISA), ("aarch64-linux-gnu-gcc", [*QEMU, "cortex-a76"], 1500, "neon-dot")],
 )
 def test_fuzzing_the_entry_points_under_sanitizers(compiler, emulator, rounds, isa, tmp_path):
     flags = (

@@ -38,11 +38,16 @@ def machines(made_once):
 
 
 @pytest.mark.parametrize(
-    "guide",
-    [pytest.param(guide, marks=pytest.mark.thorough if guide.stem in LONGEST else ()) for guide in GUIDES],
-    ids=lambda guide: guide.stem,
+    ("guide", "with_faults"),
+    [
+        *(
+            pytest.param(guide, False, id=guide.stem, marks=pytest.mark.thorough if guide.stem in LONGEST else ())
+            for guide in GUIDES
+        ),
+        pytest.param(GUIDES[0].with_name("two-stage.md"), True, id="faults", marks=pytest.mark.thorough),
+    ],
 )
-def test_a_guide_runs_as_written(guide, machines, tmp_path, monkeypatch, few_variations):
+def test_a_guide_runs_as_written(guide, with_faults, machines, tmp_path, monkeypatch, few_variations):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("ONNXRUNTIME_ROOT", onnxruntime_root())
     monkeypatch.setenv("YOLO_CONFIG_DIR", str(machines))
@@ -55,11 +60,12 @@ def test_a_guide_runs_as_written(guide, machines, tmp_path, monkeypatch, few_var
         follow(part)
     if guide.stem == "two-stage":
         assert len({line.split()[-1] for line in Path("cpp.txt").read_text().splitlines()}) > 10
+    if with_faults:
         plant_a_fault_in_each_stage()
 
 
 def plant_a_fault_in_each_stage():
-    """In the example's own source, and in its models. tests/checks/test_two_stages.py has more, on small models."""
+    """In the example's own source, and in its models. CI plants them in small models, in test_two_stages.py."""
 
     def stage_named(*options):
         run(
