@@ -29,7 +29,7 @@ def measure(name: str, row: Row) -> Iterator[tuple[str, bool]]:
         target = f"{row.targets[who]:.3g}x{'' if is_met else ' MISSED'}" if who in row.targets else ""
         gap = distance(trained, results[who], row.spec) if row.spec and results[who].ndim else "not compared"
         speed = "" if who == "ours" else f"{ratio:.2f}x"
-        cells = [name if who == "ours" else "", who, f"{1000 * statistics.median(seconds):.3g}", speed, target, gap]
+        cells = [name if who == "ours" else "", who, f"{1000 * statistics.median(seconds):.4g}", speed, target, gap]
         yield f"| {' | '.join(map(str, cells))} |", is_met
 
 
