@@ -116,7 +116,7 @@ def wheel(package: Path, native: Path, python: Python, platform: Platform, outpu
 
 def main() -> None:
     parser = argparse.ArgumentParser("scripts/build-wheels")
-    parser.add_argument("--output", type=Path, default=ROOT / "dist")
+    parser.add_argument("output", nargs="?", type=Path, default=ROOT / "dist")
     parser.add_argument("--platform", nargs="+", choices=PLATFORMS, default=list(PLATFORMS))
     parser.add_argument("--python", nargs="+", choices=PYTHONS, default=list(PYTHONS))
     arguments = parser.parse_args()

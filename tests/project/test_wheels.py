@@ -7,7 +7,7 @@ pytestmark = pytest.mark.slow
 
 
 def built(folder, platform, *pythons):
-    run(ROOT / "scripts/build-wheels", "--output", folder, "--platform", platform, "--python", *pythons)
+    run(ROOT / "scripts/build-wheels", folder, "--platform", platform, "--python", *pythons)
     return folder
 
 

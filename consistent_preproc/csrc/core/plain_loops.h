@@ -26,6 +26,10 @@ LOOP void round_real_row(const float *restrict totals, size_t count, uint8_t *re
     for (size_t i = 0; i < count; i++) out[i] = cp_to_byte((int32_t)((totals[i] + NO_FRACTION) - NO_FRACTION), 0);
 }
 
-#define PLAIN_LOOPS                                                                           \
-    .unzip = unzip, .add_row = add_row, .add_real_row = add_real_row, .round_row = round_row, \
-    .round_real_row = round_real_row, .floats = &float_loops
+/* The entries of cp_loops that every instruction set has, under the same names. */
+#define EVERY_LOOP                                                                                                  \
+    .unzip = unzip, .yuv_to_rgbx = yuv_to_rgbx, .bayer_to_rgbx = bayer_to_rgbx, .shuffle = shuffle, .halve = halve, \
+    .linear_across = linear_across, .linear_down = linear_down, .sum_across = sum_integers_across,                  \
+    .sum_reals_across = sum_reals_across, .add_row = add_row, .add_real_row = add_real_row, .round_row = round_row, \
+    .round_real_row = round_real_row, .to_columns = to_columns, .to_rows = to_rows, .sum_columns = sum_columns,     \
+    .sum_rows = sum_rows, .split = split, .pack = pack, .floats = &float_loops

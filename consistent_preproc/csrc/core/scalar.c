@@ -173,20 +173,4 @@ INLINE quad quad_fuse(quad a, quad b, quad c) {
 #include "float_loops.h"
 #include "plain_loops.h"
 
-const cp_loops cp_scalar_loops = {
-    .yuv_to_rgbx = yuv_to_rgbx,
-    .bayer_to_rgbx = bayer_to_rgbx,
-    .shuffle = shuffle,
-    .halve = halve,
-    .linear_across = linear_across,
-    .linear_down = linear_down,
-    .sum_across = sum_integers_across,
-    .sum_reals_across = sum_reals_across,
-    .to_columns = to_columns,
-    .to_rows = to_rows,
-    .sum_columns = sum_columns,
-    .sum_rows = sum_rows,
-    .split = split,
-    .pack = pack,
-    PLAIN_LOOPS,
-};
+const cp_loops cp_scalar_loops = {EVERY_LOOP};
