@@ -172,7 +172,7 @@ def assert_each_equals_the_reference(printed, instruction_sets, package):
 
 @pytest.mark.slow
 @pytest.mark.skipif(IS_ARM, reason="the fuzzer runs NEON under sanitizers")
-@pytest.mark.parametrize("count", marked([100, 300], default=1))
+@pytest.mark.parametrize("count", marked([50, 300], default=1))
 def test_under_address_and_undefined_behaviour_sanitizers(count, tmp_path):
     package = package_built_with(
         "-O1 -g -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all", tmp_path

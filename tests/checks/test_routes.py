@@ -167,7 +167,7 @@ def test_inputs_for_other_code(recorded, cli):
         elif (row["format"], row["matrix"], row["range"], row["x1"]) == ("nv12", "bt601", "limited", ""):
             frame = np.fromfile(f"inputs/{row['file']}", np.uint8).reshape(-1, int(row["pitch"]))
             PRE(frame[:, : int(row["width"])], format="nv12", **BT601_LIMITED).tofile(f"out/{row['name']}.raw")
-    assert "were compared too" in cli("verify-golden", recorded, "--tensors", "out", "--cases=0")
+    assert "got compared too" in cli("verify-golden", recorded, "--tensors", "out", "--cases=0")
 
     # A wrong tensor fails, whichever route was asked for.
     wrong = Path("out/frame-nv12-bt601-limited-1080x1920.raw")

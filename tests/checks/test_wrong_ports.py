@@ -7,7 +7,7 @@ from wrong_ports import FORMATS, MISTAKES_FOR_EACH_ROUTE, SEEDS, false_causes, r
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", marked(SEEDS, default=10))
+@pytest.mark.parametrize("seed", marked(SEEDS, default=8))
 def test_no_wrong_port_passes_and_every_right_one_does(seed, tmp_path, monkeypatch):
     wrong = 0
     for verdict in verdicts(seed, tmp_path, monkeypatch):

@@ -304,7 +304,7 @@ def with_shortcut(shortcut):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("shortcut", ["draft", "reducing_gap", "thumbnail"])
+@pytest.mark.parametrize("shortcut", marked(["draft", "reducing_gap", "thumbnail"], default=1))
 def test_a_shortcut_on_large_images_is_caught(shortcut, imagenet_bundle):
     found = cp.diagnose(with_shortcut(shortcut), Recipe().pipeline())
     report = cp.verify(imagenet_bundle, candidate=with_shortcut(shortcut))

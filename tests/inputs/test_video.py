@@ -330,7 +330,7 @@ def test_apply_and_what_a_folder_stands_for(cli, pre, photos):
     assert_identical(np.load("out/a-000002.npy"), pre(tuple(frames[2]), format="i420", **BT601_LIMITED))
     assert_identical(np.load("out/dump-000001.npy"), pre(stack[1], format="nv12", **BT601_LIMITED))
     printed = cli("apply", "spec.json", photos, "-o", "out")
-    assert "2 of 2 tensors" in printed and "such as a.mkv, are left out" in printed
+    assert "2 of 2 tensors" in printed and "leaves out its 1 video, such as a.mkv" in printed
     np.save("one.npy", stack[0])
     assert "would replace the arrays" in cli("apply", "spec.json", "one.npy", "-o", ".", *nv12, status=2)
 

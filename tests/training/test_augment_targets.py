@@ -98,7 +98,7 @@ def test_tv_tensors_move_wherever_they_lie_and_the_rest_stays(augment):
         ({"boxes": tv_tensors.BoundingBoxes(torch.ones(1, 5), format="XYWHR", canvas_size=SIZE)}, "rotated"),
         ({"keypoints": [5, 6, 2, 7, 8, 2]}, "flat lists"),
         ({"keypoints": [[5, 6, 0.3], [7, 8, 9]]}, "a visibility of 0, 1 or 2"),
-        ({"keypoints": [[5, 6]]}, "an object has 1 keypoints"),
+        ({"keypoints": [[5, 6]]}, "an object has 1 keypoint,"),
     ],
 )
 def test_what_cannot_be_moved_is_refused(target, message, augment):
