@@ -15,6 +15,7 @@ _INSTALL = {
     "onnxscript": "'consistent-preproc[torch]'",
     "pillow_heif": "'consistent-preproc[heif]'",
     "pillow_avif": "'consistent-preproc[heif]'",
+    "simplejpeg": "'consistent-preproc[jpeg]'",
     "ai_edge_litert": "'consistent-preproc[litert]'",
     "openvino": "'consistent-preproc[openvino]'",
     "ncnn": "'consistent-preproc[ncnn]'",

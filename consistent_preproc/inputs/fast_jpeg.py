@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import importlib.util
 import io
 from typing import Any, Callable
 
 import numpy as np
 from PIL import Image
+
+from .._support.extras import require
 
 Decoder = Callable[..., np.ndarray]
 
@@ -46,7 +47,7 @@ def proved_decoder() -> Decoder | None:
     """simplejpeg's, if it is installed and gives this Pillow's bytes for noise in each kind of file."""
     if not importlib.util.find_spec("simplejpeg"):
         return None
-    decoder: Decoder = importlib.import_module("simplejpeg").decode_jpeg
+    decoder: Decoder = require("simplejpeg", "decoding JPEG files faster").decode_jpeg
     noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (35, 51, 3), np.uint8))
     for picture, subsampling in [(noise.convert("L"), "4:4:4"), *((noise, each) for each in _SUBSAMPLINGS.values())]:
         file = io.BytesIO()

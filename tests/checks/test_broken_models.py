@@ -51,7 +51,7 @@ def test_no_broken_model_passes_and_every_sound_one_does(name, one_in, tmp_path,
     assert {key: status for key, status in found.items() if key[0] and status != 1} == {}
     named, unnamed = ([found["", precision, has_task] for precision in PRECISIONS] for has_task in (True, False))
     # An untrained detector's scores crowd the threshold, so INT8 really changes about as many boxes as it may.
-    finds_boxes = ZOO[name].task not in ("classifier", "segmenter", "embedding", "values")
+    finds_boxes = ZOO[name].task not in ("classifier", "classifier-sigmoid", "segmenter", "embedding", "values")
     assert named in ([[0, 0, 0, 0], [0, 0, 0, 4]] if finds_boxes else [[0, 0, 0, 0]])
     if name == "end-to-end pose":  # its rows change places, and nothing says that they may
         assert unnamed[0] == 4 and 0 not in unnamed

@@ -291,6 +291,7 @@ ZOO = {
         lambda maps: _best(maps, _keypoints(maps)),
         {**_list_faults(57), **_keypoint_faults(2, 6)},
     ),
+    "several labels": Animal("classifier-sigmoid", 10, ["logits"], _logits, _class_faults("logits", 1, 10)),
 }
 
 
