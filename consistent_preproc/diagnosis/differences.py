@@ -15,6 +15,7 @@ from ..plan.ops.pad import BORDER_WORDS, fill_words
 from ..plan.wording import describe_step
 from ..results.report import Difference, one_for_each_stage
 from ..spec import (
+    CenterCrop,
     Cover,
     Decode,
     Detectron2ShortSide,
@@ -61,15 +62,15 @@ _LAYOUTS = exhaustive(get_args(Order), {"chw": "CHW", "hwc": "HWC", "hwc_as_chw"
 _EXPRESSIONS = exhaustive(
     get_args(StatisticsFormula),
     {
-        "divide_then_standardize": "(pixels / 255 - {mean}) / {std}",
-        "multiply_then_standardize": "(pixels * (1 / 255) - {mean}) / {std}",
-        "scale_statistics_then_standardize": "(pixels - 255 * {mean}) / (255 * {std})",
-        "scale_statistics_then_multiply": "(pixels - 255 * {mean}) * (1 / (255 * {std}))",
-        "divide_then_standardize_in_float64": "(float64(pixels / 255) - {mean}) / {std}",
-        "divide_and_standardize_in_float64": "(float64(pixels) / 255 - {mean}) / {std}",
-        "standardize_bytes": "(pixels - {mean}) / {std}",
-        "standardize_bytes_by_reciprocal": "(pixels - {mean}) * (1 / {std})",
-        "standardize_bytes_by_float64_reciprocal": "float64(pixels - {mean}) * (1 / {std})",
+        "divide_then_standardize": "(f32(pixels) / 255 - f32({mean})) / f32({std})",
+        "multiply_then_standardize": "(f32(pixels) * f32(1 / 255) - f32({mean})) / f32({std})",
+        "scale_statistics_then_standardize": "(f32(pixels) - 255 * f32({mean})) / (255 * f32({std}))",
+        "scale_statistics_then_multiply": "(f32(pixels) - 255 * f32({mean})) * (1 / (255 * f32({std})))",
+        "divide_then_standardize_in_float64": "f32((f64(f32(pixels) / 255) - {mean}) / {std})",
+        "divide_and_standardize_in_float64": "f32((f64(pixels) / 255 - {mean}) / {std})",
+        "standardize_bytes": "(f32(pixels) - f32({mean})) / f32({std})",
+        "standardize_bytes_by_reciprocal": "(f32(pixels) - f32({mean})) * f32(1 / f64({std}))",
+        "standardize_bytes_by_float64_reciprocal": "f32(f64(f32(pixels) - f32({mean})) * (1 / f64({std})))",
     },
 )
 _PILLOWS = exhaustive(VERTICAL_FIRST, {"": "before 12.2", "12.2": "12.2", "13": "13"})
@@ -95,7 +96,7 @@ def decode_differences(found: Decode, expected: Decode) -> Iterator[tuple[Kind, 
         yield "exif", Difference("exif-ignored", "decode", message, "Use ImageOps.exif_transpose, or cv2.imread.")
     elif expected.exif == "ignore" != found.exif:
         message = "it applies the EXIF orientation, which the spec ignores"
-        fix = "Read files with cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION, or without exif_transpose."
+        fix = "Read files with cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION, or with cp.decode."
         yield "exif", Difference("exif-applied", "decode", message, fix)
     does, should = (
         "drops alpha" if policy.alpha == "drop" else f"composites alpha on {numbers(policy.background)}"
@@ -172,10 +173,10 @@ def _geometry(found: tuple[Step, ...], expected: tuple[Step, ...], swapped: bool
     parts: list[list[Any]] = [list(map(choices_of, without_gray(steps))) for steps in (found, expected)]
     does, should = (", then ".join(map(_describe_part, side)) or "no resize, crop or padding" for side in parts)
     if list(map(type, parts[0])) != list(map(type, parts[1])):
-        message = f"it does {does}, where the spec has {should}"
+        message = f"it has {does}, where the spec has {should}"
         stretches, should_stretch = (any(isinstance(part, Exact) for part in side) for side in parts)
         advice = "Keep the aspect ratio" if stretches and not should_stretch else "Follow the spec"
-        yield "steps", message, f"{advice}: {should}."
+        yield "steps", message, " ".join([f"{advice}: {should}.", *_formulas(parts[1])])
         return
 
     for part, wanted in zip(*parts):
@@ -189,6 +190,16 @@ def _geometry(found: tuple[Step, ...], expected: tuple[Step, ...], swapped: bool
             fill = _fill_words(wanted)
             yield "padding-fill", f"it pads with {_fill_words(part)}, not {fill}", f"Pad with {fill}."
         yield from (_field(name, *values, wanted) for name, values in changed.items())
+
+
+def _formulas(parts: list[Any]) -> Iterator[str]:
+    """For the two roundings that a rewrite gets wrong most often."""
+    for part in parts:
+        if isinstance(part, ShortSide) and part.max_long_side is None:
+            side = _CODE[part.rounding].format(f"{part.length} * side / min(height, width)")
+            yield f"Compute each side as {side}."
+        elif isinstance(part, CenterCrop) and part.offset in _CODE:
+            yield f"Start the crop at {_CODE[part.offset].format('(side - crop) / 2')}."
 
 
 def _describe_part(part: Any) -> str:
@@ -274,14 +285,16 @@ def _on_unit_scale(normalize: Normalize) -> np.ndarray:
 
 
 def _expression(normalize: Normalize) -> str:
+    """NumPy that can be pasted, for H x W x C pixels. Without the casts it would compute in float64."""
     if normalize.formula == "none":
         return "nothing: the model takes values from 0 to 255"
     if normalize.formula == "table":
         return "each value by looking it up in the spec's table"
     if normalize.scale and normalize.offset:
-        return f"pixels * {numbers(normalize.scale)} + {numbers(normalize.offset)} in float32"
-    expression = _EXPRESSIONS[normalize.formula].format(mean=numbers(normalize.mean), std=numbers(normalize.std))
-    return f"{expression}, by the formula {normalize.formula}"
+        code = f"f32(pixels) * f32({list(normalize.scale)}) + f32({list(normalize.offset)})"
+    else:
+        code = _EXPRESSIONS[normalize.formula].format(mean=list(normalize.mean), std=list(normalize.std))
+    return code.replace("f32", "np.float32").replace("f64", "np.float64")
 
 
 def _layout(found: Output, expected: Output) -> Iterator[_Problem]:

@@ -132,7 +132,8 @@ class Draft:
         self.decode = proof.decode
         self.unmatched.update(proof.differing, set(proof.unanswered).intersection(DISPUTED_KINDS))
         if proof.differing:
-            self.caveats.append(f"through {source.loader} it reads {in_words(proof.differing)} as no spec does")
+            problem = f"through {source.loader} it reads {in_words(proof.differing)} as no spec does"
+            self.caveats.append(f"{problem}, which matters only if you have such files")
         if proof.unanswered:
             self.caveats.append(f"through {source.loader} it gives no tensor for some {in_words(proof.unanswered)}")
         if is_exact:

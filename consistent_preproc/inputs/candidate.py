@@ -16,7 +16,7 @@ import numpy as np
 from .._support.files import PathLike, as_path, scratch_folder
 from .._support.host import as_host_array
 from .._support.tensorfiles import SUFFIXES, read_tensor
-from ..errors import Error, InputError, first_line
+from ..errors import Error, InputError, UnavailableError, first_line
 
 UsersFunction = Union[str, Callable[..., Any]]
 """A callable, or "module:function"."""
@@ -147,6 +147,8 @@ def imported(candidate: str) -> Callable[..., Any]:
             function = getattr(function, attribute)
     except (Exception, SystemExit) as error:
         cause = f"{type(error).__name__}: {first_line(error)}"
+        if isinstance(error, ModuleNotFoundError) and not f"{module_name}.".startswith(f"{error.name}."):
+            raise UnavailableError(f"imports {error.name}, which is not installed", "install it", candidate) from error
         raise InputError(f"can't be imported from the current folder ({cause})", source=candidate) from error
     if not callable(function):
         raise InputError(f"is a {type(function).__name__}, not a function", source=candidate)

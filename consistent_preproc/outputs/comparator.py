@@ -165,7 +165,9 @@ class Comparator:
         for name, errors in counts.errors.items():
             times, part = self.times_the_typical(scales[name], errors), scales[name].part
             if times.max() > 1:
-                message = f"{_where(part, times)} is off on average, and most here: {_too_much(part, times.max())}"
+                message = (
+                    f"{_where(part, times)} is off on average, {_too_much(part, times.max())}; this case is the worst"
+                )
                 yield Fault(errors.worst[1], message, float(times.max()))
             gains = np.where(times > _WORTH_A_LOOK, scales[name].gains(errors), 1)
             times = np.abs(gains - 1) / self.precision.gain

@@ -201,7 +201,8 @@ def _on_judged(comparator: Comparator, counts: Counts, is_off: bool) -> str:
     if surplus := counts.one_sided_ties:
         phrases.append(f"{surplus} of which count as changes, since they go one way")
     if lost := comparator.lost_classes(counts):
-        phrases.append(f"class {', '.join(map(str, lost[:5]))} is never predicted now")
+        numbers = ", ".join(map(str, lost[:5]))
+        phrases.append(f"{f'classes {numbers} are' if lost[1:] else f'class {numbers} is'} never predicted now")
     return ", ".join(phrases)
 
 

@@ -12,9 +12,10 @@ from ..outputs.boxes import turned_corners
 
 ROW_FIELDS = "classes", "labels", "scores", "boxes", "angles", "keypoints", "masks"
 FIELDS = (*ROW_FIELDS, "map", "embedding")
+_ROWS_SHOWN = 5
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Prediction:
     """What a model found in one frame, best first and in the frame's own pixels. A field that its task lacks is None.
 
@@ -33,15 +34,15 @@ class Prediction:
     """By how much, in radians and clockwise."""
     keypoints: np.ndarray | None = None
     """N x K x 2, or N x K x 3 with each point's score."""
-    masks: np.ndarray | None = dataclasses.field(default=None, repr=False)
+    masks: np.ndarray | None = None
     """N x H x W booleans."""
-    map: np.ndarray | None = dataclasses.field(default=None, repr=False)
+    map: np.ndarray | None = None
     """H x W class numbers, or values such as depths. A pixel that the model did not see is -1 or NaN."""
-    embedding: np.ndarray | None = dataclasses.field(default=None, repr=False)
+    embedding: np.ndarray | None = None
     """The vector as the model gives it."""
-    tensor: Any = dataclasses.field(default=None, repr=False)
+    tensor: Any = None
     """The model's input. It is None with tiles, as `outputs` is."""
-    outputs: Mapping[str, np.ndarray] | None = dataclasses.field(default=None, repr=False)
+    outputs: Mapping[str, np.ndarray] | None = None
     """The model's raw outputs, by name."""
 
     @property
@@ -62,6 +63,16 @@ class Prediction:
         if self.labels is not None:
             changes["labels"] = [self.labels[row] for row in rows]
         return self.replace(**changes)
+
+    def __repr__(self) -> str:
+        """Of many rows, such as a classifier's thousand, only the first five."""
+        count = len(next(iter(self.columns().values()), ()))
+        shown = self[:_ROWS_SHOWN].columns()
+        parts = [f"{name}={values!r}" for name, values in shown.items() if name != "masks"]
+        large = {name: getattr(self, name) for name in ("masks", "map", "embedding")}
+        parts += [f"{name} of shape {np.shape(values)}" for name, values in large.items() if values is not None]
+        parts += [f"and {count - _ROWS_SHOWN} more"] * (count > _ROWS_SHOWN)
+        return f"<Prediction: {', '.join(parts)}>"
 
     def columns(self) -> dict[str, Any]:
         """The fields that have a row for each class or object."""

@@ -61,4 +61,4 @@ def missing_note(rules: KindRules, missing: Collection[Kind]) -> str:
 
 
 def _keeping(kinds: Iterable[Kind]) -> str:
-    return f"leave them out with --file-kinds {','.join(kinds) or 'none'}"
+    return f"check only the other kinds, with --file-kinds {','.join(kinds) or 'none'}"

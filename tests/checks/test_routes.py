@@ -197,7 +197,7 @@ def test_a_kind_that_differs_fails_until_it_is_left_out(candidate, kinds, words,
 
 
 def advised_kinds(text):
-    return re.search(r"leave them out with --file-kinds (\S+)", text)[1]
+    return re.search(r"check only the other kinds, with --file-kinds (\S+)", text)[1]
 
 
 @pytest.mark.parametrize("how", ["--candidate", "--tensors", "diagnose"])

@@ -7,6 +7,7 @@ diagnoses that many random specs against themselves. The tests take 12.
 import dataclasses
 import sys
 import warnings
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -16,7 +17,9 @@ from marks import marked
 from ports import Port, Recipe
 
 import consistent_preproc as cp
+from consistent_preproc.diagnosis import differences
 from consistent_preproc.report.results import layout_of
+from consistent_preproc.spec.sections import StatisticsFormula
 
 LETTERBOX = Recipe("letterbox", (48, 48), 48, "opencv.linear", exif=True)
 BYTES = cp.Pipeline(LETTERBOX.pipeline().spec.geometry_only())
@@ -151,3 +154,19 @@ if __name__ == "__main__":
     results = {seed: against_itself(seed) for seed in range(*map(int, sys.argv[1:]))}
     others = {seed: found.exit_status for seed, found in results.items() if not found.ok or found.differences}
     print(f"of {len(results)} specs, {len(results) - len(others)} are identical to themselves; others: {others}")
+
+
+@pytest.mark.parametrize("formula", [*StatisticsFormula.__args__, "scale_and_offset"])
+def test_the_fix_of_a_normalisation_gives_the_bytes_when_it_is_pasted(formula):
+    unit = 255 if "bytes" in formula else 1
+    values = {"mean": [unit * 0.48145466, 0.4578275, 0.1], "std": [unit * 0.26862954, 0.26130258, 0.3]}
+    values = dict(zip(("scale", "offset"), values.values())) if formula == "scale_and_offset" else values
+    spec = cp.Spec(steps=[], normalize={"formula": formula, **values}, output={"layout": "hwc"})
+    pixels = np.arange(256, dtype=np.uint8).repeat(3).reshape(16, 16, 3)
+    pasted = eval(differences._expression(spec.normalize), {"np": np, "pixels": pixels})
+    assert pasted.tobytes() == cp.Pipeline(spec)(pixels, format="rgb").tobytes()
+
+
+def test_a_candidate_that_lacks_a_library_could_not_run(cli):
+    Path("needy.py").write_text("import absent_library")
+    assert "imports absent_library, which is not installed" in cli("diagnose", "needy:run", status=4)

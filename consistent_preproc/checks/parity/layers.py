@@ -17,6 +17,7 @@ _FLOAT32_NOISE = 1e-4  # of a tensor's peak
 _FEWEST_STEPS = 4  # of a quantised tensor, in which any signal is left
 _CHECK_THE_LAYER = "Check how that layer is converted, and how the runtime computes it."
 _AS_RECORDED = "Convert the model with the nodes that it was recorded with."
+_ONLY_CONVOLUTIONS = 'Quantise only the convolutions (op_types_to_quantize=["Conv"] in onnxruntime)'
 _MORE_PRECISE = "Keep that layer in a higher precision."
 
 
@@ -116,7 +117,10 @@ def between_runs(expected: Run, actual: Run, precision: Precision) -> Divergence
     if rise <= _FLOAT32_NOISE:
         return None
     message = f"the node {layer}: no layer diverges by itself, but the error grows most there, to {error:.1%}"
-    return Divergence(layer, message, _MORE_PRECISE, is_certain=False)
+    remedy = _MORE_PRECISE
+    if precision.name == "int8":  # where the error is spread over many nodes, keeping one in float seldom helps
+        remedy = f"{_ONLY_CONVOLUTIONS}, and per channel. If that fails too, keep the first layers in float."
+    return Divergence(layer, message, remedy, is_certain=False)
 
 
 def _how_it_differs(was: Intermediate, now: Intermediate, precision: Precision) -> tuple[str, str] | None:
@@ -148,7 +152,7 @@ def _too_coarse(tensor: Intermediate, reference: dict[str, LayerSample]) -> Dive
                     tensor.layer,
                     f"the first layer that diverges is the node {tensor.layer}, which is quantised in steps of "
                     f"{tensor.step:.3g}, while its input {name} reaches only {reference[name].peak:.3g}",
-                    "Leave that node and those after it out of the quantisation (nodes_to_exclude in onnxruntime).",
+                    f"{_ONLY_CONVOLUTIONS}, so that this node and the arithmetic before it stay in float.",
                 )
     return None
 

@@ -142,6 +142,8 @@ def verify(
     whole, explainer = WholePipeline(opened, kinds, comparator, adapted), Explainer(opened)
     notes = [f"The model ran on {of_model.engine}."] if any(check.compared for check in of_model.checks) else []
     notes += dict.fromkeys(of_model.notes)
+    if of_model.failed_run and not of_model.causes and choice and choice.model:
+        notes.append("To find the layer at which the model goes wrong, run check-parity with the same options.")
     if theirs:
         inputs = of_sizes(opened, cases_on(opened, route), search.only_frame_sizes)
         others = _also_written(opened, theirs, inputs)
