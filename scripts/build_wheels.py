@@ -41,7 +41,7 @@ PYTHONS = {
     "abi3": Python("python=3.11.*=*_cpython", "cp311-abi3", ("-DPy_LIMITED_API=0x030B0000",)),
     **{
         f"3.{minor}t": Python(f"python=3.{minor}.*=*_cp3{minor}t", f"cp3{minor}-cp3{minor}t", ("-DPy_GIL_DISABLED=1",))
-        for minor in (13, 14, 15)
+        for minor in (13, 14)
     },
 }
 

@@ -28,7 +28,10 @@ def section(name, command):
     description, _, example = inspect.cleandoc(command.help).partition("\b\nExample:\n")
     yield from (f"## {name}", description.strip(), f"```shell\n{example.strip()}\n```")
     for title, parameters in in_groups(command.params).items():
-        rows = [f"| `{usage_of(parameter)}` | {parameter.help} |" for parameter in parameters]
+        rows = [
+            f"| `{usage_of(parameter)}` | {parameter.help}{' Required.' * parameter.required} |"
+            for parameter in parameters
+        ]
         yield "\n".join([f"| {title} | |", "|---|---|", *rows])
 
 

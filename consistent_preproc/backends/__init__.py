@@ -26,9 +26,7 @@ def default_backend() -> str:
     """Native wherever it was built. One that is there but does not load is an error, not a reason to slow down."""
     if importlib.util.find_spec("consistent_preproc._native"):
         return "native"
-    problem = (
-        "This install has no native backend, so the reference one runs: the same bytes, but 10 to 50 times slower."
-    )
+    problem = "This install has no native backend, so the reference one runs: the same bytes, but many times slower."
     warnings.warn(f"{problem} To fix that, {HOW_TO_GET_NATIVE}.", Caveat, stacklevel=1)
     return "reference"
 

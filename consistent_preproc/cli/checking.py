@@ -89,6 +89,7 @@ def verify_golden(
     task: Optional[str] = options.TASK,
     score_threshold: Optional[float] = options.THRESHOLD,
     variations: Optional[int] = options.VARIATIONS,
+    max_changed: Optional[float] = options.MAX_CHANGED,
 ) -> Optional[Result]:
     """Check that this machine, or your own code, gives a bundle's recorded tensors and predictions.
 
@@ -155,6 +156,7 @@ def verify_golden(
         task=task,
         score_threshold=score_threshold,
         variations=variations,
+        max_changed=max_changed,
     )
     if bundle is None:
         if any(

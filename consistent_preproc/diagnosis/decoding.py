@@ -19,7 +19,7 @@ _FIXES: dict[Kind, str] = {
     "gray": "Repeat a gray file's channel three times before anything else.",
     "palette": "Look the colours up before anything else. Pillow resizes a palette image by nearest.",
     "alpha": "Drop or composite alpha as the spec does, before resizing, which would weigh colours by it.",
-    "16-bit": "Let the pipeline read 16-bit files: cp.load(bundle)(path) reduces them to 8 bits as training did.",
+    "16-bit": "Let the pipeline read 16-bit files, or cp.decode with the sixteen_bit= of the spec's decode section.",
     "cmyk": "Read CMYK files with cp.decode or Pillow, since OpenCV rounds them differently.",
     "icc": "Ignore colour profiles, or convert the training images too.",
     "xmp": "Take the orientation from XMP only if the spec's decode.exif is apply_with_xmp.",

@@ -173,7 +173,7 @@ def _geometry(found: tuple[Step, ...], expected: tuple[Step, ...], swapped: bool
     parts: list[list[Any]] = [list(map(choices_of, without_gray(steps))) for steps in (found, expected)]
     does, should = (", then ".join(map(_describe_part, side)) or "no resize, crop or padding" for side in parts)
     if list(map(type, parts[0])) != list(map(type, parts[1])):
-        message = f"it has {does}, where the spec has {should}"
+        message = f"it does this: {does}. The spec does this: {should}"
         stretches, should_stretch = (any(isinstance(part, Exact) for part in side) for side in parts)
         advice = "Keep the aspect ratio" if stretches and not should_stretch else "Follow the spec"
         yield "steps", message, " ".join([f"{advice}: {should}.", *_formulas(parts[1])])

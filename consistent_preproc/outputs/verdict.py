@@ -162,7 +162,9 @@ def verdict(
         doubt = f"but the images are too much alike to give a scale. {MORE_IMAGES}"
     is_decided = comparator.is_within_budget(changed) and judged.off <= comparator.budget(judged.cases)
     if not (is_broken or is_off or is_decided or is_partial):
-        doubt = f"these cases can't tell whether that is within the {comparator.precision.changed:.1%} that is allowed"
+        what = "the share out of tolerance" if comparator.is_within_budget(changed) else "that"
+        allowed = f"{comparator.precision.changed:.1%}"
+        doubt = f"these cases can't tell whether {what} is within the {allowed} that is allowed"
     status: Status = "unavailable" if doubt else "failed" if is_broken or is_off else "passed"
 
     overall = [Finding(fault.case, "model", fault.message, severity=fault.severity) for fault in (*certain, *typical)]
@@ -195,11 +197,12 @@ def _on_judged(comparator: Comparator, counts: Counts, is_off: bool) -> str:
     if comparator.unit:
         phrases.append(f"{counts.changed} of {counted(counts.predictions, comparator.unit)} changed")
     if comparator.precision.changed and (share := counts.share_changed):
-        phrases[-1] += f" ({share.count / share.total:.1%}, between {share.low:.1%} and {share.high:.1%})"
+        with_ties = " with the near ties that count" if counts.one_sided_ties else ""
+        phrases[-1] += f" ({share.count / share.total:.1%}{with_ties}, between {share.low:.1%} and {share.high:.1%})"
     if ties := counts.near_ties:
         phrases.append(counted(ties, "near ties"))
     if surplus := counts.one_sided_ties:
-        phrases.append(f"{surplus} of which count as changes, since they go one way")
+        phrases.append(f"{surplus} of them counted, since they go one way")
     if lost := comparator.lost_classes(counts):
         numbers = ", ".join(map(str, lost[:5]))
         phrases.append(f"{f'classes {numbers} are' if lost[1:] else f'class {numbers} is'} never predicted now")

@@ -245,7 +245,10 @@ class ByteCheck:
         missed = f"{len(self._missed)} of {counted(total, self._noun)} could not be compared"
         status: Status
         if findings:
-            status, summary = "failed", f"{len(findings)} of {counted(total, self._noun)} differ" + "s" * (total == 1)
+            status, summary = (
+                "failed",
+                f"{len(findings)} of {counted(total, self._noun)} differ" + "s" * (len(findings) == 1),
+            )
             summary += f", and {missed}" if self._missed else ""
         elif self._missed or not total:
             status, summary = "unavailable", missed if total else f"no {self._noun} to compare"

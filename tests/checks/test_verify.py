@@ -265,3 +265,7 @@ import consistent_preproc as cp
 print(cp.verify({str(bundle)!r}).check("model").status)
 """
     assert python("-c", script) == "passed\n"
+
+
+def test_the_budget_of_changes_reaches_the_parity_check(cli, bundle):
+    assert "max_changed" in cli("verify-golden", bundle, "--max-changed", "2", status=2)

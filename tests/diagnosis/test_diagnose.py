@@ -326,7 +326,7 @@ def test_a_mend_for_bgr_covers_statistics_in_that_order():
 
 def test_no_resize_is_not_described_as_one(bundle, pre):
     report = cp.verify(bundle, candidate=pre.with_spec(pre.spec.replace(steps=[])), model=False)
-    assert "it has no resize, crop or padding" in report.differences[0].message
+    assert "it does this: no resize, crop or padding" in report.differences[0].message
 
 
 def test_the_closest_spec_to_opencvs_resize_of_floats_resizes_floats_too():

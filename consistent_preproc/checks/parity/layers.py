@@ -159,7 +159,10 @@ def _too_coarse(tensor: Intermediate, reference: dict[str, LayerSample]) -> Dive
 
 def _remedy(tensor: Intermediate) -> str:
     if tensor.step:
-        return "Quantise weights per channel, calibrate on more of your images, or leave that node in float."
+        return (
+            "Calibrate on more images, with cropped, darker and brighter copies, since the check runs such variations. "
+            "Quantise weights per channel if you don't yet, or leave that node in float."
+        )
     return _MORE_PRECISE
 
 

@@ -66,6 +66,7 @@ def verify(
     task: str | None = None,
     score_threshold: float | None = None,
     variations: int | None = None,
+    max_changed: float | None = None,
 ) -> Report:
     """Checks a bundle. A mismatch is data in the report; bad input and a damaged bundle raise.
 
@@ -86,7 +87,7 @@ def verify(
 
     `model` is False to leave the bundle's model out, or another one to check in its place. The tensors are then
     those that this file takes. `model_input`, `model_outputs`, `model_boxes`,
-    `runtime_options`, `precision`, `task`, `score_threshold` and `variations` are as in `check_parity`.
+    `runtime_options`, `precision`, `task`, `score_threshold`, `variations` and `max_changed` are as in `check_parity`.
     """
     is_theirs = candidate is not None or tensors is not None
     is_application = application is not None or results is not None
@@ -129,7 +130,9 @@ def verify(
 
     runtime, reading = Runtime(None, provider, runtime_options), Reading.of(model_input, model_outputs, model_boxes)
     choice = None if model is False else ModelChoice(None if model is True else model, runtime, reading)
-    of_model = _check_model(opened, choice, ParityOptions(precision, task, score_threshold, variations=variations))
+    of_model = _check_model(
+        opened, choice, ParityOptions(precision, task, score_threshold, max_changed, variations=variations)
+    )
     comparator, adapted = of_model.comparator, of_model.model
     predictions = ApplicationResult([], [], [])
     if frames and program:
