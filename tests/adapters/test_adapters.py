@@ -121,6 +121,7 @@ def test_the_kit_follows_the_file(two_heads, tmp_path):
     run(kit / "build/verify_golden", "--model", wrong, status=1)
 
 
+@pytest.mark.slow
 def test_each_of_two_stages_may_be_a_function(two_stages):
     def function_of(stage, change=lambda values: values):
         session = open_session(two_stages / stage / "model.onnx")

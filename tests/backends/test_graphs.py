@@ -71,6 +71,7 @@ def resizing(kernel, **rule):
         pytest.param("openvino", 1, marks=pytest.mark.thorough),
     ],
 )
+@pytest.mark.slow
 def test_fixed_graphs_are_exact(runtime, every):
     chosen = graphs() if runtime == "onnxruntime" else list(portable_graphs())
     for model, frames, expected, case in chosen[::every]:

@@ -68,6 +68,7 @@ def test_new_boxes_are_planned_without_pythons_planner(monkeypatch):
 
 
 @pytest.mark.parametrize("kernel", [kernel for kernel in cp.KERNELS if "12.2" not in kernel])
+@pytest.mark.slow
 def test_large_and_extreme_sizes(kernel):
     for source, target in [
         ((1080, 1920), (224, 300)),

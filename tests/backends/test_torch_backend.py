@@ -26,6 +26,7 @@ def frames(*shape):
 
 @on_each_device
 @pytest.mark.parametrize("kernel", cp.KERNELS)
+@pytest.mark.slow
 def test_every_kernel_under_autocast_and_tf32(kernel, device):
     precision = torch.get_float32_matmul_precision()
     torch.set_float32_matmul_precision("medium")

@@ -27,6 +27,7 @@ def flipped(content):
 
 
 @pytest.mark.parametrize("damage", [flipped, lambda content: content[:-1], lambda content: content + b" ", None])
+@pytest.mark.slow
 def test_no_damage_to_any_file_passes(damage, bundle, cli):
     files = contents(bundle)
     del files[".gitattributes"]  # which only git reads

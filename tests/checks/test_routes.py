@@ -24,6 +24,8 @@ from consistent_preproc.mistakes.kind_probes import kind_probes
 from consistent_preproc.report.results import layout_of
 from consistent_preproc.testing import assert_golden
 
+pytestmark = pytest.mark.slow
+
 PRE = cp.preset("torchvision-imagenet", size=32)
 
 

@@ -18,7 +18,7 @@ import consistent_preproc as cp
 from consistent_preproc.bundle import Bundle
 from consistent_preproc.inputs import video, video_decoding
 
-pytestmark = pytest.mark.usefixtures("without_4k_probes")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("without_4k_probes")]
 
 
 @pytest.fixture
@@ -92,7 +92,6 @@ def test_a_broken_model_is_named(here, cli):
     assert checked(detector_model="nan.onnx").stage == "detector"
 
 
-@pytest.mark.slow
 def test_at_a_reduced_precision_boxes_may_move_but_labels_must_hold(here):
     half = converted("detector.onnx", "half.onnx", "fp16")
     assert checked(detector_model=half, detector_precision="fp16")
@@ -169,7 +168,6 @@ def test_near_ties_that_all_go_one_way_are_changes(here):
     assert checked(with_steps(threshold=0.41), detector_precision="int8")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("rare_discs", "status"), [(2, 4), (8, 1)])
 def test_a_constant_label_never_passes(rare_discs, status, here):
     """Although the other labels are within int8's budget."""
@@ -191,7 +189,6 @@ def test_the_name_of_an_only_output_does_not_matter(here):
     assert cp.check_parity("detector", model="renamed.onnx").check("batch").status == "passed"
 
 
-@pytest.mark.slow
 def test_what_gives_no_verdict(here):
     application = Application("detector.onnx")
     for broken, cause in [

@@ -20,7 +20,7 @@ from consistent_preproc.outputs.precisions import PRECISIONS
 from consistent_preproc.outputs.tasks import chosen_layout
 from consistent_preproc.outputs.verdict import OutputCheck
 
-pytestmark = pytest.mark.usefixtures("without_4k_probes")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("without_4k_probes")]
 PRE = cp.preset("torchvision-imagenet", size=32)
 
 

@@ -21,6 +21,8 @@ from torchvision import transforms
 import consistent_preproc as cp
 from consistent_preproc.spec.kernels import FLOAT_KERNELS
 
+pytestmark = pytest.mark.slow
+
 SMALL = Recipe(size=(96, 96), short=110)
 FIRST_SEEDS = (0, 10, 20, 30, 40, 80)  # of six runs of ten, which between them have every fault
 
@@ -29,7 +31,6 @@ def stages(result):
     return [difference.stage for difference in result.differences]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("first", marked(FIRST_SEEDS, default=1))
 def test_faults_are_named_and_the_pipeline_is_recovered(first, tmp_path):
     for seed in range(first, first + 10):
@@ -84,7 +85,6 @@ def by_float_scale(path):
     return cv2.dnn.blobFromImage(pixels[:96, :96], 1 / 127.5, mean=(127.5,) * 3)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "candidate",
     [
@@ -108,7 +108,6 @@ def test_other_shapes_of_pipeline(candidate, tmp_path):
     assert_equal_on_fresh_images(found.pipeline, candidate, tmp_path)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("base", "change", "words"),
     [
@@ -151,7 +150,6 @@ def with_opencvs_color_conversion(picture):
     return cv2.cvtColor(np.asarray(picture)[..., [0, 2, 1]], cv2.COLOR_YCrCb2RGB)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("candidate", "stage", "code"),
     [
@@ -178,7 +176,6 @@ def test_the_alpha_policy():
     assert found.exact and stages(found) == ["decode"] and found.pipeline.spec.decode.background == (255, 250, 240)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("candidate", "code"),
     [
@@ -260,7 +257,6 @@ def test_a_failing_verify_golden_names_the_cause(mistake):
     assert mistake != "pillow13" or 'pillow="13"' in report.differences[0].mend
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("seed", marked(range(500, 506), default=3))
 def test_several_faults_from_a_bundles_cases_alone(seed, tmp_path):
     expected, candidate, faults = faulty(seed)
@@ -271,7 +267,6 @@ def test_several_faults_from_a_bundles_cases_alone(seed, tmp_path):
     assert set(stages(cp.verify(tmp_path / "bundle", tensors=tmp_path / "out"))) == set(faults.values())
 
 
-@pytest.mark.slow
 def test_the_commands(cli):
     Path("boxes.py").write_text("from black_boxes import Recipe\ngood, soft = Recipe(), Recipe(effect='blur')")
     cli("init", "--from-function", "boxes:good", "-o", "spec.json")
@@ -303,7 +298,6 @@ def with_shortcut(shortcut):
     return candidate
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("shortcut", marked(["draft", "reducing_gap", "thumbnail"], default=1))
 def test_a_shortcut_on_large_images_is_caught(shortcut, imagenet_bundle):
     found = cp.diagnose(with_shortcut(shortcut), Recipe().pipeline())
@@ -312,7 +306,6 @@ def test_a_shortcut_on_large_images_is_caught(shortcut, imagenet_bundle):
     assert all(shortcut in result.differences[0].mend for result in (found, report))
 
 
-@pytest.mark.slow
 def test_a_late_conversion_to_rgb_is_noted():
     assert "It reads gray, palette, alpha" in " ".join(cp.diagnose(with_shortcut("late")).notes)
     assert "palette" not in " ".join(cp.diagnose(with_shortcut(None)).notes)

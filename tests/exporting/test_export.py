@@ -16,7 +16,7 @@ from consistent_preproc.bundle import Bundle
 from consistent_preproc.runtimes import open_session
 from consistent_preproc.runtimes.onnx_file import read_model_info
 
-pytestmark = pytest.mark.usefixtures("without_4k_probes")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("without_4k_probes")]
 
 TEN_COLORS = [image(2, 2, seed=seed) for seed in range(10)]
 
@@ -42,7 +42,6 @@ def test_export_writes_a_checked_bundle_and_leaves_the_model_alone(pre, photos, 
         cp.export(model, pre, tmp_path / "out")
 
 
-@pytest.mark.slow
 def test_the_lowest_opset_that_works_is_written(pre, tmp_path, capfd):
     needs_14 = Then(lambda logits: torch.tril(logits[:, None] * logits[..., None]))
     assert cp.export(needs_14, pre, tmp_path / "a", task="values").opset == 14
@@ -54,7 +53,6 @@ def test_the_lowest_opset_that_works_is_written(pre, tmp_path, capfd):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "c"]
 
 
-@pytest.mark.slow
 def test_the_dynamo_exporters_side_file_is_checksummed(pre, tmp_path):
     with pytest.warns(cp.Caveat, match="JetPack 5"):
         assert cp.export(classifier(), pre, tmp_path / "out", opset=21).exporter == "dynamo"

@@ -109,6 +109,7 @@ def scaled(outputs, scale):
 
 
 @pytest.mark.parametrize("name", zoo.ZOO)
+@pytest.mark.slow
 def test_every_task_is_printed_and_drawn(name, real_photos, cli, tmp_path):
     animal, photo = zoo.ZOO[name], real_photos / "chelsea.png"
     to_input = {"segment": 11, "obb": 8}.get(name)  # the zoo's boxes lie far outside its small input

@@ -15,6 +15,8 @@ from PIL import Image
 
 import consistent_preproc as cp
 
+pytestmark = pytest.mark.slow
+
 PRE = cp.preset("yolov5", size=64)
 FACES = cp.preset("insightface", opencv=4, mean=127.5, std=127.5)
 
@@ -143,7 +145,6 @@ def test_where_the_error_lies(port, words, letterbox):
     assert words in only_cause(cp.verify(letterbox, candidate=port, candidate_format="bgr")).message
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("condition", "words"),
     [
@@ -178,7 +179,6 @@ def test_a_box_on_an_odd_pixel_is_not_taken_for_state(letterbox):
     assert found.condition == "only when the box starts at an odd column"
 
 
-@pytest.mark.slow
 def test_matrices(tmp_path):
     def by_opencv(frame, matrix):
         return FACES.warps(frame, [matrix], format="bgr")[0]
