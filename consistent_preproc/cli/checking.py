@@ -8,7 +8,6 @@ from typing import List, Optional
 import typer
 
 from .._support.plurals import counted
-from ..backends import BACKENDS
 from ..bundle.loading import load
 from ..checks import parity, stages, verify
 from ..checks.parity import external
@@ -32,9 +31,7 @@ def verify_golden(
     bundle: Optional[Path] = typer.Argument(
         None, metavar="[BUNDLE]", help="The bundle's folder. Default: the bundles that ship with the package."
     ),
-    backend: Optional[str] = typer.Option(
-        None, metavar="|".join(BACKENDS), help="Check this backend of ours. Default: native, if it is built."
-    ),
+    backend: Optional[str] = options.CHECKED_BACKEND,
     candidate: Optional[str] = typer.Option(
         None, metavar="MODULE:FUNCTION", help="Check your own preprocessing: a function from an image to its tensor."
     ),
@@ -266,9 +263,7 @@ def verify_stages(
     results: Optional[Path] = typer.Option(
         None, metavar="DIR", help="Check the files that your program wrote for each frame."
     ),
-    backend: Optional[str] = typer.Option(
-        None, metavar="|".join(BACKENDS), help="Check this backend of ours. Default: native, if it is built."
-    ),
+    backend: Optional[str] = options.CHECKED_BACKEND,
     provider: Optional[str] = options.PROVIDER,
     runtime_option: Optional[List[str]] = options.RUNTIME_OPTION,
     detector_model: Optional[Path] = options.model("Check this model in place of that stage's own."),

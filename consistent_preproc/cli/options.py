@@ -7,6 +7,7 @@ from typing import Any, Dict, List, Optional, Tuple
 import typer
 
 from .._support.tensorfiles import read_npy
+from ..backends import BACKENDS
 from ..checks.stages.crops import Crops
 from ..errors import InputError
 from ..inputs.kinds import KINDS
@@ -19,6 +20,10 @@ JSON = typer.Option(None, "--json", metavar="FILE", help="Also write the result 
 HTML = typer.Option(None, "--html", metavar="FILE", help="Also write the result as an HTML page with pictures.")
 JUNIT = typer.Option(None, "--junit", metavar="FILE", help="Also write the result as JUnit's XML, for a CI server.")
 DEVICE_NAME = typer.Option(None, metavar="NAME", help="Name this device in the JSON and the XML.")
+BACKEND = typer.Option(None, metavar="NAME", help="Preprocess with this backend. Default: native, if it is built.")
+CHECKED_BACKEND = typer.Option(
+    None, metavar="|".join(BACKENDS), help="Check this backend of ours. Default: native, if it is built."
+)
 MODEL_INPUT = typer.Option(
     None,
     metavar="WORD,...",

@@ -38,9 +38,7 @@ def predict(
     model_boxes: Optional[str] = options.MODEL_BOXES,
     provider: Optional[str] = options.PROVIDER,
     runtime_option: Optional[List[str]] = options.RUNTIME_OPTION,
-    backend: Optional[str] = typer.Option(
-        None, metavar="NAME", help="Preprocess with this backend. Default: native, if it is built."
-    ),
+    backend: Optional[str] = options.BACKEND,
     frames: Optional[int] = options.frames("all"),
     format: Optional[str] = options.ARRAY_FORMAT,
     matrix: Optional[str] = options.MATRIX,

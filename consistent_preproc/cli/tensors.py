@@ -23,9 +23,7 @@ def apply(
     images: List[Path] = typer.Argument(..., metavar="IMAGE...", help="Images, videos, .npy arrays, or folders."),
     output: Path = typer.Option(..., "--output", "-o", metavar="DIR", help="Write the tensors into this folder."),
     raw: bool = typer.Option(False, "--raw", help="Write bare little-endian values (.raw) in place of .npy."),
-    backend: Optional[str] = typer.Option(
-        None, metavar="NAME", help="Preprocess with this backend. Default: native, if it is built."
-    ),
+    backend: Optional[str] = options.BACKEND,
     frames: Optional[int] = options.frames(FRAMES_FOR_A_DATA_SET),
     format: Optional[str] = options.ARRAY_FORMAT,
     matrix: Optional[str] = options.MATRIX,

@@ -68,9 +68,10 @@ class PostProcessor:
         if isinstance(task, Embedding):
             return Prediction(embedding=task.vector(outputs))
         values = outputs[task.parts[0].output]
-        if values.ndim < 3 or values.squeeze().ndim != 2 or not _is_shaped_like(values.squeeze(), geometry):
+        plane = values.squeeze()
+        if values.ndim < 3 or plane.ndim != 2 or not _is_shaped_like(plane, geometry):
             return Prediction()
-        return Prediction(map=self._enlarger(geometry, values.squeeze()).values(values.squeeze()))
+        return Prediction(map=self._enlarger(geometry, plane).values(plane))
 
     def labels_of(self, classes: np.ndarray) -> list[str]:
         names = self.class_names or ()
